@@ -1,0 +1,79 @@
+# The product. The test, lint and benchmark targets are in tests/*.mk.
+
+BUILD ?= build
+CFLAGS ?= -O2 -g
+VERSION := $(shell sed -n 's/^\#define SYMLITE_VERSION "\(.*\)"/\1/p' ext/symlite.h)
+SONAME := libsymlite.so.1
+MAKEFLAGS += $(if $(filter 0,$(MAKELEVEL)),-j$(shell nproc))
+
+# EXTRA_FLAGS goes to both the compiler and the linker: a sanitizer, or -Werror.
+WARNINGS := -Wall -Wextra -Wconversion
+LANGUAGE := -std=gnu11 -D_GNU_SOURCE -I.
+COMPILE = $(CC) $(LANGUAGE) $(CPPFLAGS) $(WARNINGS) -fPIC -fvisibility=hidden -ffunction-sections \
+	-fdata-sections -ftree-vectorize -ffile-prefix-map=$(CURDIR)=. -MMD -MP $(CFLAGS) $(EXTRA_FLAGS)
+LINK = $(CC) $(CFLAGS) $(EXTRA_FLAGS) $(LDFLAGS) -pthread -Wl,--gc-sections,--as-needed,--exclude-libs,ALL
+
+# What queries need, and what reading binaries needs besides.
+QUERY_LIBS := -liberty -lzstd
+INGEST_LIBS := -ldw -lelf -ldeflate -llzma
+
+sources = $(sort $(shell find $(1) -name '*.c'))
+objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
+
+EXTENSION_SOURCES := $(filter-out ext/api/%,$(call sources,schema ext))
+QUERY_OBJECTS := $(call objects,$(filter-out ext/sql/extension.c,$(call sources,schema ext)))
+INGEST_OBJECTS := $(call objects,$(call sources,ingest))
+CLI_OBJECTS := $(call objects,$(call sources,tools/cli) tools/text.c)
+PERFETTO_OBJECTS := $(call objects,tools/perfetto.c tools/resolver.c)
+
+.PHONY: all deps clean
+all: $(BUILD)/bin/symlite $(BUILD)/lib/symlite.so $(BUILD)/lib/libsymlite.so \
+	$(BUILD)/lib/libllvm_symbolizer_wrapper.so $(BUILD)/include/symlite.h
+
+# In `make deps test`, nothing may be compiled before the packages are there.
+AFTER_DEPS := $(filter deps,$(MAKECMDGOALS))
+
+deps:
+	tests/install-packages tests/packages.txt
+
+$(BUILD)/obj/%.o: %.c | $(AFTER_DEPS)
+	@mkdir -p $(@D)
+	$(COMPILE) -DSQLITE_CORE -c $< -o $@
+
+# The extension calls SQLite only through its host, so it has objects of its own.
+$(BUILD)/obj/loadable/%.o: %.c | $(AFTER_DEPS)
+	@mkdir -p $(@D)
+	$(COMPILE) -c $< -o $@
+
+$(BUILD)/bin/symlite: $(CLI_OBJECTS) $(INGEST_OBJECTS) $(QUERY_OBJECTS)
+	@mkdir -p $(@D)
+	$(LINK) $^ $(INGEST_LIBS) -lsqlite3 $(QUERY_LIBS) -o $@
+
+$(BUILD)/lib/symlite.so: $(call objects,$(addprefix loadable/,$(EXTENSION_SOURCES)))
+	@mkdir -p $(@D)
+	$(LINK) -shared $^ $(QUERY_LIBS) -o $@
+
+$(BUILD)/lib/libsymlite.so.$(VERSION): $(QUERY_OBJECTS) ext/symlite.map
+	@mkdir -p $(@D)
+	$(LINK) -shared -Wl,-soname,$(SONAME),--version-script,ext/symlite.map $(filter %.o,$^) \
+		-lsqlite3 $(QUERY_LIBS) -o $@
+
+$(BUILD)/lib/libsymlite.so: $(BUILD)/lib/libsymlite.so.$(VERSION)
+	ln -sf $(<F) $(@D)/$(SONAME)
+	ln -sf $(SONAME) $@
+
+# One file with all that it needs of symlite, so that it can be copied to where Perfetto looks.
+$(BUILD)/lib/libllvm_symbolizer_wrapper.so: $(PERFETTO_OBJECTS) $(INGEST_OBJECTS) $(QUERY_OBJECTS) \
+		tools/perfetto.map
+	@mkdir -p $(@D)
+	$(LINK) -shared -Wl,-soname,$(@F),--version-script,tools/perfetto.map $(filter %.o,$^) \
+		$(INGEST_LIBS) -lsqlite3 $(QUERY_LIBS) -o $@
+
+$(BUILD)/include/symlite.h: ext/symlite.h
+	install -D -m 644 $< $@
+
+clean:
+	rm -rf $(BUILD)
+
+include $(sort $(wildcard tests/*.mk tests/*/*.mk tools/*/*.mk))
+-include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

@@ -1,0 +1,134 @@
+/* symlite_symbolize(): sort the batch, drop its duplicates, and step symbolize() over it. */
+#include "ext/sql/batch.h"
+#include "ext/api/result.h"
+#include "ext/sql/values.h"
+#include "schema/sort.h"
+
+struct plan {
+    VEC(struct build_key) keys;
+    struct index key_index;
+    VEC(struct batch_request) sorted; /* every request with a well-formed id */
+    VEC(struct batch_request) unique;
+};
+
+static inline bool request_before(const struct batch_request *a, const struct batch_request *b)
+{
+    return a->key != b->key ? a->key < b->key : a->address < b->address;
+}
+
+DEFINE_SORT(sort_requests, struct batch_request, request_before)
+
+static bool find_key(struct plan *plan, const struct symlite_request *request, uint32_t *ret,
+                     struct error *error)
+{
+    if (!request->build_id)
+        return fail(error, FAULT_INVALID, "the build id is NULL");
+    struct value value = {SQLITE_BLOB, .bytes = {request->build_id, request->build_id_size}};
+    if (request->build_id_size == SYMLITE_TEXT)
+        value = (struct value){SQLITE_TEXT, .bytes = bytes_of_string(request->build_id)};
+    struct build_key key;
+    if (!value_to_key(&value, &key, error))
+        return false;
+    if (!index_reserve(&plan->key_index))
+        return fail_nomem(error);
+    struct index_slot *slot = index_first(&plan->key_index, (uint32_t)key.hash);
+    while (slot->number && !bytes_equal(build_id_bytes(&plan->keys.items[slot->number - 1].id),
+                                        build_id_bytes(&key.id)))
+        slot = index_next(&plan->key_index, slot);
+    if (!slot->number) {
+        if (!vec_push(&plan->keys, key))
+            return fail_nomem(error);
+        index_fill(&plan->key_index, slot, (uint32_t)key.hash, (uint32_t)plan->keys.count);
+    }
+    *ret = slot->number - 1;
+    return true;
+}
+
+static bool make_plan(struct plan *plan, const struct symlite_request *requests, size_t count,
+                      struct result_builder *builder)
+{
+    if (!vec_reserve(&plan->sorted, count) || !vec_reserve(&plan->unique, count))
+        return false;
+    const struct symlite_request *keyed = NULL;
+    uint32_t key = 0;
+    for (uint32_t i = 0; i < count; i++) {
+        const struct symlite_request *request = &requests[i];
+        struct error error;
+        if ((keyed && keyed->build_id == request->build_id &&
+             keyed->build_id_size == request->build_id_size) ||
+            find_key(plan, request, &key, &error)) {
+            keyed = request;
+            plan->sorted.items[plan->sorted.count++] =
+                (struct batch_request){request->address, key, i};
+        } else if (error.fault == FAULT_NOMEM || !result_add_error(builder, i, &error)) {
+            return false;
+        }
+    }
+    const struct batch_request *sorted = plan->sorted.items;
+    sort_requests(plan->sorted.items, plan->sorted.count);
+    for (size_t i = 0; i < plan->sorted.count; i++)
+        if (!i || request_before(&sorted[i - 1], &sorted[i]))
+            plan->unique.items[plan->unique.count++] = sorted[i];
+    return true;
+}
+
+static bool add_row(struct result_builder *builder, const struct batch_row *row,
+                    const struct build_key *key, size_t request)
+{
+    if (row->error)
+        return row->error->fault != FAULT_NOMEM && result_add_error(builder, request, row->error);
+    if (row->answer->build_known)
+        return result_add_frames(builder, request, row->answer);
+    char hex[BUILD_ID_HEX_SIZE];
+    struct error error;
+    error_set(&error, FAULT_NOT_FOUND, "unknown build %s: no archive holds it",
+              build_id_format(&key->id, hex));
+    return result_add_error(builder, request, &error);
+}
+
+/* The connection is ours and in memory, so a step can only fail for want of memory. */
+static bool run_plan(struct symlite *handle, const struct plan *plan,
+                     struct result_builder *builder)
+{
+    if (!handle->symbolize && sqlite3_prepare_v2(handle->db, "SELECT depth FROM symbolize(?, 0)",
+                                                 -1, &handle->symbolize, NULL) != SQLITE_OK)
+        return false;
+    struct batch batch = {plan->keys.items, plan->unique.items, plan->unique.count};
+    bool ok = sqlite3_bind_pointer(handle->symbolize, 1, &batch, BATCH_POINTER, NULL) == SQLITE_OK;
+    for (size_t i = 0; ok && i < plan->sorted.count; i++) {
+        const struct batch_request *request = &plan->sorted.items[i];
+        if (i && !request_before(request - 1, request)) {
+            ok = result_repeat(builder, request->origin, request[-1].origin);
+        } else if ((ok = sqlite3_step(handle->symbolize) == SQLITE_ROW)) {
+            const struct batch_row *row = sqlite3_value_pointer(
+                sqlite3_column_value(handle->symbolize, 0), BATCH_ROW_POINTER);
+            ok = row && add_row(builder, row, &plan->keys.items[request->key], request->origin);
+        }
+    }
+    sqlite3_reset(handle->symbolize);
+    sqlite3_clear_bindings(handle->symbolize);
+    return ok;
+}
+
+enum symlite_status symlite_symbolize(struct symlite *handle,
+                                      const struct symlite_request *requests, size_t count,
+                                      uint32_t flags, struct symlite_result **ret)
+{
+    struct error error;
+    if ((count && !requests) || count > INT32_MAX ||
+        flags & ~(SYMLITE_NO_FUNCTION | SYMLITE_NO_LINKAGE_NAME)) {
+        error_set(&error, FAULT_INVALID, "the requests are NULL or too many, or a flag is unknown");
+        return api_fail(&error);
+    }
+    struct plan plan = {0};
+    struct result_builder builder = {handle->engine, flags, .request_count = count};
+    bool ok = (result_start(&builder) && make_plan(&plan, requests, count, &builder) &&
+               run_plan(handle, &plan, &builder) && result_finish(&builder, ret)) ||
+              fail_nomem(&error);
+    result_builder_clear(&builder);
+    free(plan.keys.items);
+    free(plan.key_index.slots);
+    free(plan.sorted.items);
+    free(plan.unique.items);
+    return ok ? SYMLITE_OK : api_fail(&error);
+}

@@ -1,0 +1,110 @@
+#include "ext/api/handle.h"
+
+#include "ext/inventory.h"
+#include "ext/sql/functions.h"
+
+_Static_assert((int)SYMLITE_AMBIGUOUS == (int)FAULT_AMBIGUOUS, "status_of() relies on one order");
+_Static_assert(sizeof(((struct symlite_build_id *)0)->data) == BUILD_ID_MAX_SIZE, "ids must fit");
+
+static _Thread_local struct error last_error;
+
+enum symlite_status api_fail(const struct error *error)
+{
+    error_set(&last_error, error->fault, "%s", error->message);
+    return status_of(error->fault);
+}
+
+const char *symlite_error_message(void)
+{
+    return last_error.message;
+}
+
+const char *symlite_version(void)
+{
+    return SYMLITE_VERSION;
+}
+
+/* A caller built against an older header passes fewer fields, and one built against a newer header
+ * more, which must then be unused. */
+static bool copy_options(const struct symlite_options *given, struct symlite_options *ret,
+                         struct error *error)
+{
+    *ret = (struct symlite_options){0};
+    if (!given)
+        return true;
+    if (given->size < sizeof(given->size))
+        return fail(error, FAULT_INVALID, "set symlite_options.size to the struct's sizeof");
+    memcpy(ret, given, MIN(given->size, sizeof(*ret)));
+    bool unknown = ret->flags & ~SYMLITE_IGNORE_PATH;
+    for (size_t i = sizeof(*ret); i < given->size; i++)
+        unknown |= ((const uint8_t *)given)[i] != 0;
+    return !unknown || fail(error, FAULT_INVALID, "an option is unknown to this symlite");
+}
+
+static bool set_up(struct symlite *handle, const char *path, const struct symlite_options *given,
+                   struct error *error)
+{
+    struct symlite_options options;
+    if (!copy_options(given, &options, error))
+        return false;
+    int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX;
+    if (sqlite3_open_v2(":memory:", &handle->db, flags, NULL) != SQLITE_OK)
+        return fail_nomem(error);
+    if (!engine_create(handle->db, &handle->engine, error))
+        return false;
+    if (functions_register(handle->engine) != SQLITE_OK)
+        return fail_nomem(error);
+    if (options.cache_bytes)
+        handle->engine->cache.limit = options.cache_bytes;
+    struct sources *sources = &handle->engine->sources;
+    return (!path || sources_add(sources, path, error)) &&
+           (options.flags & SYMLITE_IGNORE_PATH || sources_add_environment(sources, error));
+}
+
+enum symlite_status symlite_open(const char *path, const struct symlite_options *options,
+                                 struct symlite **ret)
+{
+    struct error error;
+    struct symlite *handle = calloc(1, sizeof(*handle));
+    if (handle ? set_up(handle, path, options, &error) : fail_nomem(&error)) {
+        *ret = handle;
+        return SYMLITE_OK;
+    }
+    symlite_close(handle);
+    return api_fail(&error);
+}
+
+enum symlite_status symlite_add(struct symlite *handle, const char *path)
+{
+    struct error error;
+    bool ok = path ? sources_add(&handle->engine->sources, path, &error)
+                   : fail(&error, FAULT_INVALID, "the path is NULL");
+    return ok ? SYMLITE_OK : api_fail(&error);
+}
+
+void symlite_close(struct symlite *handle)
+{
+    if (!handle)
+        return;
+    sqlite3_finalize(handle->symbolize);
+    if (handle->engine)
+        sources_release_host(&handle->engine->sources);
+    sqlite3_close(handle->db);
+    engine_unref(handle->engine);
+    free(handle);
+}
+
+enum symlite_status symlite_find_build(struct symlite *handle, const char *name, uint32_t flags,
+                                       struct symlite_build_id *ret)
+{
+    struct error error;
+    struct build_id id;
+    bool ok = name && !(flags & ~SYMLITE_PATH_ONLY)
+                  ? inventory_resolve(handle->engine, name, flags & SYMLITE_PATH_ONLY, &id, &error)
+                  : fail(&error, FAULT_INVALID, "the name is NULL, or a flag is unknown");
+    if (!ok)
+        return api_fail(&error);
+    ret->size = id.size;
+    memcpy(ret->data, id.data, id.size);
+    return SYMLITE_OK;
+}

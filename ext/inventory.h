@@ -1,0 +1,28 @@
+/* Which builds there are, in all of a connection's archives, and which one a name means. */
+#pragma once
+
+#include "ext/engine.h"
+
+struct inventory_entry {
+    char *hex_id;
+    char *go_id; /* NULL if it has none */
+    char arch[ARCH_MAX_SIZE];
+    int64_t added;
+    struct layer_record total;
+    strings paths, labels;
+    size_t archive; /* index into the inventory's archives */
+};
+
+struct inventory {
+    VEC(struct inventory_entry) entries; /* sorted by id; the copy that would answer */
+    strings archives;
+};
+
+/* Replace the contents of `inventory`, which starts zeroed. */
+bool inventory_take(struct engine *engine, struct inventory *inventory, struct error *error);
+void inventory_clear(struct inventory *inventory);
+
+/* The one build that `name` fits: as an id, a recorded path, a recorded file name or a prefix of
+ * an id. With `path_only`, as a recorded path alone. FAULT_AMBIGUOUS lists the candidates. */
+bool inventory_resolve(struct engine *engine, const char *name, bool path_only,
+                       struct build_id *ret, struct error *error);

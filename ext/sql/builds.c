@@ -1,0 +1,99 @@
+/* sym_builds: a row for each build, however many archives hold it. */
+#include "ext/inventory.h"
+#include "ext/sql/functions.h"
+
+enum { BUILD_ID, PATH, ARCH, HAS_LINES, HAS_UNWIND, HAS_SEGMENTS, BYTES, ARCHIVE, COLUMNS };
+
+struct builds_cursor {
+    struct cursor base;
+    struct inventory inventory;
+    bool listed; /* once, though a join starts the cursor again for each outer row */
+    size_t first;
+};
+
+static int compare_id(const void *wanted, const void *entry)
+{
+    return bytes_compare(*(const struct bytes *)wanted,
+                         bytes_of_string(((const struct inventory_entry *)entry)->hex_id));
+}
+
+static bool start(struct cursor *base, struct error *error)
+{
+    struct builds_cursor *cursor = (struct builds_cursor *)base;
+    const struct inventory *inventory = &cursor->inventory;
+    if (!cursor->listed && !inventory_take(base->engine, &cursor->inventory, error))
+        return false;
+    cursor->listed = true;
+    cursor->first = 0;
+    base->row_count = inventory->entries.count;
+
+    const struct value *wanted = &base->inputs[0].value;
+    if (wanted->type == SQLITE_TEXT && base->row_count) {
+        const struct inventory_entry *entries = inventory->entries.items;
+        const struct inventory_entry *found =
+            bsearch(&wanted->bytes, entries, base->row_count, sizeof(*entries), compare_id);
+        cursor->first = found ? (size_t)(found - entries) : 0;
+        base->row_count = found != NULL;
+    }
+    return true;
+}
+
+static uint64_t identity(const struct cursor *base)
+{
+    return ((const struct builds_cursor *)base)->first + base->row;
+}
+
+static void column(struct cursor *base, sqlite3_context *context, int index)
+{
+    const struct builds_cursor *cursor = (struct builds_cursor *)base;
+    const struct inventory_entry *entry = &cursor->inventory.entries.items[identity(base)];
+    switch (index) {
+    case BUILD_ID:
+        result_known_text(context, bytes_of_string(entry->hex_id));
+        break;
+    case PATH:
+        if (entry->paths.count)
+            result_known_text(context, bytes_of_string(entry->paths.items[0]));
+        break;
+    case ARCH:
+        result_known_text(context, bytes_of_string(entry->arch));
+        break;
+    case HAS_LINES:
+        sqlite3_result_int(context, (entry->total.contents & CONTENTS_LINES) != 0);
+        break;
+    case HAS_UNWIND:
+        sqlite3_result_int(context, (entry->total.contents & CONTENTS_UNWIND) != 0);
+        break;
+    case HAS_SEGMENTS:
+        sqlite3_result_int(context, (entry->total.contents & CONTENTS_SEGMENTS) != 0);
+        break;
+    case BYTES:
+        sqlite3_result_int64(context, entry->total.bytes);
+        break;
+    default:
+        result_known_text(context,
+                          bytes_of_string(cursor->inventory.archives.items[entry->archive]));
+    }
+}
+
+static void clear(struct cursor *base)
+{
+    inventory_clear(&((struct builds_cursor *)base)->inventory);
+}
+
+static const struct hint hints[] = {{BUILD_ID, SQLITE_INDEX_CONSTRAINT_EQ}};
+
+const struct table_type builds_table = {
+    .name = "sym_builds",
+    .declaration = "CREATE TABLE x(build_id TEXT, path TEXT, arch TEXT, has_lines INTEGER,"
+                   " has_unwind INTEGER, has_segments INTEGER, bytes INTEGER, archive TEXT)",
+    .column_count = COLUMNS,
+    .hints = hints,
+    .hint_count = COUNT_OF(hints),
+    .typical_rows = 100,
+    .cursor_size = sizeof(struct builds_cursor),
+    .start = start,
+    .column = column,
+    .identity = identity,
+    .clear = clear,
+};

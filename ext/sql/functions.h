@@ -1,0 +1,11 @@
+/* The SQL functions. Those that register give a SQLite result code. */
+#pragma once
+
+#include "ext/sql/table.h"
+
+extern const struct table_type symbolize_table, builds_table;
+
+int scalars_register(struct engine *engine);
+
+/* Register all of them on the engine's connection. */
+int functions_register(struct engine *engine);

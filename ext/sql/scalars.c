@@ -1,0 +1,164 @@
+/* The scalar functions: sym_status, sym_from_offset, sym_from_name, sym_open and sym_config. */
+#include "ext/addresses.h"
+#include "ext/sql/functions.h"
+
+/* Auxiliary data under a negative number lasts for one run of the whole statement. */
+enum { STATEMENT_SLOT = -0x73796d };
+
+struct call {
+    sqlite3_context *context;
+    struct engine *engine;
+    struct value arguments[2];
+    struct build_key key; /* the first argument, where that is a build id */
+    struct error error;
+};
+
+struct scalar {
+    const char *name;
+    int argument_count;
+    bool takes_build; /* those that do not, open files or change settings */
+    bool (*run)(struct call *call);
+};
+
+struct registration {
+    struct engine *engine;
+    const struct scalar *scalar;
+};
+
+static bool run_status(struct call *call)
+{
+    uint64_t address;
+    struct answer answer = {0};
+    bool ok = value_to_address(&call->arguments[1], &address, &call->error) &&
+              lookup(call->engine, &call->key, address, false, &answer, &call->error);
+    const char *status = answer.build_known ? "unknown-address" : "unknown-build";
+    if (answer.frames.count)
+        status = answer.frames.items[0].site->line ? "ok" : "no-line-info";
+    sqlite3_result_text(call->context, status, -1, SQLITE_STATIC);
+    answer_clear(&answer);
+    return ok;
+}
+
+static bool result_address(struct call *call, struct maybe_address found)
+{
+    if (found.known)
+        sqlite3_result_int64(call->context, (sqlite3_int64)found.address);
+    return true;
+}
+
+static bool run_from_offset(struct call *call)
+{
+    uint64_t offset;
+    struct maybe_address found;
+    return value_to_address(&call->arguments[1], &offset, &call->error) &&
+           address_from_offset(call->engine, &call->key, offset, &found, &call->error) &&
+           result_address(call, found);
+}
+
+static bool run_from_name(struct call *call)
+{
+    if (call->arguments[1].type != SQLITE_TEXT)
+        return fail(&call->error, FAULT_INVALID, "the name must be text, such as 'main+0x1c'");
+    struct maybe_address found;
+    return address_from_name(call->engine, &call->key, call->arguments[1].bytes, &found,
+                             &call->error) &&
+           result_address(call, found);
+}
+
+static bool run_open(struct call *call)
+{
+    if (call->arguments[0].type != SQLITE_TEXT)
+        return fail(&call->error, FAULT_INVALID, "give the path of an archive or of a directory");
+    if (!sources_add(&call->engine->sources, (const char *)call->arguments[0].bytes.data,
+                     &call->error))
+        return false;
+    call->engine->statement++;
+    sqlite3_result_int(call->context, 1);
+    return true;
+}
+
+static bool run_config(struct call *call)
+{
+    struct cache *cache = &call->engine->cache;
+    struct bytes name = call->arguments[0].bytes;
+    const struct value *setting = &call->arguments[1];
+    bool is_limit = bytes_equal(name, bytes_of_string("cache_bytes"));
+    if (!is_limit && (setting->type || !bytes_equal(name, bytes_of_string("cache_used_bytes"))))
+        return fail(&call->error, FAULT_INVALID,
+                    "the settings are 'cache_bytes' and, only to read, 'cache_used_bytes'");
+    if (setting->type && (setting->type != SQLITE_INTEGER || setting->integer < 0))
+        return fail(&call->error, FAULT_INVALID, "cache_bytes must be an integer, 0 or more");
+    if (setting->type)
+        cache->limit = (size_t)MIN((uint64_t)setting->integer, SIZE_MAX);
+    cache_trim(cache, NULL);
+    sqlite3_result_int64(call->context, (sqlite3_int64)(is_limit ? cache->limit : cache->size));
+    return true;
+}
+
+/* On a statement's first call, have the engine search the archives anew. */
+static bool join_statement(struct call *call)
+{
+    if (sqlite3_get_auxdata(call->context, STATEMENT_SLOT) == call->engine)
+        return true;
+    call->engine->statement++;
+    engine_hold_host(call->engine);
+    sqlite3_set_auxdata(call->context, STATEMENT_SLOT, call->engine, engine_release_host);
+    return sqlite3_get_auxdata(call->context, STATEMENT_SLOT) || fail_nomem(&call->error);
+}
+
+static bool run_call(struct call *call, const struct scalar *scalar, sqlite3_value **values)
+{
+    call->arguments[1] = (struct value){0};
+    for (int i = 0; i < scalar->argument_count; i++)
+        if (!value_read(values[i], &call->arguments[i], &call->error))
+            return false;
+    if (call->engine->reading)
+        return fail(&call->error, FAULT_CORRUPT, "called by an archive's own tables");
+    if (!scalar->takes_build)
+        return scalar->run(call);
+    if (call->arguments[0].type == SQLITE_NULL || call->arguments[1].type == SQLITE_NULL)
+        return true;
+    return join_statement(call) && value_to_key(&call->arguments[0], &call->key, &call->error) &&
+           scalar->run(call);
+}
+
+static void dispatch(sqlite3_context *context, int count, sqlite3_value **values)
+{
+    (void)count;
+    const struct registration *registration = sqlite3_user_data(context);
+    struct call call;
+    call.context = context;
+    call.engine = registration->engine;
+    if (!run_call(&call, registration->scalar, values)) {
+        error_prefix(&call.error, "%s", registration->scalar->name);
+        result_failure(context, &call.error);
+    }
+}
+
+static void registration_destroy(void *registration)
+{
+    engine_unref(((struct registration *)registration)->engine);
+    free(registration);
+}
+
+int scalars_register(struct engine *engine)
+{
+    static const struct scalar scalars[] = {
+        {"sym_status", 2, true, run_status},       {"sym_from_offset", 2, true, run_from_offset},
+        {"sym_from_name", 2, true, run_from_name}, {"sym_open", 1, false, run_open},
+        {"sym_config", 1, false, run_config},      {"sym_config", 2, false, run_config},
+    };
+    int code = SQLITE_OK;
+    for (size_t i = 0; code == SQLITE_OK && i < COUNT_OF(scalars); i++) {
+        struct registration *registration = malloc(sizeof(*registration));
+        if (!registration)
+            return SQLITE_NOMEM;
+        *registration = (struct registration){engine, &scalars[i]};
+        engine->references++;
+        int flags = SQLITE_UTF8 | (scalars[i].takes_build ? SQLITE_INNOCUOUS : SQLITE_DIRECTONLY);
+        code = sqlite3_create_function_v2(engine->sources.host, scalars[i].name,
+                                          scalars[i].argument_count, flags, registration, dispatch,
+                                          NULL, NULL, registration_destroy);
+    }
+    return code;
+}

@@ -1,0 +1,114 @@
+#include "ext/sql/values.h"
+
+enum { QUOTED_MAX_SIZE = 80 };
+
+bool value_read(sqlite3_value *value, struct value *ret, struct error *error)
+{
+    *ret = (struct value){.type = sqlite3_value_type(value)};
+    if (ret->type == SQLITE_INTEGER) {
+        ret->integer = sqlite3_value_int64(value);
+    } else if (ret->type == SQLITE_FLOAT) {
+        ret->real = sqlite3_value_double(value);
+    } else if (ret->type != SQLITE_NULL) {
+        bool is_text = ret->type == SQLITE_TEXT;
+        const uint8_t *data = is_text ? sqlite3_value_text(value) : sqlite3_value_blob(value);
+        size_t size = (size_t)sqlite3_value_bytes(value);
+        if (!data && (is_text || size))
+            return fail_nomem(error);
+        ret->bytes = (struct bytes){data ? data : (const uint8_t *)"", size};
+    }
+    return true;
+}
+
+bool value_to_key(const struct value *value, struct build_key *ret, struct error *error)
+{
+    if (value->type == SQLITE_BLOB)
+        build_id_set(&ret->id, value->bytes);
+    else if (value->type != SQLITE_TEXT)
+        return fail(error, FAULT_INVALID,
+                    "a build id cannot be a number: write it as quoted hex text or as a blob, and "
+                    "keep it in a TEXT or BLOB column");
+    else if (!build_id_parse(value->bytes, &ret->id))
+        return fail(error, FAULT_INVALID,
+                    "'%.*s' is not a build id: write hex digits, a blob, or a Go build id",
+                    (int)MIN(value->bytes.size, QUOTED_MAX_SIZE), value->bytes.data);
+    build_key_finish(ret);
+    return true;
+}
+
+bool value_to_address(const struct value *value, uint64_t *ret, struct error *error)
+{
+    if (value->type == SQLITE_INTEGER) {
+        *ret = (uint64_t)value->integer;
+        return true;
+    }
+    if (value->type == SQLITE_FLOAT)
+        return fail(error, FAULT_INVALID,
+                    "the address %.17g is a REAL, which may have lost bits: write an integer "
+                    "(negative from 2^63 up) or hex text such as '0xffffffff81000000'",
+                    value->real);
+    if (value->type != SQLITE_TEXT)
+        return fail(error, FAULT_INVALID,
+                    "an address cannot be a blob: write an integer or hex text such as '0x401000'");
+    struct bytes text = bytes_trim(value->bytes);
+    if (hex_strip_prefix(&text) && hex_parse_u64(text, ret))
+        return true;
+    return fail(error, FAULT_INVALID,
+                "the text '%.*s' is not an address: write an integer, or up to 16 hex digits after "
+                "0x, such as '0x401000' ('0x' || addr for hex, CAST(addr AS INTEGER) for decimal)",
+                (int)MIN(value->bytes.size, QUOTED_MAX_SIZE), value->bytes.data);
+}
+
+void result_value(sqlite3_context *context, const struct value *value)
+{
+    const char *data = value->bytes.size ? (const char *)value->bytes.data : "";
+    if (value->type == SQLITE_INTEGER)
+        sqlite3_result_int64(context, value->integer);
+    else if (value->type == SQLITE_FLOAT)
+        sqlite3_result_double(context, value->real);
+    else if (value->type == SQLITE_TEXT)
+        sqlite3_result_text(context, data, (int)value->bytes.size, SQLITE_TRANSIENT);
+    else if (value->type == SQLITE_BLOB)
+        sqlite3_result_blob(context, data, (int)value->bytes.size, SQLITE_TRANSIENT);
+}
+
+void result_known_text(sqlite3_context *context, struct bytes text)
+{
+    /* Given no size, SQLite copies the NUL too, and need not add one for each reader. */
+    if (text.size)
+        sqlite3_result_text(context, (const char *)text.data, -1, SQLITE_TRANSIENT);
+}
+
+void result_known_number(sqlite3_context *context, uint32_t number)
+{
+    if (number)
+        sqlite3_result_int64(context, number);
+}
+
+void result_demangled(sqlite3_context *context, struct engine *engine, struct block *block,
+                      const struct function *function)
+{
+    const struct bytes *name = function_demangled(engine, block, function);
+    if (name)
+        result_known_text(context, *name);
+    else
+        sqlite3_result_error_nomem(context);
+}
+
+int fault_to_sqlite(enum fault fault)
+{
+    /* Plain SQLITE_CORRUPT would make the host distrust its own database. */
+    if (fault == FAULT_CORRUPT)
+        return SQLITE_CORRUPT_VTAB;
+    return fault == FAULT_NOMEM ? SQLITE_NOMEM : SQLITE_ERROR;
+}
+
+void result_failure(sqlite3_context *context, const struct error *error)
+{
+    if (error->fault == FAULT_NOMEM) {
+        sqlite3_result_error_nomem(context);
+        return;
+    }
+    sqlite3_result_error(context, error->message, -1);
+    sqlite3_result_error_code(context, fault_to_sqlite(error->fault));
+}

@@ -1,0 +1,135 @@
+#include "ingest/binary.h"
+
+#include "ingest/dwarf/reader.h"
+#include "ingest/elf/companions.h"
+#include "ingest/elf/layout.h"
+#include "ingest/elf/tables.h"
+#include "ingest/parallel.h"
+
+bool binary_open(const struct job *job, const struct elf_file *input, struct binary *ret,
+                 struct error *error)
+{
+    *ret = (struct binary){.image = elf_is_debug_only(input) ? NULL : input, .debug = input};
+    if (!ret->image || elf_has_dwarf(input))
+        return true;
+    if (!companion_debug_file(job, input, &ret->found, &ret->absence))
+        return fail_nomem(error);
+    ret->debug = ret->found ?: input;
+    return true;
+}
+
+void binary_close(struct binary *binary)
+{
+    elf_file_close(binary->found);
+    binary->found = NULL;
+}
+
+static int64_t count_symbols(const struct elf_file *file)
+{
+    struct elf_symbols table;
+    struct error ignored;
+    if (!elf_symbols_open(file, elf_section_of_type(file, SHT_SYMTAB), &table, &ignored))
+        return 0;
+    int64_t count = (int64_t)table.count;
+    elf_symbols_close(&table);
+    return count;
+}
+
+struct layer_record binary_survey(const struct binary *binary)
+{
+    int64_t in_image = count_symbols(binary->image), in_debug = count_symbols(binary->debug);
+    struct layer_record layer = {.symbols = MAX(in_image, in_debug), .ingester = INGESTER_VERSION};
+    if (elf_has_dwarf(binary->debug))
+        layer.contents |= CONTENTS_DWARF;
+    if (layer.symbols)
+        layer.contents |= CONTENTS_SYMTAB | CONTENTS_MINI_SYMTAB;
+    if (elf_section_named(binary->image, ".gnu_debugdata"))
+        layer.contents |= CONTENTS_MINI_SYMTAB;
+    if (binary->image)
+        layer.contents |= CONTENTS_IMAGE;
+    if (elf_offsets_are_true(binary->image ?: binary->debug))
+        layer.contents |= CONTENTS_SEGMENTS;
+    return layer;
+}
+
+/* Each section is one stream, so the largest starts first and all else is done beside it. */
+struct loading {
+    struct model *model;
+    const struct binary *binary;
+    struct debug_sections main, shared;
+    atomic_uint done;
+    atomic_bool unrelocated;
+};
+
+enum { SYMBOLS_TASK = 2 * DEBUG_SECTION_COUNT, LOAD_TASKS };
+
+static bool load_task(void *context, size_t task, unsigned worker, struct error *error)
+{
+    (void)worker;
+    struct loading *loading = context;
+    struct model *model = loading->model;
+    job_progress(model->job, "inflating", loading->done++, LOAD_TASKS);
+    if (task == SYMBOLS_TASK)
+        return symbols_read(&model->symbols, model->job, loading->binary->image,
+                            loading->binary->debug, error) &&
+               (symbols_finish(&model->symbols) || fail_nomem(error));
+
+    struct debug_sections *sections = task % 2 ? &loading->shared : &loading->main;
+    if (debug_section_load(sections, (enum debug_section)(task / 2), error))
+        return true;
+    if (error->fault == FAULT_FORMAT) {
+        if (!atomic_exchange(&loading->unrelocated, true))
+            job_warn(model->job, "its DWARF is left out: %s", error->message);
+        return true;
+    }
+    if (sections->file != (loading->binary->image ?: loading->binary->debug))
+        error_prefix(error, "%s", sections->file->path);
+    return false;
+}
+
+static bool fill_model(struct model *model, const struct binary *binary, struct layer_record *layer,
+                       struct error *error)
+{
+    struct job *job = model->job;
+    bool has_dwarf = layer->contents & CONTENTS_DWARF;
+    struct elf_file *shared = NULL;
+    if (has_dwarf && !companion_shared_file(job, binary->debug, &shared, error))
+        return false;
+    if (has_dwarf && error->message[0]) {
+        job_warn(job, "%s; names that only it has are left out", error->message);
+        job->missing++;
+    }
+    struct loading loading = {model, binary, .main.file = has_dwarf ? binary->debug : NULL,
+                              .shared.file = shared};
+    bool ok = parallel_for(job->threads, LOAD_TASKS, load_task, &loading, error);
+    if (loading.unrelocated)
+        layer->contents &= ~(int64_t)CONTENTS_DWARF;
+    else if (ok && has_dwarf)
+        ok = dwarf_read(model, binary->image, &loading.main, &loading.shared, error);
+    layer->missing = job->missing;
+    debug_sections_clear(&loading.main);
+    debug_sections_clear(&loading.shared);
+    elf_file_close(shared);
+    return ok;
+}
+
+bool binary_encode(struct job *job, const struct binary *binary, struct layer_record *layer,
+                   struct encoded_layer *ret, struct error *error)
+{
+    /* Made-up sections are whole segments, so a debug file's real ones are better. */
+    const struct elf_file *file = binary->image ?: binary->debug;
+    struct model *model = model_create(job);
+    struct directory layout = {0};
+    bool ok = (model && elf_layout(file, &layout) &&
+               elf_code_spans(file->made_sections ? binary->debug : file, &model->code)) ||
+              fail_nomem(error);
+    if (ok) {
+        model->is_relocatable = file->header.e_type == ET_REL;
+        ok = fill_model(model, binary, layer, error) && model_encode(model, &layout, ret, error);
+    }
+    layer->blocks = (int64_t)ret->block_count;
+    model_destroy(model);
+    free(layout.sections);
+    free(layout.segments);
+    return ok;
+}

@@ -1,0 +1,28 @@
+/* One input with its companions, and the layer that they make. */
+#pragma once
+
+#include "ingest/elf/file.h"
+#include "ingest/model/encode.h"
+#include "schema/record.h"
+
+/* Raise it with every change that makes stored answers better: ingest then redoes older builds. */
+enum { INGESTER_VERSION = 1 };
+
+struct binary {
+    const struct elf_file *image; /* has the loaded bytes; NULL if the input is debug-only */
+    const struct elf_file *debug; /* the input, or its debug file; the same as `image` if neither */
+    struct elf_file *found;       /* the debug file, if it is not the input */
+    struct error absence;         /* what to say if its DWARF is nowhere; may be empty */
+};
+
+/* Look for the input's debug file if it needs one. The input must outlive the binary. */
+bool binary_open(const struct job *job, const struct elf_file *input, struct binary *ret,
+                 struct error *error);
+void binary_close(struct binary *binary);
+
+/* What its layer will hold if nothing turns out to be missing. Reads only headers. */
+struct layer_record binary_survey(const struct binary *binary);
+
+/* Read and encode it. `layer` comes from binary_survey(), and is corrected. */
+bool binary_encode(struct job *job, const struct binary *binary, struct layer_record *layer,
+                   struct encoded_layer *ret, struct error *error);

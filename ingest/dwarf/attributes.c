@@ -1,0 +1,85 @@
+#include "ingest/dwarf/attributes.h"
+
+enum { GNU_DISCRIMINATOR = 0x2136 }; /* not in every dwarf.h */
+
+static enum attribute classify(unsigned code)
+{
+    static const uint8_t standard[] = {
+        [DW_AT_name] = AT_NAME,
+        [DW_AT_linkage_name] = AT_LINKAGE_NAME,
+        [DW_AT_abstract_origin] = AT_ORIGIN,
+        [DW_AT_specification] = AT_SPECIFICATION,
+        [DW_AT_decl_file] = AT_DECL_FILE,
+        [DW_AT_decl_line] = AT_DECL_LINE,
+        [DW_AT_low_pc] = AT_LOW_PC,
+        [DW_AT_high_pc] = AT_HIGH_PC,
+        [DW_AT_ranges] = AT_RANGES,
+        [DW_AT_call_file] = AT_CALL_FILE,
+        [DW_AT_call_line] = AT_CALL_LINE,
+        [DW_AT_call_column] = AT_CALL_COLUMN,
+        [DW_AT_language] = AT_LANGUAGE,
+        [DW_AT_stmt_list] = AT_STMT_LIST,
+        [DW_AT_comp_dir] = AT_COMP_DIR,
+        [DW_AT_addr_base] = AT_ADDR_BASE,
+        [DW_AT_rnglists_base] = AT_RNGLISTS_BASE,
+        [DW_AT_dwo_name] = AT_DWO_NAME,
+    };
+    switch (code) {
+    case DW_AT_MIPS_linkage_name:
+        return AT_LINKAGE_NAME;
+    case GNU_DISCRIMINATOR:
+        return AT_DISCRIMINATOR;
+    case DW_AT_GNU_addr_base:
+        return AT_ADDR_BASE;
+    case DW_AT_GNU_ranges_base:
+        return AT_GNU_RANGES_BASE;
+    case DW_AT_GNU_dwo_name:
+        return AT_DWO_NAME;
+    case DW_AT_GNU_dwo_id:
+        return AT_DWO_ID;
+    default:
+        return code < sizeof(standard) ? standard[code] : AT_OTHER;
+    }
+}
+
+static int keep_attribute(Dwarf_Attribute *attribute, void *context)
+{
+    struct attributes *attributes = context;
+    enum attribute which = classify(attribute->code);
+    attributes->of[which] = *attribute;
+    attributes->present |= 1U << which;
+    return DWARF_CB_OK;
+}
+
+bool attributes_read(Dwarf_Die *die, struct attributes *ret)
+{
+    ret->present = 0;
+    return dwarf_getattrs(die, keep_attribute, ret, 0) == 1;
+}
+
+uint64_t attribute_number(struct attributes *attributes, enum attribute which)
+{
+    Dwarf_Word number;
+    return dwarf_formudata(attribute_get(attributes, which), &number) ? 0 : number;
+}
+
+const char *attribute_string(struct attributes *attributes, enum attribute which)
+{
+    const char *text = dwarf_formstring(attribute_get(attributes, which));
+    return text && *text ? text : NULL;
+}
+
+uint64_t attribute_raw(struct attributes *attributes, enum attribute which,
+                       const struct handle *handle)
+{
+    const Dwarf_Attribute *attribute = attribute_get(attributes, which);
+    struct encoding encoding = {.version = 5};
+    Dwarf_Die unit;
+    if (!attribute || !dwarf_cu_die(attribute->cu, &unit, NULL, NULL, &encoding.address_size,
+                                    &encoding.offset_size, NULL, NULL))
+        return 0;
+    struct bytes info = handle->bytes.of[DEBUG_INFO];
+    struct reader reader = reader_at(info, (uintptr_t)attribute->valp - (uintptr_t)info.data,
+                                     handle->bytes.big_endian);
+    return form_read(&reader, attribute->form, encoding);
+}

@@ -1,0 +1,56 @@
+/* The attributes of a DIE that symbolizing needs, taken from libdw in one pass. */
+#pragma once
+
+#include <dwarf.h>
+
+#include "ingest/dwarf/forms.h"
+#include "ingest/dwarf/handle.h"
+
+enum attribute {
+    AT_OTHER,
+    AT_NAME,
+    AT_LINKAGE_NAME,
+    AT_ORIGIN,
+    AT_SPECIFICATION,
+    AT_DECL_FILE,
+    AT_DECL_LINE,
+    AT_LOW_PC,
+    AT_HIGH_PC,
+    AT_RANGES,
+    AT_CALL_FILE,
+    AT_CALL_LINE,
+    AT_CALL_COLUMN,
+    AT_DISCRIMINATOR,
+    AT_LANGUAGE,
+    AT_STMT_LIST,
+    AT_COMP_DIR,
+    AT_ADDR_BASE,
+    AT_RNGLISTS_BASE,
+    AT_GNU_RANGES_BASE,
+    AT_DWO_NAME,
+    AT_DWO_ID,
+    AT_COUNT
+};
+
+struct attributes {
+    uint32_t present; /* a bit for each */
+    Dwarf_Attribute of[AT_COUNT];
+};
+
+/* False if the DIE is damaged. */
+bool attributes_read(Dwarf_Die *die, struct attributes *ret);
+
+static inline Dwarf_Attribute *attribute_get(struct attributes *attributes, enum attribute which)
+{
+    return attributes->present >> which & 1 ? &attributes->of[which] : NULL;
+}
+
+/* A constant; 0 if it is absent or something else. */
+uint64_t attribute_number(struct attributes *attributes, enum attribute which);
+
+/* NULL if it is absent, empty or out of reach. */
+const char *attribute_string(struct attributes *attributes, enum attribute which);
+
+/* The offset or index as it is written; 0 if it is absent. `handle` is the DIE's. */
+uint64_t attribute_raw(struct attributes *attributes, enum attribute which,
+                       const struct handle *handle);

@@ -1,0 +1,14 @@
+/* The sizes and raw values of DWARF's forms. libdw interprets values; these serve to step over
+ * them, and for the offsets and indexes that it would look up in the wrong file. */
+#pragma once
+
+#include "ingest/dwarf/units.h"
+
+enum { FORM_VARIABLE = -1 };
+
+/* The form's size in bytes, or FORM_VARIABLE, as also for an unknown one. */
+int form_size(uint64_t form, struct encoding encoding);
+
+/* Step over a value. Gives it if it is a number of up to 64 bits, else 0. An unknown form fails the
+ * reader. */
+uint64_t form_read(struct reader *reader, uint64_t form, struct encoding encoding);

@@ -1,0 +1,181 @@
+#include "ingest/dwarf/origins.h"
+
+#include "schema/hash.h"
+
+/* Real chains have up to four links. */
+enum { MAX_REFERENCES = 32 };
+
+static const struct handle *handle_of(const struct worker *worker, Dwarf_CU *unit)
+{
+    Dwarf *dwarf = dwarf_cu_getdwarf(unit);
+    if (dwarf == worker->main.dwarf)
+        return &worker->main;
+    return dwarf == worker->shared.dwarf ? &worker->shared : &worker->split.handle;
+}
+
+bool origin_follow(struct worker *worker, struct attributes *attributes, enum attribute which,
+                   Dwarf_Die *ret)
+{
+    Dwarf_Attribute *attribute = attribute_get(attributes, which);
+    /* A signature names a type, and libdw would read every unit in search of it. */
+    if (!attribute || attribute->form == DW_FORM_ref_sig8)
+        return false;
+    /* Before 0.196 libdw follows these into the wrong file. */
+    if (attribute->form == DW_FORM_ref_sup4 || attribute->form == DW_FORM_ref_sup8)
+        return dwarf_offdie(worker->shared.dwarf,
+                            attribute_raw(attributes, which, handle_of(worker, attribute->cu)),
+                            ret);
+    return dwarf_formref_die(attribute, ret);
+}
+
+static bool add_file_table(struct worker *worker, const struct handle *handle, uint64_t offset,
+                           struct file_table table, uint8_t address_size)
+{
+    table.header = calloc(1, sizeof(*table.header));
+    if (!table.header || !vec_reserve(&worker->file_tables, worker->file_tables.count + 1)) {
+        free(table.header);
+        return false;
+    }
+    table.header->compilation_directory = table.directory;
+    enum fault fault =
+        line_header_read(&handle->bytes, &worker->shared.bytes, offset, address_size, table.header);
+    if (fault) {
+        line_header_clear(table.header);
+        free(table.header);
+        table.header = NULL;
+    }
+    worker->file_tables.items[worker->file_tables.count++] = table;
+    return fault != FAULT_NOMEM;
+}
+
+bool origin_line_header(struct worker *worker, const struct handle *handle, Dwarf_Die *unit,
+                        struct line_header **ret)
+{
+    struct attributes attributes;
+    uint8_t address_size;
+    Dwarf_Die same;
+    *ret = NULL;
+    if (!attributes_read(unit, &attributes) || !attribute_get(&attributes, AT_STMT_LIST) ||
+        !dwarf_diecu(unit, &same, &address_size, NULL))
+        return true;
+    uint64_t offset = attribute_raw(&attributes, AT_STMT_LIST, handle);
+    if (offset >= handle->bytes.of[DEBUG_LINE].size)
+        return true;
+    struct file_table wanted = {handle->bytes.of[DEBUG_LINE].data + offset, NULL,
+                                attribute_string(&attributes, AT_COMP_DIR)};
+
+    struct index *index = &worker->file_table_index;
+    uint32_t hash = (uint32_t)hash_mix(hash_mix(0, offset), (uintptr_t)wanted.directory);
+    if (!index_reserve(index))
+        return fail_nomem(&worker->error);
+    struct index_slot *slot = index_first(index, hash);
+    for (; slot->number; slot = index_next(index, slot)) {
+        const struct file_table *table = &worker->file_tables.items[slot->number - 1];
+        if (table->start == wanted.start && table->directory == wanted.directory)
+            break;
+    }
+    if (!slot->number) {
+        if (!add_file_table(worker, handle, offset, wanted, address_size))
+            return fail_nomem(&worker->error);
+        index_fill(index, slot, hash, (uint32_t)worker->file_tables.count);
+    }
+    *ret = worker->file_tables.items[slot->number - 1].header;
+    return true;
+}
+
+bool origin_add_file(struct worker *worker, struct line_header *header, struct line_file *file)
+{
+    line_header_path(header, file, &worker->path);
+    if (!worker->path.failed)
+        file->id = model_add_file(worker->model, buffer_bytes(&worker->path));
+    return file->id || fail_nomem(&worker->error);
+}
+
+/* A file number counts in the table of the unit that holds the DIE. */
+static bool declared_file(struct worker *worker, Dwarf_Die *die, uint64_t number, uint32_t *ret)
+{
+    if (die->cu == worker->unit.die.cu)
+        return origin_file(worker, worker->unit.lines, number, ret);
+    const struct handle *handle = handle_of(worker, die->cu);
+    if (handle == &worker->split.handle)
+        return true;
+    if (worker->last_unit != die->cu) {
+        Dwarf_Die unit;
+        worker->last_table = NULL;
+        if (dwarf_diecu(die, &unit, NULL, NULL) &&
+            !origin_line_header(worker, handle, &unit, &worker->last_table))
+            return false;
+        worker->last_unit = die->cu;
+    }
+    return origin_file(worker, worker->last_table, number, ret);
+}
+
+bool origin_describe(struct worker *worker, Dwarf_Die die, struct description *ret)
+{
+    *ret = (struct description){0};
+    bool has_file = false;
+    for (int links = 0; links < MAX_REFERENCES; links++) {
+        struct attributes attributes;
+        if (!attributes_read(&die, &attributes))
+            return worker_fail(worker, FAULT_CORRUPT, "the DIE of a function");
+        ret->name = ret->name ?: attribute_string(&attributes, AT_NAME);
+        ret->linkage_name = ret->linkage_name ?: attribute_string(&attributes, AT_LINKAGE_NAME);
+        ret->decl_line = ret->decl_line ?: (uint32_t)attribute_number(&attributes, AT_DECL_LINE);
+        if (!has_file && attribute_get(&attributes, AT_DECL_FILE)) {
+            has_file = true;
+            if (!declared_file(worker, &die, attribute_number(&attributes, AT_DECL_FILE),
+                               &ret->decl_file))
+                return false;
+        }
+        if ((ret->linkage_name && ret->decl_line && has_file) ||
+            (!origin_follow(worker, &attributes, AT_ORIGIN, &die) &&
+             !origin_follow(worker, &attributes, AT_SPECIFICATION, &die)))
+            return true;
+    }
+    return fail(&worker->error, FAULT_CORRUPT,
+                "a function's references form a cycle, or a chain above the limit of %d",
+                MAX_REFERENCES);
+}
+
+bool origin_register(struct worker *worker, const char *name, const struct description *description,
+                     struct identity *ret)
+{
+    struct bytes text = {(const uint8_t *)(name ?: ""), name ? strnlen(name, TEXT_MAX_SIZE) : 0};
+    *ret = (struct identity){
+        names_add(&worker->model->functions, text, description->decl_file, description->decl_line),
+        description->decl_file, description->decl_line};
+    return ret->function || fail_nomem(&worker->error);
+}
+
+bool origin_identify(struct worker *worker, Dwarf_Die die, struct identity *ret)
+{
+    /* The next split unit may be mapped where this one is, so the unit is part of the key there. */
+    uint64_t unit = worker->split.handle.dwarf ? worker->unit.number + 1 : 0;
+    struct cached_origin *cached =
+        &worker->origins[hash_mix(0, (uintptr_t)die.addr) % ORIGIN_CACHE_SIZE];
+    if (cached->die != die.addr || cached->unit != (uint32_t)unit) {
+        struct description description;
+        cached->die = NULL;
+        if (!origin_describe(worker, die, &description) ||
+            !origin_register(worker, description.linkage_name ?: description.name, &description,
+                             &cached->identity))
+            return false;
+        cached->die = die.addr;
+        cached->unit = (uint32_t)unit;
+    }
+    *ret = cached->identity;
+    return true;
+}
+
+void origins_clear(struct worker *worker)
+{
+    for (size_t i = 0; i < worker->file_tables.count; i++) {
+        if (worker->file_tables.items[i].header)
+            line_header_clear(worker->file_tables.items[i].header);
+        free(worker->file_tables.items[i].header);
+    }
+    free(worker->file_tables.items);
+    free(worker->file_table_index.slots);
+    free(worker->path.data);
+    free(worker->origins);
+}

@@ -1,0 +1,41 @@
+/* The debug sections of one file that symbolizing needs, inflated and relocated. */
+#pragma once
+
+#include "ingest/elf/inflate.h"
+
+enum debug_section {
+    DEBUG_INFO,
+    DEBUG_STR,
+    DEBUG_LINE,
+    DEBUG_RNGLISTS,
+    DEBUG_RANGES,
+    DEBUG_ABBREV,
+    DEBUG_ADDR,
+    DEBUG_STR_OFFSETS,
+    DEBUG_LINE_STR,
+    DEBUG_CU_INDEX,
+    DEBUG_SECTION_COUNT
+};
+
+/* Views of the sections, or of one unit's share of them. String sections are trimmed. */
+struct debug_bytes {
+    struct bytes of[DEBUG_SECTION_COUNT];
+    bool big_endian;
+};
+
+/* Zero it and set the first two. */
+struct debug_sections {
+    const struct elf_file *file; /* may be NULL: then there are none */
+    bool split;                  /* take the .dwo sections */
+    struct section_data data[DEBUG_SECTION_COUNT];
+    struct debug_bytes bytes;
+};
+
+/* Such as "info". */
+const char *debug_section_name(enum debug_section which);
+
+/* Different threads may load different sections. */
+bool debug_section_load(struct debug_sections *sections, enum debug_section which,
+                        struct error *error);
+bool debug_sections_load(struct debug_sections *sections, struct error *error);
+void debug_sections_clear(struct debug_sections *sections);

@@ -1,0 +1,131 @@
+#include "ingest/dwarf/split.h"
+
+#include "ingest/dwarf/package.h"
+#include "ingest/elf/companions.h"
+#include "ingest/elf/identity.h"
+
+/* Open the unit of `bytes` that has the id. A .dwo file from link-time optimization has several. */
+static bool open_by_id(struct split_unit *unit, const struct debug_bytes *bytes, uint64_t id,
+                       struct error *error)
+{
+    if (!handle_open(&unit->handle, bytes, error))
+        return false;
+    struct unit_header *header = &unit->header;
+    for (uint64_t offset = 0;
+         unit_header_read(bytes->of[DEBUG_INFO], offset, bytes->big_endian, header);
+         offset = header->end) {
+        struct attributes attributes;
+        bool is_old = header->encoding.version < 5;
+        if ((is_old || (header->type == DW_UT_split_compile && header->dwo_id == id)) &&
+            dwarf_offdie(unit->handle.dwarf, header->first_die, &unit->die) &&
+            attributes_read(&unit->die, &attributes) &&
+            (!is_old || attribute_number(&attributes, AT_DWO_ID) == id))
+            return true;
+    }
+    handle_close(&unit->handle);
+    return fail(error, FAULT_NOT_FOUND, "its unit id does not match");
+}
+
+/* A package has no id of its own. Its units have, so one of another build gives nothing. */
+static bool accept_package(void *context, const struct elf_file *file, bool found_by_id,
+                           struct error *cause)
+{
+    (void)found_by_id;
+    struct debug_sections *sections = context;
+    *sections = (struct debug_sections){file, .split = true};
+    if (debug_sections_load(sections, cause) &&
+        (sections->bytes.of[DEBUG_CU_INDEX].size ||
+         fail(cause, FAULT_FORMAT, "it has no index of units")))
+        return true;
+    debug_sections_clear(sections);
+    return false;
+}
+
+/* prog.dwp, beside prog or prog.debug; or prog.debug.dwp. */
+static bool find_package(struct split_context *context, struct error *error)
+{
+    const struct elf_file *beside[] = {context->image ?: context->debug, context->debug,
+                                       context->debug};
+    for (size_t i = 0; i < COUNT_OF(beside) && !context->package_file; i++) {
+        const char *name = basename(beside[i]->path), *suffix = strrchr(name, '.');
+        if ((i == 1 && beside[1] == beside[0]) ||
+            (i == 2 && (!suffix || strcmp(suffix, ".debug") != 0)))
+            continue;
+        strings names = {0};
+        if (!strings_add(&names, "%.*s.dwp", (int)(i == 2 ? (size_t)(suffix - name) : strlen(name)),
+                         name))
+            return fail_nomem(error);
+        struct companion wanted = {
+            beside[i]->path, names.items[0],   NULL, elf_gnu_build_id(beside[i]), ".dwp",
+            accept_package,  &context->package};
+        bool found = companion_find(context->job, &wanted, &context->package_file, error);
+        strings_clear(&names);
+        if (!found && error->fault == FAULT_NOMEM)
+            return false;
+        if (!found && strcmp(error->message, "not found") != 0)
+            job_warn(context->job, "its .dwp file is left out: %s", error->message);
+    }
+    return true;
+}
+
+struct unit_search {
+    struct split_unit *unit;
+    uint64_t id;
+};
+
+static bool accept_unit(void *context, const struct elf_file *file, bool found_by_id,
+                        struct error *cause)
+{
+    (void)found_by_id;
+    const struct unit_search *search = context;
+    struct debug_sections *sections = &search->unit->sections;
+    *sections = (struct debug_sections){file, .split = true};
+    if (debug_sections_load(sections, cause) &&
+        open_by_id(search->unit, &sections->bytes, search->id, cause))
+        return true;
+    debug_sections_clear(sections);
+    return false;
+}
+
+bool split_unit_open(struct split_context *context, const struct skeleton *skeleton,
+                     struct split_unit *ret, struct error *error)
+{
+    pthread_mutex_lock(&context->lock);
+    bool ok = context->searched || find_package(context, error);
+    context->searched = true;
+    pthread_mutex_unlock(&context->lock);
+    if (!ok)
+        return false;
+
+    struct debug_bytes share;
+    if (context->package_file && package_find(&context->package.bytes, skeleton->id, &share)) {
+        if (open_by_id(ret, &share, skeleton->id, error))
+            return true;
+        if (error->fault == FAULT_NOMEM)
+            return false;
+    }
+    struct unit_search search = {ret, skeleton->id};
+    if (elf_section_named(context->debug, ".debug_info.dwo") &&
+        accept_unit(&search, context->debug, false, error))
+        return true;
+    struct companion wanted = {(context->image ?: context->debug)->path, skeleton->name,
+                               skeleton->directory, .accept = accept_unit, .context = &search};
+    if (companion_find(context->job, &wanted, &ret->file, error))
+        return true;
+    error_prefix(error, "its split DWARF file %s is missing", skeleton->name);
+    return false;
+}
+
+void split_unit_close(struct split_unit *unit)
+{
+    handle_close(&unit->handle);
+    debug_sections_clear(&unit->sections);
+    elf_file_close(unit->file);
+    unit->file = NULL;
+}
+
+void split_context_clear(struct split_context *context)
+{
+    debug_sections_clear(&context->package);
+    elf_file_close(context->package_file);
+}

@@ -1,0 +1,38 @@
+/* Split DWARF: finding a skeleton's unit in a .dwp package, a .dwo file or an object file. */
+#pragma once
+
+#include <pthread.h>
+
+#include "ingest/dwarf/attributes.h"
+#include "ingest/job.h"
+
+/* What the threads share. Zero it and set the first four. The package is looked for when the
+ * first skeleton is met. */
+struct split_context {
+    struct job *job;
+    const struct elf_file *image, *debug; /* `image` may be NULL */
+    pthread_mutex_t lock;
+    bool searched;
+    struct elf_file *package_file;
+    struct debug_sections package;
+};
+
+/* A zeroed one is closed. */
+struct split_unit {
+    struct handle handle;
+    struct unit_header header;
+    Dwarf_Die die;
+    struct elf_file *file; /* NULL for a unit of the package */
+    struct debug_sections sections;
+};
+
+struct skeleton {
+    uint64_t id;
+    const char *name, *directory; /* the directory may be NULL */
+};
+
+/* Under libdw_guard(). FAULT_NOT_FOUND comes with a message that names the missing file. */
+bool split_unit_open(struct split_context *context, const struct skeleton *skeleton,
+                     struct split_unit *ret, struct error *error);
+void split_unit_close(struct split_unit *unit);
+void split_context_clear(struct split_context *context);

@@ -1,0 +1,31 @@
+/* Where the units of a .debug_info lie. */
+#pragma once
+
+#include "ingest/job.h"
+#include "schema/bytes.h"
+
+/* What the sizes of forms depend on. */
+struct encoding {
+    uint8_t version, address_size, offset_size;
+};
+
+struct unit_header {
+    uint64_t start, first_die, end;
+    uint64_t dwo_id; /* of DWARF 5's skeleton and split units */
+    struct encoding encoding;
+    uint8_t type; /* DW_UT_compile before DWARF 5 */
+};
+
+typedef VEC(struct unit_header) unit_headers;
+
+/* An initial length, which also says whether offsets have 4 bytes or 8. Gives a reader over what
+ * it measures, and steps over that. */
+struct reader read_measured(struct reader *reader, uint8_t *ret_offset_size);
+
+/* False unless a sound header is at `offset`. */
+bool unit_header_read(struct bytes info, uint64_t offset, bool big_endian, struct unit_header *ret);
+
+/* Append the units that may describe code. A damaged header costs a warning and that unit. Since
+ * libdw would stop there, it is overwritten with that of an empty unit which reaches to the next
+ * sound one. False when memory runs out. */
+bool units_list(struct job *job, struct bytes info, bool big_endian, unit_headers *ret);

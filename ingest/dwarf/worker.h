@@ -1,0 +1,104 @@
+/* One thread's state while it reads units, and the steps that a unit goes through:
+ *
+ *   scopes_read()   DIEs -> functions, their inlined calls and the ranges of each
+ *   unit_flatten()  those and the line table -> pieces and loose lines in the thread's fragment
+ *
+ * A step that fails sets `error`. Unless that is FAULT_NOMEM, it costs only the unit. */
+#pragma once
+
+#include "ingest/dwarf/line_program.h"
+#include "ingest/dwarf/ranges.h"
+#include "ingest/dwarf/skipper.h"
+#include "ingest/dwarf/split.h"
+#include "ingest/model/model.h"
+
+enum { DIE_MAX_DEPTH = 1 << 16, ORIGIN_CACHE_SIZE = 1 << 14 };
+
+/* A function as the model knows it. */
+struct identity {
+    uint32_t function, decl_file, decl_line;
+};
+
+/* A function with code, or a call that was inlined. */
+struct scope {
+    Dwarf_Die die;   /* where the search for its name starts */
+    uint32_t parent; /* a function is its own */
+    uint32_t depth;
+    struct site call_site;    /* its file is still the line table's number */
+    struct identity identity; /* all 0 until it is needed */
+    uint32_t call;            /* in the fragment; 0 until it is needed */
+};
+
+/* A function's ranges come first, then those of all that was inlined into it. */
+struct root {
+    uint32_t scope;
+    uint32_t first_range, own_count, count;
+};
+
+/* A DIE whose children are being read. */
+struct level {
+    uint32_t scope; /* the nearest one; NO_SCOPE if there is none, or it has no code */
+    bool in_function, is_root;
+};
+
+#define NO_SCOPE UINT32_MAX
+
+struct unit {
+    struct unit_header header; /* of the split unit, where there is one */
+    uint64_t number;           /* in the file's order */
+    Dwarf_Die die;
+    struct address_context addresses;
+    struct line_header *lines; /* NULL if it has none */
+    uint64_t language;
+    uint64_t budget; /* of steps whose number the unit's size does not bound */
+};
+
+struct file_table {
+    const uint8_t *start;       /* with the compilation directory, what tells tables apart */
+    struct line_header *header; /* NULL if it is damaged */
+    const char *directory;
+};
+
+struct cached_origin {
+    const void *die;
+    uint32_t unit;
+    struct identity identity;
+};
+
+struct worker {
+    struct model *model;
+    struct fragment *fragment;
+    struct error error;
+    struct handle main, shared;
+    struct split_unit split;
+
+    struct unit unit;
+    struct skipper skipper;
+    struct line_table lines;
+    VEC(struct level) levels;
+    VEC(struct scope) scopes;
+    VEC(struct root) roots, open_roots;
+    spans ranges, open_ranges; /* owners are scopes */
+    spans parts, painted;
+    struct index part_index;
+
+    VEC(struct file_table) file_tables;
+    struct index file_table_index;
+    const void *last_unit; /* libdw's, and its table */
+    struct line_header *last_table;
+    struct buffer path;
+    struct cached_origin *origins; /* ORIGIN_CACHE_SIZE of them, by the DIE's address */
+} __attribute__((aligned(64)));
+
+/* Fail for want of memory or of budget, or else because `what` is damaged. */
+static inline bool worker_fail(struct worker *worker, enum fault fault, const char *what)
+{
+    if (fault == FAULT_NOMEM)
+        return fail_nomem(&worker->error);
+    if (fault == FAULT_INVALID)
+        return fail(&worker->error, fault, "%s is beyond the limit for a unit of its size", what);
+    return fail(&worker->error, FAULT_CORRUPT, "%s is damaged", what);
+}
+
+bool scopes_read(struct worker *worker);
+bool unit_flatten(struct worker *worker);

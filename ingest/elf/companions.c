@@ -1,0 +1,157 @@
+#include "ingest/elf/companions.h"
+
+#include <libdeflate.h>
+#include <sys/stat.h>
+
+#include "ingest/elf/identity.h"
+#include "ingest/elf/inflate.h"
+#include "ingest/elf/places.h"
+
+static bool try_places(const struct companion *wanted, const strings *places, bool by_id,
+                       struct elf_file **ret, struct error *error)
+{
+    for (size_t i = 0; i < places->count && error->fault != FAULT_NOMEM; i++) {
+        struct stat status;
+        if (stat(places->items[i], &status) || !S_ISREG(status.st_mode))
+            continue;
+        struct elf_file *file = NULL;
+        struct error cause;
+        if (elf_file_open(places->items[i], &file, &cause) &&
+            wanted->accept(wanted->context, file, by_id, &cause)) {
+            *ret = file;
+            return true;
+        }
+        elf_file_close(file);
+        if (cause.fault == FAULT_NOMEM)
+            *error = cause;
+        else if (!error->message[0] && cause.message[0])
+            error_set(error, FAULT_NOT_FOUND, "%s is not it: %s", places->items[i], cause.message);
+    }
+    return false;
+}
+
+bool companion_find(const struct job *job, const struct companion *wanted, struct elf_file **ret,
+                    struct error *error)
+{
+    struct places places = {0};
+    error_set(error, FAULT_NOT_FOUND, "%s", "");
+    bool found = places_list(job->options, wanted, &places)
+                     ? try_places(wanted, &places.by_id, true, ret, error) ||
+                           try_places(wanted, &places.by_name, false, ret, error)
+                     : fail_nomem(error);
+    strings_clear(&places.by_id);
+    strings_clear(&places.by_name);
+    return found || (!error->message[0] && fail(error, FAULT_NOT_FOUND, "not found"));
+}
+
+bool elf_has_dwarf(const struct elf_file *file)
+{
+    return elf_section_named(file, ".debug_info") || elf_section_named(file, ".zdebug_info");
+}
+
+struct debug_link {
+    const struct elf_file *binary;
+    uint32_t crc;
+};
+
+static bool accept_debug_file(void *context, const struct elf_file *file, bool found_by_id,
+                              struct error *cause)
+{
+    const struct debug_link *link = context;
+    /* A link may give the binary's own name, for a file in another directory. */
+    if (bytes_equal((struct bytes){file->data, file->size},
+                    (struct bytes){link->binary->data, link->binary->size}))
+        return fail(cause, FAULT_NOT_FOUND, "%s", "");
+    if (!found_by_id && libdeflate_crc32(0, file->data, file->size) != link->crc)
+        return fail(cause, FAULT_NOT_FOUND, "its CRC does not match");
+    struct bytes id = elf_gnu_build_id(file), wanted = elf_gnu_build_id(link->binary);
+    if ((found_by_id || (id.size && wanted.size)) && !bytes_equal(id, wanted))
+        return fail(cause, FAULT_NOT_FOUND, "its build id does not match");
+    return elf_has_dwarf(file) || elf_section_of_type(file, SHT_SYMTAB) ||
+           fail(cause, FAULT_NOT_FOUND, "it has no debug information");
+}
+
+bool companion_debug_file(const struct job *job, const struct elf_file *binary,
+                          struct elf_file **ret, struct error *absence)
+{
+    struct bytes section = elf_section_bytes(binary, elf_section_named(binary, ".gnu_debuglink"));
+    struct reader reader = reader_at(section, 0, binary->big_endian);
+    const char *name = read_string(&reader);
+    read_bytes(&reader, 3 - strlen(name) % 4);
+    struct debug_link link = {binary, (uint32_t)read_uint(&reader, 4)};
+    struct companion wanted = {.near = binary->path,
+                               .name = *name && !reader.failed ? name : NULL,
+                               .id = elf_gnu_build_id(binary),
+                               .suffix = ".debug",
+                               .accept = accept_debug_file,
+                               .context = &link};
+    *ret = NULL;
+    bool found = companion_find(job, &wanted, ret, absence);
+    if (!found && absence->fault == FAULT_NOMEM)
+        return false;
+    if (found || (!wanted.name && !strcmp(absence->message, "not found")))
+        absence->message[0] = 0;
+    else
+        error_prefix(absence, "its debug file %s is missing",
+                     wanted.name ?: "in a build-id folder");
+    return true;
+}
+
+struct shared_link {
+    struct section_data data;
+    const char *name;
+    struct bytes id; /* a build id, or in DWARF 5 a checksum */
+    bool is_standard, is_shared_file;
+};
+
+static bool read_shared_link(const struct elf_file *file, struct shared_link *ret,
+                             struct error *error)
+{
+    const struct elf_section *standard =
+        elf_section_named(file, ".debug_sup") ?: elf_section_named(file, ".zdebug_sup");
+    *ret = (struct shared_link){.is_standard = standard};
+    if (!section_load(file, standard ?: elf_section_named(file, ".gnu_debugaltlink"), &ret->data,
+                      error))
+        return false;
+    struct reader reader = reader_at(ret->data.bytes, standard ? 2 : 0, file->big_endian);
+    ret->is_shared_file = standard && read_u8(&reader);
+    ret->name = read_string(&reader);
+    ret->id = read_bytes(&reader, standard ? read_varint(&reader) : reader_left(&reader));
+    return true;
+}
+
+static bool accept_shared_file(void *context, const struct elf_file *file, bool found_by_id,
+                               struct error *cause)
+{
+    (void)found_by_id;
+    const struct shared_link *wanted = context;
+    struct shared_link own;
+    if (!read_shared_link(file, &own, cause))
+        return false;
+    struct bytes id = own.is_shared_file ? own.id : elf_gnu_build_id(file);
+    bool matches = id.size && bytes_equal(id, wanted->id);
+    section_data_clear(&own.data);
+    return matches || fail(cause, FAULT_NOT_FOUND, "its %s does not match",
+                           wanted->is_standard ? "checksum" : "build id");
+}
+
+bool companion_shared_file(const struct job *job, const struct elf_file *debug,
+                           struct elf_file **ret, struct error *absence)
+{
+    *ret = NULL;
+    struct shared_link link;
+    if (!read_shared_link(debug, &link, absence))
+        return absence->fault != FAULT_NOMEM;
+    struct companion wanted = {.near = debug->path,
+                               .name = *link.name ? link.name : NULL,
+                               .id = link.id,
+                               .suffix = ".debug",
+                               .accept = accept_shared_file,
+                               .context = &link};
+    if (!link.data.bytes.size || link.is_shared_file || companion_find(job, &wanted, ret, absence))
+        error_set(absence, FAULT_NONE, "%s", "");
+    else
+        error_prefix(absence, "its dwz file %s is missing", link.name);
+    section_data_clear(&link.data);
+    return absence->fault != FAULT_NOMEM;
+}

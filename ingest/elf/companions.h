@@ -1,0 +1,38 @@
+/* Finding the other files in which a binary's debug information lives. None is ever taken on its
+ * name alone: each must match by id or checksum. */
+#pragma once
+
+#include "ingest/elf/file.h"
+#include "ingest/job.h"
+
+struct companion {
+    const char *near;      /* the path of the file that refers to it */
+    const char *name;      /* as that file gives it, or NULL */
+    const char *directory; /* where a relative name started from at build time, or NULL */
+    struct bytes id;       /* to try in build-id folders, or none */
+    const char *suffix;    /* of its name there */
+
+    /* False, with the cause, for a file that is not the one. */
+    bool (*accept)(void *context, const struct elf_file *file, bool found_by_id,
+                   struct error *cause);
+    void *context;
+};
+
+/* Try each place where it may be. If none has it, the fault is FAULT_NOT_FOUND, and the message
+ * says what was wrong with the first file that was turned down, or "not found". */
+bool companion_find(const struct job *job, const struct companion *wanted, struct elf_file **ret,
+                    struct error *error);
+
+/* Whether the file has units of DWARF. */
+bool elf_has_dwarf(const struct elf_file *file);
+
+/* A stripped binary's debug file, by its build id or its .gnu_debuglink. If there is none, *ret is
+ * NULL and `absence` has something to tell the user or an empty message. False when memory runs
+ * out. */
+bool companion_debug_file(const struct job *job, const struct elf_file *binary,
+                          struct elf_file **ret, struct error *absence);
+
+/* The same for the file that dwz shares between binaries, in the GNU or the DWARF 5 form. The
+ * message is empty if `debug` needs none. */
+bool companion_shared_file(const struct job *job, const struct elf_file *debug,
+                           struct elf_file **ret, struct error *absence);

@@ -1,0 +1,82 @@
+/* An ELF file, mapped and checked: every section's bytes lie inside it. The mapping is private and
+ * writable, so relocations can be applied in place. Threads may share a file once it is open. */
+#pragma once
+
+#include <gelf.h>
+
+#include "schema/bytes.h"
+#include "schema/error.h"
+#include "schema/vec.h"
+
+enum { MACHINE_LOONGARCH = 258 }; /* not in every elf.h */
+
+struct elf_section {
+    const char *name;
+    GElf_Shdr header; /* in a relocatable file, sh_addr is the address that we gave it */
+};
+
+struct elf_file {
+    char *path;
+    uint8_t *data;
+    size_t size;
+    bool mapped; /* else `data` is from malloc */
+    GElf_Ehdr header;
+    bool big_endian;
+    uint8_t address_size;
+    /* By ELF index. A file without section headers gets some made from its segments. */
+    VEC(struct elf_section) sections;
+    bool made_sections;
+    VEC(GElf_Phdr) segments;
+};
+
+/* Only regular files are opened. FAULT_FORMAT means that it is no ELF file. Messages give the cause
+ * without the path. */
+bool elf_file_open(const char *path, struct elf_file **ret, struct error *error);
+
+/* The same for bytes from malloc, which it takes over even on failure. */
+bool elf_file_adopt(const char *name, uint8_t *data, size_t size, struct elf_file **ret,
+                    struct error *error);
+void elf_file_close(struct elf_file *file);
+
+/* The first such section that has bytes, or NULL. `file` may be NULL. */
+const struct elf_section *elf_section_named(const struct elf_file *file, const char *name);
+const struct elf_section *elf_section_of_type(const struct elf_file *file, uint32_t type);
+
+/* The section of that index, or NULL. */
+static inline const struct elf_section *elf_section_at(const struct elf_file *file, uint64_t index)
+{
+    return index && index < file->sections.count ? &file->sections.items[index] : NULL;
+}
+
+/* As they are in the file, so maybe compressed. None if `section` is NULL or SHT_NOBITS. */
+struct bytes elf_section_bytes(const struct elf_file *file, const struct elf_section *section);
+
+/* The loaded bytes from `address` to the end of its section, or none. */
+struct bytes elf_bytes_at(const struct elf_file *file, uint64_t address);
+
+static inline bool elf_section_is_code(const struct elf_section *section)
+{
+    return (section->header.sh_flags & (SHF_ALLOC | SHF_EXECINSTR)) == (SHF_ALLOC | SHF_EXECINSTR);
+}
+
+/* Its end, or the end of the address space. */
+static inline uint64_t elf_section_end(const struct elf_section *section)
+{
+    return section->header.sh_addr +
+           MIN(section->header.sh_size, UINT64_MAX - section->header.sh_addr);
+}
+
+/* Whether anything of it is ever loaded. Not so for .dwo, .dwp and dwz files. */
+bool elf_has_layout(const struct elf_file *file);
+
+/* Whether it describes a binary's code without holding it. */
+bool elf_is_debug_only(const struct elf_file *file);
+
+/* A string table without any bytes after its last NUL, so that every offset in it is a string. */
+struct bytes string_table_trim(struct bytes table);
+
+/* The string at `offset` of a trimmed table, or NULL. */
+static inline const char *string_table_get(struct bytes table, uint64_t offset)
+{
+    return offset < table.size ? (const char *)table.data + offset : NULL;
+}

@@ -1,0 +1,128 @@
+#include "ingest/elf/identity.h"
+
+#include <stdio.h>
+
+#include "ingest/elf/tables.h"
+#include "schema/hash.h"
+
+enum { NT_GO_BUILD_ID = 4 };
+
+static struct bytes find_note(const struct elf_file *file, const char *owner, uint32_t wanted)
+{
+    for (size_t i = 1; i < file->sections.count; i++) {
+        const struct elf_section *section = &file->sections.items[i];
+        if (section->header.sh_type != SHT_NOTE)
+            continue;
+        struct reader notes = reader_at(elf_section_bytes(file, section), 0, file->big_endian);
+        struct elf_note note;
+        while (elf_next_note(&notes, section->header.sh_addralign, &note))
+            if (note.type == wanted && bytes_equal(note.owner, bytes_of_string(owner)))
+                return note.data;
+    }
+    return (struct bytes){0};
+}
+
+struct bytes elf_gnu_build_id(const struct elf_file *file)
+{
+    return find_note(file, "GNU", NT_GNU_BUILD_ID);
+}
+
+static void add_digest(struct buffer *list, uint64_t address, struct bytes bytes)
+{
+    uint8_t digest[HASH128_SIZE];
+    hash128(bytes, digest);
+    put_uint(list, address, 8);
+    put_bytes(list, digest, sizeof(digest));
+}
+
+/* Object files with the same bytes may still be different functions: their names tell. */
+static void add_global_symbols(const struct elf_file *file, struct buffer *list)
+{
+    struct elf_symbols table;
+    struct error ignored;
+    if (!elf_symbols_open(file, elf_section_of_type(file, SHT_SYMTAB), &table, &ignored))
+        return;
+    for (size_t i = 1; i < table.count; i++) {
+        struct elf_symbol symbol = elf_symbol_at(&table, i);
+        if (symbol.binding != STB_LOCAL)
+            add_digest(list, symbol.value, bytes_of_string(symbol.name));
+    }
+    elf_symbols_close(&table);
+}
+
+/* Sections, not segments: strip rewrites the headers and the padding that segments also hold. */
+static bool hash_loaded_bytes(const struct elf_file *file, struct build_id *ret)
+{
+    struct buffer list = {0};
+    for (size_t i = 1; i < file->sections.count; i++) {
+        const struct elf_section *section = &file->sections.items[i];
+        struct bytes bytes = elf_section_bytes(file, section);
+        if (section->header.sh_flags & SHF_ALLOC && bytes.size)
+            add_digest(&list, section->header.sh_addr, bytes);
+    }
+    if (file->header.e_type == ET_REL)
+        add_global_symbols(file, &list);
+    hash128(buffer_bytes(&list), ret->data);
+    ret->size = HASH128_SIZE;
+    free(list.data);
+    return !list.failed;
+}
+
+static void name_architecture(const struct elf_file *file, char ret[ARCH_MAX_SIZE])
+{
+    static const struct {
+        uint16_t machine;
+        const char *names[2][2]; /* by 64 bits, then by big-endian */
+    } known[] = {
+        {EM_X86_64, {{"x32"}, {"x86_64"}}},
+        {EM_386, {{"i386"}}},
+        {EM_AARCH64, {{"aarch64_32"}, {"aarch64", "aarch64_be"}}},
+        {EM_ARM, {{"arm", "armeb"}}},
+        {EM_RISCV, {{"riscv32"}, {"riscv64"}}},
+        {EM_PPC, {{"ppcle", "ppc"}}},
+        {EM_PPC64, {{NULL}, {"ppc64le", "ppc64"}}},
+        {EM_S390, {{NULL, "s390"}, {NULL, "s390x"}}},
+        {EM_MIPS, {{"mipsel", "mips"}, {"mips64el", "mips64"}}},
+        {EM_SPARCV9, {{NULL}, {NULL, "sparc64"}}},
+        {MACHINE_LOONGARCH, {{"loongarch32"}, {"loongarch64"}}},
+    };
+    snprintf(ret, ARCH_MAX_SIZE, "machine-%u", file->header.e_machine);
+    for (size_t i = 0; i < COUNT_OF(known); i++) {
+        const char *name = known[i].names[file->address_size == 8][file->big_endian];
+        if (known[i].machine == file->header.e_machine && name)
+            snprintf(ret, ARCH_MAX_SIZE, "%s", name);
+    }
+}
+
+/* A linker that was told to fill the note in later leaves zeros, which identify nothing. */
+static bool is_blank(struct bytes id)
+{
+    while (id.size && !id.data[id.size - 1])
+        id.size--;
+    return !id.size;
+}
+
+bool elf_identify(const struct elf_file *file, struct build_record *ret, struct error *error)
+{
+    name_architecture(file, ret->arch);
+    build_id_set(&ret->go_id, find_note(file, "Go", NT_GO_BUILD_ID));
+    ret->go_id.size = build_id_unpadded_size(&ret->go_id);
+    if (!build_id_is_go(&ret->go_id))
+        ret->go_id.size = 0;
+
+    struct bytes gnu = elf_gnu_build_id(file);
+    if (gnu.size > BUILD_ID_MAX_SIZE)
+        return fail(error, FAULT_CORRUPT, "its build id has %zu bytes, above the limit of %d",
+                    gnu.size, BUILD_ID_MAX_SIZE);
+    if (!is_blank(gnu))
+        build_id_set(&ret->id, gnu);
+    else if (ret->go_id.size)
+        build_id_from_go(&ret->go_id, &ret->id);
+    else if (elf_is_debug_only(file))
+        return fail(error, FAULT_NOT_FOUND,
+                    "a debug-only file with no build id cannot be identified: ingest the binary "
+                    "whose .gnu_debuglink names it");
+    else if (!hash_loaded_bytes(file, &ret->id))
+        return fail_nomem(error);
+    return true;
+}

@@ -1,0 +1,149 @@
+#include "ingest/elf/inflate.h"
+
+#include <libdeflate.h>
+#include <lzma.h>
+#include <sys/mman.h>
+#include <zstd.h>
+
+enum {
+    COMPRESS_ZSTD = 2, /* ELFCOMPRESS_ZSTD, which Debian 12's elf.h lacks */
+    /* Deflate cannot pass 1,032 to 1, and real DWARF stays below 50 with any method. */
+    MAX_RATIO = 1100,
+    RATIO_SLACK = 16 << 20,
+    HUGE_PAGE_SIZE = 2 << 20,
+    XZ_MEMORY_LIMIT = 256 << 20,
+};
+
+struct compressed {
+    uint64_t method, size;
+    struct bytes bytes;
+};
+
+static bool is_compressed(const struct elf_file *file, const struct elf_section *section,
+                          struct compressed *ret)
+{
+    struct bytes bytes = elf_section_bytes(file, section);
+    struct reader reader = reader_at(bytes, 0, file->big_endian);
+    if (bytes.size && section->header.sh_flags & SHF_COMPRESSED) {
+        ret->method = read_uint(&reader, 4);
+        read_bytes(&reader, file->address_size - 4U);
+        ret->size = read_uint(&reader, file->address_size);
+        read_bytes(&reader, file->address_size);
+    } else if (bytes.size >= 12 && !strncmp(section->name, ".zdebug", 7) &&
+               !memcmp(bytes.data, "ZLIB", 4)) {
+        reader = reader_at(bytes, 4, true);
+        ret->method = ELFCOMPRESS_ZLIB;
+        ret->size = read_uint(&reader, 8);
+    } else {
+        return false;
+    }
+    ret->bytes = read_bytes(&reader, reader_left(&reader));
+    return true;
+}
+
+static uint64_t size_limit(size_t stored_size)
+{
+    return (uint64_t)stored_size * MAX_RATIO + RATIO_SLACK;
+}
+
+/* Faulting in small pages would cost a third as much as inflating. */
+static uint8_t *allocate(size_t size)
+{
+    if (size < HUGE_PAGE_SIZE)
+        return malloc(size + 1);
+    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (memory == MAP_FAILED)
+        return NULL;
+    madvise(memory, size, MADV_HUGEPAGE);
+    return memory;
+}
+
+void section_data_clear(struct section_data *data)
+{
+    if (data->owned && data->bytes.size < HUGE_PAGE_SIZE)
+        free((void *)data->bytes.data);
+    else if (data->owned)
+        munmap((void *)data->bytes.data, data->bytes.size);
+    *data = (struct section_data){0};
+}
+
+static enum fault inflate_into(const struct compressed *in, uint8_t *out)
+{
+    if (in->method == COMPRESS_ZSTD)
+        return ZSTD_decompress(out, in->size, in->bytes.data, in->bytes.size) == in->size
+                   ? FAULT_NONE
+                   : FAULT_CORRUPT;
+    struct libdeflate_decompressor *decompressor = libdeflate_alloc_decompressor();
+    if (!decompressor)
+        return FAULT_NOMEM;
+    enum libdeflate_result result = libdeflate_zlib_decompress(decompressor, in->bytes.data,
+                                                               in->bytes.size, out, in->size, NULL);
+    libdeflate_free_decompressor(decompressor);
+    return result == LIBDEFLATE_SUCCESS ? FAULT_NONE : FAULT_CORRUPT;
+}
+
+/* The compressed bytes will not be read again, so they need not stay resident. */
+static void release_pages(const struct elf_file *file, struct bytes bytes)
+{
+    const size_t unit = 64 << 10;
+    size_t skip = (size_t)(-(uintptr_t)bytes.data % unit);
+    if (file->mapped && bytes.size > skip + unit)
+        madvise((void *)(bytes.data + skip), (bytes.size - skip) / unit * unit, MADV_DONTNEED);
+}
+
+bool section_load(const struct elf_file *file, const struct elf_section *section,
+                  struct section_data *ret, struct error *error)
+{
+    struct compressed in;
+    if (!is_compressed(file, section, &in)) {
+        *ret = (struct section_data){elf_section_bytes(file, section), false};
+        return true;
+    }
+    if (in.method != ELFCOMPRESS_ZLIB && in.method != COMPRESS_ZSTD)
+        return fail(error, FAULT_CORRUPT, "section %.100s has the unknown compression type %llu",
+                    section->name, (unsigned long long)in.method);
+    if (in.size > size_limit(in.bytes.size) || in.size > PTRDIFF_MAX)
+        return fail(error, FAULT_CORRUPT,
+                    "section %.100s is damaged: its %zu compressed bytes claim a size of %llu, "
+                    "above the limit of %d to 1",
+                    section->name, in.bytes.size, (unsigned long long)in.size, MAX_RATIO);
+    uint8_t *out = allocate(in.size);
+    if (!out)
+        return fail(error, FAULT_NOMEM, "out of memory for the %llu bytes of section %.100s",
+                    (unsigned long long)in.size, section->name);
+    *ret = (struct section_data){{out, in.size}, true};
+    enum fault fault = inflate_into(&in, out);
+    release_pages(file, in.bytes);
+    if (!fault)
+        return true;
+    section_data_clear(ret);
+    return fault == FAULT_NOMEM
+               ? fail_nomem(error)
+               : fail(error, fault, "section %.100s is damaged: it does not decompress",
+                      section->name);
+}
+
+bool section_open_xz(const struct elf_file *file, const struct elf_section *section,
+                     struct elf_file **ret, struct error *error)
+{
+    struct bytes in = elf_section_bytes(file, section);
+    lzma_stream stream = LZMA_STREAM_INIT;
+    lzma_ret result = lzma_stream_decoder(&stream, XZ_MEMORY_LIMIT, 0);
+    stream.next_in = in.data;
+    stream.avail_in = in.size;
+    struct buffer out = {0};
+    while (result == LZMA_OK && out.size <= size_limit(in.size) && buffer_reserve(&out, 4096)) {
+        stream.next_out = out.data + out.size;
+        stream.avail_out = out.capacity - out.size;
+        result = lzma_code(&stream, LZMA_FINISH);
+        out.size = (size_t)stream.total_out;
+    }
+    lzma_end(&stream);
+    if (result == LZMA_STREAM_END)
+        return elf_file_adopt(file->path, out.data, out.size, ret, error);
+    free(out.data);
+    if (out.failed || result == LZMA_MEM_ERROR)
+        return fail_nomem(error);
+    return fail(error, FAULT_CORRUPT, "it does not decompress within the limit of %d to 1",
+                MAX_RATIO);
+}

@@ -1,0 +1,74 @@
+#include "ingest/elf/layout.h"
+
+/* A tool that lays a debug file out anew gives a segment no file bytes for the sections without
+ * bytes at its end. If such a segment still has all its file bytes, nobody has touched it. */
+static bool was_left_alone(const struct elf_file *file, const GElf_Phdr *segment)
+{
+    const GElf_Shdr *last = NULL;
+    for (size_t i = 1; i < file->sections.count; i++) {
+        const GElf_Shdr *header = &file->sections.items[i].header;
+        if (header->sh_flags & SHF_ALLOC && header->sh_size &&
+            header->sh_addr - segment->p_vaddr < segment->p_memsz &&
+            (!last || header->sh_addr > last->sh_addr))
+            last = header;
+    }
+    return last && last->sh_type == SHT_NOBITS && segment->p_filesz == segment->p_memsz;
+}
+
+bool elf_offsets_are_true(const struct elf_file *file)
+{
+    bool debug_only = elf_is_debug_only(file), has_load = false, has_code = false;
+    uint64_t end = 0;
+    for (size_t i = 0; i < file->segments.count; i++) {
+        const GElf_Phdr *segment = &file->segments.items[i];
+        if (segment->p_type != PT_LOAD)
+            continue;
+        has_load = true;
+        if (!debug_only || (!segment->p_filesz && segment->p_flags & PF_W))
+            continue;
+        if (!segment->p_filesz || segment->p_offset < end ||
+            (segment->p_align > 1 && (segment->p_vaddr - segment->p_offset) % segment->p_align) ||
+            (!(segment->p_flags & PF_W) && segment->p_filesz != segment->p_memsz))
+            return false;
+        has_code |= segment->p_flags & PF_X && was_left_alone(file, segment);
+        end = segment->p_offset + segment->p_filesz;
+    }
+    return debug_only ? has_code : has_load;
+}
+
+bool elf_layout(const struct elf_file *file, struct directory *ret)
+{
+    ret->sections = array_create(file->sections.count, sizeof(*ret->sections));
+    ret->segments = array_create(file->segments.count, sizeof(*ret->segments));
+    if (!ret->sections || !ret->segments)
+        return false;
+    for (size_t i = 1; i < file->sections.count; i++) {
+        const struct elf_section *section = &file->sections.items[i];
+        const GElf_Shdr *header = &section->header;
+        if (header->sh_flags & SHF_ALLOC && header->sh_size)
+            ret->sections[ret->section_count++] =
+                (struct section){header->sh_addr, header->sh_size, header->sh_flags, section->name};
+    }
+    bool are_true = elf_offsets_are_true(file);
+    for (size_t i = 0; are_true && i < file->segments.count; i++) {
+        const GElf_Phdr *in = &file->segments.items[i];
+        if (in->p_type == PT_LOAD)
+            ret->segments[ret->segment_count++] =
+                (struct segment){in->p_vaddr, in->p_offset, in->p_filesz, in->p_memsz, in->p_flags};
+    }
+    return true;
+}
+
+bool elf_code_spans(const struct elf_file *file, spans *ret)
+{
+    struct span *input = array_create(file->sections.count, sizeof(*input));
+    size_t count = 0;
+    for (size_t i = 1; input && i < file->sections.count; i++) {
+        const struct elf_section *section = &file->sections.items[i];
+        if (elf_section_is_code(section))
+            input[count++] = (struct span){section->header.sh_addr, elf_section_end(section), 0};
+    }
+    bool ok = input && spans_paint(input, count, ret);
+    free(input);
+    return ok;
+}

@@ -1,0 +1,17 @@
+/* Where a binary's parts are loaded. */
+#pragma once
+
+#include "ingest/elf/file.h"
+#include "ingest/spans.h"
+#include "schema/directory.h"
+
+/* Whether the program headers give the binary's own file offsets. objcopy rewrites them in a
+ * debug-only file; eu-strip leaves them. */
+bool elf_offsets_are_true(const struct elf_file *file);
+
+/* Set the sections, whose names point into `file`, and the segments if their offsets are true. The
+ * caller frees both arrays. These two fail only when memory runs out. */
+bool elf_layout(const struct elf_file *file, struct directory *ret);
+
+/* The executable sections, painted. */
+bool elf_code_spans(const struct elf_file *file, spans *ret);

@@ -1,0 +1,170 @@
+#include "ingest/elf/relocate.h"
+
+enum operation { IGNORE, SET, ADD, SUBTRACT, SET_FROM_HERE };
+
+/* Widths that are not whole bytes. */
+enum { SIX_BITS = 9, ULEB128 = 10 };
+
+enum { SECTION_CREL = 0x40000014 };
+
+struct rule {
+    uint16_t machine, type;
+    uint8_t operation, width;
+};
+
+/* Numbers stand where Debian 12's elf.h has no name yet. */
+static const struct rule rules[] = {
+    {EM_X86_64, R_X86_64_32, SET, 4},
+    {EM_X86_64, R_X86_64_64, SET, 8},
+    {EM_X86_64, R_X86_64_32S, SET, 4},
+    {EM_X86_64, R_X86_64_PC32, SET_FROM_HERE, 4},
+    {EM_X86_64, R_X86_64_PC64, SET_FROM_HERE, 8},
+    {EM_386, R_386_32, SET, 4},
+    {EM_386, R_386_PC32, SET_FROM_HERE, 4},
+    {EM_386, R_386_GOTOFF, IGNORE, 0},
+    {EM_386, R_386_GOTPC, IGNORE, 0},
+    {EM_AARCH64, R_AARCH64_ABS32, SET, 4},
+    {EM_AARCH64, R_AARCH64_ABS64, SET, 8},
+    {EM_AARCH64, R_AARCH64_PREL32, SET_FROM_HERE, 4},
+    {EM_AARCH64, R_AARCH64_PREL64, SET_FROM_HERE, 8},
+    {EM_ARM, R_ARM_ABS32, SET, 4},
+    {EM_ARM, R_ARM_TARGET1, SET, 4},
+    {EM_ARM, R_ARM_REL32, SET_FROM_HERE, 4},
+    {EM_PPC, R_PPC_ADDR32, SET, 4},
+    {EM_PPC64, R_PPC64_ADDR32, SET, 4},
+    {EM_PPC64, R_PPC64_ADDR64, SET, 8},
+    {EM_PPC64, R_PPC64_TOC, IGNORE, 0},
+    {EM_S390, R_390_32, SET, 4},
+    {EM_S390, R_390_64, SET, 8},
+    {EM_MIPS, R_MIPS_32, SET, 4},
+    {EM_MIPS, R_MIPS_64, SET, 8},
+    {EM_RISCV, R_RISCV_32, SET, 4},
+    {EM_RISCV, R_RISCV_64, SET, 8},
+    {EM_RISCV, R_RISCV_ADD8, ADD, 1},
+    {EM_RISCV, R_RISCV_ADD16, ADD, 2},
+    {EM_RISCV, R_RISCV_ADD32, ADD, 4},
+    {EM_RISCV, R_RISCV_ADD64, ADD, 8},
+    {EM_RISCV, R_RISCV_SUB6, SUBTRACT, SIX_BITS},
+    {EM_RISCV, R_RISCV_SUB8, SUBTRACT, 1},
+    {EM_RISCV, R_RISCV_SUB16, SUBTRACT, 2},
+    {EM_RISCV, R_RISCV_SUB32, SUBTRACT, 4},
+    {EM_RISCV, R_RISCV_SUB64, SUBTRACT, 8},
+    {EM_RISCV, R_RISCV_SET6, SET, SIX_BITS},
+    {EM_RISCV, R_RISCV_SET8, SET, 1},
+    {EM_RISCV, R_RISCV_SET16, SET, 2},
+    {EM_RISCV, R_RISCV_SET32, SET, 4},
+    {EM_RISCV, R_RISCV_32_PCREL, SET_FROM_HERE, 4},
+    {EM_RISCV, R_RISCV_RELAX, IGNORE, 0},
+    {EM_RISCV, 60, SET, ULEB128},
+    {EM_RISCV, 61, SUBTRACT, ULEB128},
+    {MACHINE_LOONGARCH, 1, SET, 4},
+    {MACHINE_LOONGARCH, 2, SET, 8},
+    {MACHINE_LOONGARCH, 47, ADD, 1},
+    {MACHINE_LOONGARCH, 48, ADD, 2},
+    {MACHINE_LOONGARCH, 50, ADD, 4},
+    {MACHINE_LOONGARCH, 51, ADD, 8},
+    {MACHINE_LOONGARCH, 52, SUBTRACT, 1},
+    {MACHINE_LOONGARCH, 53, SUBTRACT, 2},
+    {MACHINE_LOONGARCH, 55, SUBTRACT, 4},
+    {MACHINE_LOONGARCH, 56, SUBTRACT, 8},
+    {MACHINE_LOONGARCH, 107, ADD, ULEB128},
+    {MACHINE_LOONGARCH, 108, SUBTRACT, ULEB128},
+};
+
+static const struct rule *find_rule(const struct elf_file *file, uint32_t type)
+{
+    for (size_t i = 0; i < COUNT_OF(rules); i++)
+        if (rules[i].type == type && rules[i].machine == file->header.e_machine)
+            return &rules[i];
+    return NULL;
+}
+
+/* A ULEB128 keeps the length that the assembler gave it. */
+static void write_field(uint8_t *field, size_t size, unsigned width, bool big_endian,
+                        uint64_t value)
+{
+    for (size_t i = 0; i < size; i++) {
+        if (width == SIX_BITS)
+            field[i] = (uint8_t)((field[i] & 0xc0) | (value & 0x3f));
+        else if (width == ULEB128)
+            field[i] = (uint8_t)((field[i] & 0x80) | (value & 0x7f));
+        else
+            field[big_endian ? size - 1 - i : i] = (uint8_t)value;
+        value >>= width == ULEB128 ? 7 : 8;
+    }
+}
+
+static bool apply(const struct elf_file *file, const struct rule *rule, struct bytes bytes,
+                  uint64_t offset, uint64_t value, bool has_addend)
+{
+    struct reader reader = reader_at(bytes, offset, file->big_endian);
+    uint8_t *field = (uint8_t *)reader.at;
+    uint64_t old = rule->width == ULEB128
+                       ? read_varint(&reader)
+                       : read_uint(&reader, rule->width == SIX_BITS ? 1 : rule->width);
+    if (reader.failed)
+        return false;
+    if (rule->operation == SUBTRACT)
+        value = old - value;
+    else if (rule->operation == ADD || !has_addend)
+        value += old;
+    write_field(field, (size_t)(reader.at - field), rule->width, file->big_endian, value);
+    return true;
+}
+
+/* Offsets of thread-local variables occur only in location expressions, which are not read. */
+static bool is_thread_local(const struct elf_symbol *symbol)
+{
+    return symbol->type == STT_TLS ||
+           (symbol->section && symbol->section->header.sh_flags & SHF_TLS);
+}
+
+static bool apply_all(const struct elf_symbols *symbols, const struct elf_section *target,
+                      struct bytes bytes, struct bytes list, bool has_addend, struct error *error)
+{
+    const struct elf_file *file = symbols->file;
+    struct reader entries = reader_at(list, 0, file->big_endian);
+    for (struct elf_relocation entry; elf_next_relocation(file, &entries, has_addend, &entry);) {
+        const struct rule *rule = find_rule(file, entry.type);
+        struct elf_symbol symbol = elf_symbol_at(symbols, entry.symbol);
+        if (!entry.type || (rule ? rule->operation == IGNORE : is_thread_local(&symbol)))
+            continue;
+        if (!rule)
+            return fail(error, FAULT_FORMAT,
+                        "section %.100s has relocations of the unknown type %u", target->name,
+                        entry.type);
+        uint64_t value = symbol.value + entry.addend;
+        if (rule->operation == SET_FROM_HERE)
+            value -= target->header.sh_addr + entry.offset;
+        if (entry.symbol >= symbols->count ||
+            !apply(file, rule, bytes, entry.offset, value, has_addend))
+            return fail(error, FAULT_CORRUPT, "section %.100s has a damaged relocation",
+                        target->name);
+    }
+    return true;
+}
+
+bool elf_relocate(const struct elf_file *file, const struct elf_section *section,
+                  struct bytes bytes, struct error *error)
+{
+    bool ok = true;
+    for (size_t i = 1; ok && section && file->header.e_type == ET_REL && i < file->sections.count;
+         i++) {
+        const GElf_Shdr *header = &file->sections.items[i].header;
+        if (elf_section_at(file, header->sh_info) != section)
+            continue;
+        if (header->sh_type == SECTION_CREL)
+            return fail(error, FAULT_FORMAT, "section %.100s has compact relocations",
+                        section->name);
+        if (header->sh_type != SHT_RELA && header->sh_type != SHT_REL)
+            continue;
+        struct elf_symbols symbols;
+        struct section_data list = {0};
+        ok = elf_symbols_open(file, elf_section_at(file, header->sh_link), &symbols, error) &&
+             section_load(file, &file->sections.items[i], &list, error) &&
+             apply_all(&symbols, section, bytes, list.bytes, header->sh_type == SHT_RELA, error);
+        section_data_clear(&list);
+        elf_symbols_close(&symbols);
+    }
+    return ok;
+}

@@ -1,0 +1,39 @@
+/* What every stage of reading one binary shares: the user's options, and a way to reach them. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "schema/error.h"
+#include "schema/vec.h"
+
+struct prefix_map {
+    const char *from, *to;
+};
+
+/* Zero it for the defaults. The callbacks may be NULL, and may run on several threads at once. */
+struct ingest_options {
+    unsigned threads; /* 0 for every core */
+    bool force;
+    strings debug_dirs; /* searched before /usr/lib/debug */
+    strings labels;
+    VEC(struct prefix_map) prefix_maps; /* for source paths; the last that fits is used */
+    void (*warn)(void *context, const char *message);
+    void (*progress)(void *context, const char *stage, uint64_t done, uint64_t total);
+    void *context;
+};
+
+struct job {
+    const struct ingest_options *options;
+    const char *name; /* of the input, for messages */
+    unsigned threads;
+    atomic_uint warnings;
+    atomic_uint missing; /* companion files and units that could not be read */
+};
+
+/* Say "NAME: message". A binary with thousands of like faults gets only the first few. */
+void job_warn(struct job *job, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+/* Say how many warnings were held back, if any. */
+void job_finish(struct job *job);
+
+void job_progress(const struct job *job, const char *stage, uint64_t done, uint64_t total);

@@ -1,0 +1,269 @@
+#include "ingest/model/encode.h"
+
+#include "ingest/model/numbering.h"
+#include "ingest/parallel.h"
+#include "schema/code_block.h"
+#include "schema/file_block.h"
+#include "schema/sort.h"
+#include "schema/symbol_block.h"
+
+struct encoder {
+    const struct model *model;
+    struct numbering numbering;
+    VEC(size_t) first_stretch; /* of each code block, then their count */
+    struct directory directory;
+    struct buffer *blocks; /* those that the directory lists */
+    struct packer *packers;
+    uint32_t first_task; /* the block of task 0 */
+    atomic_uint done;
+};
+
+/* Source order makes small differences, here and between the rows that refer to the sites. */
+static inline bool use_before(const struct site_use *left, const struct site_use *right)
+{
+    const struct site *a = &left->site, *b = &right->site;
+    if (a->file != b->file)
+        return a->file < b->file;
+    if (a->line != b->line)
+        return a->line < b->line;
+    if (a->column != b->column)
+        return a->column < b->column;
+    if (a->discriminator != b->discriminator)
+        return a->discriminator < b->discriminator;
+    return a->callee < b->callee;
+}
+
+DEFINE_SORT(sort_uses, struct site_use, use_before)
+
+/* Number a function's distinct sites, and write them to `sites`. */
+static struct function gather_function(const struct numbering *numbering, size_t number,
+                                       struct site *sites)
+{
+    const struct name *name = numbering->functions.items[number];
+    uint32_t *blocks = numbering->symbol_blocks + numbering->first_symbol[number];
+    struct function function = {name->text, sites, blocks,     name->size,
+                                0,          0,     name->file, name->line};
+
+    struct site_use *uses = numbering->uses + numbering->first_use[number];
+    size_t count = numbering->first_use[number + 1] - numbering->first_use[number];
+    sort_uses(uses, count);
+    for (size_t i = 0; i < count; i++) {
+        if (!i || use_before(&uses[i - 1], &uses[i]))
+            sites[function.site_count++] = uses[i].site;
+        numbering->site_numbers[uses[i].slot] = function.site_count - 1;
+    }
+    count = numbering->first_symbol[number + 1] - numbering->first_symbol[number];
+    for (size_t i = 0; i < count; i++)
+        if (!i || blocks[i] != blocks[function.symbol_block_count - 1])
+            blocks[function.symbol_block_count++] = blocks[i];
+    return function;
+}
+
+static enum fault encode_functions(const struct encoder *encoder, uint32_t number,
+                                   struct packer *packer, struct buffer *ret)
+{
+    const struct numbering *numbering = &encoder->numbering;
+    size_t first = (size_t)number * FUNCTIONS_PER_BLOCK;
+    size_t count = MIN(numbering->functions.count - first, FUNCTIONS_PER_BLOCK), used = 0;
+    struct site *sites = array_create(
+        numbering->first_use[first + count] - numbering->first_use[first], sizeof(*sites));
+    if (!sites)
+        return FAULT_NOMEM;
+    struct function functions[FUNCTIONS_PER_BLOCK];
+    for (size_t i = 0; i < count; used += functions[i++].site_count)
+        functions[i] = gather_function(numbering, first + i, sites + used);
+    enum fault fault = function_block_encode(packer, number, functions, count, ret);
+    free(sites);
+    return fault;
+}
+
+static enum fault encode_files(const struct encoder *encoder, uint32_t number,
+                               struct packer *packer, struct buffer *ret)
+{
+    const ranked_names *files = &encoder->numbering.files;
+    size_t first = (size_t)number * FILES_PER_BLOCK;
+    size_t count = MIN(files->count - first, FILES_PER_BLOCK);
+    struct bytes paths[FILES_PER_BLOCK];
+    for (size_t i = 0; i < count; i++)
+        paths[i] = bytes_of_string(files->items[first + i]->text);
+    return file_block_encode(packer, paths, count, ret);
+}
+
+static enum fault encode_symbols(const struct encoder *encoder, uint32_t number,
+                                 struct packer *packer, struct buffer *ret)
+{
+    const struct model *model = encoder->model;
+    size_t first = (size_t)number * SYMBOLS_PER_BLOCK;
+    size_t count = MIN(model->symbols.list.count - first, SYMBOLS_PER_BLOCK);
+    struct stored_symbol *stored = array_create(count, sizeof(*stored));
+    if (!stored)
+        return FAULT_NOMEM;
+    for (size_t i = 0; i < count; i++) {
+        const struct symbol *symbol = &model->symbols.list.items[first + i];
+        stored[i] = (struct stored_symbol){symbol->address, symbol->size,
+                                           names_get(&model->functions, symbol->function)->rank,
+                                           symbol->kind, symbol->binding};
+    }
+    encoder->directory.blocks[encoder->directory.first[BLOCK_SYMBOLS] + number].key =
+        stored[0].address;
+    enum fault fault = symbol_block_encode(packer, stored, count, ret);
+    free(stored);
+    return fault;
+}
+
+static void write_stretch(const struct encoder *encoder, const struct stretch *stretch,
+                          struct code_writer *writer)
+{
+    const struct piece *piece = stretch->piece;
+    const struct call *calls = encoder->model->fragments[piece->fragment].calls.items;
+    const uint32_t *numbers =
+        encoder->numbering.site_numbers + encoder->numbering.first_slot[piece->fragment];
+    code_writer_part(writer, names_get(&encoder->model->functions, piece->function)->rank,
+                     stretch->start - piece->entry);
+
+    uint32_t stack[INLINE_MAX_DEPTH], *leaf = &stack[INLINE_MAX_DEPTH - 1], *bottom = leaf;
+    for (uint32_t i = 0, stacked_call = 0; i < stretch->row_count; i++) {
+        const struct row *row = &stretch->rows[i];
+        if (row->call != stacked_call) {
+            bottom = leaf;
+            for (uint32_t call = stacked_call = row->call; call; call = calls[call - 1].parent)
+                *--bottom = numbers[calls[call - 1].site];
+        }
+        *leaf = numbers[row->site];
+        uint64_t end = i + 1 < stretch->row_count ? row[1].address : stretch->end;
+        code_writer_row(writer, end - MAX(row->address, stretch->start), bottom,
+                        (uint32_t)(leaf - bottom) + 1);
+    }
+}
+
+static enum fault encode_code(const struct encoder *encoder, uint32_t number, struct packer *packer,
+                              struct buffer *ret)
+{
+    const struct stretch *stretches = encoder->numbering.stretches.items;
+    size_t first = encoder->first_stretch.items[number];
+    struct code_writer writer = {.packer = packer};
+    for (size_t i = first; i < encoder->first_stretch.items[number + 1]; i++) {
+        if (i > first && stretches[i].start > stretches[i - 1].end)
+            code_writer_gap(&writer, stretches[i].start - stretches[i - 1].end);
+        write_stretch(encoder, &stretches[i], &writer);
+    }
+    encoder->directory.blocks[number].key = stretches[first].start;
+    return code_writer_finish(&writer, ret);
+}
+
+static bool check_encoded(enum fault fault, struct error *error)
+{
+    if (fault == FAULT_INVALID)
+        return fail(error, fault, "a block of its debug information exceeds the limit of %d MiB",
+                    BLOCK_MAX_SIZE >> 20);
+    return !fault || fail_nomem(error);
+}
+
+static bool encode_task(void *context, size_t task, unsigned worker, struct error *error)
+{
+    static enum fault (*const encoders[BLOCK_KINDS])(const struct encoder *, uint32_t,
+                                                     struct packer *, struct buffer *) = {
+        encode_code, encode_functions, encode_files, encode_symbols};
+    struct encoder *encoder = context;
+    const uint32_t *first = encoder->directory.first;
+    uint32_t index = encoder->first_task + (uint32_t)task;
+    enum block_kind kind = BLOCK_CODE;
+    while (index >= first[kind + 1])
+        kind++;
+    struct buffer *block = &encoder->blocks[index];
+    if (!check_encoded(
+            encoders[kind](encoder, index - first[kind], &encoder->packers[worker], block), error))
+        return false;
+    encoder->directory.blocks[index].checksum = block_checksum(buffer_bytes(block));
+    job_progress(encoder->model->job, "compressing", ++encoder->done, first[BLOCK_KINDS]);
+    return true;
+}
+
+static bool cut_code_blocks(struct encoder *encoder, struct encoded_layer *ret)
+{
+    const struct stretch *stretches = encoder->numbering.stretches.items;
+    size_t count = encoder->numbering.stretches.count;
+    for (size_t i = 0, first = 0, rows = 0; i < count; i++) {
+        if (!i || rows >= CODE_BLOCK_ROWS ||
+            stretches[i].start - stretches[first].start > MAX_REACH) {
+            if (!vec_push(&encoder->first_stretch, i))
+                return false;
+            first = i;
+            rows = 0;
+        }
+        rows += stretches[i].row_count + 1;
+        ret->row_count += stretches[i].row_count;
+        ret->function_count += stretches[i].start == stretches[i].piece->entry &&
+                               stretches[i].piece->rank != PIECE_NAMELESS;
+    }
+    return vec_push(&encoder->first_stretch, count);
+}
+
+static size_t blocks_for(size_t items, size_t per_block)
+{
+    return (items + per_block - 1) / per_block;
+}
+
+static bool plan_blocks(struct encoder *encoder, struct encoded_layer *ret)
+{
+    if (!cut_code_blocks(encoder, ret))
+        return false;
+    const size_t counts[BLOCK_KINDS] = {
+        encoder->first_stretch.count - 1,
+        blocks_for(encoder->numbering.functions.count, FUNCTIONS_PER_BLOCK),
+        blocks_for(encoder->numbering.files.count, FILES_PER_BLOCK),
+        blocks_for(encoder->model->symbols.list.count, SYMBOLS_PER_BLOCK),
+    };
+    uint32_t *first = encoder->directory.first;
+    for (size_t kind = 0; kind < BLOCK_KINDS; kind++)
+        first[kind + 1] = first[kind] + (uint32_t)counts[kind];
+    encoder->directory.blocks = array_create(first[BLOCK_KINDS], sizeof(struct block_entry));
+    encoder->packers = array_create(encoder->model->job->threads, sizeof(struct packer));
+    if (!(ret->blocks = array_create(first[BLOCK_KINDS] + (size_t)1, sizeof(struct buffer))))
+        return false;
+    ret->block_count = first[BLOCK_KINDS] + (size_t)1;
+    encoder->blocks = ret->blocks + 1;
+    return encoder->directory.blocks && encoder->packers;
+}
+
+/* Code blocks come last, because writing the function blocks numbers the sites. */
+static bool encode_blocks(struct encoder *encoder, struct encoded_layer *ret, struct error *error)
+{
+    unsigned threads = encoder->model->job->threads;
+    const uint32_t *first = encoder->directory.first;
+    encoder->first_task = first[BLOCK_FUNCTIONS];
+    if (!parallel_for(threads, first[BLOCK_KINDS] - first[BLOCK_FUNCTIONS], encode_task, encoder,
+                      error))
+        return false;
+    encoder->first_task = 0;
+    return parallel_for(threads, first[BLOCK_FUNCTIONS], encode_task, encoder, error) &&
+           check_encoded(directory_encode(encoder->packers, &encoder->directory, ret->blocks),
+                         error);
+}
+
+bool model_encode(struct model *model, const struct directory *layout, struct encoded_layer *ret,
+                  struct error *error)
+{
+    struct settled settled = {0};
+    struct encoder encoder = {.model = model, .directory = *layout};
+    bool ok = model_settle(model, &settled) &&
+              numbering_make(model, &settled, &encoder.numbering) && plan_blocks(&encoder, ret);
+    ok = ok ? encode_blocks(&encoder, ret, error) : fail_nomem(error);
+
+    for (unsigned i = 0; encoder.packers && i < model->job->threads; i++)
+        packer_clear(&encoder.packers[i]);
+    free(encoder.packers);
+    free(encoder.directory.blocks);
+    free(encoder.first_stretch.items);
+    numbering_clear(&encoder.numbering);
+    settled_clear(&settled);
+    return ok;
+}
+
+void encoded_layer_clear(struct encoded_layer *layer)
+{
+    for (size_t i = 0; i < layer->block_count; i++)
+        free(layer->blocks[i].data);
+    free(layer->blocks);
+    *layer = (struct encoded_layer){0};
+}

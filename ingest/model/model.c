@@ -1,0 +1,126 @@
+#include "ingest/model/model.h"
+
+#include "schema/hash.h"
+
+struct model *model_create(struct job *job)
+{
+    struct model *model = calloc(1, sizeof(*model));
+    size_t size = job->threads * sizeof(struct fragment);
+    if (!model || !(model->fragments = aligned_alloc(_Alignof(struct fragment), size))) {
+        free(model);
+        return NULL;
+    }
+    memset(model->fragments, 0, size);
+    model->job = job;
+    names_init(&model->functions);
+    names_init(&model->files);
+    return model;
+}
+
+void model_destroy(struct model *model)
+{
+    if (!model)
+        return;
+    for (unsigned i = 0; i < model->job->threads; i++) {
+        struct fragment *fragment = &model->fragments[i];
+        free(fragment->sites.items);
+        free(fragment->site_index.slots);
+        free(fragment->calls.items);
+        free(fragment->rows.items);
+        free(fragment->pieces.items);
+        free(fragment->loose_lines.items);
+    }
+    free(model->fragments);
+    names_clear(&model->functions);
+    names_clear(&model->files);
+    symbols_clear(&model->symbols);
+    free(model->code.items);
+    free(model);
+}
+
+/* A prefix is whole components: /src does not fit /srcs/a.c. */
+static bool has_prefix(struct bytes path, struct bytes prefix)
+{
+    return prefix.size && prefix.size <= path.size &&
+           !memcmp(path.data, prefix.data, prefix.size) &&
+           (prefix.size == path.size || prefix.data[prefix.size - 1] == '/' ||
+            path.data[prefix.size] == '/');
+}
+
+uint32_t model_add_file(struct model *model, struct bytes path)
+{
+    const struct ingest_options *options = model->job->options;
+    for (size_t i = options->prefix_maps.count; i--;) {
+        struct bytes from = bytes_of_string(options->prefix_maps.items[i].from);
+        if (!has_prefix(path, from))
+            continue;
+        struct bytes to = bytes_of_string(options->prefix_maps.items[i].to);
+        struct bytes rest = {path.data + from.size, path.size - from.size};
+        for (; rest.size && rest.data[0] == '/'; rest.size--)
+            rest.data++;
+        struct buffer mapped = {0};
+        put_bytes(&mapped, to.data, to.size);
+        if (to.size && rest.size && to.data[to.size - 1] != '/')
+            put_u8(&mapped, '/');
+        put_bytes(&mapped, rest.data, rest.size);
+        uint32_t id = mapped.failed ? 0 : names_add(&model->files, buffer_bytes(&mapped), 0, 0);
+        free(mapped.data);
+        return id;
+    }
+    return names_add(&model->files, path, 0, 0);
+}
+
+bool fragment_add_site(struct fragment *fragment, uint32_t function, struct site site,
+                       uint32_t *ret)
+{
+    struct owned_site wanted = {function, site};
+    uint64_t mixed = hash_mix(0, (uint64_t)function << 32 | site.line);
+    mixed = hash_mix(mixed, (uint64_t)site.file << 32 | site.column);
+    uint32_t hash = (uint32_t)hash_mix(mixed, (uint64_t)site.callee << 32 | site.discriminator);
+    if (!index_reserve(&fragment->site_index))
+        return false;
+    struct index_slot *slot = index_first(&fragment->site_index, hash);
+    while (slot->number && (slot->hash != hash || memcmp(&fragment->sites.items[slot->number - 1],
+                                                         &wanted, sizeof(wanted)) != 0))
+        slot = index_next(&fragment->site_index, slot);
+    if (!slot->number) {
+        if (!vec_push(&fragment->sites, wanted))
+            return false;
+        index_fill(&fragment->site_index, slot, hash, (uint32_t)fragment->sites.count);
+    }
+    *ret = slot->number - 1;
+    return true;
+}
+
+bool fragment_add_call(struct fragment *fragment, uint32_t parent, uint32_t site, uint32_t *ret)
+{
+    if (fragment->calls.count >= UINT32_MAX ||
+        !vec_push(&fragment->calls, (struct call){parent, site}))
+        return false;
+    *ret = (uint32_t)fragment->calls.count;
+    return true;
+}
+
+bool fragment_add_piece(struct fragment *fragment, struct piece piece)
+{
+    piece.first_row = (uint32_t)fragment->rows.count;
+    piece.row_count = 0;
+    return vec_push(&fragment->pieces, piece);
+}
+
+bool fragment_add_row(struct fragment *fragment, uint64_t address, uint32_t call, uint32_t function,
+                      struct site site)
+{
+    struct piece *piece = &fragment->pieces.items[fragment->pieces.count - 1];
+    struct row row = {address, call, 0};
+    if (fragment->rows.count >= UINT32_MAX ||
+        !fragment_add_site(fragment, function, site, &row.site))
+        return false;
+    if (piece->row_count) {
+        const struct row *last = &fragment->rows.items[fragment->rows.count - 1];
+        if (last->call == call && last->site == row.site)
+            return true;
+    }
+    piece->row_count++;
+    return vec_push(&fragment->rows, row);
+}

@@ -1,0 +1,49 @@
+/* A set of names that many threads add to: source paths, or functions, which are the same only if
+ * they were also declared at the same place. Ids depend on timing; ranks do not. */
+#pragma once
+
+#include <pthread.h>
+
+#include "ingest/arena.h"
+#include "schema/index.h"
+#include "schema/vec.h"
+
+enum { NAME_SHARDS = 32 };
+
+struct name {
+    const char *text;
+    uint32_t size;
+    uint32_t file, line;
+    uint32_t rank; /* set it to 1 to have the name ranked */
+};
+
+struct name_shard {
+    pthread_mutex_t lock;
+    struct index index;
+    VEC(struct name) names;
+    struct arena texts;
+};
+
+struct names {
+    struct name_shard shards[NAME_SHARDS];
+};
+
+typedef VEC(struct name *) ranked_names;
+
+void names_init(struct names *names);
+void names_clear(struct names *names);
+
+/* The name's id, or 0 when memory runs out. The text is copied, up to TEXT_MAX_SIZE bytes. */
+uint32_t names_add(struct names *names, struct bytes text, uint32_t file, uint32_t line);
+
+/* Only while no thread is adding. */
+static inline struct name *names_get(const struct names *names, uint32_t id)
+{
+    return &names->shards[id % NAME_SHARDS].names.items[id / NAME_SHARDS - 1];
+}
+
+/* Append the names whose rank is not 0. */
+bool names_collect(const struct names *names, ranked_names *ret);
+
+/* Sort by text, file and line, and set each rank to its position. False when memory runs out. */
+bool names_rank(ranked_names *list, unsigned threads);

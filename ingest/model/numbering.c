@@ -1,0 +1,185 @@
+#include "ingest/model/numbering.h"
+
+#include "ingest/parallel.h"
+#include "schema/code_block.h"
+#include "schema/symbol_block.h"
+
+static bool add_stretches(const struct model *model, const struct piece *piece,
+                          const struct span *span, struct numbering *ret)
+{
+    const struct row *rows = model->fragments[piece->fragment].rows.items + piece->first_row;
+    size_t first = count_up_to(rows, piece->row_count, sizeof(*rows), span->start) - 1;
+    size_t end = count_up_to(rows, piece->row_count, sizeof(*rows), span->end - 1);
+    for (uint64_t start = span->start; first < end;) {
+        size_t count = MIN(end - first, CODE_BLOCK_ROWS);
+        if (span->end - start > MAX_REACH)
+            count = count_up_to(rows + first, count, sizeof(*rows), start + MAX_REACH);
+        uint64_t stop = first + count < end ? rows[first + count].address : span->end;
+        if (!vec_push(&ret->stretches,
+                      (struct stretch){start, stop, piece, rows + first, (uint32_t)count}))
+            return false;
+        first += count;
+        start = stop;
+    }
+    return true;
+}
+
+struct marking {
+    const struct model *model;
+    const struct numbering *numbering;
+};
+
+/* Set the slots of one fragment's used sites to 1. */
+static bool mark_sites(void *context, size_t task, unsigned worker, struct error *error)
+{
+    (void)worker;
+    const struct marking *marking = context;
+    const struct numbering *numbering = marking->numbering;
+    const struct fragment *fragment = &marking->model->fragments[task];
+    uint32_t *used = numbering->site_numbers + numbering->first_slot[task];
+    bool *seen = array_create(fragment->calls.count + 1, sizeof(*seen));
+    if (!seen)
+        return fail_nomem(error);
+    seen[0] = true;
+    for (size_t i = 0; i < numbering->stretches.count; i++) {
+        const struct stretch *stretch = &numbering->stretches.items[i];
+        for (uint32_t k = 0; stretch->piece->fragment == task && k < stretch->row_count; k++) {
+            used[stretch->rows[k].site] = 1;
+            for (uint32_t call = stretch->rows[k].call; !seen[call];
+                 call = fragment->calls.items[call - 1].parent) {
+                seen[call] = true;
+                used[fragment->calls.items[call - 1].site] = 1;
+            }
+        }
+    }
+    free(seen);
+    return true;
+}
+
+static uint32_t file_number(const struct model *model, uint32_t file)
+{
+    return file ? names_get(&model->files, file)->rank + 1 : 0;
+}
+
+/* Every callee owns a used site too, so marking the owners marks them all. */
+static bool rank_names(struct model *model, struct numbering *ret)
+{
+    for (unsigned i = 0; i < model->job->threads; i++) {
+        const struct fragment *fragment = &model->fragments[i];
+        for (size_t k = 0; k < fragment->sites.count; k++) {
+            const struct owned_site *site = &fragment->sites.items[k];
+            if (!ret->site_numbers[ret->first_slot[i] + k])
+                continue;
+            names_get(&model->functions, site->function)->rank = 1;
+            if (site->site.file)
+                names_get(&model->files, site->site.file)->rank = 1;
+        }
+    }
+    for (size_t i = 0; i < model->symbols.list.count; i++)
+        names_get(&model->functions, model->symbols.list.items[i].function)->rank = 1;
+    if (!names_collect(&model->functions, &ret->functions))
+        return false;
+    for (size_t i = 0; i < ret->functions.count; i++)
+        if (ret->functions.items[i]->file)
+            names_get(&model->files, ret->functions.items[i]->file)->rank = 1;
+    if (!names_collect(&model->files, &ret->files) || !names_rank(&ret->files, 1))
+        return false;
+    for (size_t i = 0; i < ret->functions.count; i++)
+        ret->functions.items[i]->file = file_number(model, ret->functions.items[i]->file);
+    return names_rank(&ret->functions, model->job->threads);
+}
+
+/* A counting sort's middle step. On entry first[n + 2] counts the items of n; on return
+ * first[n + 1] is where they go, and placing them by first[n + 1]++ leaves first[n] their start. */
+static size_t sum_counts(uint32_t *first, size_t functions)
+{
+    for (size_t i = 2; i < functions + 2; i++)
+        first[i] += first[i - 1];
+    return first[functions + 1];
+}
+
+static bool group_sites(const struct model *model, struct numbering *ret)
+{
+    if (!(ret->first_use = array_create(ret->functions.count + 2, sizeof(uint32_t))))
+        return false;
+    /* For now a used slot holds its function's number plus one. */
+    for (unsigned i = 0; i < model->job->threads; i++) {
+        uint32_t *slots = ret->site_numbers + ret->first_slot[i];
+        for (size_t k = 0; k < model->fragments[i].sites.count; k++) {
+            if (!slots[k])
+                continue;
+            uint32_t function = model->fragments[i].sites.items[k].function;
+            slots[k] = names_get(&model->functions, function)->rank + 1;
+            ret->first_use[slots[k] + 1]++;
+        }
+    }
+    size_t count = sum_counts(ret->first_use, ret->functions.count);
+    if (!(ret->uses = array_create(count, sizeof(*ret->uses))))
+        return false;
+    for (unsigned i = 0; i < model->job->threads; i++) {
+        for (size_t k = 0; k < model->fragments[i].sites.count; k++) {
+            struct site_use use = {model->fragments[i].sites.items[k].site,
+                                   (uint32_t)(ret->first_slot[i] + k)};
+            if (!ret->site_numbers[use.slot])
+                continue;
+            use.site.file = file_number(model, use.site.file);
+            if (use.site.callee != NO_CALLEE)
+                use.site.callee = names_get(&model->functions, use.site.callee)->rank;
+            ret->uses[ret->first_use[ret->site_numbers[use.slot]]++] = use;
+        }
+    }
+    return true;
+}
+
+static bool group_symbols(const struct model *model, struct numbering *ret)
+{
+    const struct symbol *symbols = model->symbols.list.items;
+    size_t count = model->symbols.list.count;
+    ret->first_symbol = array_create(ret->functions.count + 2, sizeof(uint32_t));
+    ret->symbol_blocks = array_create(count, sizeof(uint32_t));
+    if (!ret->first_symbol || !ret->symbol_blocks)
+        return false;
+    for (size_t i = 0; i < count; i++)
+        ret->first_symbol[names_get(&model->functions, symbols[i].function)->rank + 2]++;
+    sum_counts(ret->first_symbol, ret->functions.count);
+    for (size_t i = 0; i < count; i++) {
+        uint32_t number = names_get(&model->functions, symbols[i].function)->rank;
+        ret->symbol_blocks[ret->first_symbol[number + 1]++] = (uint32_t)(i / SYMBOLS_PER_BLOCK);
+    }
+    return true;
+}
+
+bool numbering_make(struct model *model, const struct settled *settled, struct numbering *ret)
+{
+    for (size_t i = 0; i < settled->map.count; i++) {
+        const struct span *span = &settled->map.items[i];
+        if (!add_stretches(model, &settled->pieces.items[span->owner], span, ret))
+            return false;
+    }
+    unsigned threads = model->job->threads;
+    if (!(ret->first_slot = array_create(threads + 1, sizeof(size_t))))
+        return false;
+    for (unsigned i = 0; i < threads; i++)
+        ret->first_slot[i + 1] = ret->first_slot[i] + model->fragments[i].sites.count;
+    if (ret->first_slot[threads] > UINT32_MAX ||
+        !(ret->site_numbers = array_create(ret->first_slot[threads], sizeof(uint32_t))))
+        return false;
+
+    struct marking marking = {model, ret};
+    struct error nomem;
+    return parallel_for(threads, threads, mark_sites, &marking, &nomem) && rank_names(model, ret) &&
+           group_sites(model, ret) && group_symbols(model, ret);
+}
+
+void numbering_clear(struct numbering *numbering)
+{
+    free(numbering->stretches.items);
+    free(numbering->files.items);
+    free(numbering->functions.items);
+    free(numbering->first_slot);
+    free(numbering->site_numbers);
+    free(numbering->uses);
+    free(numbering->first_use);
+    free(numbering->symbol_blocks);
+    free(numbering->first_symbol);
+}

@@ -1,0 +1,250 @@
+#include "schema/archive.h"
+
+#include <errno.h>
+#include <sys/stat.h>
+
+#include "schema/tables.h"
+
+enum {
+    /* A writer excludes readers only while it commits, but may itself queue behind many. */
+    READ_PATIENCE_MS = 30 * 1000,
+    WRITE_PATIENCE_MS = 10 * 60 * 1000,
+    RETRY_MS = 2,
+};
+
+const char *archive_name(const struct archive *archive)
+{
+    const char *path = archive->path;
+    if (!path)
+        path = sqlite3_db_filename(archive->db, archive->schema);
+    return path && *path ? path : archive->schema;
+}
+
+void archive_error(const struct archive *archive, int code, struct error *error)
+{
+    const char *name = archive_name(archive), *cause = sqlite3_errmsg(archive->db);
+    switch (code & 0xff) {
+    case SQLITE_NOMEM:
+        error_set(error, FAULT_NOMEM, "out of memory");
+        break;
+    case SQLITE_NOTADB:
+        error_set(error, FAULT_FORMAT, "%s: not a symlite archive: not a SQLite database", name);
+        break;
+    case SQLITE_CORRUPT:
+    case SQLITE_ERROR: /* our statements are right, so the tables are not */
+    case SQLITE_CONSTRAINT:
+        error_set(error, FAULT_CORRUPT, "%s: the archive is damaged: %s", name, cause);
+        break;
+    default:
+        error_set(error, FAULT_IO, "%s: %s", name, cause);
+    }
+}
+
+bool archive_exec(struct archive *archive, const char *sql, struct error *error)
+{
+    int code = sqlite3_exec(archive->db, sql, NULL, NULL, NULL);
+    if (code != SQLITE_OK)
+        archive_error(archive, code, error);
+    return code == SQLITE_OK;
+}
+
+struct archive *archive_borrow(sqlite3 *db, const char *schema)
+{
+    struct archive *archive = calloc(1, sizeof(*archive));
+    if (!archive || !(archive->schema = strdup(schema))) {
+        free(archive);
+        return NULL;
+    }
+    archive->db = db;
+    return archive;
+}
+
+void archive_close(struct archive *archive)
+{
+    if (!archive)
+        return;
+    for (size_t i = 0; i < archive->prepared.count; i++)
+        sqlite3_finalize(archive->prepared.items[i].statement);
+    if (archive->path)
+        sqlite3_close(archive->db);
+    free(archive->prepared.items);
+    free(archive->schema);
+    free(archive->path);
+    free(archive);
+}
+
+/* SQLite's own handler backs off to 100 ms, at which a reader can starve behind busy writers. */
+static int wait_briefly(void *patience_ms, int tries)
+{
+    sqlite3_sleep(RETRY_MS);
+    return tries < (int)(intptr_t)patience_ms / RETRY_MS;
+}
+
+static bool connect_file(struct archive *archive, enum archive_mode mode, struct error *error)
+{
+    /* Readers too ask for write access, and get it if they may: only then can they roll back
+     * what a killed writer left. The prefix keeps "file:x" and ":memory:" ordinary names. */
+    int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX;
+    char *name = sqlite3_mprintf("%s%s", archive->path[0] == '/' ? "" : "./", archive->path);
+    if (!name)
+        return fail_nomem(error);
+    int code = sqlite3_open_v2(name, &archive->db,
+                               mode == ARCHIVE_CREATE ? flags | SQLITE_OPEN_CREATE : flags, NULL);
+    sqlite3_free(name);
+    if (!archive->db || (code & 0xff) == SQLITE_NOMEM)
+        return fail_nomem(error);
+    if (code != SQLITE_OK) {
+        int cause = sqlite3_system_errno(archive->db);
+        return fail(error, FAULT_IO, "%s: cannot open the archive: %s", archive->path,
+                    cause ? strerror(cause) : sqlite3_errmsg(archive->db));
+    }
+
+    sqlite3_db_config(archive->db, SQLITE_DBCONFIG_DEFENSIVE, 1, NULL);
+    sqlite3_db_config(archive->db, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL);
+    sqlite3_db_config(archive->db, SQLITE_DBCONFIG_ENABLE_TRIGGER, 0, NULL);
+    sqlite3_db_config(archive->db, SQLITE_DBCONFIG_ENABLE_VIEW, 0, NULL);
+    if (mode == ARCHIVE_READ) {
+        sqlite3_busy_handler(archive->db, wait_briefly, (void *)READ_PATIENCE_MS);
+        /* Blocks are cached decoded, so pages need not be. */
+        return archive_exec(archive, "PRAGMA query_only=1; PRAGMA cache_size=-128", error);
+    }
+    sqlite3_busy_handler(archive->db, wait_briefly, (void *)WRITE_PATIENCE_MS);
+    /* A transaction that spills locks readers out until it ends. */
+    return archive_exec(archive, "PRAGMA cache_spill=OFF", error) &&
+           (mode != ARCHIVE_CREATE || tables_prepare_file(archive, error));
+}
+
+bool archive_open(const char *path, enum archive_mode mode, struct archive **ret,
+                  struct error *error)
+{
+    struct stat status;
+    if (stat(path, &status)) {
+        if (errno != ENOENT || mode != ARCHIVE_CREATE || !*path)
+            return fail(error, FAULT_IO, "%s: cannot open the archive: %s", path, strerror(errno));
+    } else if (!S_ISREG(status.st_mode)) {
+        return fail(error, FAULT_FORMAT, "%s: not a symlite archive: %s", path,
+                    S_ISDIR(status.st_mode) ? "it is a directory" : "not a regular file");
+    }
+
+    struct archive *archive = archive_borrow(NULL, "main");
+    if (!archive || !(archive->path = strdup(path))) {
+        archive_close(archive);
+        return fail_nomem(error);
+    }
+    if (!connect_file(archive, mode, error)) {
+        archive_close(archive);
+        return false;
+    }
+    *ret = archive;
+    return true;
+}
+
+/* A borrowed connection may have no busy handler, and it is not ours to set one. */
+static bool should_retry(const struct archive *archive, int code, int tries)
+{
+    if (archive->path || (code & 0xff) != SQLITE_BUSY || !tries)
+        return false;
+    sqlite3_sleep(RETRY_MS);
+    return true;
+}
+
+static char *qualify(const char *sql, const char *schema)
+{
+    sqlite3_str *text = sqlite3_str_new(NULL);
+    for (const char *mark; (mark = strchr(sql, '@')); sql = mark + 1)
+        sqlite3_str_appendf(text, "%.*s\"%w\".", (int)(mark - sql), sql, schema);
+    sqlite3_str_appendall(text, sql);
+    return sqlite3_str_finish(text);
+}
+
+sqlite3_stmt *archive_prepare(struct archive *archive, const char *sql, struct error *error)
+{
+    for (size_t i = 0; i < archive->prepared.count; i++) {
+        if (archive->prepared.items[i].sql == sql) {
+            sqlite3_reset(archive->prepared.items[i].statement);
+            return archive->prepared.items[i].statement;
+        }
+    }
+    char *text = qualify(sql, archive->schema);
+    if (!text || !vec_reserve(&archive->prepared, archive->prepared.count + 1)) {
+        sqlite3_free(text);
+        error_set(error, FAULT_NOMEM, "out of memory");
+        return NULL;
+    }
+    sqlite3_stmt *statement = NULL;
+    int code, tries = READ_PATIENCE_MS / RETRY_MS;
+    do
+        code = sqlite3_prepare_v3(archive->db, text, -1, SQLITE_PREPARE_NO_VTAB, &statement, NULL);
+    while (should_retry(archive, code, tries--));
+    sqlite3_free(text);
+    if (code != SQLITE_OK) {
+        archive_error(archive, code, error);
+        return NULL;
+    }
+    archive->prepared.items[archive->prepared.count++] = (struct prepared){sql, statement};
+    return statement;
+}
+
+enum step archive_step(struct archive *archive, sqlite3_stmt *statement, struct error *error)
+{
+    int code, tries = READ_PATIENCE_MS / RETRY_MS;
+    do
+        code = sqlite3_step(statement);
+    while (should_retry(archive, code, tries--));
+    if (code == SQLITE_ROW)
+        return STEP_ROW;
+    if (code == SQLITE_DONE)
+        return STEP_DONE;
+    archive_error(archive, code, error);
+    return STEP_FAILED;
+}
+
+bool archive_begin_read(struct archive *archive, bool *ret_present, struct error *error)
+{
+    int version;
+    *ret_present = false;
+    if (!tables_check(archive, &version, error))
+        return false;
+    *ret_present = version > 0;
+    return true;
+}
+
+void archive_end_read(struct archive *archive)
+{
+    for (size_t i = 0; i < archive->prepared.count; i++)
+        sqlite3_reset(archive->prepared.items[i].statement);
+}
+
+bool archive_begin_write(struct archive *archive, struct error *error)
+{
+    if (!archive_exec(archive, "BEGIN IMMEDIATE", error))
+        return false;
+    int version;
+    bool ok = tables_check(archive, &version, error);
+    archive_end_read(archive);
+    return (ok && tables_migrate(archive, version, error)) ||
+           archive_end_write(archive, false, error);
+}
+
+bool archive_end_write(struct archive *archive, bool ok, struct error *error)
+{
+    archive_end_read(archive);
+    ok = ok && archive_exec(archive, "COMMIT", error);
+    if (!sqlite3_get_autocommit(archive->db))
+        sqlite3_exec(archive->db, "ROLLBACK", NULL, NULL, NULL);
+    return ok;
+}
+
+void bind_bytes(sqlite3_stmt *statement, int parameter, struct bytes bytes)
+{
+    sqlite3_bind_blob64(statement, parameter, bytes.size ? (const void *)bytes.data : "",
+                        bytes.size, SQLITE_STATIC);
+}
+
+bool column_bytes(sqlite3_stmt *statement, int column, struct bytes *ret)
+{
+    const void *data = sqlite3_column_blob(statement, column);
+    *ret = (struct bytes){data ? data : "",
+                          data ? (size_t)sqlite3_column_bytes(statement, column) : 0};
+    return data || sqlite3_errcode(sqlite3_db_handle(statement)) != SQLITE_NOMEM;
+}

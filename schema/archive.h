@@ -1,0 +1,72 @@
+/* An archive is the symlite_* tables of one SQLite database: a file that we opened, or a schema of
+ * somebody else's connection. One thread uses it at a time. */
+#pragma once
+
+#include "schema/bytes.h"
+#include "schema/error.h"
+#include "schema/sqlite.h"
+#include "schema/vec.h"
+
+struct prepared {
+    const char *sql;
+    sqlite3_stmt *statement;
+};
+
+struct archive {
+    sqlite3 *db;
+    char *schema;
+    char *path; /* NULL when the connection is not ours */
+    VEC(struct prepared) prepared;
+};
+
+enum archive_mode {
+    ARCHIVE_READ,
+    ARCHIVE_WRITE,  /* of a file that exists */
+    ARCHIVE_CREATE, /* the tables are made by the first archive_begin_write() */
+};
+
+/* Open a regular file, distrusting what it holds. */
+bool archive_open(const char *path, enum archive_mode mode, struct archive **ret,
+                  struct error *error);
+
+/* Use a schema of a connection that outlives the archive. NULL when memory runs out. */
+struct archive *archive_borrow(sqlite3 *db, const char *schema);
+void archive_close(struct archive *archive);
+
+/* The file's path, or the schema's name if it has none. */
+const char *archive_name(const struct archive *archive);
+
+/* Take a read lock, and check that the tables are real and of a format that this release reads.
+ * A database without any of them is no error: *ret_present is false. archive_end_read() must
+ * follow either way. */
+bool archive_begin_read(struct archive *archive, bool *ret_present, struct error *error);
+
+/* Reset every statement, which drops the lock. */
+void archive_end_read(struct archive *archive);
+
+/* Wait for other writers, start a transaction, and create or migrate the tables. */
+bool archive_begin_write(struct archive *archive, struct error *error);
+
+/* Commit if `ok`, else roll back. True if it committed. */
+bool archive_end_write(struct archive *archive, bool ok, struct error *error);
+
+/* A reset statement that the archive owns, or NULL. `sql` must be a constant: its address is the
+ * key under which the statement is kept. Each '@' in it stands for the schema and a dot. */
+sqlite3_stmt *archive_prepare(struct archive *archive, const char *sql, struct error *error);
+
+enum step { STEP_FAILED, STEP_DONE, STEP_ROW };
+
+/* sqlite3_step() that waits out a writer. */
+enum step archive_step(struct archive *archive, sqlite3_stmt *statement, struct error *error);
+
+/* Run statements that need no parameters and are not kept. */
+bool archive_exec(struct archive *archive, const char *sql, struct error *error);
+
+/* Set `error` from a SQLite result code and the connection's message. */
+void archive_error(const struct archive *archive, int code, struct error *error);
+
+/* The bytes are not copied: they must outlive the statement's next reset. */
+void bind_bytes(sqlite3_stmt *statement, int parameter, struct bytes bytes);
+
+/* A blob or text column, valid until the next step. False when memory runs out. */
+bool column_bytes(sqlite3_stmt *statement, int column, struct bytes *ret);

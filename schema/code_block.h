@@ -1,0 +1,57 @@
+/* Code blocks map addresses to call stacks.
+ *
+ * A block is a run of rows that covers addresses without holes, from the address under which the
+ * directory lists it. A row names no file or line. It has a function and a stack of site numbers,
+ * outermost first: each is an index into the sites of the function at that level
+ * (function_block.h), and each but the last is an inlined call, whose callee is the next level.
+ * A row is stored as a change to the stack of the row before.
+ *
+ *   column   per        holds
+ *   0 counts block      varints: rows, parts, pushed sites
+ *   1 length row        varint: the bytes that the row covers
+ *   2 op     row        byte: pops << 4 | pushes. Pops of 14 and pushes of 15 add a varint from
+ *                       column 3. Pops of 15 start a part: a stretch of one function, or a gap
+ *   3 extra
+ *   4 step   row        zigzag change to the site that is on top after the pops; not in a part's
+ *                       first row
+ *   5 site   push       varint site number; a part's first row has one more, for the function
+ *   6 part   part       varint 0 for a gap, which has no sites, or 1 + the zigzag difference
+ *                       from the last part's function
+ *   7 offset function   varint: how far into the function the part starts */
+#pragma once
+
+#include "schema/block.h"
+
+enum { CODE_BLOCK_ROWS = 4096, CODE_BLOCK_MAX_ROWS = 65535, CODE_BUCKETS = 512 };
+
+/* Zero it, set `packer`, and add rows. Each must start within 4 GiB of the first. */
+struct code_writer {
+    struct packer *packer;
+    uint32_t rows, parts, pushes;
+    uint32_t function;
+    uint32_t depth; /* 0 before a part's first row */
+    uint32_t stack[INLINE_MAX_DEPTH];
+};
+
+void code_writer_gap(struct code_writer *writer, uint64_t length);
+/* Start a part. At least one row must follow. */
+void code_writer_part(struct code_writer *writer, uint32_t function, uint64_t offset);
+void code_writer_row(struct code_writer *writer, uint64_t length, const uint32_t *sites,
+                     uint32_t depth);
+enum fault code_writer_finish(struct code_writer *writer, struct buffer *ret);
+
+/* What a code block says about one address. */
+struct code_stack {
+    uint32_t function;
+    uint64_t function_offset;
+    uint32_t depth;
+    uint32_t sites[INLINE_MAX_DEPTH]; /* innermost first */
+};
+
+struct code_block;
+
+/* Like every decoder, gives one allocation for free() and its size. */
+enum fault code_block_decode(struct reader *columns, void **ret, size_t *ret_size);
+
+/* `offset` counts from the block's start. False if no function is there. */
+bool code_block_find(const struct code_block *block, uint64_t offset, struct code_stack *ret);

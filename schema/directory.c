@@ -1,0 +1,160 @@
+#include "schema/directory.h"
+
+#include "schema/code_block.h"
+#include "schema/file_block.h"
+#include "schema/function_block.h"
+#include "schema/hash.h"
+#include "schema/symbol_block.h"
+
+enum { KINDS, CHECKSUM, KEY, SEGMENTS, SECTIONS, COLUMNS };
+enum { CHECKSUM_SIZE = 4 };
+
+enum fault directory_encode(struct packer *packer, const struct directory *directory,
+                            struct buffer *ret)
+{
+    struct buffer *columns = packer->columns;
+    for (enum block_kind kind = 0; kind < BLOCK_KINDS; kind++) {
+        uint64_t key = 0;
+        put_varint(&columns[KINDS], directory_count(directory, kind));
+        for (uint32_t i = directory->first[kind]; i < directory->first[kind + 1]; i++) {
+            put_uint(&columns[CHECKSUM], directory->blocks[i].checksum, CHECKSUM_SIZE);
+            put_varint(&columns[KEY], directory->blocks[i].key - key);
+            key = directory->blocks[i].key;
+        }
+    }
+    for (size_t i = 0; i < directory->segment_count; i++) {
+        const struct segment *segment = &directory->segments[i];
+        put_varint(&columns[SEGMENTS], segment->address);
+        put_varint(&columns[SEGMENTS], segment->offset);
+        put_varint(&columns[SEGMENTS], segment->file_size);
+        put_varint(&columns[SEGMENTS], segment->memory_size);
+        put_varint(&columns[SEGMENTS], segment->flags);
+    }
+    for (size_t i = 0; i < directory->section_count; i++) {
+        const struct section *section = &directory->sections[i];
+        put_varint(&columns[SECTIONS], section->address);
+        put_varint(&columns[SECTIONS], section->size);
+        put_varint(&columns[SECTIONS], section->flags);
+        put_bytes(&columns[SECTIONS], section->name, strlen(section->name) + 1);
+    }
+    return packer_finish(packer, COLUMNS, ret);
+}
+
+static struct segment read_segment(struct reader *reader)
+{
+    struct segment segment;
+    segment.address = read_varint(reader);
+    segment.offset = read_varint(reader);
+    segment.file_size = read_varint(reader);
+    segment.memory_size = read_varint(reader);
+    segment.flags = read_varint(reader);
+    return segment;
+}
+
+static struct section read_section(struct reader *reader)
+{
+    struct section section;
+    section.address = read_varint(reader);
+    section.size = read_varint(reader);
+    section.flags = read_varint(reader);
+    section.name = read_string(reader);
+    return section;
+}
+
+/* Fill in the counts. */
+static bool measure(struct reader *columns, struct directory *ret)
+{
+    size_t blocks_left = reader_left(&columns[CHECKSUM]) / CHECKSUM_SIZE;
+    for (enum block_kind kind = 0; kind < BLOCK_KINDS; kind++) {
+        uint64_t count = reader_left(&columns[KINDS]) ? read_varint(&columns[KINDS]) : 0;
+        if (count > blocks_left)
+            return false;
+        blocks_left -= count;
+        ret->first[kind + 1] = ret->first[kind] + (uint32_t)count;
+    }
+    struct reader segments = columns[SEGMENTS], sections = columns[SECTIONS];
+    for (; reader_left(&segments); ret->segment_count++)
+        read_segment(&segments);
+    for (; reader_left(&sections); ret->section_count++)
+        read_section(&sections);
+    return !columns[KINDS].failed && !segments.failed && !sections.failed;
+}
+
+static bool decode_entries(struct reader *columns, struct directory *directory)
+{
+    for (enum block_kind kind = 0; kind < BLOCK_KINDS; kind++) {
+        uint64_t key = 0;
+        for (uint32_t i = directory->first[kind]; i < directory->first[kind + 1]; i++) {
+            if (__builtin_add_overflow(key, read_varint(&columns[KEY]), &key))
+                return false;
+            directory->blocks[i].key = key;
+            directory->blocks[i].checksum = (uint32_t)read_uint(&columns[CHECKSUM], CHECKSUM_SIZE);
+        }
+    }
+    return !columns[KEY].failed;
+}
+
+enum fault directory_decode(struct reader *columns, struct directory **ret, size_t *ret_size)
+{
+    struct directory counts = {0};
+    if (!measure(columns, &counts))
+        return FAULT_CORRUPT;
+
+    size_t text_size = reader_left(&columns[SECTIONS]);
+    size_t size = sizeof(counts) + counts.first[BLOCK_KINDS] * sizeof(struct block_entry) +
+                  counts.segment_count * sizeof(struct segment) +
+                  counts.section_count * sizeof(struct section) + text_size;
+    struct directory *directory = malloc(size);
+    if (!directory)
+        return FAULT_NOMEM;
+    *directory = counts;
+    directory->blocks = (struct block_entry *)(directory + 1);
+    directory->segments = (struct segment *)(directory->blocks + counts.first[BLOCK_KINDS]);
+    directory->sections = (struct section *)(directory->segments + counts.segment_count);
+    if (!decode_entries(columns, directory)) {
+        free(directory);
+        return FAULT_CORRUPT;
+    }
+    for (size_t i = 0; i < counts.segment_count; i++)
+        directory->segments[i] = read_segment(&columns[SEGMENTS]);
+
+    /* The names point into a copy of their column. */
+    void *copy =
+        memcpy(directory->sections + counts.section_count, columns[SECTIONS].at, text_size);
+    struct reader sections = reader_at((struct bytes){copy, text_size}, 0, false);
+    for (size_t i = 0; i < counts.section_count; i++)
+        directory->sections[i] = read_section(&sections);
+    *ret = directory;
+    *ret_size = size;
+    return FAULT_NONE;
+}
+
+enum fault directory_load(struct unpacker *unpacker, struct bytes stored, uint64_t digest,
+                          struct directory **ret, size_t *ret_size)
+{
+    if (hash64(stored.data, stored.size, 0) != digest)
+        return FAULT_CORRUPT;
+    enum fault fault = unpacker_open(unpacker, stored);
+    return fault ? fault : directory_decode(unpacker->columns, ret, ret_size);
+}
+
+enum fault directory_load_block(const struct directory *directory, uint32_t index,
+                                struct unpacker *unpacker, struct bytes stored, void **ret,
+                                size_t *ret_size)
+{
+    if (block_checksum(stored) != directory->blocks[index].checksum)
+        return FAULT_CORRUPT;
+    enum fault fault = unpacker_open(unpacker, stored);
+    if (fault)
+        return fault;
+
+    const uint32_t *first = directory->first;
+    if (index >= first[BLOCK_SYMBOLS])
+        return symbol_block_decode(unpacker->columns, ret, ret_size);
+    if (index >= first[BLOCK_FILES])
+        return file_block_decode(unpacker->columns, ret, ret_size);
+    if (index >= first[BLOCK_FUNCTIONS])
+        return function_block_decode(unpacker->columns, index - first[BLOCK_FUNCTIONS], ret,
+                                     ret_size);
+    return code_block_decode(unpacker->columns, ret, ret_size);
+}

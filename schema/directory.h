@@ -1,0 +1,59 @@
+/* The directory is a layer's first block. It lists the others, which follow it in order of kind,
+ * and holds what is too small for blocks of its own.
+ *
+ *   column      per      holds
+ *   0 kinds     kind     varint: how many blocks, in the order of enum block_kind. A reader passes
+ *                        over kinds that it does not know
+ *   1 checksum  block    4 bytes: the last four of the block's zstd frame
+ *   2 key       block    varint: its first address less that of the kind's block before; 0 for
+ *                        function and file blocks
+ *   3 segments  segment  varints: address, file offset, size in the file, size in memory, p_flags
+ *   4 sections  section  varints: address, size, sh_flags; then the name, NUL-terminated */
+#pragma once
+
+#include "schema/block.h"
+#include "schema/vec.h"
+
+enum block_kind { BLOCK_CODE, BLOCK_FUNCTIONS, BLOCK_FILES, BLOCK_SYMBOLS, BLOCK_KINDS };
+
+struct block_entry {
+    uint64_t key;
+    uint32_t checksum;
+};
+
+struct segment {
+    uint64_t address, offset, file_size, memory_size, flags;
+};
+
+struct section {
+    uint64_t address, size, flags;
+    const char *name;
+};
+
+struct directory {
+    /* The blocks of kind k are blocks[first[k]] to blocks[first[k + 1] - 1]. */
+    uint32_t first[BLOCK_KINDS + 1];
+    struct block_entry *blocks;
+    struct segment *segments;
+    struct section *sections;
+    size_t segment_count, section_count;
+};
+
+static inline uint32_t directory_count(const struct directory *directory, enum block_kind kind)
+{
+    return directory->first[kind + 1] - directory->first[kind];
+}
+
+enum fault directory_encode(struct packer *packer, const struct directory *directory,
+                            struct buffer *ret);
+
+/* Check stored bytes against a layer's digest and decode them into one allocation. */
+enum fault directory_load(struct unpacker *unpacker, struct bytes stored, uint64_t digest,
+                          struct directory **ret, size_t *ret_size);
+enum fault directory_decode(struct reader *columns, struct directory **ret, size_t *ret_size);
+
+/* Check stored bytes against blocks[index] and decode them, as its kind says, into one
+ * allocation. */
+enum fault directory_load_block(const struct directory *directory, uint32_t index,
+                                struct unpacker *unpacker, struct bytes stored, void **ret,
+                                size_t *ret_size);

@@ -1,0 +1,22 @@
+/* The form in which archives record paths, and whether a path still leads to the same file. */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/stat.h>
+
+static inline bool same_file(const struct stat *a, const struct stat *b)
+{
+    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
+
+/* The same file, and unchanged. */
+static inline bool same_version(const struct stat *a, const struct stat *b)
+{
+    return same_file(a, b) && a->st_size == b->st_size && a->st_ctim.tv_sec == b->st_ctim.tv_sec &&
+           a->st_ctim.tv_nsec == b->st_ctim.tv_nsec;
+}
+
+/* `path` from the root, without "." and doubled slashes. Links are not followed and ".." is
+ * resolved by spelling, so the file need not exist. The caller frees it; NULL when memory runs
+ * out. */
+char *path_absolute(const char *path);

@@ -1,0 +1,56 @@
+/* What an archive's small tables say about one build.
+ *
+ * A build is a few layers. Each is what one ingest could learn, as blocks that stand alone, so a
+ * stripped binary and its debug file need not arrive together, and neither is ever re-encoded.
+ * The richest layer that knows an address answers for it. */
+#pragma once
+
+#include "schema/build_id.h"
+
+enum { BUILD_MAX_LAYERS = 8, ARCH_MAX_SIZE = 32 };
+
+/* What a layer was made from. A higher value is richer than all lower ones together. */
+enum contents {
+    CONTENTS_UNWIND = 1 << 0,
+    CONTENTS_SEGMENTS = 1 << 4,     /* file offsets that can be trusted */
+    CONTENTS_IMAGE = 1 << 8,        /* the loaded bytes: .dynsym and the PLT */
+    CONTENTS_MINI_SYMTAB = 1 << 12, /* MiniDebugInfo, or better */
+    CONTENTS_SYMTAB = 1 << 16,
+    CONTENTS_GO_TABLE = 1 << 20, /* .gopclntab, or better */
+    CONTENTS_DWARF = 1 << 24,
+    CONTENTS_LINES = CONTENTS_GO_TABLE | CONTENTS_DWARF,
+};
+
+struct layer_record {
+    int64_t contents;
+    int64_t symbols;  /* entries in .symtab, which tells a partly stripped file from a whole one */
+    int64_t missing;  /* companion files and units that could not be read */
+    int64_t ingester; /* the version of the code that wrote it */
+    int64_t first_block, blocks; /* rows of symlite_blocks, the directory first */
+    int64_t bytes;
+    int64_t digest; /* hash64 of the stored directory, and so of the whole layer */
+};
+
+struct build_record {
+    struct build_id id;
+    struct build_id go_id; /* empty if it has none */
+    char arch[ARCH_MAX_SIZE];
+    int64_t added; /* seconds since 1970 */
+    size_t layer_count;
+    struct layer_record layers[BUILD_MAX_LAYERS]; /* richest first */
+};
+
+uint64_t record_checksum(const struct build_record *record);
+
+/* The layers as one: all their contents and bytes, and the best of their counts. */
+struct layer_record record_total(const struct build_record *record);
+
+/* Positive if `a` is richer than `b`, negative if poorer. */
+int layer_compare(const struct layer_record *a, const struct layer_record *b);
+
+/* Whether `a` has everything that `b` has. */
+bool layer_covers(const struct layer_record *a, const struct layer_record *b);
+
+/* Whether to store `layer`: it adds something, or it can stand in for a stored layer that an older
+ * ingester wrote or, with `force`, for any. */
+bool record_wants(const struct build_record *record, const struct layer_record *layer, bool force);

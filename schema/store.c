@@ -1,0 +1,156 @@
+#include "schema/store.h"
+
+#include <stdarg.h>
+
+#include "schema/hash.h"
+
+/* Run a statement with one parameter for each letter of `types`: b is a struct bytes, i an int64_t
+ * and t a string. */
+static bool run(struct archive *archive, struct error *error, const char *sql, const char *types,
+                ...)
+{
+    sqlite3_stmt *statement = archive_prepare(archive, sql, error);
+    if (!statement)
+        return false;
+    va_list values;
+    va_start(values, types);
+    for (int i = 0; types[i]; i++) {
+        if (types[i] == 'b')
+            bind_bytes(statement, i + 1, va_arg(values, struct bytes));
+        else if (types[i] == 'i')
+            sqlite3_bind_int64(statement, i + 1, va_arg(values, int64_t));
+        else
+            sqlite3_bind_text(statement, i + 1, va_arg(values, const char *), -1, SQLITE_STATIC);
+    }
+    va_end(values);
+    return archive_step(archive, statement, error) != STEP_FAILED;
+}
+
+static bool write_blocks(struct archive *archive, struct layer_record *layer,
+                         const struct buffer *blocks, struct error *error)
+{
+    /* Ids are never used twice: a damaged layer may still claim those of blocks that it has lost.
+     */
+    sqlite3_stmt *last = archive_prepare(
+        archive,
+        "SELECT max(coalesce((SELECT max(id) FROM symlite_blocks), 0),"
+        " coalesce((SELECT value + 0 FROM symlite_meta WHERE key = 'last_block'), 0))",
+        error);
+    if (!last || archive_step(archive, last, error) == STEP_FAILED)
+        return false;
+    int64_t last_id = sqlite3_column_int64(last, 0);
+    sqlite3_reset(last);
+    if (last_id < 0 || last_id >= INT64_C(1) << 55)
+        return fail(error, FAULT_CORRUPT, "%s: the archive is damaged: a block has the id %lld",
+                    archive_name(archive), (long long)last_id);
+
+    layer->first_block = last_id + 1;
+    layer->digest = (int64_t)hash64(blocks[0].data, blocks[0].size, 0);
+    layer->bytes = 0;
+    for (int64_t i = 0; i < layer->blocks; i++) {
+        layer->bytes += (int64_t)blocks[i].size;
+        if (!run(archive, error, "INSERT INTO symlite_blocks VALUES(?, ?)", "ib",
+                 layer->first_block + i, buffer_bytes(&blocks[i])))
+            return false;
+    }
+    return run(archive, error, "REPLACE INTO symlite_meta VALUES('last_block', ?)", "i",
+               last_id + layer->blocks);
+}
+
+static bool write_record(struct archive *archive, const struct build_record *record,
+                         struct error *error)
+{
+    struct bytes id = build_id_bytes(&record->id), go_id = build_id_bytes(&record->go_id);
+    bool ok =
+        run(archive, error, "REPLACE INTO symlite_builds VALUES(?, nullif(?, x''), ?, ?, ?)",
+            "bbtii", id, go_id, record->arch, record->added, (int64_t)record_checksum(record)) &&
+        run(archive, error, "DELETE FROM symlite_layers WHERE build_id = ?", "b", id);
+    if (ok && go_id.size)
+        ok = run(archive, error, "REPLACE INTO symlite_aliases VALUES(?, ?)", "bb", go_id, id);
+    for (size_t i = 0; ok && i < record->layer_count; i++) {
+        const struct layer_record *layer = &record->layers[i];
+        ok = run(archive, error, "INSERT INTO symlite_layers VALUES(?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                 "biiiiiiiii", id, (int64_t)i, layer->contents, layer->symbols, layer->missing,
+                 layer->ingester, layer->first_block, layer->blocks, layer->bytes, layer->digest);
+    }
+    return ok;
+}
+
+static bool drop_covered(struct archive *archive, struct build_record *record,
+                         const struct layer_record *layer, struct error *error)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < record->layer_count; i++) {
+        const struct layer_record *old = &record->layers[i];
+        if (!layer_covers(layer, old))
+            record->layers[kept++] = *old;
+        else if (!run(archive, error, "DELETE FROM symlite_blocks WHERE id >= ? AND id < ?", "ii",
+                      old->first_block, old->first_block + old->blocks))
+            return false;
+    }
+    record->layer_count = kept;
+    return true;
+}
+
+bool store_layer(struct archive *archive, struct build_record *record,
+                 const struct layer_record *layer, const struct buffer *blocks, struct error *error)
+{
+    struct layer_record added = *layer;
+    if (!drop_covered(archive, record, layer, error))
+        return false;
+    if (record->layer_count == BUILD_MAX_LAYERS) {
+        char hex[BUILD_ID_HEX_SIZE];
+        return fail(error, FAULT_INVALID, "%s: build %s is already made of %d different files",
+                    archive_name(archive), build_id_format(&record->id, hex), BUILD_MAX_LAYERS);
+    }
+    if (!write_blocks(archive, &added, blocks, error))
+        return false;
+
+    size_t place = record->layer_count++;
+    for (; place && layer_compare(&added, &record->layers[place - 1]) > 0; place--)
+        record->layers[place] = record->layers[place - 1];
+    record->layers[place] = added;
+    return write_record(archive, record, error);
+}
+
+bool store_path(struct archive *archive, const struct build_id *id, const char *path,
+                enum path_kind kind, struct error *error)
+{
+    return run(archive, error,
+               "INSERT OR IGNORE INTO symlite_paths"
+               " SELECT ?1, ?2, ?3 + count(*) FROM symlite_paths WHERE build_id = ?1",
+               "bti", build_id_bytes(id), path, (int64_t)kind << 32);
+}
+
+bool store_label(struct archive *archive, const struct build_id *id, const char *label,
+                 struct error *error)
+{
+    return run(archive, error, "INSERT OR IGNORE INTO symlite_labels VALUES(?, ?)", "bt",
+               build_id_bytes(id), label);
+}
+
+bool store_time(struct archive *archive, const struct build_id *id, int64_t time,
+                struct error *error)
+{
+    return run(archive, error,
+               "UPDATE symlite_builds SET added = ?2 WHERE build_id = ?1 AND added < ?2", "bi",
+               build_id_bytes(id), time);
+}
+
+bool store_drop_layers(struct archive *archive, const struct build_id *id, struct error *error)
+{
+    static const char *const deletions[] = {
+        "DELETE FROM symlite_blocks WHERE id IN (SELECT b.id FROM symlite_layers l"
+        " JOIN symlite_blocks b ON b.id >= l.first_block AND b.id < l.first_block + l.blocks"
+        " WHERE l.build_id = ?1 AND NOT EXISTS (SELECT 1 FROM symlite_layers o"
+        " WHERE o.build_id != ?1 AND o.first_block < l.first_block + l.blocks"
+        " AND l.first_block < o.first_block + o.blocks))",
+        "DELETE FROM symlite_layers WHERE build_id = ?1",
+        "DELETE FROM symlite_aliases WHERE build_id = ?1",
+        "DELETE FROM symlite_builds WHERE build_id = ?1",
+    };
+    for (size_t i = 0; i < COUNT_OF(deletions); i++)
+        if (!run(archive, error, deletions[i], "b", build_id_bytes(id)))
+            return false;
+    return true;
+}

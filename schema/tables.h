@@ -1,0 +1,17 @@
+/* The SQL tables of an archive, their version, and the way from each version to the next. */
+#pragma once
+
+#include "schema/archive.h"
+
+enum { FORMAT_VERSION = 1 };
+
+/* Choose the page layout of a file that is still empty. Outside any transaction. */
+bool tables_prepare_file(struct archive *archive, struct error *error);
+
+/* Give the format version, or 0 if the database holds no archive. Fails for tables that are
+ * missing or not real, and for a version above FORMAT_VERSION. Leaves a statement running, and so
+ * the database locked, until archive_end_read(). */
+bool tables_check(struct archive *archive, int *ret_version, struct error *error);
+
+/* Bring the tables from `version` to FORMAT_VERSION, inside the caller's transaction. */
+bool tables_migrate(struct archive *archive, int version, struct error *error);

@@ -1,0 +1,54 @@
+# make test, make test-sanitized and make lint.
+
+# Debian's own Python: it has the packages, and its sqlite3 module loads extensions.
+PYTHON ?= /usr/bin/python3
+PYTEST_FLAGS ?= -n auto
+SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+
+UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(wildcard tests/unit/test_*.c))
+
+.PHONY: test test-unit test-sanitized lint lint-format lint-tidy lint-scripts format
+
+# Tests need not pass -Wconversion.
+$(BUILD)/obj/tests/%.o: WARNINGS := -Wall -Wextra
+.SECONDARY: $(UNIT_TESTS:$(BUILD)/tests/%=$(BUILD)/obj/tests/unit/%.o)
+
+$(BUILD)/tests/%: $(BUILD)/obj/tests/unit/%.o $(INGEST_OBJECTS) $(QUERY_OBJECTS) \
+		$(call objects,tools/text.c)
+	@mkdir -p $(@D)
+	$(LINK) $^ -lcmocka $(INGEST_LIBS) -lsqlite3 $(QUERY_LIBS) -o $@
+
+test-unit: $(UNIT_TESTS)
+	@set -e; for test in $^; do $$test; done
+
+# Python is not built with the sanitizers, so it needs their runtime first, and leaks by design.
+PRELOAD = $(if $(findstring =address,$(EXTRA_FLAGS)),ASAN_OPTIONS=detect_leaks=0 \
+	LD_PRELOAD=$(shell $(CC) -print-file-name=libasan.so))
+
+test: all test-unit
+	$(PRELOAD) SYMLITE_TEST_BUILD=$(abspath $(BUILD)) SYMLITE_TEST_FLAGS='$(filter -f%,$(EXTRA_FLAGS))' \
+		$(PYTHON) -m pytest -q $(PYTEST_FLAGS) tests
+
+test-sanitized:
+	$(MAKE) test BUILD=$(BUILD)/sanitized CFLAGS='-O1 -g' EXTRA_FLAGS='$(SANITIZE)'
+
+# The fixtures are inputs: their layout and their oddities are what is being tested.
+tracked = $(filter-out tests/fixtures/%,$(shell git ls-files -co --exclude-standard $(1)))
+PYTHON_SOURCE = $(filter-out tests/%,$(call tracked,'*.py')) $(call tracked,'tests/bench/*.py')
+
+lint: lint-format lint-tidy lint-scripts
+
+lint-format:
+	clang-format --dry-run --Werror $(call tracked,'*.c' '*.h' '*.cc')
+
+lint-tidy:
+	printf '%s\n' $(or $(FILES),$(call tracked,'*.c')) | xargs -P $$(nproc) -I{} \
+		clang-tidy --quiet {} -- $(LANGUAGE) -fno-caret-diagnostics
+
+lint-scripts:
+	$(PYTHON) -m flake8 $(call tracked,'*.py')
+	$(if $(strip $(PYTHON_SOURCE)),$(PYTHON) -m mypy --strict $(PYTHON_SOURCE))
+	shellcheck $$(grep -lE '^(#!.*sh$$|# shellcheck shell)' $(call tracked))
+
+format:
+	clang-format -i $(or $(FILES),$(call tracked,'*.c' '*.h' '*.cc'))

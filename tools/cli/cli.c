@@ -1,0 +1,76 @@
+#include "tools/cli/cli.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "tools/cli/progress.h"
+#include "tools/text.h"
+
+static void say_list(const char *format, va_list arguments)
+{
+    char text[4096];
+    vsnprintf(text, sizeof(text), format, arguments);
+    struct buffer line = {0};
+    put_text(&line, "symlite: ");
+    /* A message's own further lines are indented; any other line break came from its input. */
+    for (char *part = text, *next; part; part = next) {
+        if ((next = strstr(part, "\n  ")))
+            *next++ = 0;
+        put_terminal_text(&line, part);
+        put_u8(&line, '\n');
+    }
+    progress_interrupt(line.failed ? bytes_of_string("symlite: out of memory\n")
+                                   : buffer_bytes(&line));
+    free(line.data);
+}
+
+void say(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    say_list(format, arguments);
+    va_end(arguments);
+}
+
+int say_error(const struct error *error)
+{
+    say("%s", error->message);
+    return EXIT_FAILURE;
+}
+
+void need_memory(bool ok)
+{
+    if (ok)
+        return;
+    say("out of memory");
+    exit(EXIT_FAILURE);
+}
+
+void usage_error(const struct verb *verb, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    say_list(format, arguments);
+    va_end(arguments);
+    fprintf(stderr, "%.*s\nSee 'symlite %s --help'.\n",
+            (int)(strstr(verb->help, "\n\n") - verb->help), verb->help, verb->name);
+    exit(EXIT_USAGE);
+}
+
+int next_option(const struct verb *verb, int argc, char **argv, const char *letters,
+                const struct option *options)
+{
+    int option = getopt_long(argc, argv, letters, options, NULL);
+    if (option == 'h') {
+        fputs(verb->help, stdout);
+        exit(fflush(stdout) ? EXIT_FAILURE : EXIT_SUCCESS);
+    }
+    if (option == ':')
+        usage_error(verb, "the option %s needs a value", argv[optind - 1]);
+    if (option == '?' && optopt && strncmp(argv[optind - 1], "--", 2) != 0)
+        usage_error(verb, "unknown option -%c", optopt);
+    if (option == '?')
+        usage_error(verb, "unknown option %s", argv[optind - 1]);
+    return option;
+}

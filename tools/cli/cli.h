@@ -1,0 +1,43 @@
+/* What the verbs of the symlite command share. */
+#pragma once
+
+#include <getopt.h>
+
+#include "schema/error.h"
+
+enum { EXIT_USAGE = 2 };
+
+struct verb {
+    const char *name;
+    const char *summary;
+    const char *help; /* its first paragraph is the usage */
+    /* argv[0] is the verb. Gives the exit status. */
+    int (*run)(const struct verb *verb, int argc, char **argv);
+};
+
+extern const struct verb ingest_verb, list_verb, lookup_verb;
+
+/* getopt_long() that answers -h and --help and refuses unknown options itself, by exiting.
+ * `letters` starts with ":h", and `options` has HELP_OPTION. Gives -1 after the last option; the
+ * operands are then argv[optind] onwards. */
+int next_option(const struct verb *verb, int argc, char **argv, const char *letters,
+                const struct option *options);
+
+#define HELP_OPTION                                                                                \
+    {                                                                                              \
+        "help", no_argument, NULL, 'h'                                                             \
+    }
+
+/* Say what is wrong and how to use the verb, and exit with EXIT_USAGE. */
+__attribute__((noreturn, format(printf, 2, 3))) void usage_error(const struct verb *verb,
+                                                                 const char *format, ...);
+
+/* A line on standard error, behind "symlite: ", with control characters made harmless. Any thread
+ * may call it, and it steps around the progress bar. */
+__attribute__((format(printf, 1, 2))) void say(const char *format, ...);
+
+/* Say the error, and give EXIT_FAILURE. */
+int say_error(const struct error *error);
+
+/* For the command's own small allocations: exit unless `ok`. */
+void need_memory(bool ok);

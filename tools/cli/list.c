@@ -1,0 +1,174 @@
+/* symlite list */
+#include <time.h>
+
+#include "ext/api/handle.h"
+#include "ext/inventory.h"
+#include "tools/cli/cli.h"
+#include "tools/text.h"
+
+static const struct {
+    int64_t contents;
+    const char *word, *key;
+} holdings[] = {
+    {CONTENTS_LINES, "lines", "has_lines"},
+    {CONTENTS_MINI_SYMTAB, "symbols", "has_symbols"},
+    {CONTENTS_SEGMENTS, "segments", "has_segments"},
+    {CONTENTS_UNWIND, "unwind", "has_unwind"},
+};
+
+static const char *format_time(int64_t seconds, const char *format, char ret[32])
+{
+    time_t time = (time_t)seconds;
+    struct tm parts;
+    return gmtime_r(&time, &parts) && strftime(ret, 32, format, &parts) ? ret : "?";
+}
+
+static void put_json_list(struct buffer *out, const char *key, const strings *list)
+{
+    put_format(out, ",\"%s\":[", key);
+    for (size_t i = 0; i < list->count; i++) {
+        put_text(out, i ? "," : "");
+        put_json_string(out, list->items[i]);
+    }
+    put_u8(out, ']');
+}
+
+static void put_json_entry(struct buffer *out, const struct inventory_entry *entry,
+                           const char *archive)
+{
+    char added[32];
+    put_format(out, "{\"build_id\":\"%s\",\"go_build_id\":", entry->hex_id);
+    put_json_string(out, entry->go_id);
+    put_text(out, ",\"path\":");
+    put_json_string(out, entry->paths.count ? entry->paths.items[0] : NULL);
+    put_json_list(out, "paths", &entry->paths);
+    put_json_list(out, "labels", &entry->labels);
+    put_text(out, ",\"arch\":");
+    put_json_string(out, entry->arch);
+    for (size_t i = 0; i < COUNT_OF(holdings); i++)
+        put_format(out, ",\"%s\":%s", holdings[i].key,
+                   entry->total.contents & holdings[i].contents ? "true" : "false");
+    put_format(out, ",\"missing\":%lld,\"bytes\":%lld,\"added\":\"%s\",\"archive\":",
+               (long long)entry->total.missing, (long long)entry->total.bytes,
+               format_time(entry->added, "%FT%TZ", added));
+    put_json_string(out, archive);
+    put_u8(out, '}');
+}
+
+enum { ID, ARCH, HOLDS, SIZE, ADDED, LABELS, PATH, COLUMNS };
+
+static void put_cell(struct buffer *out, const struct inventory_entry *entry, int column)
+{
+    size_t start = out->size;
+    char text[32];
+    if (column == ID || column == ARCH)
+        put_terminal_text(out, column == ID ? entry->hex_id : entry->arch);
+    else if (column == SIZE)
+        put_text(out, format_size((uint64_t)entry->total.bytes, text));
+    else if (column == ADDED)
+        put_text(out, format_time(entry->added, "%F", text));
+    else if (column == PATH && entry->paths.count)
+        put_terminal_text(out, entry->paths.items[0]);
+    for (size_t i = 0; column == HOLDS && i < COUNT_OF(holdings); i++)
+        if (entry->total.contents & holdings[i].contents)
+            put_format(out, "%s%s%s", out->size > start ? "," : "", holdings[i].word,
+                       !i && entry->total.missing ? "(partly)" : "");
+    for (size_t i = 0; column == LABELS && i < entry->labels.count; i++) {
+        put_text(out, i ? "," : "");
+        put_terminal_text(out, entry->labels.items[i]);
+    }
+    put_text(out, out->size == start ? "-" : "");
+}
+
+/* A build's further paths stand under its first. */
+static void put_table(struct buffer *out, const struct inventory *inventory)
+{
+    static const char *const titles[COLUMNS] = {"BUILD ID", "ARCH",   "HOLDS", "SIZE",
+                                                "ADDED",    "LABELS", "PATH"};
+    int widths[COLUMNS], indent = 0;
+    size_t start = out->size;
+    for (int column = 0; column < PATH; column++) {
+        widths[column] = (int)strlen(titles[column]);
+        for (size_t i = 0; i < inventory->entries.count; i++, out->size = start) {
+            put_cell(out, &inventory->entries.items[i], column);
+            widths[column] = MAX(widths[column], (int)(out->size - start));
+        }
+        indent += widths[column] + 2;
+    }
+    for (int column = 0; column < PATH; column++)
+        put_format(out, "%-*s  ", widths[column], titles[column]);
+    put_format(out, "%s\n", titles[PATH]);
+    for (size_t i = 0; i < inventory->entries.count; i++) {
+        const struct inventory_entry *entry = &inventory->entries.items[i];
+        for (int column = 0; column < COLUMNS; column++) {
+            start = out->size;
+            put_cell(out, entry, column);
+            put_format(out, "%*s",
+                       column < PATH ? widths[column] + 2 - (int)(out->size - start) : 0, "");
+        }
+        for (size_t k = 1; k < entry->paths.count; k++) {
+            put_format(out, "\n%*s", indent, "");
+            put_terminal_text(out, entry->paths.items[k]);
+        }
+        put_u8(out, '\n');
+    }
+}
+
+static void print_inventory(const struct inventory *inventory, bool json)
+{
+    struct buffer out = {0};
+    if (json) {
+        put_u8(&out, '[');
+        for (size_t i = 0; i < inventory->entries.count; i++) {
+            const struct inventory_entry *entry = &inventory->entries.items[i];
+            put_text(&out, i ? ",\n" : "\n");
+            put_json_entry(&out, entry, inventory->archives.items[entry->archive]);
+        }
+        put_text(&out, "\n]\n");
+    } else {
+        put_table(&out, inventory);
+    }
+    need_memory(!out.failed);
+    buffer_write(&out, stdout);
+    free(out.data);
+}
+
+static int run(const struct verb *verb, int argc, char **argv)
+{
+    static const struct option options[] = {{"json", no_argument, NULL, 'J'}, HELP_OPTION, {0}};
+    bool json = false;
+    while (next_option(verb, argc, argv, ":h", options) != -1)
+        json = true;
+    if (argc - optind != 1)
+        usage_error(verb, "list needs one archive");
+
+    struct symlite *handle;
+    struct symlite_options only = {sizeof(only), .flags = SYMLITE_IGNORE_PATH};
+    if (symlite_open(argv[optind], &only, &handle)) {
+        say("%s", symlite_error_message());
+        return EXIT_FAILURE;
+    }
+    struct inventory inventory = {0};
+    struct error error;
+    int status =
+        inventory_take(handle->engine, &inventory, &error) ? EXIT_SUCCESS : say_error(&error);
+    if (!status)
+        print_inventory(&inventory, json);
+    inventory_clear(&inventory);
+    symlite_close(handle);
+    return status;
+}
+
+const struct verb list_verb = {
+    "list", "show the builds of an archive, with what each holds and costs",
+    "usage: symlite list [--json] ARCHIVE\n\n"
+    "Shows each build with its id, size, labels and recorded paths, and what it holds:\n"
+    "  lines      source lines and inlined calls\n"
+    "  symbols    a full symbol table, not only the exported names\n"
+    "  segments   load segments, which turn file offsets into addresses\n"
+    "ARCHIVE may be a directory of archives.\n\n"
+    "  --json   one array, with an object for each build\n\n"
+    "Examples:\n"
+    "  symlite list symbols.db\n"
+    "  symlite list --json symbols.db | jq -r '.[].build_id'\n",
+    run};

@@ -1,0 +1,231 @@
+/* symlite lookup */
+#include <errno.h>
+#include <unistd.h>
+
+#include "ext/symlite.h"
+#include "tools/cli/address_list.h"
+#include "tools/cli/cli.h"
+#include "tools/text.h"
+
+enum { READ_SIZE = 4 << 20, WRITE_SIZE = 60 << 10 };
+
+struct session {
+    struct symlite *handle;
+    struct symlite_build_id build;
+    bool json, mangled;
+    bool plain; /* the batch's strings need no escapes */
+    bool failed;
+    size_t printed;
+    struct buffer out;
+};
+
+static void put_shown(struct session *session, const char *text)
+{
+    if (session->plain || !text)
+        put_text(&session->out, text ?: "??");
+    else
+        put_terminal_text(&session->out, text);
+}
+
+static void print_text(struct session *session, uint64_t address,
+                       const struct symlite_frame *frames, size_t count)
+{
+    struct buffer *out = &session->out;
+    put_hex(out, address);
+    put_text(out, count ? " " : " ??\n");
+    for (const struct symlite_frame *frame = frames; frame < frames + count; frame++) {
+        if (frame > frames)
+            put_text(out, "    inlined into ");
+        put_shown(session, session->mangled ? frame->linkage_name : frame->function);
+        if (frame->file || frame->line) {
+            put_text(out, " at ");
+            put_shown(session, frame->file);
+        } else if (frame->function_offset) {
+            put_u8(out, '+');
+            put_hex(out, frame->function_offset);
+        }
+        if (frame->line) {
+            put_u8(out, ':');
+            put_decimal(out, frame->line);
+        }
+        if (frame->line && frame->column) {
+            put_u8(out, ':');
+            put_decimal(out, frame->column);
+        }
+        put_u8(out, '\n');
+    }
+}
+
+static void put_string_field(struct session *session, const char *key, const char *text)
+{
+    put_text(&session->out, key);
+    if (!session->plain || !text) {
+        put_json_string(&session->out, text);
+        return;
+    }
+    put_u8(&session->out, '"');
+    put_text(&session->out, text);
+    put_u8(&session->out, '"');
+}
+
+static void put_number_field(struct buffer *out, const char *key, uint64_t number, bool known)
+{
+    put_text(out, key);
+    known ? put_decimal(out, number) : put_text(out, "null");
+}
+
+static void print_json(struct session *session, uint64_t address,
+                       const struct symlite_frame *frames, size_t count)
+{
+    struct buffer *out = &session->out;
+    put_text(out, session->printed++ ? ",\n{\"address\":\"" : "\n{\"address\":\"");
+    put_hex(out, address);
+    put_text(out, "\",\"frames\":[");
+    for (const struct symlite_frame *frame = frames; frame < frames + count; frame++) {
+        put_number_field(
+            out, frame > frames ? ",{\"depth\":" : "{\"depth\":", (uint64_t)(frame - frames), true);
+        put_string_field(session, ",\"function\":", frame->function);
+        put_string_field(session, ",\"linkage_name\":", frame->linkage_name);
+        put_string_field(session, ",\"file\":", frame->file);
+        put_number_field(out, ",\"line\":", frame->line, frame->line);
+        put_number_field(out, ",\"col\":", frame->column, frame->column);
+        put_number_field(out, ",\"discriminator\":", frame->discriminator,
+                         frame->file || frame->line);
+        put_text(out, frame->inlined ? ",\"inlined\":true" : ",\"inlined\":false");
+        put_number_field(out, ",\"function_offset\":", frame->function_offset,
+                         !frame->inlined && frame->function);
+        put_number_field(out, ",\"decl_line\":", frame->decl_line, frame->decl_line);
+        put_u8(out, '}');
+    }
+    put_text(out, "]}");
+}
+
+/* A request that failed is left out, so that damage never reads as an unknown address. */
+static bool print_batch(struct session *session, const uint64_t *addresses,
+                        const struct symlite_result *result)
+{
+    session->plain =
+        is_plain_text((struct bytes){(const uint8_t *)result->strings, result->strings_size});
+    size_t failures = 0;
+    for (size_t i = 0; i < result->range_count; i++) {
+        if (failures < result->error_count && result->errors[failures].request == i) {
+            failures++;
+            continue;
+        }
+        const struct symlite_range *range = &result->ranges[i];
+        (session->json ? print_json : print_text)(session, addresses[i],
+                                                  result->frames + range->offset, range->count);
+        if (session->out.size >= WRITE_SIZE && !buffer_write(&session->out, stdout))
+            return false;
+    }
+    bool ok = buffer_write(&session->out, stdout) && !fflush(stdout);
+    if (failures)
+        say("%s (no answer for 0x%llx%s)", result->errors[0].message,
+            (unsigned long long)addresses[result->errors[0].request],
+            failures > 1 ? " and others" : "");
+    session->failed |= failures > 0;
+    return ok;
+}
+
+/* Answer the addresses read so far, and forget them. */
+static bool answer(struct session *session, struct address_list *list)
+{
+    size_t count = list->addresses.count;
+    struct symlite_request *requests = array_create(count, sizeof(*requests));
+    need_memory(requests);
+    for (size_t i = 0; i < count; i++)
+        requests[i] = (struct symlite_request){session->build.data, session->build.size,
+                                               list->addresses.items[i]};
+    uint32_t flags = session->mangled ? SYMLITE_NO_FUNCTION : SYMLITE_NO_LINKAGE_NAME;
+    struct symlite_result *result = NULL;
+    need_memory(
+        !symlite_symbolize(session->handle, requests, count, session->json ? 0 : flags, &result));
+    free(requests);
+    bool ok = print_batch(session, list->addresses.items, result);
+    need_memory(!session->out.failed);
+    symlite_result_free(result);
+    list->addresses.count = 0;
+    return ok;
+}
+
+/* Whatever one read gives is answered at once: all of a file, or a line from a terminal. */
+static bool answer_standard_input(struct session *session, struct address_list *list)
+{
+    uint8_t *text = malloc(READ_SIZE);
+    need_memory(text);
+    list->source = "standard input";
+    bool ok = true;
+    for (ssize_t size; ok && (size = read(STDIN_FILENO, text, READ_SIZE));) {
+        if (size > 0) {
+            address_list_feed(list, (struct bytes){text, (size_t)size});
+            ok = answer(session, list);
+        } else if (errno != EINTR) {
+            say("standard input: %m");
+            ok = false;
+        }
+    }
+    free(text);
+    address_list_end(list);
+    return ok && (!list->addresses.count || answer(session, list));
+}
+
+static bool open_build(struct session *session, const char *archive, const char *build)
+{
+    struct symlite_options options = {sizeof(options), .flags = SYMLITE_IGNORE_PATH};
+    enum symlite_status status = symlite_open(archive, &options, &session->handle);
+    if (!status)
+        status = symlite_find_build(session->handle, build, 0, &session->build);
+    if (status == SYMLITE_UNKNOWN_BUILD || status == SYMLITE_AMBIGUOUS)
+        say("%s: %s", archive, symlite_error_message());
+    else if (status)
+        say("%s", symlite_error_message());
+    return !status;
+}
+
+static int run(const struct verb *verb, int argc, char **argv)
+{
+    static const struct option options[] = {{"json", no_argument, NULL, 'J'},
+                                            {"no-demangle", no_argument, NULL, 'M'},
+                                            HELP_OPTION,
+                                            {0}};
+    struct session session = {0};
+    for (int option; (option = next_option(verb, argc, argv, ":h", options)) != -1;)
+        *(option == 'J' ? &session.json : &session.mangled) = true;
+    if (argc - optind < 2)
+        usage_error(verb, "lookup needs an archive and a build");
+
+    struct address_list list = {0};
+    bool from_input = argc - optind == 2 || (argc - optind == 3 && !strcmp(argv[argc - 1], "-"));
+    for (int i = optind + 2; !from_input && i < argc; i++) {
+        address_list_feed(&list, bytes_of_string(argv[i]));
+        address_list_feed(&list, bytes_of_string("\n"));
+    }
+    bool ok = open_build(&session, argv[optind], argv[optind + 1]);
+    if (ok) {
+        setvbuf(stdout, NULL, _IONBF, 0);
+        put_text(&session.out, session.json ? "[" : "");
+        ok = from_input ? answer_standard_input(&session, &list) : answer(&session, &list);
+        put_text(&session.out, session.json ? "\n]\n" : "");
+        ok = buffer_write(&session.out, stdout) && ok;
+    }
+    symlite_close(session.handle);
+    free(session.out.data);
+    free(list.addresses.items);
+    if (list.bad_words)
+        return from_input ? EXIT_FAILURE : EXIT_USAGE;
+    return ok && !session.failed ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+const struct verb lookup_verb = {
+    "lookup", "turn addresses into functions, source lines and inlined calls",
+    "usage: symlite lookup [OPTION...] ARCHIVE BUILD [ADDR...]\n\n"
+    "Prints the frames of each address, innermost first, or ?? if it is unknown. Without an\n"
+    "ADDR, reads them from standard input. ARCHIVE may be a directory of archives.\n\n"
+    "BUILD is a build id, a unique prefix of one, or a recorded path or file name.\n"
+    "ADDR is an ELF virtual address, always in hex, with or without 0x.\n\n"
+    "  --json          one array, with an object for each address\n"
+    "  --no-demangle   show names as they are in the binary\n\n"
+    "Examples:\n"
+    "  symlite lookup symbols.db libc.so.6 0x9a2f0 9a31c\n"
+    "  symlite lookup --json symbols.db 93ac61ec < addresses.txt\n",
+    run};

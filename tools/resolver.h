@@ -1,0 +1,20 @@
+/* For interfaces that name binaries by path and expect no set-up. A file that exists is known by
+ * its id, and goes into the user's cache archive if SYMLITE_PATH has no such build. One that does
+ * not is looked up among the paths recorded in the archives of SYMLITE_PATH. */
+#pragma once
+
+#include "ext/symlite.h"
+#include "schema/error.h"
+
+struct resolver;
+
+/* NULL on failure. One thread uses a resolver at a time. */
+struct resolver *resolver_create(void);
+void resolver_destroy(struct resolver *resolver);
+
+/* Messages start with the path. */
+bool resolver_find(struct resolver *resolver, const char *path, struct symlite_build_id *ret,
+                   struct error *error);
+
+/* Knows every build that resolver_find() has given. */
+struct symlite *resolver_handle(const struct resolver *resolver);
