@@ -61,7 +61,21 @@ struct loading {
     atomic_bool unrelocated;
 };
 
-enum { SYMBOLS_TASK = 2 * DEBUG_SECTION_COUNT, LOAD_TASKS };
+enum {
+    INFO_TASK,
+    FAULT_IN_TASK,
+    SYMBOLS_TASK,
+    LOAD_TASKS = 2 * DEBUG_SECTION_COUNT + SYMBOLS_TASK
+};
+
+/* A message about a companion must say which. */
+static bool blame(const struct loading *loading, const struct debug_sections *sections,
+                  struct error *error)
+{
+    if (sections->file != (loading->binary->image ?: loading->binary->debug))
+        error_prefix(error, "%s", sections->file->path);
+    return false;
+}
 
 static bool load_task(void *context, size_t task, unsigned worker, struct error *error)
 {
@@ -69,22 +83,33 @@ static bool load_task(void *context, size_t task, unsigned worker, struct error 
     struct loading *loading = context;
     struct model *model = loading->model;
     job_progress(model->job, "inflating", loading->done++, LOAD_TASKS);
+    if (task == FAULT_IN_TASK) {
+        section_data_fault_in(&loading->main.data[DEBUG_INFO]);
+        return true;
+    }
     if (task == SYMBOLS_TASK)
         return symbols_read(&model->symbols, model->job, loading->binary->image,
                             loading->binary->debug, error) &&
                (symbols_finish(&model->symbols) || fail_nomem(error));
 
-    struct debug_sections *sections = task % 2 ? &loading->shared : &loading->main;
-    if (debug_section_load(sections, (enum debug_section)(task / 2), error))
+    size_t number = task == INFO_TASK ? 0 : task - SYMBOLS_TASK;
+    struct debug_sections *sections = number % 2 ? &loading->shared : &loading->main;
+    if (debug_section_fill(sections, (enum debug_section)(number / 2), error))
         return true;
-    if (error->fault == FAULT_FORMAT) {
-        if (!atomic_exchange(&loading->unrelocated, true))
-            job_warn(model->job, "its DWARF is left out: %s", error->message);
-        return true;
-    }
-    if (sections->file != (loading->binary->image ?: loading->binary->debug))
-        error_prefix(error, "%s", sections->file->path);
-    return false;
+    if (error->fault != FAULT_FORMAT)
+        return blame(loading, sections, error);
+    if (!atomic_exchange(&loading->unrelocated, true))
+        job_warn(model->job, "its DWARF is left out: %s", error->message);
+    return true;
+}
+
+static bool load(struct loading *loading, struct error *error)
+{
+    return (debug_sections_reserve(&loading->main, error) ||
+            blame(loading, &loading->main, error)) &&
+           (debug_sections_reserve(&loading->shared, error) ||
+            blame(loading, &loading->shared, error)) &&
+           parallel_for(loading->model->job->threads, LOAD_TASKS, load_task, loading, error);
 }
 
 static bool fill_model(struct model *model, const struct binary *binary, struct layer_record *layer,
@@ -101,7 +126,7 @@ static bool fill_model(struct model *model, const struct binary *binary, struct 
     }
     struct loading loading = {model, binary, .main.file = has_dwarf ? binary->debug : NULL,
                               .shared.file = shared};
-    bool ok = parallel_for(job->threads, LOAD_TASKS, load_task, &loading, error);
+    bool ok = load(&loading, error);
     if (loading.unrelocated)
         layer->contents &= ~(int64_t)CONTENTS_DWARF;
     else if (ok && has_dwarf)

@@ -24,45 +24,63 @@ static bool has_name(const struct elf_section *section, enum debug_section which
     return !strcmp(name + 6 + strlen(wanted), split && which != DEBUG_CU_INDEX ? ".dwo" : "");
 }
 
-static bool holds_only_types(struct bytes info, bool big_endian)
+/* An object file has a .debug_info of its own for each type unit. */
+static bool holds_only_types(const struct elf_file *file, const struct elf_section *section)
 {
+    struct section_data data;
+    struct error reported_later;
+    if (file->header.e_type != ET_REL || !section_load(file, section, &data, &reported_later))
+        return false;
     struct unit_header header;
-    return unit_header_read(info, 0, big_endian, &header) && header.end == info.size &&
-           (header.type == DW_UT_type || header.type == DW_UT_split_type);
+    bool only_types = unit_header_read(data.bytes, 0, file->big_endian, &header) &&
+                      header.end == data.bytes.size &&
+                      (header.type == DW_UT_type || header.type == DW_UT_split_type);
+    section_data_clear(&data);
+    return only_types;
 }
 
-bool debug_section_load(struct debug_sections *sections, enum debug_section which,
-                        struct error *error)
+static const struct elf_section *find_section(const struct debug_sections *sections, enum debug_section which)
 {
     const struct elf_file *file = sections->file;
-    struct section_data *data = &sections->data[which];
-    for (size_t i = 1; file && i < file->sections.count; i++) {
+    const struct elf_section *found = NULL;
+    for (size_t i = 1; i < file->sections.count; i++) {
         const struct elf_section *section = &file->sections.items[i];
-        if (!has_name(section, which, sections->split) || !elf_section_bytes(file, section).size)
-            continue;
-        if (!section_load(file, section, data, error))
-            return false;
-        /* An object file has a .debug_info of its own for each type unit. */
-        if (which != DEBUG_INFO || !holds_only_types(data->bytes, file->big_endian)) {
-            if (!elf_relocate(file, section, data->bytes, error))
-                return false;
-            break;
-        }
-        section_data_clear(data);
+        if (has_name(section, which, sections->split) && elf_section_bytes(file, section).size &&
+            (!found || (which == DEBUG_INFO && holds_only_types(file, found))))
+            found = section;
     }
+    return found;
+}
+
+bool debug_sections_reserve(struct debug_sections *sections, struct error *error)
+{
+    for (enum debug_section which = 0; sections->file && which < DEBUG_SECTION_COUNT; which++) {
+        sections->bytes.big_endian = sections->file->big_endian;
+        sections->found[which] = find_section(sections, which);
+        if (!section_reserve(sections->file, sections->found[which], &sections->data[which], error))
+            return false;
+    }
+    return true;
+}
+
+bool debug_section_fill(struct debug_sections *sections, enum debug_section which, struct error *error)
+{
+    const struct elf_section *section = sections->found[which];
+    struct bytes bytes = sections->data[which].bytes;
+    if (section && (!section_fill(sections->file, section, &sections->data[which], error) ||
+                    !elf_relocate(sections->file, section, bytes, error)))
+        return false;
     bool is_text = which == DEBUG_STR || which == DEBUG_LINE_STR;
-    sections->bytes.of[which] = is_text ? string_table_trim(data->bytes) : data->bytes;
-    if (which == DEBUG_INFO)
-        sections->bytes.big_endian = file && file->big_endian;
+    sections->bytes.of[which] = is_text ? string_table_trim(bytes) : bytes;
     return true;
 }
 
 bool debug_sections_load(struct debug_sections *sections, struct error *error)
 {
-    for (enum debug_section which = 0; which < DEBUG_SECTION_COUNT; which++)
-        if (!debug_section_load(sections, which, error))
-            return false;
-    return true;
+    bool ok = debug_sections_reserve(sections, error);
+    for (enum debug_section which = 0; ok && which < DEBUG_SECTION_COUNT; which++)
+        ok = debug_section_fill(sections, which, error);
+    return ok;
 }
 
 void debug_sections_clear(struct debug_sections *sections)

@@ -27,6 +27,7 @@ struct debug_bytes {
 struct debug_sections {
     const struct elf_file *file; /* may be NULL: then there are none */
     bool split;                  /* take the .dwo sections */
+    const struct elf_section *found[DEBUG_SECTION_COUNT];
     struct section_data data[DEBUG_SECTION_COUNT];
     struct debug_bytes bytes;
 };
@@ -34,8 +35,10 @@ struct debug_sections {
 /* Such as "info". */
 const char *debug_section_name(enum debug_section which);
 
-/* Different threads may load different sections. */
-bool debug_section_load(struct debug_sections *sections, enum debug_section which,
-                        struct error *error);
 bool debug_sections_load(struct debug_sections *sections, struct error *error);
+
+/* The same in steps. Different threads may fill different sections. */
+bool debug_sections_reserve(struct debug_sections *sections, struct error *error);
+bool debug_section_fill(struct debug_sections *sections, enum debug_section which, struct error *error);
+
 void debug_sections_clear(struct debug_sections *sections);

@@ -91,7 +91,7 @@ static void release_pages(const struct elf_file *file, struct bytes bytes)
         madvise((void *)(bytes.data + skip), (bytes.size - skip) / unit * unit, MADV_DONTNEED);
 }
 
-bool section_load(const struct elf_file *file, const struct elf_section *section,
+bool section_reserve(const struct elf_file *file, const struct elf_section *section,
                   struct section_data *ret, struct error *error)
 {
     struct compressed in;
@@ -112,15 +112,39 @@ bool section_load(const struct elf_file *file, const struct elf_section *section
         return fail(error, FAULT_NOMEM, "out of memory for the %llu bytes of section %.100s",
                     (unsigned long long)in.size, section->name);
     *ret = (struct section_data){{out, in.size}, true};
-    enum fault fault = inflate_into(&in, out);
+    return true;
+}
+
+bool section_fill(const struct elf_file *file, const struct elf_section *section,
+                  const struct section_data *data, struct error *error)
+{
+    struct compressed in;
+    if (!is_compressed(file, section, &in))
+        return true;
+    enum fault fault = inflate_into(&in, (uint8_t *)data->bytes.data);
     release_pages(file, in.bytes);
-    if (!fault)
+    if (fault == FAULT_CORRUPT)
+        return fail(error, fault, "section %.100s is damaged: it does not decompress", section->name);
+    return !fault || fail_nomem(error);
+}
+
+bool section_load(const struct elf_file *file, const struct elf_section *section,
+                  struct section_data *ret, struct error *error)
+{
+    if (!section_reserve(file, section, ret, error))
+        return false;
+    if (section_fill(file, section, ret, error))
         return true;
     section_data_clear(ret);
-    return fault == FAULT_NOMEM
-               ? fail_nomem(error)
-               : fail(error, fault, "section %.100s is damaged: it does not decompress",
-                      section->name);
+    return false;
+}
+
+void section_data_fault_in(const struct section_data *data)
+{
+    /* In steps, since each holds a lock that the other threads' allocations wait for. */
+    for (size_t at = 0; data->owned && at + HUGE_PAGE_SIZE <= data->bytes.size; at += HUGE_PAGE_SIZE)
+        if (madvise((void *)(data->bytes.data + at), HUGE_PAGE_SIZE, MADV_POPULATE_WRITE))
+            break;
 }
 
 bool section_open_xz(const struct elf_file *file, const struct elf_section *section,

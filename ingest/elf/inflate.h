@@ -14,6 +14,16 @@ bool section_load(const struct elf_file *file, const struct elf_section *section
                   struct section_data *ret, struct error *error);
 void section_data_clear(struct section_data *data);
 
+/* Have the kernel supply the pages that another thread is inflating into, ahead of it. That costs
+ * as much as inflating does. */
+void section_data_fault_in(const struct section_data *data);
+
+/* section_load() in two steps, between which the data has its place and size but no contents. */
+bool section_reserve(const struct elf_file *file, const struct elf_section *section,
+                     struct section_data *ret, struct error *error);
+bool section_fill(const struct elf_file *file, const struct elf_section *section,
+                  const struct section_data *data, struct error *error);
+
 /* Open the ELF file that .gnu_debugdata (MiniDebugInfo) holds. */
 bool section_open_xz(const struct elf_file *file, const struct elf_section *section,
                      struct elf_file **ret, struct error *error);

@@ -2,6 +2,8 @@
 
 #include "schema/hash.h"
 
+enum { RECENT_SITES = 1 << 14 };
+
 struct model *model_create(struct job *job)
 {
     struct model *model = calloc(1, sizeof(*model));
@@ -24,7 +26,7 @@ void model_destroy(struct model *model)
     for (unsigned i = 0; i < model->job->threads; i++) {
         struct fragment *fragment = &model->fragments[i];
         free(fragment->sites.items);
-        free(fragment->site_index.slots);
+        free(fragment->recent);
         free(fragment->calls.items);
         free(fragment->rows.items);
         free(fragment->pieces.items);
@@ -70,25 +72,29 @@ uint32_t model_add_file(struct model *model, struct bytes path)
     return names_add(&model->files, path, 0, 0);
 }
 
-bool fragment_add_site(struct fragment *fragment, uint32_t function, struct site site,
-                       uint32_t *ret)
+/* An exact set would miss the processor's caches at every row. Repeats that this one has forgotten
+ * are dropped when the sites are numbered. */
+bool fragment_add_site(struct fragment *fragment, uint32_t function, struct site site, uint32_t *ret)
 {
     struct owned_site wanted = {function, site};
-    uint64_t mixed = hash_mix(0, (uint64_t)function << 32 | site.line);
-    mixed = hash_mix(mixed, (uint64_t)site.file << 32 | site.column);
-    uint32_t hash = (uint32_t)hash_mix(mixed, (uint64_t)site.callee << 32 | site.discriminator);
-    if (!index_reserve(&fragment->site_index))
-        return false;
-    struct index_slot *slot = index_first(&fragment->site_index, hash);
-    while (slot->number && (slot->hash != hash || memcmp(&fragment->sites.items[slot->number - 1],
-                                                         &wanted, sizeof(wanted)) != 0))
-        slot = index_next(&fragment->site_index, slot);
-    if (!slot->number) {
-        if (!vec_push(&fragment->sites, wanted))
+    uint64_t hash = hash_mix(0, (uint64_t)function << 32 | site.line);
+    hash = hash_mix(hash, (uint64_t)(site.callee + site.discriminator) << 32 | site.column);
+    size_t count = fragment->sites.count;
+    if (count >= fragment->recent_count && fragment->recent_count < RECENT_SITES) {
+        free(fragment->recent);
+        fragment->recent_count = count ? RECENT_SITES : RECENT_SITES / 64;
+        if (!(fragment->recent = malloc(fragment->recent_count * sizeof(*fragment->recent))))
             return false;
-        index_fill(&fragment->site_index, slot, hash, (uint32_t)fragment->sites.count);
+        for (size_t i = 0; i < fragment->recent_count; i++)
+            fragment->recent[i].site.function = 0;
     }
-    *ret = slot->number - 1;
+    struct recent_site *recent = &fragment->recent[hash & (fragment->recent_count - 1)];
+    if (recent->site.function != function || memcmp(&recent->site.site, &site, sizeof(site)) != 0) {
+        if (count >= UINT32_MAX || !vec_push(&fragment->sites, wanted))
+            return false;
+        *recent = (struct recent_site){wanted, (uint32_t)count};
+    }
+    *ret = recent->number;
     return true;
 }
 
@@ -112,15 +118,13 @@ bool fragment_add_row(struct fragment *fragment, uint64_t address, uint32_t call
                       struct site site)
 {
     struct piece *piece = &fragment->pieces.items[fragment->pieces.count - 1];
-    struct row row = {address, call, 0};
-    if (fragment->rows.count >= UINT32_MAX ||
-        !fragment_add_site(fragment, function, site, &row.site))
-        return false;
-    if (piece->row_count) {
-        const struct row *last = &fragment->rows.items[fragment->rows.count - 1];
-        if (last->call == call && last->site == row.site)
-            return true;
-    }
+    struct owned_site wanted = {function, site};
+    if (piece->row_count && fragment->rows.items[fragment->rows.count - 1].call == call &&
+        !memcmp(&fragment->last_site, &wanted, sizeof(wanted)))
+        return true;
+    fragment->last_site = wanted;
     piece->row_count++;
-    return vec_push(&fragment->rows, row);
+    struct row row = {address, call, 0};
+    return fragment->rows.count < UINT32_MAX &&
+           fragment_add_site(fragment, function, site, &row.site) && vec_push(&fragment->rows, row);
 }

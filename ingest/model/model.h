@@ -51,9 +51,16 @@ struct loose_line {
     bool from_assembler; /* it holds past the start of another symbol */
 };
 
+struct recent_site {
+    struct owned_site site;
+    uint32_t number;
+};
+
 struct fragment {
-    VEC(struct owned_site) sites;
-    struct index site_index;
+    VEC(struct owned_site) sites; /* one may be there several times */
+    struct recent_site *recent; /* by hash */
+    size_t recent_count;
+    struct owned_site last_site; /* of the last row */
     VEC(struct call) calls;
     VEC(struct row) rows;
     VEC(struct piece) pieces;
