@@ -74,10 +74,10 @@ void archive_close(struct archive *archive)
 }
 
 /* SQLite's own handler backs off to 100 ms, at which a reader can starve behind busy writers. */
-static int wait_briefly(void *patience_ms, int tries)
+static int wait_briefly(void *archive, int tries)
 {
     sqlite3_sleep(RETRY_MS);
-    return tries < (int)(intptr_t)patience_ms / RETRY_MS;
+    return tries < ((struct archive *)archive)->patience_ms / RETRY_MS;
 }
 
 static bool connect_file(struct archive *archive, enum archive_mode mode, struct error *error)
@@ -103,12 +103,14 @@ static bool connect_file(struct archive *archive, enum archive_mode mode, struct
     sqlite3_db_config(archive->db, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL);
     sqlite3_db_config(archive->db, SQLITE_DBCONFIG_ENABLE_TRIGGER, 0, NULL);
     sqlite3_db_config(archive->db, SQLITE_DBCONFIG_ENABLE_VIEW, 0, NULL);
+    archive->patience_ms = mode == ARCHIVE_READ ? READ_PATIENCE_MS : WRITE_PATIENCE_MS;
+    sqlite3_busy_handler(archive->db, wait_briefly, archive);
     if (mode == ARCHIVE_READ) {
-        sqlite3_busy_handler(archive->db, wait_briefly, (void *)READ_PATIENCE_MS);
+
         /* Blocks are cached decoded, so pages need not be. */
         return archive_exec(archive, "PRAGMA query_only=1; PRAGMA cache_size=-128", error);
     }
-    sqlite3_busy_handler(archive->db, wait_briefly, (void *)WRITE_PATIENCE_MS);
+
     /* A transaction that spills locks readers out until it ends. */
     return archive_exec(archive, "PRAGMA cache_spill=OFF", error) &&
            (mode != ARCHIVE_CREATE || tables_prepare_file(archive, error));

@@ -15,7 +15,8 @@ struct prepared {
 struct archive {
     sqlite3 *db;
     char *schema;
-    char *path; /* NULL when the connection is not ours */
+    char *path;      /* NULL when the connection is not ours */
+    int patience_ms; /* with locks, when it is */
     VEC(struct prepared) prepared;
 };
 

@@ -36,10 +36,11 @@ int bytes_compare(struct bytes a, struct bytes b);
 /* A reader over `bytes` from `offset` on; it has already failed if that is past the end. */
 static inline struct reader reader_at(struct bytes bytes, uint64_t offset, bool big_endian)
 {
-    const uint8_t *data = bytes.data ? bytes.data : (const uint8_t *)"";
+    if (!bytes.data)
+        bytes = bytes_of_string("");
     bool outside = offset > bytes.size;
-    return (struct reader){data + (outside ? bytes.size : offset), data + bytes.size, big_endian,
-                           outside};
+    return (struct reader){bytes.data + (outside ? bytes.size : offset), bytes.data + bytes.size,
+                           big_endian, outside};
 }
 
 static inline size_t reader_left(const struct reader *reader)

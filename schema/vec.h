@@ -21,9 +21,12 @@
 /* `items` is the address of the vector's pointer. On failure the vector is unchanged. */
 bool vec_grow(void *items, size_t *capacity, size_t needed, size_t item_size);
 
+/* Spelled with the type, since the size of an item that is a pointer looks like a slip. */
+#define VEC_ITEM_SIZE(v) sizeof(__typeof__((v)->items[0]))
+
 /* Both yield false when memory runs out. */
 #define vec_reserve(v, n)                                                                          \
-    ((n) <= (v)->capacity || vec_grow(&(v)->items, &(v)->capacity, (n), sizeof((v)->items[0])))
+    ((n) <= (v)->capacity || vec_grow(&(v)->items, &(v)->capacity, (n), VEC_ITEM_SIZE(v)))
 #define vec_push(v, ...)                                                                           \
     (vec_reserve(v, (v)->count + 1) && ((v)->items[(v)->count] = (__VA_ARGS__), ++(v)->count))
 

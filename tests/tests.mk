@@ -42,7 +42,7 @@ lint-format:
 	clang-format --dry-run --Werror $(call tracked,'*.c' '*.h' '*.cc')
 
 lint-tidy:
-	printf '%s\n' $(or $(FILES),$(call tracked,'*.c')) | xargs -P $$(nproc) -I{} \
+	printf '%s\n' $(or $(strip $(FILES)),$(call tracked,'*.c')) | xargs -P $$(nproc) -I{} \
 		clang-tidy --quiet {} -- $(LANGUAGE) -fno-caret-diagnostics
 
 lint-scripts:
@@ -51,4 +51,4 @@ lint-scripts:
 	shellcheck $$(grep -lE '^(#!.*sh$$|# shellcheck shell)' $(call tracked))
 
 format:
-	clang-format -i $(or $(FILES),$(call tracked,'*.c' '*.h' '*.cc'))
+	clang-format -i $(or $(strip $(FILES)),$(call tracked,'*.c' '*.h' '*.cc'))

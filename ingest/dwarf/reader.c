@@ -140,7 +140,8 @@ static bool unit_task(void *context, size_t number, unsigned thread, struct erro
                  (unsigned long long)header->start, worker->error.message);
         job->missing++;
     }
-    job_progress(job, "reading DWARF", reading->bytes_done += header->end - header->start,
+    size_t size = header->end - header->start;
+    job_progress(job, "reading DWARF", atomic_fetch_add(&reading->bytes_done, size) + size,
                  reading->main->bytes.of[DEBUG_INFO].size);
     return true;
 }

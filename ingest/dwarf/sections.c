@@ -39,7 +39,8 @@ static bool holds_only_types(const struct elf_file *file, const struct elf_secti
     return only_types;
 }
 
-static const struct elf_section *find_section(const struct debug_sections *sections, enum debug_section which)
+static const struct elf_section *find_section(const struct debug_sections *sections,
+                                              enum debug_section which)
 {
     const struct elf_file *file = sections->file;
     const struct elf_section *found = NULL;
@@ -63,7 +64,8 @@ bool debug_sections_reserve(struct debug_sections *sections, struct error *error
     return true;
 }
 
-bool debug_section_fill(struct debug_sections *sections, enum debug_section which, struct error *error)
+bool debug_section_fill(struct debug_sections *sections, enum debug_section which,
+                        struct error *error)
 {
     const struct elf_section *section = sections->found[which];
     struct bytes bytes = sections->data[which].bytes;

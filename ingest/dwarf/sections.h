@@ -39,6 +39,7 @@ bool debug_sections_load(struct debug_sections *sections, struct error *error);
 
 /* The same in steps. Different threads may fill different sections. */
 bool debug_sections_reserve(struct debug_sections *sections, struct error *error);
-bool debug_section_fill(struct debug_sections *sections, enum debug_section which, struct error *error);
+bool debug_section_fill(struct debug_sections *sections, enum debug_section which,
+                        struct error *error);
 
 void debug_sections_clear(struct debug_sections *sections);

@@ -92,7 +92,7 @@ static void release_pages(const struct elf_file *file, struct bytes bytes)
 }
 
 bool section_reserve(const struct elf_file *file, const struct elf_section *section,
-                  struct section_data *ret, struct error *error)
+                     struct section_data *ret, struct error *error)
 {
     struct compressed in;
     if (!is_compressed(file, section, &in)) {
@@ -124,7 +124,8 @@ bool section_fill(const struct elf_file *file, const struct elf_section *section
     enum fault fault = inflate_into(&in, (uint8_t *)data->bytes.data);
     release_pages(file, in.bytes);
     if (fault == FAULT_CORRUPT)
-        return fail(error, fault, "section %.100s is damaged: it does not decompress", section->name);
+        return fail(error, fault, "section %.100s is damaged: it does not decompress",
+                    section->name);
     return !fault || fail_nomem(error);
 }
 
@@ -142,7 +143,8 @@ bool section_load(const struct elf_file *file, const struct elf_section *section
 void section_data_fault_in(const struct section_data *data)
 {
     /* In steps, since each holds a lock that the other threads' allocations wait for. */
-    for (size_t at = 0; data->owned && at + HUGE_PAGE_SIZE <= data->bytes.size; at += HUGE_PAGE_SIZE)
+    for (size_t at = 0; data->owned && at + HUGE_PAGE_SIZE <= data->bytes.size;
+         at += HUGE_PAGE_SIZE)
         if (madvise((void *)(data->bytes.data + at), HUGE_PAGE_SIZE, MADV_POPULATE_WRITE))
             break;
 }

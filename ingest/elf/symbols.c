@@ -78,6 +78,8 @@ static bool read_table(struct symbol_table *table, const struct elf_file *file, 
                        const struct descriptors *descriptors, struct error *error)
 {
     struct elf_symbols in;
+    if (!file)
+        return true;
     if (!elf_symbols_open(file, elf_section_of_type(file, type), &in, error))
         return false;
     bool ok = true;
@@ -110,7 +112,9 @@ static bool read_mini_debug_info(struct symbol_table *table, struct job *job,
 bool symbols_read(struct symbol_table *table, struct job *job, const struct elf_file *image,
                   const struct elf_file *debug, struct error *error)
 {
-    struct descriptors descriptors = {.file = image ? image : debug};
+    struct descriptors descriptors = {.file = image ?: debug};
+    if (!descriptors.file)
+        return true;
     const struct elf_section *opd = elf_section_named(image, ".opd");
     if (opd) {
         descriptors.bytes = elf_section_bytes(image, opd);

@@ -74,7 +74,8 @@ uint32_t model_add_file(struct model *model, struct bytes path)
 
 /* An exact set would miss the processor's caches at every row. Repeats that this one has forgotten
  * are dropped when the sites are numbered. */
-bool fragment_add_site(struct fragment *fragment, uint32_t function, struct site site, uint32_t *ret)
+bool fragment_add_site(struct fragment *fragment, uint32_t function, struct site site,
+                       uint32_t *ret)
 {
     struct owned_site wanted = {function, site};
     uint64_t hash = hash_mix(0, (uint64_t)function << 32 | site.line);

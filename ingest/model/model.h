@@ -58,7 +58,7 @@ struct recent_site {
 
 struct fragment {
     VEC(struct owned_site) sites; /* one may be there several times */
-    struct recent_site *recent; /* by hash */
+    struct recent_site *recent;   /* by hash */
     size_t recent_count;
     struct owned_site last_site; /* of the last row */
     VEC(struct call) calls;
