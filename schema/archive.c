@@ -126,6 +126,9 @@ bool archive_open(const char *path, enum archive_mode mode, struct archive **ret
     } else if (!S_ISREG(status.st_mode)) {
         return fail(error, FAULT_FORMAT, "%s: not a symlite archive: %s", path,
                     S_ISDIR(status.st_mode) ? "it is a directory" : "not a regular file");
+    } else if (status.st_size == 1) {
+        /* SQLite would take it for an empty database, and overwrite it. */
+        return fail(error, FAULT_FORMAT, "%s: not a symlite archive: not a SQLite database", path);
     }
 
     struct archive *archive = archive_borrow(NULL, "main");
