@@ -1,5 +1,8 @@
 #include "ingest/ingest.h"
 
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -23,6 +26,18 @@ struct ingestion {
     struct ingest_result *result;
 };
 
+/* A new archive is made late, but a mistyped directory should not wait for that to show. */
+static bool check_directory(const char *path, struct error *error)
+{
+    char *copy = strdup(path);
+    if (!copy)
+        return fail_nomem(error);
+    bool ok = !faccessat(AT_FDCWD, dirname(copy), W_OK | X_OK, AT_EACCESS) ||
+              fail(error, FAULT_IO, "%s: cannot open the archive: %s", path, strerror(errno));
+    free(copy);
+    return ok;
+}
+
 bool ingest_target_open(const char *path, struct ingest_target **ret, struct error *error)
 {
     struct ingest_target *target = malloc(sizeof(*target));
@@ -30,8 +45,9 @@ bool ingest_target_open(const char *path, struct ingest_target **ret, struct err
         return fail_nomem(error);
     *target = (struct ingest_target){strdup(path), NULL, PTHREAD_MUTEX_INITIALIZER};
     bool ok = target->path || fail_nomem(error), present;
-    if (ok && !access(path, F_OK) &&
-        (ok = archive_open(path, ARCHIVE_CREATE, &target->archive, error))) {
+    if (ok && *path && access(path, F_OK)) {
+        ok = check_directory(path, error);
+    } else if (ok && (ok = archive_open(path, ARCHIVE_CREATE, &target->archive, error))) {
         ok = archive_begin_read(target->archive, &present, error);
         archive_end_read(target->archive);
     }

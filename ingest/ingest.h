@@ -16,7 +16,8 @@ struct ingest_target {
     pthread_mutex_t lock;
 };
 
-/* Fails at once if the file is there and is no archive that this release can write. */
+/* Fails at once if the file is there and is no archive that this release can write, or if it is
+ * not there and its directory cannot take it. */
 bool ingest_target_open(const char *path, struct ingest_target **ret, struct error *error);
 void ingest_target_close(struct ingest_target *target);
 

@@ -22,7 +22,7 @@ void address_list_end(struct address_list *list)
     size_t size = list->word_size;
     uint64_t address;
     list->word_size = 0;
-    if (!size)
+    if (!size || (size == 3 && !memcmp(list->word, "```", 3))) /* a Markdown fence */
         return;
     if (size < ADDRESS_WORD_SIZE && parse_word(list->word, size, &address)) {
         need_memory(vec_push(&list->addresses, address));

@@ -64,8 +64,7 @@ static void ingest_one(struct run *run, struct ingest_target *target, const char
     run->bytes += result.bytes;
     if (result.wants_binary)
         say("note: %s is a debug-only file and cannot tell file offsets; for sym_from_offset, also "
-            "ingest "
-            "the stripped binary with the same build id",
+            "ingest the stripped binary with the same build id",
             path);
 }
 
@@ -85,9 +84,11 @@ static void summarize(const struct run *run, const char *archive, double seconds
         if (extras[i].count)
             put_format(&line, ", %zu %s", extras[i].count, extras[i].what);
     char size[SIZE_TEXT_SIZE];
+    if (run->bytes)
+        put_format(&line, "; %zu function%s in %s", run->functions, run->functions == 1 ? "" : "s",
+                   format_size(run->bytes, size));
     need_memory(!line.failed);
-    say("%s: %.*s; %zu functions in %s, %.2f s", archive, (int)line.size, line.data, run->functions,
-        format_size(run->bytes, size), seconds);
+    say("%s: %.*s (%.2f s)", archive, (int)line.size, line.data, seconds);
     free(line.data);
 }
 

@@ -58,7 +58,8 @@ void progress_show(const char *label, const char *stage, uint64_t done, uint64_t
         return;
     if (!bar.started) {
         bar.started = true;
-        bar.on_terminal = isatty(STDERR_FILENO);
+        /* A dumb terminal, such as an editor's, cannot wipe a line. */
+        bar.on_terminal = isatty(STDERR_FILENO) && strcmp(getenv("TERM") ?: "", "dumb") != 0;
         bar.next_draw = seconds_now() + first_delay;
     }
     if (bar.on_terminal && seconds_now() >= bar.next_draw) {
