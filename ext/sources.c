@@ -114,7 +114,12 @@ static bool host_has(sqlite3 *host, const struct stat *status)
     for (int i = 0; (schema = sqlite3_db_name(host, i)); i++) {
         const char *path = sqlite3_db_filename(host, schema);
         struct stat other;
-        if (path && *path && !stat(path, &other) && same_file(status, &other))
+        if (!path || !*path || stat(path, &other) || !same_file(status, &other))
+            continue;
+        /* After a rename over its file, the host still reads the old one. */
+        int moved = 0;
+        sqlite3_file_control(host, schema, SQLITE_FCNTL_HAS_MOVED, &moved);
+        if (!moved)
             return true;
     }
     return false;

@@ -88,9 +88,10 @@ static bool run_config(struct call *call)
                     "the settings are 'cache_bytes' and, only to read, 'cache_used_bytes'");
     if (setting->type && (setting->type != SQLITE_INTEGER || setting->integer < 0))
         return fail(&call->error, FAULT_INVALID, "cache_bytes must be an integer, 0 or more");
-    if (setting->type)
+    if (setting->type) {
         cache->limit = (size_t)MIN((uint64_t)setting->integer, SIZE_MAX);
-    cache_trim(cache, NULL);
+        cache_trim(cache, NULL);
+    }
     sqlite3_result_int64(call->context, (sqlite3_int64)(is_limit ? cache->limit : cache->size));
     return true;
 }
@@ -108,7 +109,7 @@ static bool join_statement(struct call *call)
 
 static bool run_call(struct call *call, const struct scalar *scalar, sqlite3_value **values)
 {
-    call->arguments[1] = (struct value){0};
+    call->arguments[0] = call->arguments[1] = (struct value){0};
     for (int i = 0; i < scalar->argument_count; i++)
         if (!value_read(values[i], &call->arguments[i], &call->error))
             return false;

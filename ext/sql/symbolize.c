@@ -120,7 +120,7 @@ const struct table_type symbolize_table = {
     .declaration = "CREATE TABLE x(depth INTEGER, function TEXT, linkage_name TEXT, file TEXT,"
                    " line INTEGER, col INTEGER, discriminator INTEGER, inlined INTEGER,"
                    " function_offset INTEGER, decl_line INTEGER,"
-                   " arg_build_id HIDDEN, arg_addr HIDDEN)",
+                   " arg_build_id BLOB HIDDEN, arg_addr BLOB HIDDEN)",
     .column_count = COLUMNS,
     .argument_count = 2,
     .required_count = 2,

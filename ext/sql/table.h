@@ -33,8 +33,10 @@ struct hint {
 
 struct table_type {
     const char *name;
-    const char *usage;       /* how to call it */
-    const char *declaration; /* CREATE TABLE: the columns, then the hidden arguments */
+    const char *usage; /* how to call it */
+    /* CREATE TABLE: the columns, then the arguments as BLOB HIDDEN. With HIDDEN alone they have
+     * numeric affinity, and IN turns text that is all digits into a number. */
+    const char *declaration;
     int column_count, argument_count, required_count;
     const struct hint *hints;
     int hint_count;

@@ -2,6 +2,15 @@
 
 enum { QUOTED_MAX_SIZE = 80 };
 
+/* How much of a text a message quotes. Hosts reject a message that has half a UTF-8 character. */
+static int quoted_size(struct bytes text)
+{
+    size_t size = MIN(text.size, QUOTED_MAX_SIZE);
+    while (size && size < text.size && (text.data[size] & 0xc0) == 0x80)
+        size--;
+    return (int)size;
+}
+
 bool value_read(sqlite3_value *value, struct value *ret, struct error *error)
 {
     *ret = (struct value){.type = sqlite3_value_type(value)};
@@ -31,7 +40,7 @@ bool value_to_key(const struct value *value, struct build_key *ret, struct error
     else if (!build_id_parse(value->bytes, &ret->id))
         return fail(error, FAULT_INVALID,
                     "'%.*s' is not a build id: write hex digits, a blob, or a Go build id",
-                    (int)MIN(value->bytes.size, QUOTED_MAX_SIZE), value->bytes.data);
+                    quoted_size(value->bytes), value->bytes.data);
     build_key_finish(ret);
     return true;
 }
@@ -56,7 +65,7 @@ bool value_to_address(const struct value *value, uint64_t *ret, struct error *er
     return fail(error, FAULT_INVALID,
                 "the text '%.*s' is not an address: write an integer, or up to 16 hex digits after "
                 "0x, such as '0x401000' ('0x' || addr for hex, CAST(addr AS INTEGER) for decimal)",
-                (int)MIN(value->bytes.size, QUOTED_MAX_SIZE), value->bytes.data);
+                quoted_size(value->bytes), value->bytes.data);
 }
 
 void result_value(sqlite3_context *context, const struct value *value)
