@@ -177,7 +177,7 @@ def assert_refused_untouched(archive, other, cause):
     assert archive.read_bytes() == before
 
 
-@pytest.mark.parametrize("content", [b"notes\n", b"\x7fELF" + bytes(5000)], ids=len)
+@pytest.mark.parametrize("content", [b"x", b"notes\n", b"\x7fELF" + bytes(5000)], ids=len)
 def test_archive_that_is_no_database(other, tmp_path, content):
     (tmp_path / "a.db").write_bytes(content)
     assert_refused_untouched(tmp_path / "a.db", other, "not a SQLite database")
