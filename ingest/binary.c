@@ -3,7 +3,9 @@
 #include "ingest/dwarf/reader.h"
 #include "ingest/elf/companions.h"
 #include "ingest/elf/layout.h"
+#include "ingest/elf/plt.h"
 #include "ingest/elf/tables.h"
+#include "ingest/go/reader.h"
 #include "ingest/parallel.h"
 
 bool binary_open(const struct job *job, const struct elf_file *input, struct binary *ret,
@@ -41,6 +43,8 @@ struct layer_record binary_survey(const struct binary *binary)
     struct layer_record layer = {.symbols = MAX(in_image, in_debug), .ingester = INGESTER_VERSION};
     if (elf_has_dwarf(binary->debug))
         layer.contents |= CONTENTS_DWARF;
+    if (go_has_table(binary->image))
+        layer.contents |= CONTENTS_GO_TABLE;
     if (layer.symbols)
         layer.contents |= CONTENTS_SYMTAB | CONTENTS_MINI_SYMTAB;
     if (elf_section_named(binary->image, ".gnu_debugdata"))
@@ -77,6 +81,18 @@ static bool blame(const struct loading *loading, const struct debug_sections *se
     return false;
 }
 
+/* No other task touches the model meanwhile. */
+static bool read_without_dwarf(struct model *model, const struct binary *binary,
+                               struct error *error)
+{
+    bool stripped = !elf_section_of_type(binary->image, SHT_SYMTAB) &&
+                    !elf_section_of_type(binary->debug, SHT_SYMTAB);
+    return symbols_read(&model->symbols, model->job, binary->image, binary->debug, error) &&
+           go_read(model, model->fragments, binary->image, stripped, error) &&
+           (symbols_finish(&model->symbols) || fail_nomem(error)) &&
+           plt_add_symbols(&model->symbols, binary->image, error);
+}
+
 static bool load_task(void *context, size_t task, unsigned worker, struct error *error)
 {
     (void)worker;
@@ -88,9 +104,7 @@ static bool load_task(void *context, size_t task, unsigned worker, struct error 
         return true;
     }
     if (task == SYMBOLS_TASK)
-        return symbols_read(&model->symbols, model->job, loading->binary->image,
-                            loading->binary->debug, error) &&
-               (symbols_finish(&model->symbols) || fail_nomem(error));
+        return read_without_dwarf(model, loading->binary, error);
 
     size_t number = task == INFO_TASK ? 0 : task - SYMBOLS_TASK;
     struct debug_sections *sections = number % 2 ? &loading->shared : &loading->main;

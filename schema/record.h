@@ -16,7 +16,7 @@ enum contents {
     CONTENTS_IMAGE = 1 << 8,        /* the loaded bytes: .dynsym and the PLT */
     CONTENTS_MINI_SYMTAB = 1 << 12, /* MiniDebugInfo, or better */
     CONTENTS_SYMTAB = 1 << 16,
-    CONTENTS_GO_TABLE = 1 << 20, /* .gopclntab, or better */
+    CONTENTS_GO_TABLE = 1 << 20, /* .gopclntab */
     CONTENTS_DWARF = 1 << 24,
     CONTENTS_LINES = CONTENTS_GO_TABLE | CONTENTS_DWARF,
 };

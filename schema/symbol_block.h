@@ -15,6 +15,7 @@
 enum { SYMBOLS_PER_BLOCK = 2048 };
 
 enum symbol_kind {
+    SYMBOL_STUB, /* in the PLT */
     SYMBOL_FUNCTION,
     SYMBOL_LABEL, /* in code, of no stated type */
     SYMBOL_DATA,

@@ -240,6 +240,23 @@ struct bytes elf_bytes_at(const struct elf_file *file, uint64_t address)
     return (struct bytes){0};
 }
 
+uint64_t elf_dynamic_value(const struct elf_file *file, uint64_t tag)
+{
+    size_t i = 0;
+    while (i < file->segments.count && file->segments.items[i].p_type != PT_DYNAMIC)
+        i++;
+    if (i == file->segments.count)
+        return 0;
+    struct reader reader =
+        reader_at(elf_bytes_at(file, file->segments.items[i].p_vaddr), 0, file->big_endian);
+    for (uint64_t found; (found = read_uint(&reader, file->address_size)) != DT_NULL;) {
+        uint64_t value = read_uint(&reader, file->address_size);
+        if (found == tag)
+            return value;
+    }
+    return 0;
+}
+
 bool elf_has_layout(const struct elf_file *file)
 {
     for (size_t i = 1; i < file->sections.count; i++) {

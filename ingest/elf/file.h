@@ -54,6 +54,9 @@ struct bytes elf_section_bytes(const struct elf_file *file, const struct elf_sec
 /* The loaded bytes from `address` to the end of its section, or none. */
 struct bytes elf_bytes_at(const struct elf_file *file, uint64_t address);
 
+/* The value of an entry of the dynamic segment, or 0. */
+uint64_t elf_dynamic_value(const struct elf_file *file, uint64_t tag);
+
 static inline bool elf_section_is_code(const struct elf_section *section)
 {
     return (section->header.sh_flags & (SHF_ALLOC | SHF_EXECINSTR)) == (SHF_ALLOC | SHF_EXECINSTR);

@@ -1,37 +1,15 @@
 #include "ingest/elf/headerless.h"
 
-struct dynamic {
-    uint64_t symbols, strings, strings_size, hash, gnu_hash;
-};
-
-static struct dynamic read_dynamic(const struct elf_file *file, const GElf_Phdr *segment)
-{
-    struct dynamic found = {0};
-    struct reader reader = reader_at(elf_bytes_at(file, segment->p_vaddr), 0, file->big_endian);
-    for (uint64_t tag; (tag = read_uint(&reader, file->address_size)) != DT_NULL;) {
-        uint64_t value = read_uint(&reader, file->address_size);
-        if (tag == DT_SYMTAB)
-            found.symbols = value;
-        else if (tag == DT_STRTAB)
-            found.strings = value;
-        else if (tag == DT_STRSZ)
-            found.strings_size = value;
-        else if (tag == DT_HASH)
-            found.hash = value;
-        else if (tag == DT_GNU_HASH)
-            found.gnu_hash = value;
-    }
-    return found;
-}
-
 /* Only the hash tables know. In GNU's, the last symbol ends the chain that starts last. */
-static uint64_t count_symbols(const struct elf_file *file, const struct dynamic *dynamic)
+static uint64_t count_symbols(const struct elf_file *file)
 {
-    if (!dynamic->gnu_hash) {
-        struct reader hash = reader_at(elf_bytes_at(file, dynamic->hash), 4, file->big_endian);
-        return dynamic->hash ? read_uint(&hash, 4) : 0;
+    uint64_t old_hash = elf_dynamic_value(file, DT_HASH),
+             gnu_hash = elf_dynamic_value(file, DT_GNU_HASH);
+    if (!gnu_hash) {
+        struct reader hash = reader_at(elf_bytes_at(file, old_hash), 4, file->big_endian);
+        return old_hash ? read_uint(&hash, 4) : 0;
     }
-    struct reader hash = reader_at(elf_bytes_at(file, dynamic->gnu_hash), 0, file->big_endian);
+    struct reader hash = reader_at(elf_bytes_at(file, gnu_hash), 0, file->big_endian);
     uint64_t buckets = read_uint(&hash, 4), first = read_uint(&hash, 4);
     uint64_t filter_words = read_uint(&hash, 4), last = 0;
     read_bytes(&hash, 4 + filter_words * file->address_size);
@@ -63,7 +41,7 @@ bool elf_make_sections(struct elf_file *file)
     file->sections.count = 0;
     file->made_sections = true;
     bool ok = vec_push(&file->sections, (struct elf_section){.name = ""});
-    const GElf_Phdr *dynamic_segment = NULL;
+
     for (size_t i = 0; ok && i < file->segments.count; i++) {
         const GElf_Phdr *segment = &file->segments.items[i];
         GElf_Shdr header = {.sh_type = SHT_NOTE,
@@ -78,14 +56,12 @@ bool elf_make_sections(struct elf_file *file)
         }
         if (segment->p_type == PT_LOAD || segment->p_type == PT_NOTE)
             ok = vec_push(&file->sections, (struct elf_section){"", header});
-        else if (segment->p_type == PT_DYNAMIC)
-            dynamic_segment = segment;
     }
-    if (!ok || !dynamic_segment)
+    if (!ok || !elf_dynamic_value(file, DT_SYMTAB))
         return ok;
-    struct dynamic dynamic = read_dynamic(file, dynamic_segment);
     uint64_t symbol_size = file->address_size == 8 ? sizeof(Elf64_Sym) : sizeof(Elf32_Sym);
-    return add_table(file, ".dynsym", SHT_DYNSYM, dynamic.symbols,
-                     count_symbols(file, &dynamic) * symbol_size) &&
-           add_table(file, ".dynstr", SHT_STRTAB, dynamic.strings, dynamic.strings_size);
+    return add_table(file, ".dynsym", SHT_DYNSYM, elf_dynamic_value(file, DT_SYMTAB),
+                     count_symbols(file) * symbol_size) &&
+           add_table(file, ".dynstr", SHT_STRTAB, elf_dynamic_value(file, DT_STRTAB),
+                     elf_dynamic_value(file, DT_STRSZ));
 }

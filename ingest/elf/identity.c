@@ -27,6 +27,11 @@ struct bytes elf_gnu_build_id(const struct elf_file *file)
     return find_note(file, "GNU", NT_GNU_BUILD_ID);
 }
 
+struct bytes elf_go_build_id(const struct elf_file *file)
+{
+    return find_note(file, "Go", NT_GO_BUILD_ID);
+}
+
 static void add_digest(struct buffer *list, uint64_t address, struct bytes bytes)
 {
     uint8_t digest[HASH128_SIZE];
@@ -105,7 +110,7 @@ static bool is_blank(struct bytes id)
 bool elf_identify(const struct elf_file *file, struct build_record *ret, struct error *error)
 {
     name_architecture(file, ret->arch);
-    build_id_set(&ret->go_id, find_note(file, "Go", NT_GO_BUILD_ID));
+    build_id_set(&ret->go_id, elf_go_build_id(file));
     ret->go_id.size = build_id_unpadded_size(&ret->go_id);
     if (!build_id_is_go(&ret->go_id))
         ret->go_id.size = 0;

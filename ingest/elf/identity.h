@@ -4,8 +4,9 @@
 #include "ingest/elf/file.h"
 #include "schema/record.h"
 
-/* The GNU build id, or no bytes. */
+/* The notes' contents, or no bytes. */
 struct bytes elf_gnu_build_id(const struct elf_file *file);
+struct bytes elf_go_build_id(const struct elf_file *file);
 
 /* Set the record's id, Go id and architecture. The id is the GNU build id, else one made from the
  * Go build id, else a hash of the loaded bytes. FAULT_NOT_FOUND is a debug-only file with none of

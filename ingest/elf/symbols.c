@@ -68,6 +68,7 @@ static bool convert(const struct elf_file *file, const struct descriptors *descr
         ret->binding = in.binding == STB_LOCAL ? BINDING_LOCAL : BINDING_WEAK;
     if (elf_section_is_code(in.section) && in.type != STT_OBJECT)
         ret->kind = is_function ? SYMBOL_FUNCTION : SYMBOL_LABEL;
+    ret->is_indirect = in.type == STT_GNU_IFUNC;
     /* Linker scripts put markers such as __executable_start outside the section they name. */
     if (in.value < in.section->header.sh_addr)
         ret->limit = in.value;

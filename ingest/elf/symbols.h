@@ -13,6 +13,7 @@ struct symbol {
     const char *name;
     uint32_t function; /* its name's id in the model, once that is settled */
     uint8_t kind, binding;
+    bool is_indirect; /* an ifunc: the code is its resolver */
 };
 
 /* A zeroed one is empty. */

@@ -28,6 +28,7 @@ struct row {
 enum piece_rank {
     PIECE_NAMELESS,
     PIECE_SYMBOL,
+    PIECE_GO_TABLE,
     PIECE_DWARF,
     PIECE_DWARF_CONFIRMED, /* a symbol has the same start and size */
 };
