@@ -1,0 +1,1 @@
+"""symlite beside its peers, on real debug files: `make bench`."""

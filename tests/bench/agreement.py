@@ -1,0 +1,131 @@
+"""Compare symlite's frames with llvm-symbolizer's, and sort the differences into kinds by evidence.
+
+Two stacks agree if every frame has the same file, line and column, and every inlined frame the same
+name. The outermost name is judged apart, since LLVM takes it from the symbol table and symlite from DWARF.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from . import answers, elf
+from .answers import Stack
+
+UNEXPLAINED = "unexplained"
+AGAINST_US = "elfutils sides with LLVM"
+
+
+class Difference(NamedTuple):
+    address: int
+    ours: Stack
+    theirs: Stack
+
+    def __str__(self) -> str:
+        lines = [f"{self.address:#x}"]
+        for tool, stack in (("symlite", self.ours), ("LLVM", self.theirs)):
+            lines += [f"  {tool:8}{name or '??'} {file or '??'}:{line}:{column}"
+                      for name, file, line, column in stack]
+        return "\n".join(lines)
+
+
+Kinds = dict[str, list[Difference]]
+
+
+@dataclass
+class Agreement:
+    total: int
+    differences: Kinds
+    outer_names: Kinds  # addresses that agree, but for the outermost name
+
+    @property
+    def agreeing(self) -> int:
+        return self.total - sum(map(len, self.differences.values()))
+
+    def examples(self, count: int = 2) -> Iterable[str]:
+        """A few differences of each kind that may be symlite's fault."""
+        for what, kinds in (("frames", self.differences), ("outermost name", self.outer_names)):
+            for kind in (UNEXPLAINED, AGAINST_US):
+                for difference in kinds.get(kind, [])[:count]:
+                    yield f"{what}, {kind}: {difference}"
+
+
+def places(stack: Stack) -> list[tuple[str, int, int]]:
+    return [frame[1:] for frame in stack]
+
+
+def agree(one: Stack, other: Stack) -> bool:
+    return one[:-1] == other[:-1] and one[-1][1:] == other[-1][1:]
+
+
+def stem(name: str) -> str:
+    """A symbol without its version, or the suffix that the compiler gives a clone or a part."""
+    return re.split(r"[.@]", name, maxsplit=1)[0] or name
+
+
+def outer_name_kind(difference: Difference, functions: elf.Functions) -> str | None:
+    ours, theirs = difference.ours[-1].name, difference.theirs[-1].name
+    if ours and stem(ours) == stem(theirs):
+        return "LLVM adds a suffix"
+    if stem(ours) in {stem(symbol.name) for symbol in functions.covering(difference.address)}:
+        return "another symbol at that address"
+    return None
+
+
+def sort_outer_names(binary: Path, functions: elf.Functions, differences: Sequence[Difference]) -> Kinds:
+    kinds: Kinds = defaultdict(list)
+    doubts: dict[tuple[str, str], list[Difference]] = defaultdict(list)
+    for difference in differences:
+        if kind := outer_name_kind(difference, functions):
+            kinds[kind].append(difference)
+        else:
+            doubts[difference.ours[-1].name, difference.theirs[-1].name].append(difference)
+    third = answers.from_elfutils(binary, [group[0].address for group in doubts.values()])
+    for (ours, _), group in doubts.items():
+        named = ours and ours in [frame.name for frame in third.get(group[0].address, ())[-1:]]
+        kinds["DWARF's name, as elfutils has it" if named else UNEXPLAINED] += group
+    return dict(kinds)
+
+
+def frames_kind(difference: Difference, third: Stack | None, has_dwz: bool, llvm_start: int | None) -> str:
+    """`third` is eu-addr2line's answer, and `llvm_start` where LLVM says that the function starts."""
+    address, ours, theirs = difference
+    if third and agree(third, ours):
+        if has_dwz and places(ours) == places(theirs):
+            return "LLVM misses names in the dwz file"
+        if not theirs[0].line:
+            return "LLVM has no line"
+        return "elfutils sides with symlite"
+    # elfutils too mistakes discarded code for live code, so here its vote is worth nothing.
+    if llvm_start == 0:
+        return "LLVM answers from discarded code"
+    return AGAINST_US if third and agree(third, theirs) else UNEXPLAINED
+
+
+def sort_frames(binary: Path, functions: elf.Functions, differences: Sequence[Difference],
+                limit: int) -> Kinds:
+    disputed = list(dict.fromkeys(difference.address for difference in differences))[:limit]
+    third = answers.from_elfutils(binary, disputed)
+    # Where a function really lies at 0, that start is no evidence.
+    starts = {} if functions.covering(0) else answers.llvm_function_starts(binary, disputed)
+    has_dwz = elf.dwz_name(binary) is not None
+    kinds: Kinds = defaultdict(list)
+    for difference in differences:
+        address = difference.address
+        kinds[frames_kind(difference, third.get(address), has_dwz, starts.get(address))].append(difference)
+    return dict(kinds)
+
+
+def compare(binary: Path, functions: elf.Functions, addresses: Sequence[int], ours: Iterable[Stack],
+            theirs: Iterable[Stack], limit: int = 2000) -> Agreement:
+    """Evidence is sought for the first `limit` addresses whose frames differ; others stay unexplained."""
+    frames, names = [], []
+    for address, our, their in zip(addresses, ours, theirs, strict=True):
+        if not agree(our, their):
+            frames.append(Difference(address, our, their))
+        elif our[-1].name != their[-1].name:
+            names.append(Difference(address, our, their))
+    return Agreement(len(addresses), sort_frames(binary, functions, frames, limit),
+                     sort_outer_names(binary, functions, names))

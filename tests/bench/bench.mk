@@ -1,0 +1,17 @@
+# make bench. BENCH_FLAGS=--help lists the options.
+
+.PHONY: bench bench-deps
+
+bench-deps: | $(AFTER_DEPS)
+	@tests/install-packages tests/bench/packages.txt >&2
+
+$(BUILD)/bench/warm_symlite: $(BUILD)/obj/tests/bench/warm_symlite.o $(BUILD)/lib/libsymlite.so
+	@mkdir -p $(@D)
+	$(LINK) $< -L$(BUILD)/lib -Wl,-rpath,'$$ORIGIN/../lib' -lsymlite -lsqlite3 -o $@
+
+$(BUILD)/bench/warm_gsym: tests/bench/warm_gsym.cc | bench-deps
+	@mkdir -p $(@D)
+	$(CXX) -O2 $$(llvm-config-22 --cxxflags) $< $$(llvm-config-22 --ldflags --libs) -o $@
+
+bench: all $(BUILD)/bench/warm_symlite $(BUILD)/bench/warm_gsym
+	@PYTHONPATH=tests $(PYTHON) -m bench --build $(BUILD) $(BENCH_FLAGS)

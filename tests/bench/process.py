@@ -1,0 +1,57 @@
+"""Time a program."""
+
+import os
+import subprocess
+import tempfile
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+Command = Sequence[str | Path]
+
+
+class Run(NamedTuple):
+    seconds: float
+    peak_bytes: int
+
+
+class TooSlow(Exception):
+    """The program was stopped at its time limit."""
+
+
+class Failed(Exception):
+    pass
+
+
+def environment() -> dict[str, str]:
+    """No tool may answer from the user's archives or from the network."""
+    return {name: value for name, value in os.environ.items()
+            if not name.startswith(("SYMLITE_", "DEBUGINFOD_", "LLVM_SYMBOLIZER_"))}
+
+
+def run(command: Command, limit: float, stdin: Path = Path(os.devnull),
+        stdout: Path = Path(os.devnull)) -> Run:
+    """The wall time of a whole process, and its peak resident memory.
+
+    A child inherits its parent's peak, so GNU time, which is small, stands between. The two wrappers add
+    a millisecond or two."""
+    with (stdin.open("rb") as source, stdout.open("wb") as sink, tempfile.TemporaryFile() as errors,
+          tempfile.NamedTemporaryFile("r") as peak):
+        start = time.perf_counter()
+        status = subprocess.run(["/usr/bin/time", "-f", "%M", "-o", peak.name, "timeout", "--foreground",
+                                 str(limit), *command], stdin=source, stdout=sink, stderr=errors,
+                                env=environment()).returncode
+        seconds = time.perf_counter() - start
+        if status == 124:
+            raise TooSlow(f"{command[0]} took more than {limit:g} s")
+        if status:
+            errors.seek(0)
+            raise Failed(f"{command[0]} ended with status {status}: "
+                         + errors.read()[-2000:].decode(errors="replace"))
+        return Run(seconds, int(peak.read()) * 1024)
+
+
+def best(runs: Sequence[Run]) -> Run:
+    """Noise only adds time, so the least is kept; and the most memory."""
+    return Run(min(one.seconds for one in runs), max(one.peak_bytes for one in runs))
