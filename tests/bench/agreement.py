@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from . import answers, elf
-from .answers import Stack
+from .answers import UNKNOWN, Stack
+from .evidence import Evidence
 
 UNEXPLAINED = "unexplained"
 AGAINST_US = "elfutils sides with LLVM"
@@ -89,17 +90,25 @@ def sort_outer_names(binary: Path, functions: elf.Functions, differences: Sequen
     return dict(kinds)
 
 
-def frames_kind(difference: Difference, third: Stack | None, has_dwz: bool, llvm_start: int | None) -> str:
-    """`third` is eu-addr2line's answer, and `llvm_start` where LLVM says that the function starts."""
+def frames_kind(difference: Difference, evidence: Evidence) -> str:
     address, ours, theirs = difference
+    if len(ours) == len(theirs) and ours[0][1:] == UNKNOWN[1:]:
+        if agree(ours, (theirs[0]._replace(file="", line=0, column=0), *theirs[1:])):
+            if not theirs[0].line and theirs[0].file in evidence.file_symbols:
+                return "LLVM takes a file from the symbol table"
+            if theirs[0].line and evidence.row_is_inherited(address):
+                return "LLVM runs the previous function's line on"
+    third = evidence.elfutils.get(address)
     if third and agree(third, ours):
-        if has_dwz and places(ours) == places(theirs):
+        if evidence.has_dwz and places(ours) == places(theirs):
             return "LLVM misses names in the dwz file"
         if not theirs[0].line:
             return "LLVM has no line"
+        if address not in evidence.llvm_starts:
+            return "LLVM picks a unit that lacks the function"
         return "elfutils sides with symlite"
     # elfutils too mistakes discarded code for live code, so here its vote is worth nothing.
-    if llvm_start == 0:
+    if evidence.llvm_starts.get(address) == 0 and not evidence.functions.covering(0):
         return "LLVM answers from discarded code"
     return AGAINST_US if third and agree(third, theirs) else UNEXPLAINED
 
@@ -107,20 +116,16 @@ def frames_kind(difference: Difference, third: Stack | None, has_dwz: bool, llvm
 def sort_frames(binary: Path, functions: elf.Functions, differences: Sequence[Difference],
                 limit: int) -> Kinds:
     disputed = list(dict.fromkeys(difference.address for difference in differences))[:limit]
-    third = answers.from_elfutils(binary, disputed)
-    # Where a function really lies at 0, that start is no evidence.
-    starts = {} if functions.covering(0) else answers.llvm_function_starts(binary, disputed)
-    has_dwz = elf.dwz_name(binary) is not None
+    evidence = Evidence(binary, functions, disputed)
     kinds: Kinds = defaultdict(list)
     for difference in differences:
-        address = difference.address
-        kinds[frames_kind(difference, third.get(address), has_dwz, starts.get(address))].append(difference)
+        kinds[frames_kind(difference, evidence)].append(difference)
     return dict(kinds)
 
 
 def compare(binary: Path, functions: elf.Functions, addresses: Sequence[int], ours: Iterable[Stack],
             theirs: Iterable[Stack], limit: int = 2000) -> Agreement:
-    """Evidence is sought for the first `limit` addresses whose frames differ; others stay unexplained."""
+    """eu-addr2line is asked about the first `limit` addresses whose frames differ, and no more."""
     frames, names = [], []
     for address, our, their in zip(addresses, ours, theirs, strict=True):
         if not agree(our, their):

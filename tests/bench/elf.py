@@ -36,6 +36,10 @@ def dwz_name(path: Path) -> str | None:
     return os.fsdecode(contents.partition(b"\0")[0]) or None
 
 
+def file_symbols(path: Path) -> set[str]:
+    return set(re.findall(r" FILE +\w+ +\w+ +ABS (.+)", readelf("--syms", path)))
+
+
 class Functions:
     """A file's function symbols that have a size."""
 
@@ -44,7 +48,7 @@ class Functions:
                  for start, size, name in FUNCTION.findall(readelf("--syms", path))}
         self.symbols = sorted(symbol for symbol in found if symbol.end > symbol.start)
         self._starts = [symbol.start for symbol in self.symbols]
-        self._reach = list(itertools.accumulate((symbol.end for symbol in self.symbols), max))
+        self._reach: list[int] = list(itertools.accumulate((symbol.end for symbol in self.symbols), max))
 
     def covering(self, address: int) -> list[Symbol]:
         """Every symbol that holds the address, the nearest first."""

@@ -1,5 +1,6 @@
 """Every timing and size for one binary."""
 
+import math
 import subprocess
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -18,7 +19,7 @@ class Settings(NamedTuple):
     build: Path
     threads: int
     repeats: int
-    peer_seconds: float  # a step is not repeated once it has used this much
+    step_seconds: float  # a step is not repeated once it has used this much
     addr2line_limit: float
 
 
@@ -50,7 +51,7 @@ class Bench:
     def repeat(self, step: Callable[[], Run]) -> Run:
         runs = [step()]
         while (len(runs) < self.settings.repeats
-               and sum(run.seconds for run in runs) < self.settings.peer_seconds):
+               and sum(run.seconds for run in runs) < self.settings.step_seconds):
             runs.append(step())
         return process.best(runs)
 
@@ -63,9 +64,10 @@ class Bench:
     def ask(self, command: Command, questions: Path, limit: float = PATIENCE) -> Run:
         return self.repeat(lambda: process.run(command, limit, questions))
 
-    def second_pass(self, program: str, *arguments: str | Path) -> float:
+    def warm_pass(self, program: str, cold: Run, *arguments: str | Path) -> float:
         """Run a driver, which prints the seconds and the frames of each pass over the batch."""
-        command = [self.settings.build / "bench" / program, str(1 + self.settings.repeats), *arguments]
+        repeats = min(self.settings.repeats, math.ceil(self.settings.step_seconds / cold.seconds))
+        command: Command = [self.settings.build / "bench" / program, str(1 + repeats), *arguments]
         process.run(command, PATIENCE, self.batch, self.output)
         passes = [line.split() for line in self.output.read_text().splitlines()]
         if len({frames for _, frames in passes}) != 1 or passes[0][1] == "0":
@@ -78,9 +80,9 @@ class Bench:
                                self.archive)
         lookup: Command = [program, "lookup", self.archive, self.build_id]
         figures.first, figures.cold = self.ask(lookup, self.one), self.ask(lookup, self.batch)
-        figures.warm = self.second_pass("warm_symlite", self.archive, self.build_id)
-        figures.warm_sql = self.second_pass("warm_symlite", self.archive, self.build_id,
-                                            self.settings.build / "lib" / "symlite.so")
+        figures.warm = self.warm_pass("warm_symlite", figures.cold, self.archive, self.build_id)
+        figures.warm_sql = self.warm_pass("warm_symlite", figures.cold, self.archive, self.build_id,
+                                          self.settings.build / "lib" / "symlite.so")
         return figures
 
     def gsymutil(self) -> Figures:
@@ -92,7 +94,7 @@ class Bench:
         figures.first = self.ask(lookup, questions)
         questions.write_text("".join(f"{address:#x} {self.gsym}\n" for address in self.addresses))
         figures.cold = self.ask(lookup, questions)
-        figures.warm = self.second_pass("warm_gsym", self.gsym)
+        figures.warm = self.warm_pass("warm_gsym", figures.cold, self.gsym)
         return figures
 
     def on_dwarf(self, command: Command, limit: float) -> Figures:

@@ -103,7 +103,7 @@ def details(results: Sequence[Result]) -> Iterator[str]:
 def method(settings: Settings) -> str:
     return (f"A ratio is the peer's figure over symlite's; the targets for them hold on {', '.join(LARGE)}. "
             f"Ingest uses {settings.threads} threads. A time is the best of {settings.repeats} runs, or of "
-            f"fewer once they have taken {settings.peer_seconds:g} s. Files are in the page cache.\n"
+            f"fewer once they have taken {settings.step_seconds:g} s. Files are in the page cache.\n"
             "Cold is a new process that prints demangled frames. Warm is the same batch again: through "
             "symlite's C API with demangled names, through GsymReader::lookup with mangled ones, and for "
             "the others, which also print, the time that a second copy of the batch adds. "

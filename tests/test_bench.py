@@ -1,0 +1,131 @@
+"""The benchmark's comparison finds differences, and its draw and verdicts are right."""
+
+from collections import Counter
+
+import pytest
+
+import support
+from bench import agreement, answers, corpus, elf, process, report
+from bench.measure import GSYM, SYMLITE, Figures
+
+
+class Sample:
+    """Every byte of a program's functions, with both tools' answers."""
+
+    def __init__(self, binary):
+        self.binary, self.functions = binary, elf.Functions(binary)
+        self.addresses = sorted({address for symbol in self.functions.symbols
+                                 for address in range(symbol.start, symbol.end)})
+        archive, saved = binary.with_suffix(".db"), binary.with_suffix(".llvm")
+        support.symlite("ingest", archive, binary)
+        answers.save_llvm(binary, self.addresses, saved)
+        self.theirs = list(answers.read_llvm(saved))
+        self.ours = list(answers.from_symlite(support.EXTENSION, archive, elf.build_id(binary),
+                                              self.addresses))
+
+    def compare(self, ours=None, theirs=None):
+        return agreement.compare(self.binary, self.functions, self.addresses, ours or self.ours,
+                                 theirs or self.theirs)
+
+    def spoil(self, stacks, change):
+        """The address of a mark that is inlined twice, and `stacks` with its answer changed."""
+        address = support.marks(self.binary)[1][0]
+        return address, [change(stack) if at == address else stack
+                         for at, stack in zip(self.addresses, stacks)]
+
+
+@pytest.fixture(scope="module")
+def sample(tmp_path_factory):
+    return Sample(support.build_chain(tmp_path_factory.mktemp("bench")))
+
+
+def edit(depth, **fields):
+    def change(stack):
+        frames = list(stack)
+        frames[depth] = frames[depth]._replace(**fields)
+        return tuple(frames)
+    return change
+
+
+def addresses_of(kinds):
+    return {kind: [difference.address for difference in found] for kind, found in kinds.items()}
+
+
+def test_each_tool_is_read_as_the_source_says(sample):
+    address = support.marks(sample.binary)[1][0]
+    index = sample.addresses.index(address)
+    third = answers.from_elfutils(sample.binary, [address])[address]
+    for stack in sample.ours[index], sample.theirs[index], third:
+        assert [(name, file.rpartition("/")[2], line) for name, file, line, _ in stack] in support.CHAIN[1]
+        assert all(frame.column for frame in stack)
+
+
+def test_right_answers_agree(sample):
+    result = sample.compare()
+    assert result.agreeing == result.total == len(sample.addresses) > 50
+    assert not list(result.examples())
+
+
+CHANGES = {
+    "line": edit(0, line=999), "column": edit(0, column=999), "file": edit(0, file="/other/chain.h"),
+    "call line": edit(-1, line=999), "call column": edit(1, column=999), "inline name": edit(1, name="other"),
+    "lost line": edit(0, file="", line=0, column=0), "lost frame": lambda stack: stack[1:],
+    "extra frame": lambda stack: stack[:1] + stack, "no answer": lambda stack: (answers.UNKNOWN,),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_a_wrong_answer_is_found_and_not_excused(sample, change):
+    address, ours = sample.spoil(sample.ours, CHANGES[change])
+    result = sample.compare(ours=ours)
+    assert addresses_of(result.differences) == {agreement.AGAINST_US: [address]}
+    assert result.agreeing == result.total - 1
+    assert hex(address) in next(iter(result.examples()))
+
+
+def test_elfutils_breaks_ties(sample):
+    address, theirs = sample.spoil(sample.theirs, edit(0, line=999))
+    _, ours = sample.spoil(sample.ours, edit(0, line=998))
+    assert addresses_of(sample.compare(theirs=theirs).differences) == {
+        "elfutils sides with symlite": [address]}
+    assert addresses_of(sample.compare(ours, theirs).differences) == {agreement.UNEXPLAINED: [address]}
+
+
+@pytest.mark.parametrize("name", ["main", ""])
+def test_a_wrong_outermost_name_is_reported(sample, name):
+    address, ours = sample.spoil(sample.ours, edit(-1, name=name))
+    assert addresses_of(sample.compare(ours=ours).outer_names)[agreement.UNEXPLAINED] == [address]
+
+
+def test_missing_answers_are_an_error(sample):
+    with pytest.raises(ValueError):
+        sample.compare(ours=sample.ours[:-1])
+
+
+def test_the_draw_is_seeded_and_uniform(sample):
+    count = 200 * len(sample.addresses)
+    drawn = sample.functions.draw(count, 1)
+    assert drawn == sample.functions.draw(count, 1) != sample.functions.draw(count, 2)
+    hits = Counter(drawn)
+    assert sorted(hits) == sample.addresses
+    assert 120 < min(hits.values()) and max(hits.values()) < 280
+
+
+@pytest.mark.parametrize("gsym_size, text", [(2e6, "(2.00x) met"), (1.9e6, "(1.90x) **missed**")])
+def test_a_target_can_be_missed(gsym_size, text):
+    tools = {SYMLITE: Figures(size=1e6), GSYM: Figures(size=gsym_size)}
+    result = report.Result(corpus.Binary("libjvm", None, ""), tools, None)
+    size = next(measure for measure in report.MEASURES if measure.title == "size")
+    assert report.cell(result, size, GSYM).endswith(text)
+
+
+def test_agreement_can_be_missed():
+    assert report.verdict(agreement.Agreement(1000, {"kind": [None] * 2}, {})).endswith("met")
+    assert report.verdict(agreement.Agreement(1000, {"kind": [None] * 3}, {})).endswith(report.MISSED)
+
+
+def test_a_slow_or_failing_peer_gives_no_timing():
+    with pytest.raises(process.TooSlow):
+        process.run(["sleep", "60"], 0.05)
+    with pytest.raises(process.Failed):
+        process.run(["false"], 60)
