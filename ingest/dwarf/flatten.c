@@ -114,9 +114,15 @@ static bool emit_rows(struct worker *worker, uint64_t at, uint64_t end,
         last = sequence_rows(&worker->lines, sequence) + sequence->row_count - 1;
         row = sequence_rows(&worker->lines, sequence) + sequence_find(&worker->lines, sequence, at);
     }
+    /* gcc starts no row for a cold part that opens with a landing pad, so the last line of the
+     * function before runs on. An assembler macro's row does hold for all that it makes. */
+    const struct line_row *foreign =
+        row && !is_assembly(&worker->unit) && !spans_find(&worker->painted, row->address) ? row
+                                                                                          : NULL;
     for (const struct span *span = spans_find(&worker->painted, at); at < end;) {
         struct site site;
-        if (!realize(worker, span->owner) || !site_of_row(worker, row, &site) || !spend(worker, 1))
+        if (!realize(worker, span->owner) ||
+            !site_of_row(worker, row == foreign ? NULL : row, &site) || !spend(worker, 1))
             return false;
         const struct scope *scope = &worker->scopes.items[span->owner];
         if (!fragment_add_row(worker->fragment, at, scope->call, scope->identity.function, site))
