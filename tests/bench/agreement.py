@@ -61,6 +61,11 @@ def agree(one: Stack, other: Stack) -> bool:
     return one[:-1] == other[:-1] and one[-1][1:] == other[-1][1:]
 
 
+def only_lacks_names(poorer: Stack, richer: Stack) -> bool:
+    return places(poorer) == places(richer) and all(
+        one.name in ("", other.name) for one, other in zip(poorer[:-1], richer))
+
+
 def stem(name: str) -> str:
     """A symbol without its version, or the suffix that the compiler gives a clone or a part."""
     return re.split(r"[.@]", name, maxsplit=1)[0] or name
@@ -99,9 +104,12 @@ def frames_kind(difference: Difference, evidence: Evidence) -> str:
             if theirs[0].line and evidence.row_is_inherited(address):
                 return "LLVM runs the previous function's line on"
     third = evidence.elfutils.get(address)
-    if third and agree(third, ours):
-        if evidence.has_dwz and places(ours) == places(theirs):
+    if evidence.has_dwz and only_lacks_names(theirs, ours):
+        if third and agree(third, ours):
             return "LLVM misses names in the dwz file"
+        if not third or only_lacks_names(third, ours):
+            return "LLVM misses names in the dwz file, unconfirmed"
+    if third and agree(third, ours):
         if not theirs[0].line:
             return "LLVM has no line"
         if address not in evidence.llvm_starts:
