@@ -75,8 +75,11 @@ def outer_name_kind(difference: Difference, functions: elf.Functions) -> str | N
     ours, theirs = difference.ours[-1].name, difference.theirs[-1].name
     if ours and stem(ours) == stem(theirs):
         return "LLVM adds a suffix"
-    if stem(ours) in {stem(symbol.name) for symbol in functions.covering(difference.address)}:
-        return "another symbol at that address"
+    # A cold part has one symbol. The function's other names are at its entry.
+    entries = functions.starts_of(theirs.removesuffix(".cold")) if theirs.endswith(".cold") else []
+    symbols = [symbol for address in (difference.address, *entries) for symbol in functions.covering(address)]
+    if stem(ours) in {stem(symbol.name) for symbol in symbols}:
+        return "another symbol of the function"
     return None
 
 

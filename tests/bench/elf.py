@@ -49,6 +49,12 @@ class Functions:
         self.symbols = sorted(symbol for symbol in found if symbol.end > symbol.start)
         self._starts = [symbol.start for symbol in self.symbols]
         self._reach: list[int] = list(itertools.accumulate((symbol.end for symbol in self.symbols), max))
+        self._by_name: dict[str, list[int]] = {}
+        for symbol in self.symbols:
+            self._by_name.setdefault(symbol.name, []).append(symbol.start)
+
+    def starts_of(self, name: str) -> list[int]:
+        return self._by_name.get(name, [])
 
     def covering(self, address: int) -> list[Symbol]:
         """Every symbol that holds the address, the nearest first."""
