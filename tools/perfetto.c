@@ -82,10 +82,11 @@ static bool ask(struct batch *batch, struct resolver *resolver,
         else
             ok = find_module(batch, resolver, &requests[i], &batch->module_of[i]);
     }
-    /* A module that failed has the empty id, so its requests fail too, each in its place. */
+    /* A module that failed has no id, so its requests fail too, each in its place. */
     for (uint32_t i = 0; ok && i < batch->count; i++) {
         const struct symlite_build_id *id = &batch->modules.items[batch->module_of[i]].id;
-        asked[i] = (struct symlite_request){id->data, id->size, requests[i].address};
+        asked[i] =
+            (struct symlite_request){id->size ? id->data : NULL, id->size, requests[i].address};
     }
     ok = ok && !symlite_symbolize(resolver_handle(resolver), asked, batch->count,
                                   SYMLITE_NO_LINKAGE_NAME, &batch->answers);
@@ -146,19 +147,29 @@ static BatchSymbolizationResult lay_out(const struct batch *batch)
     return result;
 }
 
+static void batch_reset(struct batch *batch)
+{
+    symlite_result_free(batch->answers);
+    free(batch->modules.items);
+    free(batch->module_index.slots);
+    free(batch->module_of);
+    free(batch->messages.data);
+    *batch = (struct batch){.count = batch->count};
+}
+
 BatchSymbolizationResult LlvmSymbolizer_Symbolize(LlvmSymbolizer *symbolizer,
                                                   const SymbolizationRequest *requests,
                                                   uint32_t count)
 {
+    struct resolver *resolver = (struct resolver *)symbolizer;
     struct batch batch = {.count = count};
-    BatchSymbolizationResult result = {0};
-    if (symbolizer && requests && count && ask(&batch, (struct resolver *)symbolizer, requests))
-        result = lay_out(&batch);
-    symlite_result_free(batch.answers);
-    free(batch.modules.items);
-    free(batch.module_index.slots);
-    free(batch.module_of);
-    free(batch.messages.data);
+    bool ok = resolver && requests && count && ask(&batch, resolver, requests);
+    if (ok && resolver_repair(resolver, batch.answers)) {
+        batch_reset(&batch);
+        ok = ask(&batch, resolver, requests);
+    }
+    BatchSymbolizationResult result = ok ? lay_out(&batch) : (BatchSymbolizationResult){0};
+    batch_reset(&batch);
     return result;
 }
 

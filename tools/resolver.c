@@ -65,7 +65,7 @@ static char *user_cache_directory(void)
     const char *base = secure_getenv("XDG_CACHE_HOME"), *home = secure_getenv("HOME");
     bool has_base = base && base[0] == '/';
     char *path;
-    if ((!has_base && (!home || !*home)) ||
+    if ((!has_base && (!home || home[0] != '/')) ||
         asprintf(&path, "%s%s/symlite/", has_base ? base : home, has_base ? "" : "/.cache") < 0)
         return NULL;
     for (char *slash = path; (slash = strchr(slash + 1, '/')); *slash = '/') {
@@ -79,12 +79,14 @@ static char *user_cache_directory(void)
     return NULL;
 }
 
+/* Before every ingest, since users empty their caches while programs run. */
 static bool place_cache(struct resolver *resolver, struct error *error)
 {
     char *directory = user_cache_directory();
     if (!directory && !resolver->scratch_directory) {
         char *scratch;
-        if (asprintf(&scratch, "%s/symlite-XXXXXX", secure_getenv("TMPDIR") ?: "/tmp") < 0)
+        const char *base = secure_getenv("TMPDIR");
+        if (asprintf(&scratch, "%s/symlite-XXXXXX", base && base[0] == '/' ? base : "/tmp") < 0)
             return fail_nomem(error);
         if (!mkdtemp(scratch)) {
             error_set(error, FAULT_IO, "no place for a cache archive: %s: %s", scratch,
@@ -94,6 +96,7 @@ static bool place_cache(struct resolver *resolver, struct error *error)
         }
         resolver->scratch_directory = scratch;
     }
+    free(resolver->cache_path);
     bool ok = asprintf(&resolver->cache_path, "%s/cache.db",
                        resolver->scratch_directory ?: directory) >= 0;
     if (!ok)
@@ -102,12 +105,32 @@ static bool place_cache(struct resolver *resolver, struct error *error)
     return ok || fail_nomem(error);
 }
 
+/* The cache holds nothing that cannot be made again, so a damaged one is thrown away. */
+static bool discard_damaged_cache(struct resolver *resolver, enum fault fault, const char *message)
+{
+    return (fault == FAULT_CORRUPT || fault == FAULT_FORMAT) && resolver->cache_path &&
+           strstr(message, resolver->cache_path) && !unlink(resolver->cache_path);
+}
+
+bool resolver_repair(struct resolver *resolver, const struct symlite_result *result)
+{
+    for (size_t i = 0; i < result->error_count; i++) {
+        const struct symlite_error *error = &result->errors[i];
+        if (error->status == SYMLITE_UNKNOWN_BUILD ||
+            discard_damaged_cache(resolver, (enum fault)error->status, error->message)) {
+            resolver->files.count = 0;
+            return true;
+        }
+    }
+    return false;
+}
+
 static bool ingest_into_cache(struct resolver *resolver, const char *path, struct build_id *ret,
                               struct error *error)
 {
     struct ingest_target *target = NULL;
     struct ingest_result result;
-    if ((!resolver->cache_path && !place_cache(resolver, error)) ||
+    if (!place_cache(resolver, error) ||
         !ingest_target_open(resolver->cache_path, &target, error)) {
         error_prefix(error, "%s", path);
         return false;
@@ -156,7 +179,9 @@ static bool find_by_contents(struct resolver *resolver, const char *path,
         error_prefix(error, "%s", path);
         return false;
     }
-    if (status && !ingest_into_cache(resolver, path, &record.id, error))
+    if (status && !ingest_into_cache(resolver, path, &record.id, error) &&
+        !(discard_damaged_cache(resolver, error->fault, error->message) &&
+          ingest_into_cache(resolver, path, &record.id, error)))
         return false;
     ret->size = record.id.size;
     memcpy(ret->data, record.id.data, record.id.size);

@@ -18,3 +18,7 @@ bool resolver_find(struct resolver *resolver, const char *path, struct symlite_b
 
 /* Knows every build that resolver_find() has given. */
 struct symlite *resolver_handle(const struct resolver *resolver);
+
+/* Give it what symlite_symbolize() answered on that handle. True if the cache had been damaged or
+ * emptied, and it is worth finding the paths and asking once more. */
+bool resolver_repair(struct resolver *resolver, const struct symlite_result *result);
