@@ -21,7 +21,8 @@ def link(source, output, *compiler):
 
 @pytest.fixture(scope="module")
 def batch(tmp_path_factory):
-    program = link(ROOT / "tests/programs/batch.c", tmp_path_factory.mktemp("batch") / "batch", "gcc")
+    program = link(ROOT / "tests/programs/batch.c", tmp_path_factory.mktemp("batch") / "batch",
+                   "gcc", f"-I{ROOT}")
 
     def ask(archive, requests, flags=0):
         output = run(program, archive, flags, *(word for request in requests for word in request)).stdout

@@ -6,7 +6,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <symlite.h>
+
+#include "ext/symlite.h"
 
 static const char *archive;
 static struct symlite_request requests[4096];
