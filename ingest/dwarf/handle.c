@@ -84,6 +84,9 @@ bool handle_open(struct handle *handle, const struct debug_bytes *bytes, struct 
     *handle = (struct handle){.bytes = *bytes, .image = calloc(1, sizeof(struct image))};
     if (!bytes->of[DEBUG_INFO].size)
         handle->bytes.of[DEBUG_INFO] = (struct bytes){(const uint8_t *)"", 1};
+    /* libdw reads this section's first word without looking at its size. */
+    if (bytes->of[DEBUG_STR_OFFSETS].size < sizeof(uint32_t))
+        handle->bytes.of[DEBUG_STR_OFFSETS].size = 0;
     if (handle->image) {
         fill_image(handle->image, &handle->bytes);
         handle->elf = elf_memory(handle->image, sizeof(struct image));
