@@ -32,10 +32,21 @@ static size_t consumed(const struct stub_code *code, const struct reader *reader
     return reader->failed ? 0 : (size_t)(reader->at - code->bytes.data);
 }
 
+/* lld's -z retpolineplt. `in` is after the opcode of a load of r11 from the slot. */
+static size_t decode_retpoline(const struct stub_code *code, struct reader *in, uint64_t *ret_slot)
+{
+    uint64_t operand = sign_extend(read_uint(in, 4), 32);
+    *ret_slot = code->address + consumed(code, in) + operand;
+    uint8_t opcode = read_u8(in);
+    return opcode == 0xe8 ? 32 : opcode == 0xe9 ? 16 : 0; /* the lazy form calls, the other jumps */
+}
+
 static size_t decode_x86(const struct stub_code *code, uint64_t *ret_slot)
 {
     struct reader in = reader_at(code->bytes, 0, false);
     bool is_64 = code->file->header.e_machine == EM_X86_64;
+    if (is_64 && take_bytes(&in, "\x4c\x8b\x1d", 3))
+        return decode_retpoline(code, &in, ret_slot);
     take(&in, 0xfeffffff, 0xfa1e0ff3, NULL); /* endbr64, endbr32 */
     if (is_64 ? take_bytes(&in, "\x41\xbb", 2) : take_bytes(&in, "\xb9", 1))
         read_bytes(&in, 4);     /* mov $index, in mold's */
@@ -129,20 +140,52 @@ static size_t decode_riscv(const struct stub_code *code, uint64_t *ret_slot)
     return 16;
 }
 
-enum { PPC_BCTR = 0x4e800420 };
+enum { PPC_BCTR = 0x4e800420, PPC_NOP = 0x60000000 };
+
+/* Step over a load of r12 from a distance to register `base`, and add that distance to *slot. */
+static bool take_ppc64_load(struct reader *in, uint32_t base, uint64_t *slot)
+{
+    uint32_t high = 0, load;
+    if (take(in, 0xfc1f0000, 0x3c000000 | base << 16, &high)) /* addis rN, base */
+        base = high >> 21 & 31;
+    if (!take(in, 0xffff0003, 0xe9800000 | base << 16, &load)) /* ld r12, offset(rN) */
+        return false;
+    *slot += (sign_extend(high, 16) << 16) + sign_extend(load, 16);
+    return true;
+}
+
+/* The slot is counted from r2, or for callers that have no TOC from the stub itself. */
+static bool take_ppc64_slot(const struct stub_code *code, struct reader *in, uint64_t *ret_slot)
+{
+    uint32_t prefix, load;
+    bool saves_toc = take(in, UINT32_MAX, 0xf8410018, NULL) || /* std r2, 24(r1) */
+                     take(in, UINT32_MAX, 0xf8410028, NULL);   /* in ELFv1, 40(r1) */
+    if (saves_toc)
+        take(in, UINT32_MAX, PPC_NOP, NULL);
+    *ret_slot = code->address + consumed(code, in);
+    if (take(in, 0xfffc0000, 0x04100000, &prefix)) { /* pld r12 */
+        if (!take(in, 0xffff0000, 0xe5800000, &load))
+            return false;
+        *ret_slot += sign_extend((uint64_t)prefix << 16 | (load & 0xffff), 34);
+        return true;
+    }
+    if (take(in, UINT32_MAX, 0x7d8802a6, NULL)) { /* mflr r12; bcl; mflr r11; mtlr r12 */
+        *ret_slot += 8;
+        return take(in, UINT32_MAX, 0x429f0005, NULL) && take(in, UINT32_MAX, 0x7d6802a6, NULL) &&
+               take(in, UINT32_MAX, 0x7d8803a6, NULL) && take_ppc64_load(in, 11, ret_slot);
+    }
+    *ret_slot = code->got;
+    return code->got && take_ppc64_load(in, 2, ret_slot);
+}
 
 static size_t decode_ppc64(const struct stub_code *code, uint64_t *ret_slot)
 {
     struct reader in = reader_at(code->bytes, 0, code->file->big_endian);
-    uint32_t high = 0, load;
-    if (!code->got || (!take(&in, UINT32_MAX, 0xf8410018, NULL) && /* std r2, 24(r1) */
-                       !take(&in, UINT32_MAX, 0xf8410028, NULL)))  /* in ELFv1, 40(r1) */
+    if (!take_ppc64_slot(code, &in, ret_slot))
         return 0;
-    take(&in, 0xfc1f0000, 0x3c020000, &high);        /* addis rN, r2 */
-    if (!take(&in, 0xffe00003, 0xe9800000, &load) || /* ld r12, offset(rN) */
-        (load >> 16 & 31) != (high ? high >> 21 & 31 : 2))
+    take(&in, 0xfc000000, 0x38000000, NULL);      /* addi, where a descriptor crosses 64 KiB */
+    if (!take(&in, UINT32_MAX, 0x7d8903a6, NULL)) /* mtctr r12 */
         return 0;
-    *ret_slot = code->got + (sign_extend(high, 16) << 16) + sign_extend(load, 16);
     /* ELFv1 also loads the callee's r2. Its lazy form ends in bnectr and a branch. */
     for (int i = 0; i < 7; i++) {
         if (take(&in, UINT32_MAX, PPC_BCTR, NULL) ||
