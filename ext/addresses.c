@@ -64,6 +64,7 @@ struct name_query {
     struct bytes name;
     uint64_t offset, size; /* the size is 0 if none was given */
     struct candidates found, of_size;
+    struct maybe_address result;
 };
 
 /* The number of the first entry whose name is not below `name`, and the number of entries. */
@@ -125,11 +126,26 @@ static bool add_symbols(struct engine *engine, const struct build *build, struct
     return true;
 }
 
+/* What follows a section of a relocatable file is our choice, so no offset can mean it. A return
+ * address may be the section's very end. */
+static bool leaves_section(const struct layer *layer, uint64_t address, uint64_t offset)
+{
+    if (!(layer->record.contents & CONTENTS_RELOCATABLE))
+        return false;
+    for (size_t i = 0; i < layer->directory->section_count; i++) {
+        const struct section *section = &layer->directory->sections[i];
+        if (address - section->address < section->size)
+            return offset > section->size - (address - section->address);
+    }
+    return false;
+}
+
 static bool read_name(struct engine *engine, struct build *build, void *context,
                       struct error *error)
 {
     struct name_query *query = context;
     query->found = query->of_size = (struct candidates){0};
+    query->result = (struct maybe_address){0};
     for (size_t i = 0; i < build->layer_count && !query->found.count; i++) {
         const struct directory *directory = build->layers[i]->directory;
         for (size_t k = 0; k < directory->section_count; k++)
@@ -137,6 +153,10 @@ static bool read_name(struct engine *engine, struct build *build, void *context,
                 add_candidate(&query->found, directory->sections[k].address);
         if (!add_symbols(engine, build, build->layers[i], query, error))
             return false;
+        struct candidates found =
+            query->found.count > 1 && query->size ? query->of_size : query->found;
+        if (found.count == 1 && !leaves_section(build->layers[i], found.address, query->offset))
+            query->result = (struct maybe_address){true, found.address + query->offset};
     }
     return true;
 }
@@ -180,7 +200,6 @@ bool address_from_name(struct engine *engine, const struct build_key *key, struc
     struct name_query query = parse_name(text);
     if (query.name.size && !engine_read(engine, key, read_name, &query, error))
         return false;
-    struct candidates found = query.found.count > 1 && query.size ? query.of_size : query.found;
-    *ret = (struct maybe_address){found.count == 1, found.address + query.offset};
+    *ret = query.result;
     return true;
 }

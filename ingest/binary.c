@@ -50,7 +50,9 @@ struct layer_record binary_survey(const struct binary *binary)
     if (elf_section_named(binary->image, ".gnu_debugdata"))
         layer.contents |= CONTENTS_MINI_SYMTAB;
     if (binary->image)
-        layer.contents |= CONTENTS_IMAGE;
+        layer.contents |= CONTENTS_IMAGE | (binary->image->made_sections ? 0 : CONTENTS_SECTIONS);
+    if (binary->debug->header.e_type == ET_REL)
+        layer.contents |= CONTENTS_RELOCATABLE;
     if (elf_offsets_are_true(binary->image ?: binary->debug))
         layer.contents |= CONTENTS_SEGMENTS;
     return layer;
@@ -145,6 +147,8 @@ static bool fill_model(struct model *model, const struct binary *binary, struct 
         layer->contents &= ~(int64_t)CONTENTS_DWARF;
     else if (ok && has_dwarf)
         ok = dwarf_read(model, binary->image, &loading.main, &loading.shared, error);
+    if (model->symbols.lost_mini_symtab && !layer->symbols)
+        layer->contents &= ~(int64_t)CONTENTS_MINI_SYMTAB;
     layer->missing = job->missing;
     debug_sections_clear(&loading.main);
     debug_sections_clear(&loading.shared);
@@ -157,10 +161,11 @@ bool binary_encode(struct job *job, const struct binary *binary, struct layer_re
 {
     /* Made-up sections are whole segments, so a debug file's real ones are better. */
     const struct elf_file *file = binary->image ?: binary->debug;
+    const struct elf_file *with_sections = file->made_sections ? binary->debug : file;
     struct model *model = model_create(job);
     struct directory layout = {0};
-    bool ok = (model && elf_layout(file, &layout) &&
-               elf_code_spans(file->made_sections ? binary->debug : file, &model->code)) ||
+    bool ok = (model && elf_layout(with_sections, file, &layout) &&
+               elf_code_spans(with_sections, &model->code)) ||
               fail_nomem(error);
     if (ok) {
         model->is_relocatable = file->header.e_type == ET_REL;

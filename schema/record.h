@@ -12,8 +12,10 @@ enum { BUILD_MAX_LAYERS = 8, ARCH_MAX_SIZE = 32 };
 /* What a layer was made from. A higher value is richer than all lower ones together. */
 enum contents {
     CONTENTS_UNWIND = 1 << 0,
+    CONTENTS_RELOCATABLE = 1 << 2,  /* the sections' addresses are our own */
     CONTENTS_SEGMENTS = 1 << 4,     /* file offsets that can be trusted */
-    CONTENTS_IMAGE = 1 << 8,        /* the loaded bytes: .dynsym and the PLT */
+    CONTENTS_IMAGE = 1 << 8,        /* the loaded bytes: .dynsym */
+    CONTENTS_SECTIONS = 1 << 10,    /* those bytes with their section headers: the PLT */
     CONTENTS_MINI_SYMTAB = 1 << 12, /* MiniDebugInfo, or better */
     CONTENTS_SYMTAB = 1 << 16,
     CONTENTS_GO_TABLE = 1 << 20, /* .gopclntab */

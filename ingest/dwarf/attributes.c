@@ -14,6 +14,7 @@ static enum attribute classify(unsigned code)
         [DW_AT_low_pc] = AT_LOW_PC,
         [DW_AT_high_pc] = AT_HIGH_PC,
         [DW_AT_ranges] = AT_RANGES,
+        [DW_AT_entry_pc] = AT_ENTRY_PC,
         [DW_AT_call_file] = AT_CALL_FILE,
         [DW_AT_call_line] = AT_CALL_LINE,
         [DW_AT_call_column] = AT_CALL_COLUMN,

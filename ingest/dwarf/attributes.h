@@ -17,6 +17,7 @@ enum attribute {
     AT_LOW_PC,
     AT_HIGH_PC,
     AT_RANGES,
+    AT_ENTRY_PC,
     AT_CALL_FILE,
     AT_CALL_LINE,
     AT_CALL_COLUMN,

@@ -45,8 +45,24 @@ static bool site_of_row(struct worker *worker, const struct line_row *row, struc
     return origin_file(worker, worker->unit.lines, row->file, &ret->file);
 }
 
-/* How badly a sequence fits the function from `start` on: a function's lines are in the file where
- * it is declared, and follow the declaration closely. */
+/* A function's lines are in the file where it is declared, and follow the declaration closely.
+ * -gmlt declares nothing, but there they lie around the function's first inlined call. */
+static uint32_t row_misfit(const struct worker *worker, uint32_t scope, const struct line_row *row,
+                           struct site site)
+{
+    const struct identity *function = &worker->scopes.items[scope].identity;
+    if (function->decl_line) {
+        bool fits = site.file == function->decl_file && site.line >= function->decl_line;
+        return fits ? MIN(site.line - function->decl_line, MISFIT) : MISFIT;
+    }
+    if (scope + 1 == worker->scopes.count || worker->scopes.items[scope + 1].parent != scope)
+        return 0;
+    struct site call = worker->scopes.items[scope + 1].call_site;
+    uint32_t distance = MAX(call.line, row->line) - MIN(call.line, row->line);
+    return call.file == row->file ? MIN(distance, MISFIT) : MISFIT;
+}
+
+/* How badly a sequence fits the function from `start` on. */
 static bool measure_misfit(struct worker *worker, const struct sequence *sequence, uint64_t start,
                            uint64_t end, uint64_t *ret)
 {
@@ -61,13 +77,11 @@ static bool measure_misfit(struct worker *worker, const struct sequence *sequenc
             continue;
         if (!realize(worker, span->owner) || !site_of_row(worker, &rows[i], &site))
             return false;
-        const struct identity *function = &worker->scopes.items[span->owner].identity;
-        bool fits = site.file == function->decl_file && site.line >= function->decl_line;
-        sum += fits ? MIN(site.line - function->decl_line, MISFIT) : MISFIT;
+        sum += row_misfit(worker, span->owner, &rows[i], site);
         count++;
     }
     uint64_t flaws = (uint64_t)(rows[first].address != start) + (sequence->end < end) +
-                     (start && !sequence->start);
+                     (start && sequence->is_doubtful);
     *ret = (flaws * 2 * MISFIT * MAX_COMPARED_ROWS) +
            (count ? sum * MAX_COMPARED_ROWS / count : MISFIT);
     return spend(worker, count);
@@ -141,7 +155,7 @@ static bool has_row_at(const struct worker *worker, uint64_t address)
     const struct line_table *table = &worker->lines;
     size_t count = vec_count_up_to(&table->sequences, address);
     const struct sequence *sequence = count ? &table->sequences.items[count - 1] : NULL;
-    return sequence && sequence->start && address < sequence->end &&
+    return sequence && !sequence->is_doubtful && address < sequence->end &&
            sequence_rows(table, sequence)[sequence_find(table, sequence, address)].address ==
                address;
 }
@@ -203,6 +217,16 @@ static bool add_part(struct worker *worker, const struct span *part)
     return true;
 }
 
+/* Each folded function leaves a sequence of its own. */
+static size_t count_copies(const struct line_table *table, uint64_t entry)
+{
+    size_t end = vec_count_up_to(&table->sequences, entry);
+    const struct sequence *last = end ? &table->sequences.items[end - 1] : NULL;
+    if (!last || last->is_doubtful || last->end <= entry)
+        return 0;
+    return end - vec_count_up_to(&table->sequences, last->start - 1);
+}
+
 static bool flatten_root(struct worker *worker, const struct root *root)
 {
     struct span *ranges = worker->ranges.items + root->first_range;
@@ -217,8 +241,9 @@ static bool flatten_root(struct worker *worker, const struct root *root)
     if (worker->parts.count == first)
         return true;
 
-    const char *name =
-        function_name_at(&worker->model->symbols, worker->parts.items[first].start, &function);
+    uint64_t entry = worker->parts.items[first].start;
+    const char *name = function_name_at(&worker->model->symbols, entry,
+                                        count_copies(&worker->lines, entry), &function);
     if (!origin_register(worker, name, &function, &scope->identity))
         return false;
     /* Scopes are numbered in the order of their DIEs, so an inner one is painted over its parent.
@@ -231,14 +256,15 @@ static bool flatten_root(struct worker *worker, const struct root *root)
     return true;
 }
 
-/* A sequence at 0 is real if it ends where a symbol does, in a unit that describes no functions. */
+/* A doubtful sequence is real if it ends where a symbol does, in a unit that describes no
+ * functions. */
 static bool is_believable(const struct worker *worker, const struct sequence *sequence)
 {
-    if (sequence->start || worker->model->is_relocatable)
+    if (!sequence->is_doubtful || worker->model->is_relocatable)
         return true;
     const struct symbol_table *symbols = &worker->model->symbols;
     const struct span *last = spans_find(&symbols->map, sequence->end - 1);
-    return last && last->end == sequence->end && !spans_find(&worker->painted, 0) &&
+    return last && last->end == sequence->end && !spans_find(&worker->painted, sequence->start) &&
            (is_assembly(&worker->unit) || !worker->scopes.count);
 }
 

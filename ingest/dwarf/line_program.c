@@ -4,6 +4,8 @@
 
 #include "schema/sort.h"
 
+enum { MAX_PADDING = 64 };
+
 struct machine {
     struct line_table *table;
     struct line_header *header;
@@ -13,6 +15,9 @@ struct machine {
     uint64_t operation; /* within a VLIW instruction */
     size_t first_row;   /* of the open sequence */
     bool discarded;     /* the address last set was not in code, whatever it has become */
+    bool from_zero;     /* the rows have gone on from 0 or 1, in code or not */
+    bool sets_each_row; /* gcc's own tables do, and have a sequence for each function */
+    uint64_t zero_end;  /* of the sequence before, if it was `from_zero` */
     bool no_memory;
 };
 
@@ -38,9 +43,13 @@ static void close_sequence(struct machine *machine, uint64_t end)
     if (!count)
         return;
     uint64_t start = table->rows.items[machine->first_row].address;
-    if (!start)
+    machine->from_zero |= start <= 1 || (machine->sets_each_row && machine->zero_end &&
+                                         start - machine->zero_end < MAX_PADDING);
+    machine->zero_end = machine->from_zero ? end : 0;
+    if (machine->from_zero)
         table->doubt_limit = MAX(table->doubt_limit, end);
-    struct sequence sequence = {start, end, 0, (uint32_t)machine->first_row, (uint32_t)count};
+    struct sequence sequence = {
+        start, end, 0, (uint32_t)machine->first_row, (uint32_t)count, machine->from_zero};
     if (machine->discarded)
         table->rows.count = machine->first_row;
     else
@@ -83,6 +92,8 @@ static void set_address(struct machine *machine, uint64_t address)
                      !(goes_on && !machine->discarded && spans_find(machine->code, address - 1));
     if (!goes_on || discarded != machine->discarded)
         close_sequence(machine, machine->row.address);
+    machine->from_zero &= goes_on;
+    machine->sets_each_row |= goes_on;
     machine->discarded = discarded;
     machine->row.address = address;
     machine->operation = 0;
@@ -161,6 +172,22 @@ static inline bool sequence_before(const struct sequence *a, const struct sequen
 
 DEFINE_SORT(sort_sequences, struct sequence, sequence_before)
 
+/* Folded functions are equally long. Sequences that only start together are at a tombstone. */
+static void doubt_shared_starts(struct line_table *table)
+{
+    struct sequence *sequences = table->sequences.items;
+    for (size_t first = 0, next = 0; first < table->sequences.count; first = next) {
+        bool differ = false;
+        for (; next < table->sequences.count && sequences[next].start == sequences[first].start;
+             next++)
+            differ |= sequences[next].end != sequences[first].end;
+        for (size_t i = first; differ && i < next; i++) {
+            sequences[i].is_doubtful = true;
+            table->doubt_limit = MAX(table->doubt_limit, sequences[i].end);
+        }
+    }
+}
+
 enum fault line_table_run(struct line_table *table, struct line_header *header, const spans *code)
 {
     struct machine machine = {table, header, code, .reader = header->program};
@@ -182,6 +209,7 @@ enum fault line_table_run(struct line_table *table, struct line_header *header, 
 
     struct sequence *sequences = table->sequences.items;
     sort_sequences(sequences, table->sequences.count);
+    doubt_shared_starts(table);
     for (size_t i = 0; i < table->sequences.count; i++)
         sequences[i].reach = MAX(sequences[i].end, i ? sequences[i - 1].reach : 0);
     return FAULT_NONE;

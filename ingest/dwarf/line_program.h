@@ -15,14 +15,15 @@ struct sequence {
     uint64_t start, end;
     uint64_t reach; /* the highest end of this and all before it */
     uint32_t first_row, row_count;
+    bool is_doubtful; /* it starts where a linker leaves discarded code, or goes on from there */
 };
 
 /* A zeroed one is ready. It reuses its memory from unit to unit. */
 struct line_table {
     VEC(struct line_row) rows;
     VEC(struct sequence) sequences; /* those that start in code, by start */
-    /* A linker leaves discarded code at 0, or at its offset from there. This is how far the
-     * sequences at 0 reach; anything below may be such code. */
+    /* A linker leaves discarded code at a tombstone, or at its offset from there. This is how far
+     * doubtful sequences reach; anything below may be such code. */
     uint64_t doubt_limit;
 };
 

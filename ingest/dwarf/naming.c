@@ -50,7 +50,19 @@ bool symbol_names(const struct symbol *symbol, const struct description *functio
                               may_mangle_to(symbol->name, function->name));
 }
 
-const char *function_name_at(const struct symbol_table *symbols, uint64_t entry,
+/* Symbols of one function differ only in a suffix, or in the kind of constructor or destructor. */
+static bool is_same_function(const char *a, const char *b)
+{
+    size_t size = strcspn(a, ".@");
+    if (size != strcspn(b, ".@"))
+        return false;
+    for (size_t i = 0; i < size; i++)
+        if (a[i] != b[i] && !(i && strchr("CDI", a[i - 1]) && strchr("012", a[i])))
+            return false;
+    return true;
+}
+
+const char *function_name_at(const struct symbol_table *symbols, uint64_t entry, size_t copies,
                              const struct description *function)
 {
     if (function->linkage_name)
@@ -65,10 +77,16 @@ const char *function_name_at(const struct symbol_table *symbols, uint64_t entry,
     for (size_t i = 0; i < MIN(count, MAX_ALIASES); i++) {
         if (is_variant(here[i].name, function->name))
             return function->name;
-        if (!mangled && symbol_names(&here[i], function))
-            mangled = here[i].name;
+        if (symbol_names(&here[i], function)) {
+            mangled = mangled ?: here[i].name;
+            if (!is_same_function(mangled, here[i].name))
+                return function->name;
+        }
         functions += here[i].kind == SYMBOL_FUNCTION;
     }
+    /* gold drops the local symbols of what it folds, so the one that is left may be another's. */
+    if (functions < copies && copies > 1)
+        return function->name;
     /* Among folded functions, one that does not fit is somebody else's. */
     if (!mangled && functions == 1 && here[0].kind == SYMBOL_FUNCTION && is_mangled(here[0].name))
         mangled = here[0].name;

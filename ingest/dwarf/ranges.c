@@ -106,6 +106,18 @@ static bool read_old_entry(struct list_reader *list)
     return from || to;
 }
 
+/* gcc starts the list of a call that is inlined at its unit's first byte with an empty range, which
+ * reads like the end. The call's entry point tells it from a list that is empty. */
+static void skip_false_end(struct list_reader *list, struct attributes *die)
+{
+    struct list_reader ahead = *list;
+    size_t size = list->context->encoding.address_size;
+    if (attribute_get(die, AT_ENTRY_PC) && !read_uint(&ahead.reader, size) &&
+        !read_uint(&ahead.reader, size) &&
+        attribute_address(&ahead, die, AT_ENTRY_PC) == list->base && !ahead.reader.failed)
+        list->reader = ahead.reader;
+}
+
 static bool read_entry(struct list_reader *list)
 {
     struct reader *reader = &list->reader;
@@ -160,6 +172,8 @@ enum fault ranges_read(const struct address_context *context, struct attributes 
                 return FAULT_CORRUPT;
         }
         list.reader = reader_at(context->lists, offset, list.reader.big_endian);
+        if (context->encoding.version < 5)
+            skip_false_end(&list, die);
         while (context->encoding.version >= 5 ? read_entry(&list) : read_old_entry(&list)) {
             if (!*budget)
                 return FAULT_INVALID;

@@ -41,31 +41,41 @@ static bool accept_package(void *context, const struct elf_file *file, bool foun
     return false;
 }
 
-/* prog.dwp, beside prog or prog.debug; or prog.debug.dwp. */
+/* NAME.dwp, beside a file called NAME and then `suffix`. False when memory runs out. */
+static bool try_package(struct split_context *context, const char *path, const char *suffix,
+                        struct error *error)
+{
+    const char *name = basename(path);
+    size_t size = strlen(name) - MIN(strlen(name), strlen(suffix));
+    if (context->package_file || strcmp(name + size, suffix) != 0)
+        return true;
+    strings names = {0};
+    if (!strings_add(&names, "%.*s.dwp", (int)size, name))
+        return fail_nomem(error);
+    struct companion wanted = {
+        path,           names.items[0],   NULL, elf_gnu_build_id(context->debug), ".dwp",
+        accept_package, &context->package};
+    bool found = companion_find(context->job, &wanted, &context->package_file, error);
+    strings_clear(&names);
+    if (!found && error->fault == FAULT_NOMEM)
+        return false;
+    if (!found && strcmp(error->message, "not found") != 0)
+        job_warn(context->job, "its .dwp file is left out: %s", error->message);
+    return true;
+}
+
+/* prog.dwp, beside prog, the file that it links to, or prog.debug; or prog.debug.dwp. */
 static bool find_package(struct split_context *context, struct error *error)
 {
-    const struct elf_file *beside[] = {context->image ?: context->debug, context->debug,
-                                       context->debug};
-    for (size_t i = 0; i < COUNT_OF(beside) && !context->package_file; i++) {
-        const char *name = basename(beside[i]->path), *suffix = strrchr(name, '.');
-        if ((i == 1 && beside[1] == beside[0]) ||
-            (i == 2 && (!suffix || strcmp(suffix, ".debug") != 0)))
-            continue;
-        strings names = {0};
-        if (!strings_add(&names, "%.*s.dwp", (int)(i == 2 ? (size_t)(suffix - name) : strlen(name)),
-                         name))
-            return fail_nomem(error);
-        struct companion wanted = {
-            beside[i]->path, names.items[0],   NULL, elf_gnu_build_id(beside[i]), ".dwp",
-            accept_package,  &context->package};
-        bool found = companion_find(context->job, &wanted, &context->package_file, error);
-        strings_clear(&names);
-        if (!found && error->fault == FAULT_NOMEM)
-            return false;
-        if (!found && strcmp(error->message, "not found") != 0)
-            job_warn(context->job, "its .dwp file is left out: %s", error->message);
-    }
-    return true;
+    const char *path = (context->image ?: context->debug)->path, *debug = context->debug->path;
+    char *real = realpath(path, NULL);
+    bool ok = try_package(context, path, "", error) &&
+              (!real || !strcmp(basename(real), basename(path)) ||
+               try_package(context, real, "", error)) &&
+              (debug == path || try_package(context, debug, "", error)) &&
+              try_package(context, debug, ".debug", error);
+    free(real);
+    return ok;
 }
 
 struct unit_search {
@@ -112,7 +122,12 @@ bool split_unit_open(struct split_context *context, const struct skeleton *skele
                                skeleton->directory, .accept = accept_unit, .context = &search};
     if (companion_find(context->job, &wanted, &ret->file, error))
         return true;
-    error_prefix(error, "its split DWARF file %s is missing", skeleton->name);
+    if (context->package_file)
+        error_prefix(error, "%s lacks a unit, and its split DWARF file %s is missing",
+                     context->package_file->path, skeleton->name);
+    else
+        error_prefix(error, "there is no %s.dwp, and its split DWARF file %s is missing",
+                     basename(wanted.near), skeleton->name);
     return false;
 }
 

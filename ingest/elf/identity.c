@@ -22,9 +22,18 @@ static struct bytes find_note(const struct elf_file *file, const char *owner, ui
     return (struct bytes){0};
 }
 
+/* A linker that was told to fill the note in later leaves zeros, which identify nothing. */
+static bool is_blank(struct bytes id)
+{
+    while (id.size && !id.data[id.size - 1])
+        id.size--;
+    return !id.size;
+}
+
 struct bytes elf_gnu_build_id(const struct elf_file *file)
 {
-    return find_note(file, "GNU", NT_GNU_BUILD_ID);
+    struct bytes id = find_note(file, "GNU", NT_GNU_BUILD_ID);
+    return is_blank(id) ? (struct bytes){0} : id;
 }
 
 struct bytes elf_go_build_id(const struct elf_file *file)
@@ -99,14 +108,6 @@ static void name_architecture(const struct elf_file *file, char ret[ARCH_MAX_SIZ
     }
 }
 
-/* A linker that was told to fill the note in later leaves zeros, which identify nothing. */
-static bool is_blank(struct bytes id)
-{
-    while (id.size && !id.data[id.size - 1])
-        id.size--;
-    return !id.size;
-}
-
 bool elf_identify(const struct elf_file *file, struct build_record *ret, struct error *error)
 {
     name_architecture(file, ret->arch);
@@ -119,7 +120,7 @@ bool elf_identify(const struct elf_file *file, struct build_record *ret, struct 
     if (gnu.size > BUILD_ID_MAX_SIZE)
         return fail(error, FAULT_CORRUPT, "its build id has %zu bytes, above the limit of %d",
                     gnu.size, BUILD_ID_MAX_SIZE);
-    if (!is_blank(gnu))
+    if (gnu.size)
         build_id_set(&ret->id, gnu);
     else if (ret->go_id.size)
         build_id_from_go(&ret->go_id, &ret->id);

@@ -36,10 +36,10 @@ bool elf_offsets_are_true(const struct elf_file *file)
     return debug_only ? has_code : has_load;
 }
 
-bool elf_layout(const struct elf_file *file, struct directory *ret)
+bool elf_layout(const struct elf_file *file, const struct elf_file *loaded, struct directory *ret)
 {
     ret->sections = array_create(file->sections.count, sizeof(*ret->sections));
-    ret->segments = array_create(file->segments.count, sizeof(*ret->segments));
+    ret->segments = array_create(loaded->segments.count, sizeof(*ret->segments));
     if (!ret->sections || !ret->segments)
         return false;
     for (size_t i = 1; i < file->sections.count; i++) {
@@ -49,9 +49,9 @@ bool elf_layout(const struct elf_file *file, struct directory *ret)
             ret->sections[ret->section_count++] =
                 (struct section){header->sh_addr, header->sh_size, header->sh_flags, section->name};
     }
-    bool are_true = elf_offsets_are_true(file);
-    for (size_t i = 0; are_true && i < file->segments.count; i++) {
-        const GElf_Phdr *in = &file->segments.items[i];
+    bool are_true = elf_offsets_are_true(loaded);
+    for (size_t i = 0; are_true && i < loaded->segments.count; i++) {
+        const GElf_Phdr *in = &loaded->segments.items[i];
         if (in->p_type == PT_LOAD)
             ret->segments[ret->segment_count++] =
                 (struct segment){in->p_vaddr, in->p_offset, in->p_filesz, in->p_memsz, in->p_flags};

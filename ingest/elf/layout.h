@@ -9,9 +9,9 @@
  * debug-only file; eu-strip leaves them. */
 bool elf_offsets_are_true(const struct elf_file *file);
 
-/* Set the sections, whose names point into `file`, and the segments if their offsets are true. The
- * caller frees both arrays. These two fail only when memory runs out. */
-bool elf_layout(const struct elf_file *file, struct directory *ret);
+/* Set the sections, whose names point into `file`, and the segments of `loaded` if their offsets
+ * are true. The caller frees both arrays. These two fail only when memory runs out. */
+bool elf_layout(const struct elf_file *file, const struct elf_file *loaded, struct directory *ret);
 
 /* The executable sections, painted. */
 bool elf_code_spans(const struct elf_file *file, spans *ret);

@@ -36,6 +36,10 @@ static const struct rule rules[] = {
     {EM_PPC64, R_PPC64_TOC, IGNORE, 0},
     {EM_S390, R_390_32, SET, 4},
     {EM_S390, R_390_64, SET, 8},
+    {EM_SPARCV9, R_SPARC_32, SET, 4},
+    {EM_SPARCV9, R_SPARC_UA32, SET, 4},
+    {EM_SPARCV9, R_SPARC_64, SET, 8},
+    {EM_SPARCV9, R_SPARC_UA64, SET, 8},
     {EM_MIPS, R_MIPS_32, SET, 4},
     {EM_MIPS, R_MIPS_64, SET, 8},
     {EM_RISCV, R_RISCV_32, SET, 4},
@@ -119,12 +123,44 @@ static bool is_thread_local(const struct elf_symbol *symbol)
            (symbol->section && symbol->section->header.sh_flags & SHF_TLS);
 }
 
+/* LLVM's compact form: each entry says how it differs from the last, which *entry still holds. */
+static bool next_compact(struct reader *entries, uint64_t header, struct elf_relocation *entry)
+{
+    unsigned flag_bits = header & 4 ? 3 : 2;
+    uint8_t first = read_u8(entries);
+    uint64_t step = (first & 0x7fU) >> flag_bits;
+    if (first & 0x80)
+        step += read_varint(entries) << (7 - flag_bits);
+    entry->offset += step << header % 4;
+    entry->symbol += first & 1 ? read_signed_varint(entries) : 0;
+    entry->type += first & 2 ? (uint32_t)read_signed_varint(entries) : 0;
+    entry->addend += first & header & 4 ? read_signed_varint(entries) : 0;
+    return !entries->failed;
+}
+
+/* An empty range at address 0 would read as the end of its DWARF 4 list, so it moves to 1. */
+static void keep_list_open(const struct elf_file *file, struct bytes bytes, uint64_t offset)
+{
+    size_t size = file->address_size;
+    struct reader pair = reader_at(bytes, offset - size, false);
+    if (offset % (2 * size) != size || read_uint(&pair, size) || read_uint(&pair, size) ||
+        pair.failed)
+        return;
+    write_field((uint8_t *)bytes.data + offset - size, size, 0, file->big_endian, 1);
+    write_field((uint8_t *)bytes.data + offset, size, 0, file->big_endian, 1);
+}
+
 static bool apply_all(const struct elf_symbols *symbols, const struct elf_section *target,
-                      struct bytes bytes, struct bytes list, bool has_addend, struct error *error)
+                      struct bytes bytes, struct bytes list, uint32_t form, struct error *error)
 {
     const struct elf_file *file = symbols->file;
     struct reader entries = reader_at(list, 0, file->big_endian);
-    for (struct elf_relocation entry; elf_next_relocation(file, &entries, has_addend, &entry);) {
+    uint64_t header = form == SECTION_CREL ? read_varint(&entries) : 0;
+    bool has_addend = form == SHT_RELA || header & 4;
+    bool is_range_list = strstr(target->name, "debug_ranges");
+    struct elf_relocation entry = {0};
+    while (form == SECTION_CREL ? next_compact(&entries, header, &entry)
+                                : elf_next_relocation(file, &entries, has_addend, &entry)) {
         const struct rule *rule = find_rule(file, entry.type);
         struct elf_symbol symbol = elf_symbol_at(symbols, entry.symbol);
         if (!entry.type || (rule ? rule->operation == IGNORE : is_thread_local(&symbol)))
@@ -140,6 +176,8 @@ static bool apply_all(const struct elf_symbols *symbols, const struct elf_sectio
             !apply(file, rule, bytes, entry.offset, value, has_addend))
             return fail(error, FAULT_CORRUPT, "section %.100s has a damaged relocation",
                         target->name);
+        if (is_range_list && rule->operation == SET)
+            keep_list_open(file, bytes, entry.offset);
     }
     return true;
 }
@@ -153,16 +191,14 @@ bool elf_relocate(const struct elf_file *file, const struct elf_section *section
         const GElf_Shdr *header = &file->sections.items[i].header;
         if (elf_section_at(file, header->sh_info) != section)
             continue;
-        if (header->sh_type == SECTION_CREL)
-            return fail(error, FAULT_FORMAT, "section %.100s has compact relocations",
-                        section->name);
-        if (header->sh_type != SHT_RELA && header->sh_type != SHT_REL)
+        if (header->sh_type != SHT_RELA && header->sh_type != SHT_REL &&
+            header->sh_type != SECTION_CREL)
             continue;
         struct elf_symbols symbols;
         struct section_data list = {0};
         ok = elf_symbols_open(file, elf_section_at(file, header->sh_link), &symbols, error) &&
              section_load(file, &file->sections.items[i], &list, error) &&
-             apply_all(&symbols, section, bytes, list.bytes, header->sh_type == SHT_RELA, error);
+             apply_all(&symbols, section, bytes, list.bytes, header->sh_type, error);
         section_data_clear(&list);
         elf_symbols_close(&symbols);
     }

@@ -106,6 +106,7 @@ static bool read_mini_debug_info(struct symbol_table *table, struct job *job,
     elf_file_close(inner);
     if (ok || error->fault == FAULT_NOMEM)
         return ok;
+    table->lost_mini_symtab = true;
     job_warn(job, "section .gnu_debugdata is left out: %s", error->message);
     return true;
 }

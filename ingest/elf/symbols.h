@@ -21,6 +21,7 @@ struct symbol_table {
     VEC(struct symbol) list; /* when finished: by address, and the best name first */
     spans map;               /* when finished: code only; owners are indexes into the list */
     struct arena names;
+    bool lost_mini_symtab; /* .gnu_debugdata could not be read */
 };
 
 /* Add the symbols of `image`, which has the loaded bytes, and of `debug`, its debug file. Either

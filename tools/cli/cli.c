@@ -58,10 +58,21 @@ void usage_error(const struct verb *verb, const char *format, ...)
     exit(EXIT_USAGE);
 }
 
+/* One Go build id in 64 starts with a dash. Its first part is 20 characters of base64. */
+static void swap_start_of_go_ids(int argc, char **argv, char from, char to)
+{
+    static const char base64[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
+    for (int i = 1; i < argc; i++)
+        if (argv[i][0] == from && strspn(argv[i] + 1, base64) == 19 && argv[i][20] == '/')
+            argv[i][0] = to;
+}
+
 int next_option(const struct verb *verb, int argc, char **argv, const char *letters,
                 const struct option *options)
 {
+    swap_start_of_go_ids(argc, argv, '-', '\1'); /* so that getopt takes them for operands */
     int option = getopt_long(argc, argv, letters, options, NULL);
+    swap_start_of_go_ids(argc, argv, '\1', '-');
     if (option == 'h') {
         fputs(verb->help, stdout);
         exit(fflush(stdout) ? EXIT_FAILURE : EXIT_SUCCESS);
