@@ -1,5 +1,6 @@
 #include "ext/demangle.h"
 
+#include <errno.h>
 #include <libiberty/demangle.h>
 #include <pthread.h>
 #include <setjmp.h>
@@ -11,6 +12,7 @@
 enum {
     /* Back-references let a short name expand exponentially. */
     DEMANGLED_MAX_SIZE = 1 << 20,
+    FEW_REFERENCES = 32,
     /* libiberty keeps its tree on the stack and so refuses longer C++ names, which real programs
      * have. Those get a thread whose stack is made to measure. */
     HOST_STACK_NAME_SIZE = 1024,
@@ -22,6 +24,7 @@ struct job {
     const char *name;
     int options;
     struct buffer out;
+    void *scratch; /* from malloc */
     jmp_buf give_up;
     bool done;
 };
@@ -34,6 +37,85 @@ static void append(const char *text, size_t size, void *context)
         longjmp(job->give_up, 1);
 }
 
+/* A binder, "FG" or "DG" and a number, makes libiberty count to that number even where it prints
+ * nothing. Real ones have one digit at most. The same letters also occur in identifiers, but those
+ * still parse when the G is spoiled. */
+static bool demangle_rust(struct job *job)
+{
+    static const char digits[] = "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
+    for (const char *at = job->name; job->name[1] == 'R' && (at = strchr(at + 1, 'G'));) {
+        if ((at[-1] != 'F' && at[-1] != 'D') || !at[1] || !at[2] || !strchr(digits, at[1]) ||
+            !strchr(digits, at[2]))
+            continue;
+        job->out.failed |= !job->scratch && !(job->scratch = strdup(job->name));
+        if (job->out.failed)
+            return false;
+        ((char *)job->scratch)[at - job->name] = 'W';
+    }
+    if (job->scratch && !rust_demangle_callback(job->scratch, 0, append, job))
+        return false;
+    job->out.size = 0;
+    return rust_demangle_callback(job->name, 0, append, job);
+}
+
+/* Count down the nodes of a tree, shared ones as often as they are reached. The kinds that are
+ * named here do not have two children. */
+static bool count_nodes(const struct demangle_component *node, size_t *left)
+{
+    for (; node; node = node->u.s_binary.right) {
+        if (!--*left)
+            return false;
+        switch (node->type) {
+        case DEMANGLE_COMPONENT_NAME:
+        case DEMANGLE_COMPONENT_TEMPLATE_PARAM:
+        case DEMANGLE_COMPONENT_FUNCTION_PARAM:
+        case DEMANGLE_COMPONENT_SUB_STD:
+        case DEMANGLE_COMPONENT_BUILTIN_TYPE:
+        case DEMANGLE_COMPONENT_EXTENDED_BUILTIN_TYPE:
+        case DEMANGLE_COMPONENT_FIXED_TYPE:
+        case DEMANGLE_COMPONENT_OPERATOR:
+        case DEMANGLE_COMPONENT_CHARACTER:
+        case DEMANGLE_COMPONENT_NUMBER:
+        case DEMANGLE_COMPONENT_UNNAMED_TYPE:
+            return true;
+        case DEMANGLE_COMPONENT_LAMBDA:
+        case DEMANGLE_COMPONENT_DEFAULT_ARG:
+            return count_nodes(node->u.s_unary_num.sub, left);
+        case DEMANGLE_COMPONENT_CTOR:
+            return count_nodes(node->u.s_ctor.name, left);
+        case DEMANGLE_COMPONENT_DTOR:
+            return count_nodes(node->u.s_dtor.name, left);
+        case DEMANGLE_COMPONENT_EXTENDED_OPERATOR:
+            return count_nodes(node->u.s_extended_operator.name, left);
+        default:
+            if (!count_nodes(node->u.s_binary.left, left))
+                return false;
+        }
+    }
+    return true;
+}
+
+/* Before it prints a pack, libiberty searches all that the pack refers to, so the limit on output
+ * comes too late. That takes long only in a name with many back-references. */
+static bool demangle_cplus(struct job *job)
+{
+    const char *name = job->name;
+    size_t references = 0, left = DEMANGLED_MAX_SIZE;
+    for (const char *at = name; (at = strchr(at + 1, 'S'));)
+        references++;
+    if (references > FEW_REFERENCES &&
+        (strstr(name, "Dp") || strstr(name, "sp") || strstr(name, "sZ"))) {
+        errno = 0;
+        const struct demangle_component *tree =
+            cplus_demangle_v3_components(name, job->options, &job->scratch);
+        job->out.failed |= !tree && errno == ENOMEM;
+        if (!tree || !count_nodes(tree, &left))
+            return false;
+    }
+    job->out.size = 0;
+    return cplus_demangle_v3_callback(name, job->options, append, job);
+}
+
 /* Only the callback forms are safe: the others exit when memory runs out. Legacy Rust names are
  * valid C++ names too, so Rust goes first. */
 static void *run_job(void *context)
@@ -42,11 +124,9 @@ static void *run_job(void *context)
     if (setjmp(job->give_up))
         return NULL;
     if (job->name[1] == 'R' || strstr(job->name, "17h"))
-        job->done = rust_demangle_callback(job->name, 0, append, job);
-    if (!job->done && job->name[1] == 'Z') {
-        job->out.size = 0;
-        job->done = cplus_demangle_v3_callback(job->name, job->options, append, job);
-    }
+        job->done = demangle_rust(job);
+    if (!job->done && job->name[1] == 'Z')
+        job->done = demangle_cplus(job);
     return NULL;
 }
 
@@ -99,6 +179,7 @@ enum fault demangle(const char *name, char **ret)
         job.out.failed = !*ret;
     }
     free(job.out.data);
+    free(job.scratch);
     free(bare);
     return job.out.failed ? FAULT_NOMEM : FAULT_NONE;
 }

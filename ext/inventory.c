@@ -26,6 +26,9 @@ static bool add_entry(struct inventory *inventory, struct archive *archive,
     struct build_record record;
     if (!catalog_read(archive, id, &record, error))
         return false;
+    if (!record.layer_count)
+        return fail(error, FAULT_CORRUPT, "%s: the archive is damaged: a listed build is not there",
+                    archive_name(archive));
     if (!vec_push(&inventory->entries, (struct inventory_entry){0}))
         return fail_nomem(error);
     struct inventory_entry *entry = &inventory->entries.items[inventory->entries.count - 1];

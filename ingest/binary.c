@@ -1,6 +1,7 @@
 #include "ingest/binary.h"
 
 #include "ingest/dwarf/reader.h"
+#include "ingest/dwarf/units.h"
 #include "ingest/elf/companions.h"
 #include "ingest/elf/layout.h"
 #include "ingest/elf/plt.h"
@@ -37,12 +38,25 @@ static int64_t count_symbols(const struct elf_file *file)
     return count;
 }
 
+static bool may_have_inlining(const struct elf_file *file)
+{
+    const struct elf_section *section =
+        elf_section_named(file, ".debug_abbrev") ?: elf_section_named(file, ".zdebug_abbrev");
+    struct section_data data = {0};
+    struct error reported_later;
+    bool may = section_load(file, section, &data, &reported_later) &&
+               abbreviations_allow_inlining(data.bytes);
+    section_data_clear(&data);
+    return may;
+}
+
 struct layer_record binary_survey(const struct binary *binary)
 {
     int64_t in_image = count_symbols(binary->image), in_debug = count_symbols(binary->debug);
     struct layer_record layer = {.symbols = MAX(in_image, in_debug), .ingester = INGESTER_VERSION};
     if (elf_has_dwarf(binary->debug))
-        layer.contents |= CONTENTS_DWARF;
+        layer.contents |=
+            CONTENTS_DWARF | (may_have_inlining(binary->debug) ? CONTENTS_INLINES : 0);
     if (go_has_table(binary->image))
         layer.contents |= CONTENTS_GO_TABLE;
     if (layer.symbols)
@@ -144,7 +158,7 @@ static bool fill_model(struct model *model, const struct binary *binary, struct 
                               .shared.file = shared};
     bool ok = load(&loading, error);
     if (loading.unrelocated)
-        layer->contents &= ~(int64_t)CONTENTS_DWARF;
+        layer->contents &= ~(int64_t)(CONTENTS_DWARF | CONTENTS_INLINES);
     else if (ok && has_dwarf)
         ok = dwarf_read(model, binary->image, &loading.main, &loading.shared, error);
     if (model->symbols.lost_mini_symtab && !layer->symbols)

@@ -20,7 +20,7 @@ bool binary_open(const struct job *job, const struct elf_file *input, struct bin
                  struct error *error);
 void binary_close(struct binary *binary);
 
-/* What its layer will hold if nothing turns out to be missing. Reads only headers. */
+/* What its layer will hold if nothing turns out to be missing. Reads little but headers. */
 struct layer_record binary_survey(const struct binary *binary);
 
 /* Read and encode it. `layer` comes from binary_survey(), and is corrected. */

@@ -118,3 +118,25 @@ bool hex_strip_prefix(struct bytes *text)
     text->size -= 2;
     return true;
 }
+
+uint32_t decode_utf8(const uint8_t *text, size_t *ret_size)
+{
+    static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
+    *ret_size = 1;
+    if (text[0] < 0x80)
+        return text[0];
+    if (text[0] < 0xc0 || text[0] >= 0xf8)
+        return NOT_UTF8;
+    size_t size = 2U + (text[0] >= 0xe0) + (text[0] >= 0xf0);
+    uint32_t character = text[0] & 0x7fU >> size;
+    for (size_t i = 1; i < size; i++) {
+        if ((text[i] & 0xc0) != 0x80)
+            return NOT_UTF8;
+        character = character << 6 | (text[i] & 0x3fU);
+    }
+    if (character < smallest[size] || character >= NOT_UTF8 ||
+        (character >= 0xd800 && character < 0xe000))
+        return NOT_UTF8;
+    *ret_size = size;
+    return character;
+}

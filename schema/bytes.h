@@ -183,3 +183,8 @@ struct bytes bytes_trim(struct bytes text);
 
 /* Take a leading "0x" or "0X" off `text`, and say whether there was one. */
 bool hex_strip_prefix(struct bytes *text);
+
+enum { NOT_UTF8 = 0x110000 };
+
+/* The character at the start of NUL-terminated text, and its length; 1 for NOT_UTF8. */
+uint32_t decode_utf8(const uint8_t *text, size_t *ret_size);

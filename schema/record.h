@@ -19,6 +19,7 @@ enum contents {
     CONTENTS_MINI_SYMTAB = 1 << 12, /* MiniDebugInfo, or better */
     CONTENTS_SYMTAB = 1 << 16,
     CONTENTS_GO_TABLE = 1 << 20, /* .gopclntab */
+    CONTENTS_INLINES = 1 << 22,  /* DWARF that describes inlined calls */
     CONTENTS_DWARF = 1 << 24,
     CONTENTS_LINES = CONTENTS_GO_TABLE | CONTENTS_DWARF,
 };

@@ -206,3 +206,11 @@ def test_shell_closes_cleanly(call):
     """The shell complains if a statement is left when it closes its database."""
     done = shell(chain().archive, "SELECT " + call.format(chain().id))
     assert done.stdout and not done.stderr
+
+
+def test_bytes_that_are_not_utf8_stay_readable(tmp_path):
+    program = build_chain(tmp_path, f"-ffile-prefix-map={tmp_path}=/caf\udce9/naïve")
+    symlite("ingest", tmp_path / "a.db", program)
+    rows = connect(tmp_path / "a.db").execute("SELECT file FROM symbolize(?, ?)",
+                                              (build_id(program), marks(program)[3][0]))
+    assert rows.fetchall() == [("/caf\\xe9/naïve/main.c",)]

@@ -66,7 +66,12 @@ uint64_t attribute_number(struct attributes *attributes, enum attribute which)
 
 const char *attribute_string(struct attributes *attributes, enum attribute which)
 {
-    const char *text = dwarf_formstring(attribute_get(attributes, which));
+    Dwarf_Attribute *attribute = attribute_get(attributes, which);
+    const char *text = dwarf_formstring(attribute);
+    /* libdw lets an indexed string start at the very end of its section. */
+    if (text && attribute->form != DW_FORM_strp &&
+        text == handle_strings_end(dwarf_cu_getdwarf(attribute->cu)))
+        return NULL;
     return text && *text ? text : NULL;
 }
 

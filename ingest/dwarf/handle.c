@@ -6,7 +6,7 @@
 static const enum debug_section shown[] = {DEBUG_INFO, DEBUG_ABBREV, DEBUG_STR, DEBUG_STR_OFFSETS,
                                            DEBUG_LINE_STR};
 
-enum { NAMES_INDEX = COUNT_OF(shown) + 1, NAME_SIZE = 24 };
+enum { STRINGS_INDEX = 3, NAMES_INDEX = COUNT_OF(shown) + 1, NAME_SIZE = 24 };
 
 /* An ELF file whose sections have one byte each, until their data is pointed elsewhere. */
 struct image {
@@ -100,6 +100,12 @@ bool handle_open(struct handle *handle, const struct debug_bytes *bytes, struct 
     }
     dwarf_new_oom_handler(handle->dwarf, out_of_memory);
     return true;
+}
+
+const char *handle_strings_end(Dwarf *dwarf)
+{
+    const Elf_Data *data = elf_rawdata(elf_getscn(dwarf_getelf(dwarf), STRINGS_INDEX), NULL);
+    return data && data->d_size ? (const char *)data->d_buf + data->d_size : NULL;
 }
 
 void handle_close(struct handle *handle)

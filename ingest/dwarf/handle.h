@@ -18,6 +18,9 @@ struct handle {
 bool handle_open(struct handle *handle, const struct debug_bytes *bytes, struct error *error);
 void handle_close(struct handle *handle);
 
+/* The end of .debug_str, for the `dwarf` of an open handle. */
+const char *handle_strings_end(Dwarf *dwarf);
+
 /* Run `work`, which may use libdw. Where libdw would exit for want of memory, `work` is abandoned
  * and this fails; so all that it allocates must belong to `context`. */
 bool libdw_guard(bool (*work)(void *context), void *context, struct error *error);

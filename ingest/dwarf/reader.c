@@ -14,6 +14,7 @@ struct reading {
     unit_headers units;
     struct worker *workers;
     atomic_size_t bytes_done;
+    _Atomic uint64_t line_bytes; /* of each unit's table, shared or not */
 };
 
 struct unit_task {
@@ -113,6 +114,20 @@ static void worker_clear(struct worker *worker)
         free(arrays[i]);
 }
 
+/* Units may share a line table, and each then runs all of it. */
+static bool charge_lines(struct reading *reading, const struct line_header *lines,
+                         struct error *error)
+{
+    const struct bytes *of = reading->main->bytes.of;
+    uint64_t limit = (uint64_t)(of[DEBUG_INFO].size + of[DEBUG_LINE].size) * BUDGET_PER_BYTE;
+    uint64_t entries = lines ? lines->files.count + lines->directories.count : 0;
+    uint64_t size = (lines ? reader_left(&lines->program) : 0) + entries * sizeof(struct line_file);
+    return (reading->line_bytes += size) <= limit + SHARING_SLACK ||
+           fail(error, FAULT_CORRUPT,
+                "its units share line tables beyond the limit of %d times their size",
+                BUDGET_PER_BYTE);
+}
+
 static bool unit_task(void *context, size_t number, unsigned thread, struct error *error)
 {
     struct reading *reading = context;
@@ -143,7 +158,7 @@ static bool unit_task(void *context, size_t number, unsigned thread, struct erro
     size_t size = header->end - header->start;
     job_progress(job, "reading DWARF", atomic_fetch_add(&reading->bytes_done, size) + size,
                  reading->main->bytes.of[DEBUG_INFO].size);
-    return true;
+    return charge_lines(reading, worker->unit.lines, error);
 }
 
 bool dwarf_read(struct model *model, const struct elf_file *image,
@@ -158,9 +173,9 @@ bool dwarf_read(struct model *model, const struct elf_file *image,
         return fail_nomem(error);
     memset(reading.workers, 0, size);
 
-    bool ok = units_list(job, main->bytes.of[DEBUG_INFO], main->bytes.big_endian, &reading.units)
-                  ? parallel_for(job->threads, reading.units.count, unit_task, &reading, error)
-                  : fail_nomem(error);
+    bool ok = (units_list(job, &main->bytes, &reading.units) || fail_nomem(error)) &&
+              units_check_sharing(&main->bytes, error) &&
+              parallel_for(job->threads, reading.units.count, unit_task, &reading, error);
     for (unsigned i = 0; i < job->threads; i++)
         worker_clear(&reading.workers[i]);
     free(reading.workers);

@@ -1,8 +1,11 @@
 /* Where the units of a .debug_info lie. */
 #pragma once
 
+#include "ingest/dwarf/sections.h"
 #include "ingest/job.h"
-#include "schema/bytes.h"
+
+/* What units may read of shared tables, however small the file is. */
+enum { SHARING_SLACK = 16 << 20 };
 
 /* What the sizes of forms depend on. */
 struct encoding {
@@ -11,7 +14,8 @@ struct encoding {
 
 struct unit_header {
     uint64_t start, first_die, end;
-    uint64_t dwo_id; /* of DWARF 5's skeleton and split units */
+    uint64_t abbreviations; /* its table's offset */
+    uint64_t dwo_id;        /* of DWARF 5's skeleton and split units */
     struct encoding encoding;
     uint8_t type; /* DW_UT_compile before DWARF 5 */
 };
@@ -28,4 +32,11 @@ bool unit_header_read(struct bytes info, uint64_t offset, bool big_endian, struc
 /* Append the units that may describe code. A damaged header costs a warning and that unit. Since
  * libdw would stop there, it is overwritten with that of an empty unit which reaches to the next
  * sound one. False when memory runs out. */
-bool units_list(struct job *job, struct bytes info, bool big_endian, unit_headers *ret);
+bool units_list(struct job *job, const struct debug_bytes *bytes, unit_headers *ret);
+
+/* libdw reads and keeps a table of abbreviations anew for each unit that uses it, so a small file
+ * could ask for any amount of memory. Call this after units_list(). */
+bool units_check_sharing(const struct debug_bytes *bytes, struct error *error);
+
+/* Whether any unit may describe inlined calls, which tells full DWARF from line tables alone. */
+bool abbreviations_allow_inlining(struct bytes section);

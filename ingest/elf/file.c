@@ -9,6 +9,8 @@
 
 #include "ingest/elf/headerless.h"
 
+enum { MAX_OVERLAP = 8 };
+
 static bool inside(const struct elf_file *file, uint64_t offset, uint64_t size)
 {
     return offset <= file->size && size <= file->size - offset;
@@ -115,6 +117,18 @@ static void lay_out_relocatable(struct elf_file *file)
     }
 }
 
+/* Many readers go through all sections of a kind, so their total must be bounded. */
+static bool check_overlap(const struct elf_file *file, struct error *error)
+{
+    uint64_t left = (uint64_t)file->size * MAX_OVERLAP;
+    for (size_t i = 1; i < file->sections.count; i++)
+        if (__builtin_sub_overflow(left, elf_section_bytes(file, &file->sections.items[i]).size,
+                                   &left))
+            return fail(error, FAULT_CORRUPT,
+                        "its sections overlap beyond the limit of %d times its size", MAX_OVERLAP);
+    return true;
+}
+
 static void start_libelf(void)
 {
     elf_version(EV_CURRENT);
@@ -139,7 +153,7 @@ static bool parse(struct elf_file *file, struct error *error)
         lay_out_relocatable(file);
     if (ok && file->sections.count < 2 && !elf_make_sections(file))
         return fail_nomem(error);
-    return ok;
+    return ok && check_overlap(file, error);
 }
 
 static bool finish_open(struct elf_file opened, const char *path, struct elf_file **ret,

@@ -3,6 +3,9 @@
 #include "ingest/elf/relocate.h"
 #include "schema/sort.h"
 
+/* Names may share their ends, and each is copied. */
+enum { NAMES_RATIO = 16, NAMES_SLACK = 16 << 20 };
+
 /* In PowerPC's ELFv1 a function symbol is the address of a descriptor, which starts with that of
  * the code. */
 struct descriptors {
@@ -84,9 +87,16 @@ static bool read_table(struct symbol_table *table, const struct elf_file *file, 
     if (!elf_symbols_open(file, elf_section_of_type(file, type), &in, error))
         return false;
     bool ok = true;
+    uint64_t left = (uint64_t)file->size * NAMES_RATIO + NAMES_SLACK;
     for (size_t i = 1; ok && i < in.count; i++) {
         struct symbol symbol;
-        if (convert(file, descriptors, elf_symbol_at(&in, i), &symbol))
+        if (!convert(file, descriptors, elf_symbol_at(&in, i), &symbol))
+            continue;
+        if (__builtin_sub_overflow(left, strnlen(symbol.name, TEXT_MAX_SIZE), &left))
+            ok = fail(error, FAULT_CORRUPT,
+                      "the names of its symbols are beyond the limit of %d times its size",
+                      NAMES_RATIO);
+        else
             ok = symbols_add(table, symbol) || fail_nomem(error);
     }
     elf_symbols_close(&in);
