@@ -171,6 +171,14 @@ def test_gos_own_build_id(go, program, tmp_path, gnu_id):
                               [go_id.swapcase(), addresses[1]]).fetchone() == ("unknown-build",)
 
 
+def test_an_id_that_starts_with_a_dash_is_no_option(go, program, tmp_path):
+    """One Go id in 64 does."""
+    go_id = "-jT1xA4sQk0_fE9uYb2c/Zr7-mW3vLd8hN5pG6oKi/aB1cD2eF3gH4iJ5kL6mN/oP7qR8sT9uV0wX1yZ2_-"
+    binary = program("plain", f"-buildid={go_id}")
+    assert ingest(go, binary, tmp_path)[1] == go_id
+    assert "main.leaf" in symlite("lookup", tmp_path / "go.db", go_id, hex(find_marks(binary)[1])).stdout
+
+
 def test_a_table_from_before_go_1_16_costs_a_warning(program, tmp_path):
     binary = program("plain", "-w")
     offset = int(re.search(r"\.gopclntab +PROGBITS +\w+ (\w+)", sections(binary))[1], 16)
