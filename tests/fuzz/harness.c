@@ -1,0 +1,81 @@
+#include "tests/fuzz/harness.h"
+
+#include <stdio.h>
+
+#include "ext/sql/functions.h"
+#include "schema/hash.h"
+
+struct bytes cut_at(struct bytes *rest, const char *marker)
+{
+    struct bytes all = *rest;
+    const uint8_t *found = all.data ? memmem(all.data, all.size, marker, strlen(marker)) : NULL;
+    *rest = (struct bytes){0};
+    if (!found)
+        return all;
+    size_t size = found - all.data;
+    *rest = (struct bytes){found + strlen(marker), all.size - size - strlen(marker)};
+    return (struct bytes){all.data, size};
+}
+
+uint8_t *exact_copy(struct bytes bytes)
+{
+    uint8_t *copy = malloc(MAX(bytes.size, 1));
+    require(copy);
+    return bytes.size ? memcpy(copy, bytes.data, bytes.size) : copy;
+}
+
+void unmet(const char *condition, const char *file, int line)
+{
+    fprintf(stderr, "%s:%d: not true: %s\n", file, line, condition);
+    abort();
+}
+
+struct archive *host_open(void)
+{
+    sqlite3 *db;
+    struct engine *engine;
+    struct error error;
+    require(sqlite3_open(":memory:", &db) == SQLITE_OK && engine_create(db, &engine, &error));
+    require(functions_register(engine) == SQLITE_OK);
+    engine_unref(engine);
+    struct archive *host = archive_borrow(db, "main");
+    require(host);
+    return host;
+}
+
+void host_close(struct archive *host)
+{
+    sqlite3 *db = host->db;
+    archive_close(host);
+    require(sqlite3_close(db) == SQLITE_OK);
+}
+
+bool drain(struct archive *host, const char *sql, struct bytes text)
+{
+    struct error error;
+    sqlite3_stmt *statement = archive_prepare(host, sql, &error);
+    if (!statement)
+        return false;
+    sqlite3_bind_text(statement, 1, (const char *)text.data, (int)text.size, SQLITE_STATIC);
+    while (sqlite3_step(statement) == SQLITE_ROW) {
+        for (int i = 0; i < sqlite3_column_count(statement); i++) {
+            const void *value = sqlite3_column_blob(statement, i);
+            if (value)
+                hash64(value, sqlite3_column_bytes(statement, i), 0);
+        }
+    }
+    return sqlite3_reset(statement) == SQLITE_OK;
+}
+
+void ask_about_blocks(struct archive *host)
+{
+    static const char *const questions[] = {
+        "WITH RECURSIVE a(x) AS (SELECT 0x1000 UNION ALL SELECT x + 9 FROM a WHERE x < 0x10c0)"
+        " SELECT * FROM a, symbolize(?1, x)",
+        "SELECT sym_from_offset(?1, 0x200), sym_status(?1, -1)",
+        "SELECT sym_from_name(?1, 'outer+0x4/0x40'), sym_from_name(?1, '.text'),"
+        " sym_from_name(?1, 'sink')",
+    };
+    for (size_t i = 0; i < COUNT_OF(questions); i++)
+        drain(host, questions[i], bytes_of_string(SEED_ID));
+}

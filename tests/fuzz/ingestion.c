@@ -1,0 +1,78 @@
+#include "tests/fuzz/ingestion.h"
+
+#include "ingest/binary.h"
+#include "ingest/elf/identity.h"
+#include "ingest/elf/places.h"
+
+static struct elf_file *offered;
+
+/* The linker's --wrap chooses these names. */
+#define REAL(name) real_##name __asm__("__real_" #name)
+#define WRAP(name) wrap_##name __asm__("__wrap_" #name)
+__typeof__(places_list) REAL(places_list), WRAP(places_list);
+__typeof__(elf_file_open) WRAP(elf_file_open);
+__typeof__(elf_file_close) REAL(elf_file_close), WRAP(elf_file_close);
+
+/* A place must be a regular file to be tried at all. */
+bool wrap_places_list(const struct ingest_options *options, const struct companion *wanted,
+                      struct places *ret)
+{
+    bool ok = real_places_list(options, wanted, ret), by_id = ret->by_id.count;
+    strings_clear(&ret->by_id);
+    strings_clear(&ret->by_name);
+    return ok && (!offered || ((!by_id || strings_add(&ret->by_id, "/proc/self/exe")) &&
+                               strings_add(&ret->by_name, "/proc/self/exe")));
+}
+
+bool wrap_elf_file_open(const char *path, struct elf_file **ret, struct error *error)
+{
+    (void)path, (void)error;
+    *ret = offered;
+    return true;
+}
+
+void wrap_elf_file_close(struct elf_file *file)
+{
+    if (file != offered)
+        real_elf_file_close(file);
+}
+
+static void decode_all(const struct encoded_layer *layer)
+{
+    static struct unpacker unpacker;
+    struct directory *directory;
+    size_t size;
+    require(!unpacker_open(&unpacker, buffer_bytes(&layer->blocks[0])));
+    require(!directory_decode(unpacker.columns, &directory, &size));
+    require(directory->first[BLOCK_KINDS] + 1 == layer->block_count);
+    for (uint32_t i = 0; i + 1 < layer->block_count; i++) {
+        void *decoded;
+        require(!directory_load_block(directory, i, &unpacker, buffer_bytes(&layer->blocks[i + 1]),
+                                      &decoded, &size));
+        free(decoded);
+    }
+    free(directory);
+}
+
+void ingest_in_memory(const struct elf_file *file, struct elf_file *companion)
+{
+    static char *debug_dir = "/nonexistent/debug";
+    struct ingest_options options = {.debug_dirs = {&debug_dir, 1, 1}};
+    struct job job = {&options, "input", .threads = 1};
+    struct build_record identity = {0};
+    struct binary binary = {0};
+    struct encoded_layer encoded = {0};
+    struct error error = {0};
+    offered = companion;
+    if (elf_has_layout(file) && elf_identify(file, &identity, &error) &&
+        binary_open(&job, file, &binary, &error)) {
+        struct layer_record layer = binary_survey(&binary);
+        if (binary_encode(&job, &binary, &layer, &encoded, &error))
+            decode_all(&encoded);
+        else /* a small input has no reason to use up memory */
+            require(error.fault && error.fault != FAULT_NOMEM && error.message[0]);
+    }
+    encoded_layer_clear(&encoded);
+    binary_close(&binary);
+    offered = NULL;
+}

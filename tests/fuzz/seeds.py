@@ -1,0 +1,170 @@
+"""Build the fuzzers' first inputs from tests/fixtures, into DIRECTORY/TARGET/. Each target's source
+gives its form. They are as small as linkers can make them, since that is what makes fuzzing fast."""
+
+import ctypes
+import io
+import lzma
+import os
+import sqlite3
+import sys
+import tempfile
+from pathlib import Path
+
+from damage_support import sections
+from support import FIXTURES, copy_fixture, run, symlite
+
+NEXT_FILE, NEXT_PART = b"<file>", b"<part>"
+SEED_ID = "5eed5eed5eed5eed"
+CHAIN = ("main.c", "second.c")
+MACHINES = ("x86_64-linux-gnu", "i386-linux-gnu", "aarch64-linux-gnu", "armv7-linux-gnueabihf",
+            "riscv64-linux-gnu", "powerpc64le-linux-gnu", "powerpc-linux-gnu")
+UNREAD = ("loc", "aranges", "frame", "pub", "names", "macro")
+
+
+def build(name, *arguments, compiler="clang-22", link=True):
+    flags = ["-O2", "-fPIC", "-fno-asynchronous-unwind-tables", "-fno-ident", "-nostdlib",
+             f"-ffile-prefix-map={os.getcwd()}=/src"]
+    if link:
+        flags += ["-shared", f"-Wl,--build-id=0x{SEED_ID},-z,max-page-size=16,-z,norelro"]
+        flags += ["-fuse-ld=lld"] if compiler == "clang-22" else ["-Wl,-z,noseparate-code"]
+    run(compiler, *flags, *arguments, "-o", name)
+    return Path(name)
+
+
+def debuggable(name, *arguments, **options):
+    """With its code where the targets look for it."""
+    return build(name, "-g", "-Wl,-Ttext=0x1000", *arguments, **options)
+
+
+def go_program(release):
+    return build("go", f"-DGO={release}", "-Wl,-z,notext,--apply-dynamic-relocs", "go_table.S")
+
+
+def changed(binary, *arguments):
+    run("llvm-objcopy-22", *arguments, binary, "changed")
+    return Path("changed").read_bytes()
+
+
+def with_dwz(name, *flags):
+    """A file and the one that it shares with its twin."""
+    binary, twin = (debuggable(each, *CHAIN, compiler="gcc") for each in (name, "twin"))
+    run("dwz", *flags, "-m", f"{name}.shared", binary, twin)
+    return binary, Path(f"{name}.shared")
+
+
+def elf_seeds():
+    for machine in MACHINES:
+        target = f"--target={machine}"
+        yield f"stubs-{machine}", build("stubs", target, "calls.c").read_bytes()
+        yield f"object-{machine}", build("object", target, "-g1", "-c", "second.c", link=False).read_bytes()
+    for style in ("gnu", "sysv"):
+        binary = build("bare", "calls.c", f"-Wl,--hash-style={style},--build-id=none")
+        yield f"headerless-{style}", changed(binary, "--strip-sections")
+    for method in ("zlib", "zstd"):
+        yield method, changed(build("small", "-g", "second.c"), f"--compress-debug-sections={method}")
+    yield "zdebug", build("zdebug", "-g", "-gz=zlib-gnu", "second.c", compiler="gcc").read_bytes()
+    yield "folded", build("folded", "-g", "-ffunction-sections", "-Wl,--icf=all,--gc-sections",
+                          "classes.cc").read_bytes()
+
+    debug = changed("small", "--only-keep-debug")
+    Path("small.debug").write_bytes(debug)
+    yield "linked", changed("small", "--strip-all", "--add-gnu-debuglink=small.debug") + NEXT_FILE + debug
+    Path("mini.xz").write_bytes(lzma.compress(changed("small.debug", "-g"), lzma.FORMAT_XZ, preset=0))
+    yield "mini", changed("small", "--strip-all", "--add-section=.gnu_debugdata=mini.xz")
+    for release in (16, 18, 20):
+        yield f"go-{release}", go_program(release).read_bytes()
+    yield "go-headerless", changed("go", "--strip-sections")
+
+
+def debug_sections(*binaries):
+    def parts(binary):
+        yield bytes([binary.read_bytes()[5] - 1])
+        for name, section in sections(binary).items():
+            if ("debug" in name or "build-id" in name) and not any(word in name for word in UNREAD):
+                yield name.encode() + b"\0" + section.data
+
+    return NEXT_FILE.join(NEXT_PART.join(parts(binary)) for binary in binaries)
+
+
+def dwarf_seeds():
+    for compiler in ("gcc", "clang-22"):
+        for flags in (["-gdwarf-2"], ["-gdwarf-4"], ["-gdwarf-5", "-gdwarf64"], ["-flto"]):
+            yield compiler + flags[0], debug_sections(debuggable("plain", *flags, *CHAIN, compiler=compiler))
+        binary = debuggable("cc", "-ffunction-sections", "-Wl,--gc-sections", "classes.cc", compiler=compiler)
+        yield f"{compiler}-classes", debug_sections(binary)
+    yield "folded", debug_sections(debuggable("folded", "-ffunction-sections", "-Wl,--icf=all", "classes.cc"))
+    yield "big-endian", debug_sections(debuggable("big", "--target=powerpc-linux-gnu", *CHAIN))
+    for version in (4, 5):
+        build("unit.o", "-c", f"-gdwarf-{version}", "-gsplit-dwarf", "-ffunction-sections",
+              "-fbasic-block-sections=all", "second.c", link=False)
+        split = debuggable("split", "unit.o")
+        run("llvm-dwp-22", "unit.dwo", "-o", "split.dwp")
+        yield f"dwo-{version}", debug_sections(split, Path("unit.dwo"))
+        yield f"dwp-{version}", debug_sections(split, Path("split.dwp"))
+    yield "dwz", debug_sections(*with_dwz("gnu"))
+    yield "dwz-5", debug_sections(*with_dwz("standard", "--dwarf-5"))
+
+
+def columns_of(frame):
+    """The contents of a stored block, and its columns."""
+    out = ctypes.create_string_buffer(1 << 16)
+    size = ctypes.CDLL("libzstd.so.1").ZSTD_decompress(out, ctypes.c_size_t(len(out)), frame,
+                                                       ctypes.c_size_t(len(frame)))
+    stream = io.BytesIO(out.raw[:size])
+
+    def varint():
+        byte = stream.read(1)[0]
+        return byte if byte < 0x80 else byte & 0x7f | varint() << 7
+
+    return out.raw[:size], [stream.read(length) for length in [varint() for _ in range(varint())]]
+
+
+def blocks_seeds():
+    for name, sources in (("chain", CHAIN), ("classes", ["classes.cc"])):
+        symlite("ingest", f"{name}.db", debuggable(name, *sources, compiler="gcc"))
+        rows = sqlite3.connect(f"{name}.db").execute("SELECT data FROM symlite_blocks ORDER BY id")
+        blocks = [columns_of(frame) for frame, in rows]
+        parted = [NEXT_PART.join(columns) for _, columns in blocks]
+        yield name, NEXT_FILE.join(parted)
+        yield f"{name}-whole", NEXT_FILE.join(parted[:1] + [whole for whole, _ in blocks[1:]])
+
+
+def archive_seeds():
+    binary = debuggable("prog", *CHAIN)
+    run("llvm-objcopy-22", "--only-keep-debug", binary, "symbols")
+    run("llvm-strip-22", binary)
+    for name, inputs in (("layers", ["symbols", binary]), ("go", [go_program(20)])):
+        for each in inputs:
+            symlite("ingest", f"{name}.db", each)
+        sqlite3.connect(f"{name}.db").executescript("PRAGMA page_size=512; VACUUM")
+        yield name, Path(f"{name}.db").read_bytes()
+
+
+def text_seeds():
+    texts = ["a0x1004", "a 0XFFFFFFFF81000000 ", f"b{SEED_ID}0000", "b0x5EED-5EED-5EED-5EED", "bgo/id",
+             "nouter+0x4/0x40", "n.text + 16", "l0x1000, ffff8000`1234_5678: # note\n```\n['10'\xa0]",
+             "w\"a\\\n\x1b\u202e\u00e9\U0001f600", "dputs@plt", "d_Z1fv@@VERSION", "d_Z1f" + "P" * 1100 + "i"]
+    for source in ("classes.cc", FIXTURES / "sql/names.cc"):
+        build("names.o", "-O0", "-c", source, link=False)
+        texts += ["d" + name for name in run("nm", "-j", "names.o").stdout.split() if len(name) < 2000][:40]
+    for flags in ([], ["-Csymbol-mangling-version=v0"]):
+        run("rustc", *flags, "--crate-type=lib", "--emit=obj", "-o", "names.o", "generic.rs")
+        texts += ["d" + name for name in run("nm", "-j", "names.o").stdout.split()]
+    yield from ((str(number), text.encode()) for number, text in enumerate(texts))
+    yield "utf-16", b"l" + "0x1000\r\n2000".encode("utf-16")
+
+
+def main(directory):
+    with tempfile.TemporaryDirectory() as scratch:
+        for fixture in ("chain", "damage"):
+            copy_fixture(fixture, scratch)
+        os.chdir(scratch)
+        for seeds in (elf_seeds, dwarf_seeds, blocks_seeds, archive_seeds, text_seeds):
+            corpus = directory / seeds.__name__.removesuffix("_seeds")
+            corpus.mkdir(parents=True)
+            for name, data in seeds():
+                (corpus / name).write_bytes(data)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]).resolve())
