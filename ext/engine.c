@@ -83,13 +83,8 @@ bool engine_visit(struct engine *engine, const struct build_id *id, source_visit
 static bool block_failed(const struct archive *archive, const struct build *build, int64_t block,
                          enum fault fault, struct error *error)
 {
-    if (fault == FAULT_NOMEM)
-        return fail_nomem(error);
-    char hex[BUILD_ID_HEX_SIZE];
-    hex_format((struct bytes){build->id, build->id_size}, hex);
-    return fail(error, FAULT_CORRUPT,
-                "%s: build %s is damaged: block %lld is missing or fails its checksum",
-                archive_name(archive), hex, (long long)block);
+    catalog_block_error(archive, (struct bytes){build->id, build->id_size}, block, fault, error);
+    return false;
 }
 
 void engine_damaged(struct engine *engine, const struct build *build, struct error *error)

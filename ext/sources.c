@@ -147,7 +147,7 @@ static bool is_side_file(const char *name)
     return dash && (!strcmp(dash, "-journal") || !strcmp(dash, "-wal") || !strcmp(dash, "-shm"));
 }
 
-static bool list_directory(const char *path, bool all, strings *ret, struct error *error)
+bool sources_list_directory(const char *path, bool all, strings *ret, struct error *error)
 {
     DIR *directory = opendir(path);
     if (!directory)
@@ -164,7 +164,12 @@ static bool list_directory(const char *path, bool all, strings *ret, struct erro
     return ok || fail_nomem(error);
 }
 
-/* A directory may hold other things too; only a file that is named like an archive must be one. */
+bool is_named_like_archive(const char *path)
+{
+    const char *suffix = strrchr(path, '.');
+    return suffix && (!strcmp(suffix, ".db") || !strcmp(suffix, ".symlite"));
+}
+
 static bool visit_listing(const struct visit *visit, const strings *listing)
 {
     for (size_t i = 0; i < listing->count; i++) {
@@ -172,9 +177,7 @@ static bool visit_listing(const struct visit *visit, const strings *listing)
         struct stat status;
         if (stat(path, &status) || !S_ISREG(status.st_mode) || visit_file(visit, path, &status))
             continue;
-        const char *suffix = strrchr(path, '.');
-        bool claims = suffix && (!strcmp(suffix, ".db") || !strcmp(suffix, ".symlite"));
-        if (visit->error->fault != FAULT_FORMAT || claims)
+        if (visit->error->fault != FAULT_FORMAT || is_named_like_archive(path))
             return false;
     }
     return true;
@@ -207,7 +210,7 @@ static bool refresh_listing(struct search_path *entry, const struct stat *status
         return true;
     strings_clear(&entry->listing);
     entry->listed = false;
-    if (!list_directory(entry->path, false, &entry->listing, error))
+    if (!sources_list_directory(entry->path, false, &entry->listing, error))
         return false;
     /* Time stamps are coarse: another change could yet get the one that we have just seen. */
     struct timespec now;
@@ -238,7 +241,8 @@ static bool visit_directory(const struct visit *visit, struct search_path *entry
                visit_listing(visit, &entry->listing);
 
     strings all = {0};
-    bool ok = list_directory(entry->path, true, &all, visit->error) && visit_listing(visit, &all);
+    bool ok =
+        sources_list_directory(entry->path, true, &all, visit->error) && visit_listing(visit, &all);
     strings_clear(&all);
     return ok;
 }
@@ -289,23 +293,6 @@ static bool add_path(struct sources *sources, const char *path, size_t length, s
     return true;
 }
 
-/* A database with nothing in it is an archive whose first build has not come yet. */
-static bool check_archive(struct archive *archive, struct error *error)
-{
-    bool present;
-    bool ok = archive_begin_read(archive, &present, error);
-    if (ok && !present) {
-        sqlite3_stmt *tables = archive_prepare(archive, "SELECT 1 FROM @sqlite_master", error);
-        enum step step = tables ? archive_step(archive, tables, error) : STEP_FAILED;
-        if (step == STEP_ROW)
-            error_set(error, FAULT_FORMAT, "%s: not a symlite archive: it has no symlite_* tables",
-                      archive_name(archive));
-        ok = step == STEP_DONE;
-    }
-    archive_end_read(archive);
-    return ok;
-}
-
 bool sources_add(struct sources *sources, const char *path, struct error *error)
 {
     struct stat status;
@@ -320,7 +307,9 @@ bool sources_add(struct sources *sources, const char *path, struct error *error)
 
     struct source_name name = {true, sources->paths.items[count].path};
     struct archive *archive;
-    if (open_source(sources, name, &status, &archive, error) && check_archive(archive, error))
+    bool present;
+    if (open_source(sources, name, &status, &archive, error) &&
+        archive_expect(archive, &present, error))
         return true;
     free(name.text);
     sources->paths.count = count;

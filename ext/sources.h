@@ -60,3 +60,10 @@ bool sources_get(struct sources *sources, struct source_name name, struct archiv
 
 /* The text is the archive's own. */
 struct source_name source_name_of(const struct archive *archive);
+
+/* Append, sorted, the files of a directory that may be archives; without `all`, only those that are
+ * not named after a build id. */
+bool sources_list_directory(const char *path, bool all, strings *ret, struct error *error);
+
+/* A directory may hold other things too. Only a file that is named like this must be a database. */
+bool is_named_like_archive(const char *path);

@@ -67,66 +67,53 @@ void ingest_target_close(struct ingest_target *target)
     free(target);
 }
 
-/* With --force, a damaged record counts as none, and *ret_damaged says so. */
-static bool read_record(struct ingestion *work, bool *ret_damaged, struct error *error)
-{
-    struct build_record *record = &work->result->record;
-    *ret_damaged = false;
-    if (catalog_read(work->target->archive, &work->identity.id, record, error))
-        return true;
-    *ret_damaged = error->fault == FAULT_CORRUPT && work->job.options->force;
-    *record = work->identity;
-    return *ret_damaged;
-}
-
-/* Whether the binary is worth reading. */
+/* Whether the binary is worth reading. With --force, a damaged record makes it so. */
 static bool look_ahead(struct ingestion *work, bool *ret, struct error *error)
 {
     struct ingest_target *target = work->target;
-    bool present = false, damaged;
+    struct build_record record = {0};
+    bool present, force = work->job.options->force;
     pthread_mutex_lock(&target->lock);
     bool ok =
         target->archive || archive_open(target->path, ARCHIVE_CREATE, &target->archive, error);
-    if (ok) {
-        ok = archive_begin_read(target->archive, &present, error) &&
-             (!present || read_record(work, &damaged, error));
-        archive_end_read(target->archive);
+    if (ok && (ok = archive_begin_read(target->archive, &present, error)) && present &&
+        !catalog_read(target->archive, &work->identity.id, &record, error)) {
+        ok = force && error->fault == FAULT_CORRUPT;
+        record.layer_count = 0;
     }
+    if (target->archive)
+        archive_end_read(target->archive);
     pthread_mutex_unlock(&target->lock);
-    *ret = !present || record_wants(&work->result->record, &work->layer, work->job.options->force);
+    *ret = record_wants(&record, &work->layer, force);
     return ok;
 }
 
-static bool write_layer(struct ingestion *work, bool damaged, struct error *error)
-{
-    struct ingest_result *result = work->result;
-    struct build_record *record = &result->record;
-    result->outcome = record->layer_count || damaged ? INGEST_IMPROVED : INGEST_ADDED;
-    result->functions = work->encoded.function_count;
-    result->rows = work->encoded.row_count;
-    for (size_t i = 0; i < work->encoded.block_count; i++)
-        result->bytes += work->encoded.blocks[i].size;
-    memcpy(record->arch, work->identity.arch, sizeof(record->arch));
-    if (work->identity.go_id.size)
-        record->go_id = work->identity.go_id;
-    record->added = time(NULL);
-    struct archive *archive = work->target->archive;
-    return (!damaged || store_drop_layers(archive, &record->id, error)) &&
-           store_layer(archive, record, &work->layer, work->encoded.blocks, error);
-}
-
-static bool write_names(const struct ingestion *work, struct error *error)
+static bool write_build(struct ingestion *work, bool *ret_unread, struct error *error)
 {
     struct archive *archive = work->target->archive;
+    const struct ingest_options *options = work->job.options;
     const struct build_id *id = &work->identity.id;
-    const strings *labels = &work->job.options->labels;
-    bool ok = store_time(archive, id, time(NULL), error);
-    for (size_t i = 0; ok && i < work->paths->count; i++)
-        ok = store_path(archive, id, work->paths->items[i],
-                        work->binary.image ? PATH_BINARY : PATH_DEBUG_FILE, error);
-    for (size_t i = 0; ok && i < labels->count; i++)
-        ok = store_label(archive, id, labels->items[i], error);
-    return ok;
+    struct ingest_result *result = work->result;
+    bool was_there;
+    work->identity.added = time(NULL);
+    result->outcome = INGEST_KNOWN;
+    if (!store_open_build(archive, &work->identity, options->force, &result->record, &was_there,
+                          error))
+        return false;
+    if (record_wants(&result->record, &work->layer, options->force)) {
+        *ret_unread = !work->encoded.block_count;
+        if (*ret_unread ||
+            !store_layer(archive, &result->record, &work->layer, work->encoded.blocks, error))
+            return false;
+        result->outcome = was_there ? INGEST_IMPROVED : INGEST_ADDED;
+        result->functions = work->encoded.function_count;
+        for (size_t i = 0; i < work->encoded.block_count; i++)
+            result->bytes += work->encoded.blocks[i].size;
+    }
+    return store_time(archive, id, work->identity.added, error) &&
+           store_paths(archive, id, work->paths, work->binary.image ? PATH_BINARY : PATH_DEBUG_FILE,
+                       error) &&
+           store_labels(archive, id, &options->labels, error);
 }
 
 /* Another writer may have come since look_ahead(), so the choice is made again under the lock.
@@ -134,20 +121,12 @@ static bool write_names(const struct ingestion *work, struct error *error)
 static bool commit(struct ingestion *work, bool *ret_unread, struct error *error)
 {
     struct archive *archive = work->target->archive;
-    pthread_mutex_lock(&work->target->lock);
-    bool damaged, ok = archive_begin_write(archive, error);
     *ret_unread = false;
-    work->result->outcome = INGEST_KNOWN;
-    if (ok) {
-        ok = read_record(work, &damaged, error);
-        if (ok && record_wants(&work->result->record, &work->layer, work->job.options->force)) {
-            *ret_unread = !work->encoded.block_count;
-            ok = *ret_unread || write_layer(work, damaged, error);
-        }
-        ok = archive_end_write(archive, ok && (*ret_unread || write_names(work, error)), error);
-    }
+    pthread_mutex_lock(&work->target->lock);
+    bool ok = archive_begin_write(archive, error) &&
+              archive_end_write(archive, write_build(work, ret_unread, error), error);
     pthread_mutex_unlock(&work->target->lock);
-    return ok;
+    return ok || *ret_unread;
 }
 
 /* Say which file would help, unless the archive has had it already. */
@@ -211,7 +190,7 @@ bool ingest_elf(struct ingest_target *target, const struct elf_file *file, const
     return ok;
 }
 
-static bool list_paths(const char *path, strings *ret)
+bool paths_to_record(const char *path, strings *ret)
 {
     char *absolute = path_absolute(path), *real = realpath(path, NULL);
     bool ok = absolute && strings_add(ret, "%s", absolute) &&
@@ -227,7 +206,8 @@ bool ingest_file(struct ingest_target *target, const char *path,
 {
     struct elf_file *file = NULL;
     strings paths = {0};
-    bool ok = elf_file_open(path, &file, error) && (list_paths(path, &paths) || fail_nomem(error));
+    bool ok =
+        elf_file_open(path, &file, error) && (paths_to_record(path, &paths) || fail_nomem(error));
     if (ok)
         ok = ingest_elf(target, file, path, &paths, options, ret, error);
     else

@@ -30,8 +30,8 @@ enum ingest_outcome {
 
 struct ingest_result {
     enum ingest_outcome outcome;
-    struct build_record record;    /* as it now stands */
-    size_t functions, rows, bytes; /* of what was stored just now */
+    struct build_record record; /* as it now stands */
+    size_t functions, bytes;    /* of what was stored just now */
     bool wants_binary; /* only a debug file has come so far, which cannot tell file offsets */
 };
 
@@ -41,7 +41,11 @@ bool ingest_elf(struct ingest_target *target, const struct elf_file *file, const
                 const strings *paths, const struct ingest_options *options,
                 struct ingest_result *ret, struct error *error);
 
-/* The same for a file on disk, recorded under its absolute path and the one that links lead to.
+/* Append a file's absolute path, and the one that links lead to if that is another. False when
+ * memory runs out. */
+bool paths_to_record(const char *path, strings *ret);
+
+/* ingest_elf() for a file on disk, under those paths.
  * FAULT_FORMAT means that it is no ELF file, or a core dump. */
 bool ingest_file(struct ingest_target *target, const char *path,
                  const struct ingest_options *options, struct ingest_result *ret,

@@ -6,6 +6,8 @@
 #include "schema/error.h"
 #include "schema/vec.h"
 
+struct input_set;
+
 struct prefix_map {
     const char *from, *to;
 };
@@ -14,7 +16,8 @@ struct prefix_map {
 struct ingest_options {
     unsigned threads; /* 0 for every core */
     bool force;
-    strings debug_dirs; /* searched before /usr/lib/debug */
+    strings debug_dirs;             /* searched before /usr/lib/debug */
+    const struct input_set *inputs; /* the run's other files, among which to look too */
     strings labels;
     VEC(struct prefix_map) prefix_maps; /* for source paths; the last that fits is used */
     void (*warn)(void *context, const char *message);

@@ -220,6 +220,21 @@ void archive_end_read(struct archive *archive)
         sqlite3_reset(archive->prepared.items[i].statement);
 }
 
+bool archive_expect(struct archive *archive, bool *ret_present, struct error *error)
+{
+    bool ok = archive_begin_read(archive, ret_present, error);
+    if (ok && !*ret_present) {
+        sqlite3_stmt *tables = archive_prepare(archive, "SELECT 1 FROM @sqlite_master", error);
+        enum step step = tables ? archive_step(archive, tables, error) : STEP_FAILED;
+        if (step == STEP_ROW)
+            error_set(error, FAULT_FORMAT, "%s: not a symlite archive: it has no symlite_* tables",
+                      archive_name(archive));
+        ok = step == STEP_DONE;
+    }
+    archive_end_read(archive);
+    return ok;
+}
+
 bool archive_begin_write(struct archive *archive, struct error *error)
 {
     if (!archive_exec(archive, "BEGIN IMMEDIATE", error))

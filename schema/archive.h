@@ -45,6 +45,10 @@ bool archive_begin_read(struct archive *archive, bool *ret_present, struct error
 /* Reset every statement, which drops the lock. */
 void archive_end_read(struct archive *archive);
 
+/* For a file that was named as an archive: begin and end a read, and refuse a database that has
+ * only other tables. One with none is an archive whose first build has not come yet. */
+bool archive_expect(struct archive *archive, bool *ret_present, struct error *error);
+
 /* Wait for other writers, start a transaction, and create or migrate the tables. */
 bool archive_begin_write(struct archive *archive, struct error *error);
 

@@ -144,7 +144,7 @@ bool catalog_next(struct archive *archive, struct build_id *id, struct error *er
     return true;
 }
 
-static bool holds(const build_ids *ids, size_t count, const struct build_id *id)
+bool build_ids_hold(const build_ids *ids, size_t count, const struct build_id *id)
 {
     for (size_t i = 0; i < count; i++)
         if (bytes_equal(build_id_bytes(&ids->items[i]), build_id_bytes(id)))
@@ -162,18 +162,24 @@ bool catalog_match(struct archive *archive, enum catalog_match match, const char
         [MATCH_FILE_NAME] = "SELECT DISTINCT build_id FROM @symlite_paths"
                             " WHERE substr('/' || path, -length(?1) - 1) = '/' || ?1",
         [MATCH_LABEL] = "SELECT build_id FROM @symlite_labels WHERE label = ?1",
+        [MATCH_ALL] =
+            "SELECT build_id FROM @symlite_builds UNION SELECT build_id FROM @symlite_layers",
+        [MATCH_ALL_BY_AGE] =
+            "SELECT build_id FROM @symlite_builds b ORDER BY added,"
+            " (SELECT max(first_block) FROM @symlite_layers l WHERE l.build_id = b.build_id)",
     };
     sqlite3_stmt *query = archive_prepare(archive, searches[match], error);
     if (!query)
         return false;
-    sqlite3_bind_text(query, 1, text, -1, SQLITE_STATIC);
+    if (match < MATCH_ALL)
+        sqlite3_bind_text(query, 1, text, -1, SQLITE_STATIC);
     size_t earlier = ret->count;
     enum step step;
     while ((step = archive_step(archive, query, error)) == STEP_ROW) {
         struct build_id id;
         if (!column_id(query, 0, &id, error))
             return false;
-        if (!holds(ret, earlier, &id) && !vec_push(ret, id))
+        if (!build_ids_hold(ret, earlier, &id) && !vec_push(ret, id))
             return fail_nomem(error);
     }
     return step == STEP_DONE;
@@ -201,6 +207,17 @@ bool catalog_paths(struct archive *archive, const struct build_id *id, strings *
                         id, ret, error);
 }
 
+bool catalog_paths_of_kind(struct archive *archive, const struct build_id *id, enum path_kind kind,
+                           strings *ret, struct error *error)
+{
+    static const char *const searches[] = {
+        "SELECT coalesce(path, '') FROM @symlite_paths WHERE build_id = ?1 AND preference >> 32 = "
+        "0 ORDER BY preference",
+        "SELECT coalesce(path, '') FROM @symlite_paths WHERE build_id = ?1 AND preference >> 32 != "
+        "0 ORDER BY preference"};
+    return read_strings(archive, searches[kind], id, ret, error);
+}
+
 bool catalog_labels(struct archive *archive, const struct build_id *id, strings *ret,
                     struct error *error)
 {
@@ -222,4 +239,17 @@ bool catalog_block(struct archive *archive, int64_t block, struct bytes *ret, st
     if (step == STEP_ROW && !column_bytes(query, 0, ret))
         return fail_nomem(error);
     return step != STEP_FAILED;
+}
+
+void catalog_block_error(const struct archive *archive, struct bytes id, int64_t block,
+                         enum fault fault, struct error *error)
+{
+    char hex[BUILD_ID_HEX_SIZE];
+    hex_format(id, hex);
+    if (fault == FAULT_NOMEM)
+        error_set(error, fault, "out of memory");
+    else
+        error_set(error, FAULT_CORRUPT,
+                  "%s: build %s is damaged: block %lld is missing or fails its checksum",
+                  archive_name(archive), hex, (long long)block);
 }

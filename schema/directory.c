@@ -72,6 +72,7 @@ static bool measure(struct reader *columns, struct directory *ret)
         blocks_left -= count;
         ret->first[kind + 1] = ret->first[kind] + (uint32_t)count;
     }
+    ret->unknown_blocks = (uint32_t)blocks_left;
     struct reader segments = columns[SEGMENTS], sections = columns[SECTIONS];
     for (; reader_left(&segments); ret->segment_count++)
         read_segment(&segments);

@@ -33,6 +33,7 @@ struct section {
 struct directory {
     /* The blocks of kind k are blocks[first[k]] to blocks[first[k + 1] - 1]. */
     uint32_t first[BLOCK_KINDS + 1];
+    uint32_t unknown_blocks; /* of later kinds, which follow those */
     struct block_entry *blocks;
     struct segment *segments;
     struct section *sections;

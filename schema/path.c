@@ -2,15 +2,27 @@
 
 #include <limits.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+const char *temporary_directory(void)
+{
+    const char *directory = secure_getenv("TMPDIR");
+    return directory && directory[0] == '/' ? directory : "/tmp";
+}
+
 char *path_absolute(const char *path)
 {
-    char directory[PATH_MAX] = "", *text;
-    if (path[0] != '/' && !getcwd(directory, sizeof(directory)))
-        return strdup(path);
-    if (asprintf(&text, "%s/%s", directory, path) < 0)
+    char directory[PATH_MAX] = "";
+    return path[0] == '/' || getcwd(directory, sizeof(directory)) ? path_join(directory, path)
+                                                                  : strdup(path);
+}
+
+char *path_join(const char *directory, const char *path)
+{
+    char *text;
+    if (asprintf(&text, "/%s/%s", path[0] == '/' ? "" : directory, path) < 0)
         return NULL;
 
     char *end = text;

@@ -20,3 +20,9 @@ static inline bool same_version(const struct stat *a, const struct stat *b)
  * resolved by spelling, so the file need not exist. The caller frees it; NULL when memory runs
  * out. */
 char *path_absolute(const char *path);
+
+/* The same, with a relative path taken from `directory`. */
+char *path_join(const char *directory, const char *path);
+
+/* TMPDIR if that is absolute, else /tmp. */
+const char *temporary_directory(void);

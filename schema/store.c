@@ -76,6 +76,13 @@ static bool write_record(struct archive *archive, const struct build_record *rec
     return ok;
 }
 
+static bool drop_blocks(struct archive *archive, const struct layer_record *layer,
+                        struct error *error)
+{
+    return run(archive, error, "DELETE FROM symlite_blocks WHERE id >= ? AND id < ?", "ii",
+               layer->first_block, layer->first_block + layer->blocks);
+}
+
 static bool drop_covered(struct archive *archive, struct build_record *record,
                          const struct layer_record *layer, struct error *error)
 {
@@ -84,8 +91,7 @@ static bool drop_covered(struct archive *archive, struct build_record *record,
         const struct layer_record *old = &record->layers[i];
         if (!layer_covers(layer, old))
             record->layers[kept++] = *old;
-        else if (!run(archive, error, "DELETE FROM symlite_blocks WHERE id >= ? AND id < ?", "ii",
-                      old->first_block, old->first_block + old->blocks))
+        else if (!drop_blocks(archive, old, error))
             return false;
     }
     record->layer_count = kept;
@@ -113,20 +119,26 @@ bool store_layer(struct archive *archive, struct build_record *record,
     return write_record(archive, record, error);
 }
 
-bool store_path(struct archive *archive, const struct build_id *id, const char *path,
-                enum path_kind kind, struct error *error)
+bool store_paths(struct archive *archive, const struct build_id *id, const strings *paths,
+                 enum path_kind kind, struct error *error)
 {
-    return run(archive, error,
-               "INSERT OR IGNORE INTO symlite_paths"
-               " SELECT ?1, ?2, ?3 + count(*) FROM symlite_paths WHERE build_id = ?1",
-               "bti", build_id_bytes(id), path, (int64_t)kind << 32);
+    for (size_t i = 0; i < paths->count; i++)
+        if (!run(archive, error,
+                 "INSERT OR IGNORE INTO symlite_paths"
+                 " SELECT ?1, ?2, ?3 + count(*) FROM symlite_paths WHERE build_id = ?1",
+                 "bti", build_id_bytes(id), paths->items[i], (int64_t)kind << 32))
+            return false;
+    return true;
 }
 
-bool store_label(struct archive *archive, const struct build_id *id, const char *label,
-                 struct error *error)
+bool store_labels(struct archive *archive, const struct build_id *id, const strings *labels,
+                  struct error *error)
 {
-    return run(archive, error, "INSERT OR IGNORE INTO symlite_labels VALUES(?, ?)", "bt",
-               build_id_bytes(id), label);
+    for (size_t i = 0; i < labels->count; i++)
+        if (!run(archive, error, "INSERT OR IGNORE INTO symlite_labels VALUES(?, ?)", "bt",
+                 build_id_bytes(id), labels->items[i]))
+            return false;
+    return true;
 }
 
 bool store_time(struct archive *archive, const struct build_id *id, int64_t time,
@@ -137,20 +149,50 @@ bool store_time(struct archive *archive, const struct build_id *id, int64_t time
                build_id_bytes(id), time);
 }
 
-bool store_drop_layers(struct archive *archive, const struct build_id *id, struct error *error)
+/* Its record cannot be trusted, so whole tables are searched. */
+static bool drop_damaged(struct archive *archive, struct bytes id, struct error *error)
 {
-    static const char *const deletions[] = {
-        "DELETE FROM symlite_blocks WHERE id IN (SELECT b.id FROM symlite_layers l"
-        " JOIN symlite_blocks b ON b.id >= l.first_block AND b.id < l.first_block + l.blocks"
-        " WHERE l.build_id = ?1 AND NOT EXISTS (SELECT 1 FROM symlite_layers o"
-        " WHERE o.build_id != ?1 AND o.first_block < l.first_block + l.blocks"
-        " AND l.first_block < o.first_block + o.blocks))",
-        "DELETE FROM symlite_layers WHERE build_id = ?1",
-        "DELETE FROM symlite_aliases WHERE build_id = ?1",
-        "DELETE FROM symlite_builds WHERE build_id = ?1",
-    };
-    for (size_t i = 0; i < COUNT_OF(deletions); i++)
-        if (!run(archive, error, deletions[i], "b", build_id_bytes(id)))
-            return false;
+    return run(archive, error,
+               "DELETE FROM symlite_blocks WHERE id IN (SELECT b.id FROM symlite_layers l"
+               " JOIN symlite_blocks b ON b.id >= l.first_block AND b.id < l.first_block + l.blocks"
+               " WHERE l.build_id = ?1 AND NOT EXISTS (SELECT 1 FROM symlite_layers o"
+               " WHERE o.build_id != ?1 AND o.first_block < l.first_block + l.blocks"
+               " AND l.first_block < o.first_block + o.blocks))",
+               "b", id) &&
+           run(archive, error, "DELETE FROM symlite_aliases WHERE build_id = ?", "b", id);
+}
+
+bool store_open_build(struct archive *archive, const struct build_record *identity, bool force,
+                      struct build_record *ret, bool *ret_was_there, struct error *error)
+{
+    bool sound = catalog_read(archive, &identity->id, ret, error);
+    if (!sound && (!force || error->fault != FAULT_CORRUPT ||
+                   !drop_damaged(archive, build_id_bytes(&identity->id), error)))
+        return false;
+    *ret_was_there = !sound || ret->layer_count;
+    if (!sound)
+        *ret = (struct build_record){.id = identity->id};
+    memcpy(ret->arch, identity->arch, sizeof(ret->arch));
+    if (identity->go_id.size)
+        ret->go_id = identity->go_id;
+    ret->added = MAX(ret->added, identity->added);
     return true;
+}
+
+bool store_remove(struct archive *archive, const struct build_id *id,
+                  const struct build_record *record, struct error *error)
+{
+    static const char *const deletions[] = {"DELETE FROM symlite_layers WHERE build_id = ?",
+                                            "DELETE FROM symlite_builds WHERE build_id = ?",
+                                            "DELETE FROM symlite_paths WHERE build_id = ?",
+                                            "DELETE FROM symlite_labels WHERE build_id = ?"};
+    bool ok =
+        record ? run(archive, error, "DELETE FROM symlite_aliases WHERE alias = ? AND build_id = ?",
+                     "bb", build_id_bytes(&record->go_id), build_id_bytes(id))
+               : drop_damaged(archive, build_id_bytes(id), error);
+    for (size_t i = 0; ok && record && i < record->layer_count; i++)
+        ok = drop_blocks(archive, &record->layers[i], error);
+    for (size_t i = 0; ok && i < COUNT_OF(deletions); i++)
+        ok = run(archive, error, deletions[i], "b", build_id_bytes(id));
+    return ok;
 }

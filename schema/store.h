@@ -4,25 +4,28 @@
 
 #include "schema/catalog.h"
 
-/* Paths are listed in this order, and within each group in the order in which they came. */
-enum path_kind { PATH_BINARY, PATH_DEBUG_FILE };
+/* Read a build's record in order to add layers to it. Its Go id, architecture and time are brought
+ * up to those of `identity`. With `force`, a damaged one is dropped first. */
+bool store_open_build(struct archive *archive, const struct build_record *identity, bool force,
+                      struct build_record *ret, bool *ret_was_there, struct error *error);
 
-/* Add a layer with its `layer->blocks` stored blocks to `record`, drop the layers that it covers,
- * and write the record. `record` is what catalog_read() gave, with the build's Go id, architecture
- * and time filled in. The layer's place, size and digest are set here. */
+/* Add a layer with its `layer->blocks` stored blocks to such a record, drop the layers that it
+ * covers, and write the record. The layer's place, size and digest are set here. */
 bool store_layer(struct archive *archive, struct build_record *record,
                  const struct layer_record *layer, const struct buffer *blocks,
                  struct error *error);
 
-bool store_path(struct archive *archive, const struct build_id *id, const char *path,
-                enum path_kind kind, struct error *error);
-bool store_label(struct archive *archive, const struct build_id *id, const char *label,
-                 struct error *error);
+/* Those that the build has already are left as they are. */
+bool store_paths(struct archive *archive, const struct build_id *id, const strings *paths,
+                 enum path_kind kind, struct error *error);
+bool store_labels(struct archive *archive, const struct build_id *id, const strings *labels,
+                  struct error *error);
 
 /* Note that the build came in at `time`, unless it is known to have come in later. */
 bool store_time(struct archive *archive, const struct build_id *id, int64_t time,
                 struct error *error);
 
-/* Drop a build's record and layers, but not its paths and labels. It may be damaged: no block that
- * another build claims is deleted. */
-bool store_drop_layers(struct archive *archive, const struct build_id *id, struct error *error);
+/* Delete all of a build. `record` is NULL if it is damaged; then no block that another build claims
+ * is deleted. */
+bool store_remove(struct archive *archive, const struct build_id *id,
+                  const struct build_record *record, struct error *error);

@@ -85,8 +85,7 @@ static bool place_cache(struct resolver *resolver, struct error *error)
     char *directory = user_cache_directory();
     if (!directory && !resolver->scratch_directory) {
         char *scratch;
-        const char *base = secure_getenv("TMPDIR");
-        if (asprintf(&scratch, "%s/symlite-XXXXXX", base && base[0] == '/' ? base : "/tmp") < 0)
+        if (asprintf(&scratch, "%s/symlite-XXXXXX", temporary_directory()) < 0)
             return fail_nomem(error);
         if (!mkdtemp(scratch)) {
             error_set(error, FAULT_IO, "no place for a cache archive: %s: %s", scratch,

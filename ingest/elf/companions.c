@@ -6,6 +6,24 @@
 #include "ingest/elf/identity.h"
 #include "ingest/elf/inflate.h"
 #include "ingest/elf/places.h"
+#include "ingest/inputs/set.h"
+
+/* Many builds may each have a file of one name. */
+enum { MAX_NAMESAKES = 64 };
+
+/* `file` is NULL if it could not be opened, and then `cause` is set. */
+static bool consider(const struct companion *wanted, const char *name, struct elf_file *file,
+                     bool by_id, struct error *cause, struct error *error)
+{
+    if (file && wanted->accept(wanted->context, file, by_id, cause))
+        return true;
+    elf_file_close(file);
+    if (cause->fault == FAULT_NOMEM)
+        *error = *cause;
+    else if (!error->message[0] && cause->message[0])
+        error_set(error, FAULT_NOT_FOUND, "%s is not it: %s", name, cause->message);
+    return false;
+}
 
 static bool try_places(const struct companion *wanted, const strings *places, bool by_id,
                        struct elf_file **ret, struct error *error)
@@ -16,29 +34,65 @@ static bool try_places(const struct companion *wanted, const strings *places, bo
             continue;
         struct elf_file *file = NULL;
         struct error cause;
-        if (elf_file_open(places->items[i], &file, &cause) &&
-            wanted->accept(wanted->context, file, by_id, &cause)) {
+        elf_file_open(places->items[i], &file, &cause);
+        if (consider(wanted, places->items[i], file, by_id, &cause, error)) {
             *ret = file;
             return true;
         }
-        elf_file_close(file);
-        if (cause.fault == FAULT_NOMEM)
-            *error = cause;
-        else if (!error->message[0] && cause.message[0])
-            error_set(error, FAULT_NOT_FOUND, "%s is not it: %s", places->items[i], cause.message);
     }
     return false;
+}
+
+static int compare_nearness(const void *left, const void *right)
+{
+    return COMPARE(((const struct input_key *)right)->hash, ((const struct input_key *)left)->hash);
+}
+
+/* Those from the same package or directory as the referring file are tried first. */
+static bool try_inputs(const struct input_set *set, const struct companion *wanted, bool by_id,
+                       struct elf_file **ret, struct error *error)
+{
+    size_t count = 0;
+    struct bytes key = by_id ? wanted->id : bytes_of_string(basename(wanted->name ?: ""));
+    const struct input_key *keys =
+        set ? inputs_with_key(by_id ? &set->by_id : &set->by_file_name, key, &count) : NULL;
+    struct input_key *ranked = count ? calloc(count, sizeof(*ranked)) : NULL;
+    if (!ranked)
+        return count && fail_nomem(error);
+    for (size_t i = 0; i < count; i++) {
+        const char *name = (ranked[i].input = keys[i].input)->name;
+        while (name[ranked[i].hash] && name[ranked[i].hash] == wanted->near[ranked[i].hash])
+            ranked[i].hash++;
+    }
+    qsort(ranked, count, sizeof(*ranked), compare_nearness);
+    bool found = false;
+    for (size_t i = 0; !found && i < MIN(count, MAX_NAMESAKES) && error->fault != FAULT_NOMEM;
+         i++) {
+        struct elf_file *file = NULL;
+        struct error cause;
+        input_open(set, ranked[i].input, &file, &cause);
+        if ((found = consider(wanted, ranked[i].input->name, file, by_id, &cause, error))) {
+            ranked[i].input->taken = true;
+            *ret = file;
+        }
+    }
+    free(ranked);
+    return found;
 }
 
 bool companion_find(const struct job *job, const struct companion *wanted, struct elf_file **ret,
                     struct error *error)
 {
+    const struct input_set *inputs = job->options->inputs;
     struct places places = {0};
     error_set(error, FAULT_NOT_FOUND, "%s", "");
-    bool found = places_list(job->options, wanted, &places)
-                     ? try_places(wanted, &places.by_id, true, ret, error) ||
-                           try_places(wanted, &places.by_name, false, ret, error)
-                     : fail_nomem(error);
+    bool found = try_inputs(inputs, wanted, true, ret, error) ||
+                 ((places_list(job->options, wanted, &places) || fail_nomem(error)) &&
+                  (try_places(wanted, &places.by_id, true, ret, error) ||
+                   try_places(wanted, &places.by_name, false, ret, error) ||
+                   try_inputs(inputs, wanted, false, ret, error)));
+    if (found && inputs)
+        input_set_mark_taken(inputs, (*ret)->path);
     strings_clear(&places.by_id);
     strings_clear(&places.by_name);
     return found || (!error->message[0] && fail(error, FAULT_NOT_FOUND, "not found"));
@@ -154,4 +208,14 @@ bool companion_shared_file(const struct job *job, const struct elf_file *debug,
         error_prefix(absence, "its dwz file %s is missing", link.name);
     section_data_clear(&link.data);
     return absence->fault != FAULT_NOMEM;
+}
+
+void companion_shared_id(const struct elf_file *debug, struct build_id *ret)
+{
+    struct shared_link link;
+    struct error ignored;
+    ret->size = 0;
+    if (read_shared_link(debug, &link, &ignored) && !link.is_standard)
+        build_id_set(ret, link.id);
+    section_data_clear(&link.data);
 }

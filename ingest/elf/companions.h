@@ -4,6 +4,7 @@
 
 #include "ingest/elf/file.h"
 #include "ingest/job.h"
+#include "schema/build_id.h"
 
 struct companion {
     const char *near;      /* the path of the file that refers to it */
@@ -36,3 +37,6 @@ bool companion_debug_file(const struct job *job, const struct elf_file *binary,
  * message is empty if `debug` needs none. */
 bool companion_shared_file(const struct job *job, const struct elf_file *debug,
                            struct elf_file **ret, struct error *absence);
+
+/* That file's build id; empty if `debug` needs none, or names it by a checksum. */
+void companion_shared_id(const struct elf_file *debug, struct build_id *ret);

@@ -179,6 +179,17 @@ bool elf_file_adopt(const char *name, uint8_t *data, size_t size, struct elf_fil
     return finish_open((struct elf_file){.data = data, .size = size}, name, ret, error);
 }
 
+bool elf_file_map(const char *name, int descriptor, uint64_t offset, uint64_t size,
+                  struct elf_file **ret, struct error *error)
+{
+    struct elf_file file = {.size = (size_t)size, .mapped = size > 0};
+    if (size &&
+        (file.data = mmap(NULL, file.size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE,
+                          descriptor, (off_t)offset)) == MAP_FAILED)
+        return errno == ENOMEM ? fail_nomem(error) : fail(error, FAULT_IO, "%s", strerror(errno));
+    return finish_open(file, name, ret, error);
+}
+
 static bool check_regular(int result, const struct stat *status, struct error *error)
 {
     if (result)
@@ -198,17 +209,10 @@ bool elf_file_open(const char *path, struct elf_file **ret, struct error *error)
     int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
     if (descriptor < 0)
         return fail(error, FAULT_IO, "%s", strerror(errno));
-    struct elf_file file = {0};
-    bool ok = check_regular(fstat(descriptor, &status), &status, error);
-    if (ok && status.st_size) {
-        file = (struct elf_file){.size = (size_t)status.st_size, .mapped = true};
-        file.data = mmap(NULL, file.size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE,
-                         descriptor, 0);
-        if (file.data == MAP_FAILED)
-            ok = errno == ENOMEM ? fail_nomem(error) : fail(error, FAULT_IO, "%s", strerror(errno));
-    }
+    bool ok = check_regular(fstat(descriptor, &status), &status, error) &&
+              elf_file_map(path, descriptor, 0, (uint64_t)status.st_size, ret, error);
     close(descriptor);
-    return ok && finish_open(file, path, ret, error);
+    return ok;
 }
 
 void elf_file_close(struct elf_file *file)

@@ -33,6 +33,10 @@ struct elf_file {
  * without the path. */
 bool elf_file_open(const char *path, struct elf_file **ret, struct error *error);
 
+/* The same for part of an open file, from a page boundary on. The descriptor is not kept. */
+bool elf_file_map(const char *name, int descriptor, uint64_t offset, uint64_t size,
+                  struct elf_file **ret, struct error *error);
+
 /* The same for bytes from malloc, which it takes over even on failure. */
 bool elf_file_adopt(const char *name, uint8_t *data, size_t size, struct elf_file **ret,
                     struct error *error);

@@ -192,7 +192,7 @@ static bool cut_code_blocks(struct encoder *encoder, struct encoded_layer *ret)
             rows = 0;
         }
         rows += stretches[i].row_count + 1;
-        ret->row_count += stretches[i].row_count;
+
         ret->function_count += stretches[i].start == stretches[i].piece->entry &&
                                stretches[i].piece->rank != PIECE_NAMELESS;
     }

@@ -7,7 +7,7 @@
 struct encoded_layer {
     struct buffer *blocks; /* the directory, then the blocks that it lists */
     size_t block_count;
-    size_t function_count, row_count; /* for the summary */
+    size_t function_count; /* for the summary */
 };
 
 /* `layout` gives the segments and sections. The model can only be destroyed afterwards. */

@@ -85,3 +85,11 @@ int next_option(const struct verb *verb, int argc, char **argv, const char *lett
         usage_error(verb, "unknown option %s", argv[optind - 1]);
     return option;
 }
+
+void add_label(const struct verb *verb, strings *labels)
+{
+    /* An unset shell variable must not choose, or fail to protect, any builds. */
+    if (!*optarg)
+        usage_error(verb, "a label cannot be empty");
+    need_memory(strings_add(labels, "%s", optarg));
+}

@@ -4,6 +4,7 @@
 #include <getopt.h>
 
 #include "schema/error.h"
+#include "schema/vec.h"
 
 enum { EXIT_USAGE = 2 };
 
@@ -15,7 +16,8 @@ struct verb {
     int (*run)(const struct verb *verb, int argc, char **argv);
 };
 
-extern const struct verb ingest_verb, list_verb, lookup_verb;
+extern const struct verb ingest_verb, list_verb, lookup_verb, check_verb, merge_verb, remove_verb,
+    prune_verb;
 
 /* getopt_long() that answers -h and --help and refuses unknown options itself, by exiting.
  * `letters` starts with ":h", and `options` has HELP_OPTION. Gives -1 after the last option; the
@@ -27,6 +29,9 @@ int next_option(const struct verb *verb, int argc, char **argv, const char *lett
     {                                                                                              \
         "help", no_argument, NULL, 'h'                                                             \
     }
+
+/* Append the value of a --label option. */
+void add_label(const struct verb *verb, strings *labels);
 
 /* Say what is wrong and how to use the verb, and exit with EXIT_USAGE. */
 __attribute__((noreturn, format(printf, 2, 3))) void usage_error(const struct verb *verb,

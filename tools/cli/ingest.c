@@ -1,8 +1,9 @@
 /* symlite ingest */
-#include "ingest/ingest.h"
+#include <limits.h>
+#include <unistd.h>
 
-#include <sys/stat.h>
-
+#include "ingest/inputs/gather.h"
+#include "ingest/inputs/run.h"
 #include "ingest/parallel.h"
 #include "tools/cli/cli.h"
 #include "tools/cli/progress.h"
@@ -10,10 +11,12 @@
 
 struct run {
     struct ingest_options options;
-    bool json;
-    const char *current;
+    bool json, debuginfod;
+    VEC(pid_t) pids;
     size_t outcomes[INGEST_COMPANION + 1], failures, functions, bytes;
-    struct buffer out;
+    size_t wanting_binary;
+    const char *first_wanting;
+    strings results; /* in JSON */
 };
 
 static void warn(void *context, const char *message)
@@ -22,50 +25,73 @@ static void warn(void *context, const char *message)
     say("warning: %s", message);
 }
 
-static void show_progress(void *context, const char *stage, uint64_t done, uint64_t total)
+static void show_progress(void *context, const char *name, const char *stage, uint64_t done,
+                          uint64_t total)
 {
-    progress_show(basename(((struct run *)context)->current), stage, done, total);
+    (void)context;
+    progress_show(basename(name), stage, done, total);
 }
 
-static void put_json_result(struct run *run, const char *path, const struct ingest_result *result,
+static void add_json_result(struct run *run, const char *name, const struct ingest_result *result,
                             const char *failure)
 {
     static const char *const words[] = {"added", "improved", "known", "companion"};
     char hex[BUILD_ID_HEX_SIZE];
-    put_text(&run->out, run->out.size > 1 ? ",\n{\"path\":" : "\n{\"path\":");
-    put_json_string(&run->out, path);
-    put_format(&run->out,
+    struct buffer out = {0};
+    put_text(&out, "{\"path\":");
+    put_json_string(&out, name);
+    put_format(&out,
                ",\"status\":\"%s\",\"build_id\":", failure ? "failed" : words[result->outcome]);
-    put_json_string(&run->out, !failure && result->record.id.size
-                                   ? build_id_format(&result->record.id, hex)
-                                   : NULL);
-    put_format(&run->out,
-               ",\"functions\":%zu,\"bytes\":%zu,\"error\":", failure ? 0 : result->functions,
-               failure ? 0 : result->bytes);
-    put_json_string(&run->out, failure);
-    put_u8(&run->out, '}');
+    put_json_string(&out, result->record.id.size ? build_id_format(&result->record.id, hex) : NULL);
+    put_format(&out, ",\"functions\":%zu,\"bytes\":%zu,\"error\":", result->functions,
+               result->bytes);
+    put_json_string(&out, failure);
+    need_memory(!out.failed && strings_add(&run->results, "%.*s}", (int)out.size, out.data));
+    free(out.data);
 }
 
-static void ingest_one(struct run *run, struct ingest_target *target, const char *path)
+static void note_failure(void *context, const char *name, const struct error *error)
 {
-    struct ingest_result result;
-    struct error error;
-    run->current = path;
-    bool ok = ingest_file(target, path, &run->options, &result, &error);
+    struct run *run = context;
+    say_error(error);
+    run->failures++;
     if (run->json)
-        put_json_result(run, path, &result, ok ? NULL : error.message);
-    if (!ok) {
-        say_error(&error);
-        run->failures++;
-        return;
-    }
-    run->outcomes[result.outcome]++;
-    run->functions += result.functions;
-    run->bytes += result.bytes;
-    if (result.wants_binary)
+        add_json_result(run, name, &(struct ingest_result){0}, error->message);
+}
+
+static void note_result(void *context, const struct input *input,
+                        const struct ingest_result *result)
+{
+    struct run *run = context;
+    run->outcomes[result->outcome]++;
+    run->functions += result->functions;
+    run->bytes += result->bytes;
+    if (result->wants_binary && !run->wanting_binary++)
+        run->first_wanting = input->name;
+    if (run->json)
+        add_json_result(run, input->name, result, NULL);
+}
+
+/* By path, since the order in which threads finish means nothing. */
+static void print_results(struct run *run)
+{
+    strings_sort(&run->results);
+    for (size_t i = 0; i < run->results.count; i++)
+        printf("%s\n%s", i ? "," : "[", run->results.items[i]);
+    puts(run->results.count ? "\n]" : "[\n]");
+}
+
+static void advise(const struct run *run)
+{
+    if (run->wanting_binary == 1)
         say("note: %s is a debug-only file and cannot tell file offsets; for sym_from_offset, also "
             "ingest the stripped binary with the same build id",
-            path);
+            run->first_wanting);
+    else if (run->wanting_binary)
+        say("note: %s and %zu more are debug-only files and cannot tell file offsets; for "
+            "sym_from_offset, also "
+            "ingest the stripped binaries with the same build ids",
+            run->first_wanting, run->wanting_binary - 1);
 }
 
 static void summarize(const struct run *run, const char *archive, double seconds)
@@ -92,70 +118,134 @@ static void summarize(const struct run *run, const char *archive, double seconds
     free(line.data);
 }
 
-static void read_options(const struct verb *verb, int argc, char **argv, struct run *run)
+static unsigned long read_count(const struct verb *verb, const char *what)
 {
-    static const struct option options[] = {{"jobs", required_argument, NULL, 'j'},
-                                            {"force", no_argument, NULL, 'f'},
-                                            {"debug-dir", required_argument, NULL, 'D'},
-                                            {"json", no_argument, NULL, 'J'},
-                                            HELP_OPTION,
-                                            {0}};
-    for (int option; (option = next_option(verb, argc, argv, ":hj:f", options)) != -1;) {
-        char *end;
-        struct stat status;
-        if (option == 'j') {
-            unsigned long threads = strtoul(optarg, &end, 10);
-            if (*end || !threads || optarg[0] == '-')
-                usage_error(verb, "-j needs a number of threads, 1 or more, not '%s'", optarg);
-            run->options.threads = (unsigned)MIN(threads, MAX_THREADS);
-        } else if (option == 'D') {
-            if (stat(optarg, &status) || !S_ISDIR(status.st_mode))
-                say("warning: --debug-dir %s is not a directory", optarg);
-            need_memory(strings_add(&run->options.debug_dirs, "%s", optarg));
-        } else {
-            *(option == 'f' ? &run->options.force : &run->json) = true;
-        }
+    char *end;
+    unsigned long number = strtoul(optarg, &end, 10);
+    if (*end || !number || number > INT_MAX)
+        usage_error(verb, "%s, 1 or more, not '%s'", what, optarg);
+    return number;
+}
+
+static void read_option(const struct verb *verb, int option, struct run *run)
+{
+    struct stat status;
+    char *equals = option == 'M' ? strchr(optarg, '=') : NULL;
+    switch (option) {
+    case 'j':
+        run->options.threads = (unsigned)read_count(verb, "-j needs a number of threads");
+        run->options.threads = MIN(run->options.threads, MAX_THREADS);
+        break;
+    case 'p':
+        need_memory(vec_push(&run->pids, (pid_t)read_count(verb, "--pid needs a process id")));
+        break;
+    case 'D':
+        if (stat(optarg, &status) || !S_ISDIR(status.st_mode))
+            say("warning: --debug-dir %s is not a directory", optarg);
+        need_memory(strings_add(&run->options.debug_dirs, "%s", optarg));
+        break;
+    case 'L':
+        add_label(verb, &run->options.labels);
+        break;
+    case 'M':
+        if (!equals || equals == optarg)
+            usage_error(verb, "--map-prefix needs OLD=NEW, not '%s'", optarg);
+        *equals = 0;
+        need_memory(vec_push(&run->options.prefix_maps, (struct prefix_map){optarg, equals + 1}));
+        break;
+    case 'I':
+        run->debuginfod = true;
+        break;
+    default:
+        *(option == 'f' ? &run->options.force : &run->json) = true;
     }
-    if (argc - optind < 2)
-        usage_error(verb, "ingest needs an archive and at least one file");
+}
+
+static void gather_operand(const struct run *run, struct input_set *set, const char *operand)
+{
+    struct build_id id;
+    struct error error;
+    if (!run->debuginfod || strchr(operand, '/') || !access(operand, F_OK)) {
+        gather_path(set, operand);
+    } else if (build_id_parse(bytes_of_string(operand), &id) && id.size) {
+        gather_debuginfod(set, &id);
+    } else {
+        error_set(&error, FAULT_INVALID, "neither a build id in hex nor a file");
+        gather_failed(set, operand, &error);
+    }
+}
+
+static void ingest_all(struct run *run, struct ingest_target *target, int count, char **operands)
+{
+    double start = seconds_now();
+    struct input_set set = {.events = {note_failure, warn, show_progress, run}};
+    for (int i = 0; i < count; i++)
+        gather_operand(run, &set, operands[i]);
+    for (size_t i = 0; i < run->pids.count; i++)
+        gather_process(&set, run->pids.items[i]);
+    need_memory(input_set_ingest(&set, target, &run->options, note_result));
+    advise(run);
+    summarize(run, target->path, seconds_now() - start);
+    if (run->json)
+        print_results(run);
+    input_set_clear(&set);
 }
 
 static int run_ingest(const struct verb *verb, int argc, char **argv)
 {
-    struct run run = {.options = {.warn = warn, .progress = show_progress, .context = &run}};
-    read_options(verb, argc, argv, &run);
-    double start = seconds_now();
+    static const struct option options[] = {{"jobs", required_argument, NULL, 'j'},
+                                            {"force", no_argument, NULL, 'f'},
+                                            {"debug-dir", required_argument, NULL, 'D'},
+                                            {"pid", required_argument, NULL, 'p'},
+                                            {"debuginfod", no_argument, NULL, 'I'},
+                                            {"label", required_argument, NULL, 'L'},
+                                            {"map-prefix", required_argument, NULL, 'M'},
+                                            {"json", no_argument, NULL, 'J'},
+                                            HELP_OPTION,
+                                            {0}};
+    struct run run = {0};
+    for (int option; (option = next_option(verb, argc, argv, ":hj:f", options)) != -1;)
+        read_option(verb, option, &run);
+    if (argc - optind < (run.pids.count ? 1 : 2))
+        usage_error(verb, "ingest needs an archive and at least one %s",
+                    run.debuginfod ? "build id" : "file");
+
     struct ingest_target *target = NULL;
     struct error error;
-    if (ingest_target_open(argv[optind], &target, &error)) {
-        put_text(&run.out, run.json ? "[" : "");
-        for (int i = optind + 1; i < argc; i++)
-            ingest_one(&run, target, argv[i]);
-        put_text(&run.out, run.json ? "\n]\n" : "");
-        summarize(&run, argv[optind], seconds_now() - start);
-        need_memory(!run.out.failed);
-        buffer_write(&run.out, stdout);
-    } else {
+    if (ingest_target_open(argv[optind], &target, &error))
+        ingest_all(&run, target, argc - optind - 1, argv + optind + 1);
+    else
         run.failures = (size_t)say_error(&error);
-    }
     ingest_target_close(target);
     strings_clear(&run.options.debug_dirs);
-    free(run.out.data);
+    strings_clear(&run.options.labels);
+    strings_clear(&run.results);
+    free(run.options.prefix_maps.items);
+    free(run.pids.items);
     return run.failures ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
 const struct verb ingest_verb = {
-    "ingest", "store the symbols of binaries and debug files",
-    "usage: symlite ingest [OPTION...] ARCHIVE PATH...\n\n"
+    "ingest", "store the symbols of binaries, debug files, directories and packages",
+    "usage: symlite ingest [OPTION...] ARCHIVE PATH...\n"
+    "       symlite ingest [OPTION...] ARCHIVE --pid N\n"
+    "       symlite ingest [OPTION...] ARCHIVE --debuginfod ID...\n\n"
     "Stores each ELF file's functions, inlined calls, lines, symbols and load segments in\n"
-    "ARCHIVE, which is made if need be. Separate debug files are found by build id and\n"
-    ".gnu_debuglink. For a build that is there already, only the path is recorded, unless the\n"
-    "file has more to give.\n\n"
-    "  -j, --jobs N      use N threads (default: every core)\n"
-    "  -f, --force       read and store a build even if it is there already\n"
-    "  --debug-dir DIR   look for debug, dwz, .dwo and .dwp files in DIR too; may be repeated\n"
-    "  --json            one array, with an object for each input\n\n"
+    "ARCHIVE, which is made if need be. A PATH may also be a directory, or a .deb, .ddeb, .rpm,\n"
+    ".apk, tar or zip file. Separate debug files are found by build id and .gnu_debuglink, among\n"
+    "the other inputs too. For a build that is there already, only the path is recorded, unless\n"
+    "the file has more to give.\n\n"
+    "  -j, --jobs N           use N threads (default: every core)\n"
+    "  -f, --force            read and store a build even if it is there already\n"
+    "  --debug-dir DIR        look for debug, dwz, .dwo and .dwp files in DIR too\n"
+    "  --pid N                ingest all that process N has mapped\n"
+    "  --debuginfod           fetch each ID from the servers of DEBUGINFOD_URLS\n"
+    "  --label LABEL          tag the builds, for merge and prune\n"
+    "  --map-prefix OLD=NEW   rewrite source paths that start with OLD\n"
+    "  --json                 one array, with an object for each input\n"
+    "--debug-dir, --pid, --label and --map-prefix may be repeated.\n\n"
     "Examples:\n"
     "  symlite ingest symbols.db ./server /lib/x86_64-linux-gnu/libc.so.6\n"
-    "  symlite ingest --debug-dir build/debug symbols.db dist/app\n",
+    "  symlite ingest --label v2.4 symbols.db server_2.4_amd64.deb server-dbgsym_2.4_amd64.deb\n"
+    "  symlite ingest --map-prefix /build/ci-1832=/src --debug-dir build/debug symbols.db dist/\n",
     run_ingest};

@@ -1,0 +1,144 @@
+/* What a running process has mapped. The process is not stopped. */
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <sys/auxv.h>
+#include <unistd.h>
+
+#include "ingest/inputs/gather.h"
+#include "schema/path.h"
+
+#define DELETED " (deleted)"
+
+struct mapping {
+    uint64_t start, end, inode;
+    char permissions[5];
+    char *path; /* without DELETED */
+    bool deleted;
+};
+
+static bool parse_mapping(char *line, struct mapping *ret)
+{
+    int path_at = 0;
+    if (sscanf(line, "%" SCNx64 "-%" SCNx64 " %4s %*x %*x:%*x %" SCNu64 " %n", &ret->start,
+               &ret->end, ret->permissions, &ret->inode, &path_at) != 4)
+        return false;
+    ret->path = line + path_at;
+    size_t size = strcspn(ret->path, "\n"), mark = strlen(DELETED);
+    ret->deleted = size > mark && !strncmp(ret->path + size - mark, DELETED, mark);
+    ret->path[ret->deleted ? size - mark : size] = 0;
+    return true;
+}
+
+/* The path as it is here comes first, since debug files lie around it. The process's own root is
+ * for containers. The last two reach deleted files, and the first of those needs privileges. */
+static bool locate(pid_t pid, const struct mapping *mapping, char ret[PATH_MAX],
+                   struct stat *ret_status)
+{
+    struct stat own;
+    snprintf(ret, PATH_MAX, "/proc/%d/root%s", pid, mapping->path);
+    if (!mapping->deleted && !stat(ret, ret_status)) {
+        if (!stat(mapping->path, &own) && same_file(&own, ret_status))
+            snprintf(ret, PATH_MAX, "%s", mapping->path);
+        return true;
+    }
+    snprintf(ret, PATH_MAX, "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid, mapping->start,
+             mapping->end);
+    if (!stat(ret, ret_status))
+        return true;
+    snprintf(ret, PATH_MAX, "/proc/%d/exe", pid);
+    return !stat(ret, ret_status) && ret_status->st_ino == mapping->inode;
+}
+
+static bool add_mapped_file(struct input_set *set, pid_t pid, const struct mapping *mapping,
+                            struct error *error)
+{
+    char location[PATH_MAX];
+    struct stat status;
+    bool is_elf = false, is_code = mapping->permissions[2] == 'x' && mapping->permissions[3] == 'p';
+    /* Data files and shared memory may be out of reach too, and are no loss. */
+    if (!locate(pid, mapping, location, &status))
+        return !is_code || !strncmp(mapping->path, "/memfd:", 7) ||
+               fail(error, FAULT_IO,
+                    "the file is gone, and only root can read it from the process");
+    if (S_ISREG(status.st_mode) && !starts_like_elf(location, &is_elf, error))
+        return !is_code;
+    if (!is_elf)
+        return true;
+    struct input *input = input_add_file(set, mapping->path, location, &status);
+    return (input && input_add_path(input, mapping->path)) || fail_nomem(error);
+}
+
+static int elf_class_of(const char *path)
+{
+    uint8_t ident[EI_NIDENT] = {0};
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC);
+    bool ok = descriptor >= 0 && read(descriptor, ident, sizeof(ident)) == sizeof(ident);
+    if (descriptor >= 0)
+        close(descriptor);
+    return ok ? ident[EI_CLASS] : ELFCLASSNONE;
+}
+
+/* Reading another's memory may be forbidden, but programs of one class have the same vDSO. */
+static int open_vdso(pid_t pid, const struct mapping *mapping)
+{
+    char path[64];
+    snprintf(path, sizeof(path), "/proc/%d/mem", pid);
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC);
+    uint64_t address = mapping->start;
+    snprintf(path, sizeof(path), "/proc/%d/exe", pid);
+    if (descriptor < 0 && elf_class_of(path) == elf_class_of("/proc/self/exe")) {
+        descriptor = open("/proc/self/mem", O_RDONLY | O_CLOEXEC);
+        address = getauxval(AT_SYSINFO_EHDR);
+    }
+    if (descriptor >= 0)
+        lseek(descriptor, (off_t)address, SEEK_SET);
+    return descriptor;
+}
+
+static bool add_vdso(struct input_set *set, pid_t pid, const struct mapping *mapping,
+                     struct error *error)
+{
+    int descriptor = open_vdso(pid, mapping);
+    if (descriptor < 0)
+        return fail(error, FAULT_IO, "cannot read the memory of process %d", pid);
+    struct input *input;
+    bool ok = input_add_scratch(set, mapping->path, &input, error);
+    if (ok && !(ok = (input_add_path(input, mapping->path) || fail_nomem(error)) &&
+                     input_append_file(set, descriptor, mapping->end - mapping->start, error)))
+        input_drop_last(set);
+    close(descriptor);
+    return ok;
+}
+
+void gather_process(struct input_set *set, pid_t pid)
+{
+    char name[32], path[64];
+    snprintf(name, sizeof(name), "process %d", pid);
+    snprintf(path, sizeof(path), "/proc/%d/maps", pid);
+    struct error error;
+    FILE *maps = fopen(path, "re");
+    if (!maps) {
+        error_set(&error, FAULT_IO, "%s", strerror(errno == ENOENT ? ESRCH : errno));
+        gather_failed(set, name, &error);
+        return;
+    }
+    char *line = NULL;
+    size_t capacity = 0, count = 0;
+    for (struct mapping mapping;
+         getline(&line, &capacity, maps) > 0 && parse_mapping(line, &mapping); count++) {
+        bool ok = !strcmp(mapping.path, "[vdso]")
+                      ? add_vdso(set, pid, &mapping, &error)
+                      : mapping.path[0] != '/' || add_mapped_file(set, pid, &mapping, &error);
+        if (!ok)
+            gather_failed(set, mapping.path, &error);
+    }
+    if (!count) {
+        error_set(&error, FAULT_IO, "it has nothing mapped: it has exited, or is a kernel thread");
+        gather_failed(set, name, &error);
+    }
+    free(line);
+    fclose(maps);
+}

@@ -1,0 +1,238 @@
+#include "ingest/inputs/set.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "ingest/elf/companions.h"
+#include "ingest/elf/identity.h"
+#include "ingest/parallel.h"
+#include "schema/hash.h"
+#include "schema/path.h"
+
+enum { COPY_SIZE = 64 << 10 };
+
+static void input_clear(struct input *input)
+{
+    free(input->name);
+    free(input->location);
+    free(input->id);
+    strings_clear(&input->paths);
+}
+
+void input_set_clear(struct input_set *set)
+{
+    for (size_t i = 0; i < set->inputs.count; i++)
+        input_clear(&set->inputs.items[i]);
+    free(set->inputs.items);
+    free(set->by_inode.slots);
+    free(set->by_id.items);
+    free(set->by_file_name.items);
+    if (set->has_scratch)
+        close(set->scratch);
+}
+
+static struct input *last_input(const struct input_set *set)
+{
+    return &set->inputs.items[set->inputs.count - 1];
+}
+
+static bool add_input(struct input_set *set, const char *name, const char *location)
+{
+    struct input input = {strdup(name), .location = location ? strdup(location) : NULL};
+    if (input.name && (input.location || !location) && vec_push(&set->inputs, input))
+        return true;
+    input_clear(&input);
+    return false;
+}
+
+static uint32_t hash_of_file(const struct stat *status)
+{
+    return (uint32_t)hash_mix(status->st_dev, status->st_ino);
+}
+
+/* The file's slot, or the empty one for it. */
+static struct index_slot *find_file(const struct input_set *set, const struct stat *status)
+{
+    struct index_slot *slot = index_first(&set->by_inode, hash_of_file(status));
+    for (; slot->number; slot = index_next(&set->by_inode, slot)) {
+        const struct input *known = &set->inputs.items[slot->number - 1];
+        if (known->inode == status->st_ino && known->device == status->st_dev)
+            break;
+    }
+    return slot;
+}
+
+void input_set_mark_taken(const struct input_set *set, const char *path)
+{
+    struct stat status;
+    uint32_t number =
+        set->by_inode.count && !stat(path, &status) ? find_file(set, &status)->number : 0;
+    if (number)
+        set->inputs.items[number - 1].taken = true;
+}
+
+struct input *input_add_file(struct input_set *set, const char *name, const char *location,
+                             const struct stat *status)
+{
+    if (!index_reserve(&set->by_inode))
+        return NULL;
+    struct index_slot *slot = find_file(set, status);
+    if (slot->number)
+        return &set->inputs.items[slot->number - 1];
+    if (!add_input(set, name, location))
+        return NULL;
+    index_fill(&set->by_inode, slot, hash_of_file(status), (uint32_t)set->inputs.count);
+    struct input *input = last_input(set);
+    input->device = status->st_dev;
+    input->inode = status->st_ino;
+    input->size = (uint64_t)status->st_size;
+    return input;
+}
+
+static bool scratch_failed(struct error *error)
+{
+    return fail(error, FAULT_IO,
+                "cannot write a temporary file in %s (set TMPDIR to change that): %s",
+                temporary_directory(), strerror(errno));
+}
+
+static bool open_scratch(struct input_set *set, struct error *error)
+{
+    char *path;
+    if (asprintf(&path, "%s/symlite-XXXXXX", temporary_directory()) < 0)
+        return fail_nomem(error);
+    set->scratch = mkostemp(path, O_CLOEXEC);
+    set->has_scratch = set->scratch >= 0 || scratch_failed(error);
+    if (set->has_scratch)
+        unlink(path);
+    free(path);
+    return set->has_scratch;
+}
+
+bool input_add_scratch(struct input_set *set, const char *name, struct input **ret,
+                       struct error *error)
+{
+    if (!set->has_scratch && !open_scratch(set, error))
+        return false;
+    if (!add_input(set, name, NULL))
+        return fail_nomem(error);
+    uint64_t page = (uint64_t)sysconf(_SC_PAGESIZE);
+    *ret = last_input(set);
+    (*ret)->offset = set->scratch_size = (set->scratch_size + page - 1) / page * page;
+    return true;
+}
+
+bool input_append(struct input_set *set, struct bytes bytes, struct error *error)
+{
+    for (size_t done = 0; done < bytes.size;) {
+        ssize_t size =
+            pwrite(set->scratch, bytes.data + done, bytes.size - done, (off_t)set->scratch_size);
+        if (size < 0)
+            return scratch_failed(error);
+        done += (size_t)size;
+        set->scratch_size += (size_t)size;
+    }
+    last_input(set)->size += bytes.size;
+    return true;
+}
+
+bool input_append_file(struct input_set *set, int descriptor, uint64_t limit, struct error *error)
+{
+    uint8_t chunk[COPY_SIZE];
+    for (ssize_t size; limit && (size = read(descriptor, chunk, MIN(limit, sizeof(chunk))));) {
+        if (size < 0)
+            return fail(error, FAULT_IO, "%s", strerror(errno));
+        if (!input_append(set, (struct bytes){chunk, (size_t)size}, error))
+            return false;
+        limit -= (size_t)size;
+    }
+    return true;
+}
+
+void input_drop_last(struct input_set *set)
+{
+    struct input *input = last_input(set);
+    if (!ftruncate(set->scratch, (off_t)input->offset))
+        set->scratch_size = input->offset;
+    input_clear(input);
+    set->inputs.count--;
+}
+
+bool input_add_path(struct input *input, const char *path)
+{
+    for (size_t i = 0; i < input->paths.count; i++)
+        if (!strcmp(input->paths.items[i], path))
+            return true;
+    return strings_add(&input->paths, "%s", path);
+}
+
+bool input_open(const struct input_set *set, const struct input *input, struct elf_file **ret,
+                struct error *error)
+{
+    return input->location
+               ? elf_file_open(input->location, ret, error)
+               : elf_file_map(input->name, set->scratch, input->offset, input->size, ret, error);
+}
+
+static bool survey_task(void *context, size_t task, unsigned worker, struct error *error)
+{
+    (void)worker;
+    struct input_set *set = context;
+    struct input *input = &set->inputs.items[task];
+    struct elf_file *file;
+    set->events.progress(set->events.context, input->name, "reading headers", task,
+                         set->inputs.count);
+    if (!input_open(set, input, &file, error))
+        return true;
+    struct bytes id = elf_gnu_build_id(file);
+    input->has_image = elf_has_layout(file) && !elf_is_debug_only(file);
+    input->has_dwarf = elf_has_dwarf(file);
+    if (id.size && id.size <= BUILD_ID_MAX_SIZE && (input->id = malloc(id.size))) {
+        memcpy(input->id, id.data, id.size);
+        input->id_size = id.size;
+    }
+    elf_file_close(file);
+    return true;
+}
+
+static int compare_keys(const void *left, const void *right)
+{
+    const struct input_key *a = left, *b = right;
+    return a->hash != b->hash ? COMPARE(a->hash, b->hash) : COMPARE(a->input, b->input);
+}
+
+static bool add_key(input_keys *keys, struct bytes key, struct input *input)
+{
+    return vec_push(keys, (struct input_key){hash64(key.data, key.size, 0), input});
+}
+
+bool input_set_survey(struct input_set *set, unsigned threads)
+{
+    struct error unused;
+    parallel_for(threads, set->inputs.count, survey_task, set, &unused);
+    for (size_t i = 0; i < set->inputs.count; i++) {
+        struct input *input = &set->inputs.items[i];
+        /* A stripped binary is nobody's companion. */
+        if (input->has_image && !input->has_dwarf)
+            continue;
+        if (input->id && !add_key(&set->by_id, (struct bytes){input->id, input->id_size}, input))
+            return false;
+        for (size_t k = 0; k < input->paths.count; k++)
+            if (!add_key(&set->by_file_name, bytes_of_string(basename(input->paths.items[k])),
+                         input))
+                return false;
+    }
+    vec_sort(&set->by_id, compare_keys);
+    vec_sort(&set->by_file_name, compare_keys);
+    return true;
+}
+
+const struct input_key *inputs_with_key(const input_keys *keys, struct bytes key, size_t *ret_count)
+{
+    uint64_t hash = hash64(key.data, key.size, 0);
+    size_t end = vec_count_up_to(keys, hash), first = hash ? vec_count_up_to(keys, hash - 1) : 0;
+    *ret_count = key.size ? end - first : 0;
+    return *ret_count ? &keys->items[first] : NULL;
+}

@@ -1,0 +1,114 @@
+#include "tools/cli/archives.h"
+
+#include "ext/api/handle.h"
+#include "tools/cli/progress.h"
+#include "tools/text.h"
+
+static bool handle_file(const char *path, bool in_directory, archive_handler *handler,
+                        void *context, struct error *error)
+{
+    struct archive *archive = NULL;
+    bool present = false;
+    bool ok = archive_open(path, ARCHIVE_READ, &archive, error);
+    if (ok) {
+        ok = (in_directory ? archive_begin_read : archive_expect)(archive, &present, error);
+        archive_end_read(archive);
+    }
+    if (ok)
+        ok = !present || handler(context, archive, error);
+    else
+        ok = in_directory && error->fault == FAULT_FORMAT && !is_named_like_archive(path);
+    archive_close(archive);
+    return ok;
+}
+
+size_t for_each_archive(const char *path, archive_handler *handler, void *context)
+{
+    struct stat status;
+    struct error error;
+    if (stat(path, &status) || !S_ISDIR(status.st_mode))
+        return handle_file(path, false, handler, context, &error) ? 0 : (size_t)say_error(&error);
+    strings files = {0};
+    size_t failures =
+        sources_list_directory(path, true, &files, &error) ? 0 : (size_t)say_error(&error);
+    for (size_t i = 0; i < files.count; i++)
+        if (!handle_file(files.items[i], true, handler, context, &error))
+            failures += (size_t)say_error(&error);
+    strings_clear(&files);
+    return failures;
+}
+
+bool resolve_build(const char *path, const char *name, build_ids *ids, struct error *error)
+{
+    struct symlite *handle = NULL;
+    struct symlite_options only = {sizeof(only), .flags = SYMLITE_IGNORE_PATH};
+    struct symlite_build_id found;
+    struct build_id id = {0};
+    enum symlite_status status = symlite_open(path, &only, &handle);
+    if (!status && !(status = symlite_find_build(handle, name, 0, &found)))
+        build_id_set(&id, (struct bytes){found.data, found.size});
+    else if (handle && status == SYMLITE_CORRUPT && build_id_parse(bytes_of_string(name), &id) &&
+             id.size)
+        status = SYMLITE_OK;
+    symlite_close(handle);
+    if (status) {
+        error_set(error, (enum fault)status, "%s", symlite_error_message());
+        if (status == SYMLITE_UNKNOWN_BUILD || status == SYMLITE_AMBIGUOUS)
+            error_prefix(error, "%s", path);
+        return false;
+    }
+    need_memory(build_ids_hold(ids, ids->count, &id) || vec_push(ids, id));
+    return true;
+}
+
+bool list_builds(struct archive *archive, build_ids *ret, struct error *error)
+{
+    bool present;
+    bool ok = archive_begin_read(archive, &present, error) &&
+              (!present || catalog_match(archive, MATCH_ALL, "", ret, error));
+    archive_end_read(archive);
+    return ok;
+}
+
+bool strings_share(const strings *a, const strings *b)
+{
+    for (size_t i = 0; i < a->count; i++)
+        for (size_t k = 0; k < b->count; k++)
+            if (!strcmp(a->items[i], b->items[k]))
+                return true;
+    return false;
+}
+
+void report_build(struct build_report *report, const struct build_id *id, const char *status,
+                  const char *path, int64_t bytes, const char *problem)
+{
+    struct buffer *out = &report->out;
+    char hex[BUILD_ID_HEX_SIZE], size[SIZE_TEXT_SIZE];
+    build_id_format(id, hex);
+    if (report->json) {
+        put_format(out,
+                   "%s{\"build_id\":\"%s\",\"status\":\"%s\",\"path\":", out->size ? ",\n" : "\n",
+                   hex, status);
+        put_json_string(out, path);
+        put_format(out, ",\"bytes\":%lld,\"error\":", (long long)bytes);
+        put_json_string(out, problem);
+        put_u8(out, '}');
+        return;
+    }
+    put_format(out, "%s  %s  %8s  ", status, hex, bytes ? format_size((uint64_t)bytes, size) : "-");
+    put_terminal_text(out, path ?: "-");
+    put_u8(out, '\n');
+}
+
+void report_finish(struct build_report *report, bool discard)
+{
+    need_memory(!report->out.failed);
+    progress_interrupt((struct bytes){0});
+    fputs(report->json ? "[" : "", stdout);
+    if (!discard)
+        buffer_write(&report->out, stdout);
+    fputs(report->json ? "\n]\n" : "", stdout);
+    fflush(stdout);
+    free(report->out.data);
+    report->out = (struct buffer){0};
+}

@@ -1,0 +1,38 @@
+/* What the verbs that keep archives share: going through them, choosing builds, and reporting. */
+#pragma once
+
+#include "schema/catalog.h"
+#include "tools/cli/cli.h"
+
+/* Called with the archive open and checked, and no lock held. */
+typedef bool archive_handler(void *context, struct archive *archive, struct error *error);
+
+/* Run `handler` on an archive, or on each in a directory. Says each failure, and gives how many
+ * there were. */
+size_t for_each_archive(const char *path, archive_handler *handler, void *context);
+
+/* Add the build that `name` means in the archive or directory at `path`, unless it is there
+ * already. The whole id of a damaged build works too. */
+bool resolve_build(const char *path, const char *name, build_ids *ids, struct error *error);
+
+/* Every id in the archive, in order, those of damaged builds too. Takes and drops a read lock. */
+bool list_builds(struct archive *archive, build_ids *ret, struct error *error);
+
+bool strings_share(const strings *a, const strings *b);
+
+/* A line, or with `json` an element of an array, about one build. `problem` may be NULL. */
+struct build_report {
+    bool json;
+    struct buffer out;
+};
+
+void report_build(struct build_report *report, const struct build_id *id, const char *status,
+                  const char *path, int64_t bytes, const char *problem);
+
+/* Print it all, or with `discard` nothing but JSON's empty array, and free it. */
+void report_finish(struct build_report *report, bool discard);
+
+static inline const char *plural(size_t count)
+{
+    return count == 1 ? "" : "s";
+}

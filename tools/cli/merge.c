@@ -1,0 +1,254 @@
+/* symlite merge */
+#include <errno.h>
+#include <sys/stat.h>
+
+#include "schema/whole.h"
+#include "tools/cli/archives.h"
+#include "tools/cli/progress.h"
+#include "tools/text.h"
+
+/* Small builds share a transaction, since a commit costs more than copying one of them. They are
+ * read first, so that no two archives are ever locked at once. */
+enum { BATCH_BYTES = 16 << 20, BATCH_BUILDS = 1024 };
+
+struct merge {
+    const char *path;
+    bool split, force;
+    strings names, labels;
+    build_ids ids; /* what the names mean */
+    struct build_report report;
+
+    struct archive *target;
+    struct unpacker unpacker;
+    VEC(struct whole_build) batch;
+    int64_t batch_bytes;
+    size_t outcomes[WHOLE_KNOWN + 1], failures, chosen;
+    bool target_failed;
+};
+
+static void note(struct merge *merge, const struct whole_build *build, const char *status,
+                 const char *problem)
+{
+    const strings *paths = build->paths.count ? &build->paths : &build->debug_paths;
+    if (merge->report.json)
+        report_build(&merge->report, &build->record.id, status,
+                     paths->count ? paths->items[0] : NULL, record_total(&build->record).bytes,
+                     problem);
+}
+
+/* One that is damaged in the target is left as it is, and the others go in. */
+static bool write_batch(struct merge *merge, struct archive *target, struct error *error)
+{
+    static const char *const words[] = {"added", "improved", "known"};
+    enum { REFUSED = WHOLE_KNOWN + 1 };
+    uint8_t outcomes[BATCH_BUILDS];
+    if (!archive_begin_write(target, error))
+        return false;
+    bool ok = true;
+    for (size_t i = 0; ok && i < merge->batch.count; i++) {
+        const struct whole_build *build = &merge->batch.items[i];
+        struct build_record record;
+        enum whole_outcome outcome = WHOLE_KNOWN;
+        bool refused = !merge->force && !catalog_read(target, &build->record.id, &record, error);
+        ok = refused ? error->fault == FAULT_CORRUPT
+                     : whole_write(target, build, merge->force, &outcome, error);
+        outcomes[i] = refused ? REFUSED : (uint8_t)outcome;
+        if (ok && refused) {
+            say("%s; --force replaces it", error->message);
+            note(merge, build, "failed", error->message);
+            merge->failures++;
+        }
+    }
+    if (!archive_end_write(target, ok, error))
+        return false;
+    for (size_t i = 0; i < merge->batch.count; i++) {
+        if (outcomes[i] == REFUSED)
+            continue;
+        merge->outcomes[outcomes[i]]++;
+        note(merge, &merge->batch.items[i], words[outcomes[i]], NULL);
+    }
+    return true;
+}
+
+static bool open_target(struct merge *merge, struct error *error)
+{
+    if (!merge->split)
+        return merge->target || archive_open(merge->path, ARCHIVE_CREATE, &merge->target, error);
+    if (mkdir(merge->path, 0777) && errno != EEXIST)
+        return fail(error, FAULT_IO, "%s: cannot make the directory: %s", merge->path,
+                    strerror(errno));
+    archive_close(merge->target);
+    merge->target = NULL;
+    char hex[BUILD_ID_HEX_SIZE], *path;
+    need_memory(asprintf(&path, "%s/%s.db", merge->path,
+                         build_id_format(&merge->batch.items[0].record.id, hex)) >= 0);
+    bool ok = archive_open(path, ARCHIVE_CREATE, &merge->target, error);
+    free(path);
+    return ok;
+}
+
+static void flush(struct merge *merge)
+{
+    struct error error;
+    if (merge->batch.count &&
+        !(open_target(merge, &error) && write_batch(merge, merge->target, &error))) {
+        merge->failures += (size_t)say_error(&error);
+        merge->target_failed = !merge->split || error.fault == FAULT_IO;
+    }
+    for (; merge->batch.count; merge->batch.count--)
+        whole_clear(&merge->batch.items[merge->batch.count - 1]);
+    merge->batch_bytes = 0;
+}
+
+/* Damage is never copied. */
+static void take_build(struct merge *merge, struct archive *source, const struct build_id *id)
+{
+    struct whole_build build = {0};
+    struct error error;
+    bool present;
+    bool ok = archive_begin_read(source, &present, &error) &&
+              whole_read(source, id, &merge->unpacker, &build, &error);
+    archive_end_read(source);
+    merge->chosen += !ok || build.record.layer_count;
+    if (!ok) {
+        merge->failures += (size_t)say_error(&error);
+        build.record.id = *id;
+        note(merge, &build, "failed", error.message);
+    }
+    if (!ok || !build.record.layer_count) {
+        whole_clear(&build);
+        return;
+    }
+    need_memory(vec_push(&merge->batch, build));
+    merge->batch_bytes += record_total(&build.record).bytes;
+    if (merge->split || merge->batch.count == BATCH_BUILDS || merge->batch_bytes >= BATCH_BYTES)
+        flush(merge);
+}
+
+static bool choose_builds(const struct merge *merge, struct archive *source, build_ids *ret,
+                          struct error *error)
+{
+    if (!merge->names.count && !merge->labels.count)
+        return list_builds(source, ret, error);
+    for (size_t i = 0; i < merge->ids.count; i++)
+        need_memory(vec_push(ret, merge->ids.items[i]));
+    bool ok = true;
+    for (size_t i = 0; ok && i < merge->labels.count; i++)
+        ok = catalog_match(source, MATCH_LABEL, merge->labels.items[i], ret, error);
+    archive_end_read(source);
+    return ok;
+}
+
+/* What can be listed of a damaged source is still copied. */
+static bool merge_source(void *context, struct archive *source, struct error *error)
+{
+    struct merge *merge = context;
+    build_ids ids = {0};
+    bool ok = choose_builds(merge, source, &ids, error);
+    for (size_t i = 0; !merge->target_failed && i < ids.count; i++) {
+        progress_show(basename(archive_name(source)), "copying", i, ids.count);
+        take_build(merge, source, &ids.items[i]);
+    }
+    free(ids.items);
+    return ok;
+}
+
+/* A name must mean one build across all the sources. */
+static bool resolve_name(struct merge *merge, const char *name, int count, char **sources,
+                         struct error *error)
+{
+    build_ids found = {0};
+    bool ok = true;
+    for (int i = 0; ok && i < count; i++)
+        ok = resolve_build(sources[i], name, &found, error) || error->fault == FAULT_NOT_FOUND;
+    char first[BUILD_ID_HEX_SIZE], second[BUILD_ID_HEX_SIZE];
+    if (ok && found.count > 1)
+        ok =
+            fail(error, FAULT_AMBIGUOUS,
+                 "'%s' is ambiguous: in different sources it fits\n  %s\n  %s", name,
+                 build_id_format(&found.items[0], first), build_id_format(&found.items[1], second));
+    else if (ok && (ok = found.count) &&
+             !build_ids_hold(&merge->ids, merge->ids.count, &found.items[0]))
+        need_memory(vec_push(&merge->ids, found.items[0]));
+    free(found.items);
+    return ok;
+}
+
+static void merge_all(struct merge *merge, int count, char **sources)
+{
+    struct error error;
+    double start = seconds_now();
+    for (size_t i = 0; i < merge->names.count; i++)
+        if (!resolve_name(merge, merge->names.items[i], count, sources, &error))
+            merge->failures += (size_t)say_error(&error);
+    for (int i = 0; i < count && !merge->target_failed; i++)
+        merge->failures += for_each_archive(sources[i], merge_source, merge);
+    flush(merge);
+    if (merge->labels.count && !merge->chosen && !merge->failures) {
+        say("no build in %s has the label '%s'", count > 1 ? "the sources" : sources[0],
+            merge->labels.items[0]);
+        merge->failures++;
+    }
+    /* Merging nothing still makes an archive. */
+    if (!merge->target && !merge->split && !merge->failures &&
+        !(open_target(merge, &error) && write_batch(merge, merge->target, &error)))
+        merge->failures += (size_t)say_error(&error);
+    if (merge->report.json)
+        report_finish(&merge->report, false);
+    size_t added = merge->outcomes[WHOLE_ADDED];
+    say("%s: %zu build%s added, %zu improved, %zu already there%s (%.2f s)", merge->path, added,
+        plural(added), merge->outcomes[WHOLE_IMPROVED], merge->outcomes[WHOLE_KNOWN],
+        merge->failures ? ", with failures" : "", seconds_now() - start);
+}
+
+static int run(const struct verb *verb, int argc, char **argv)
+{
+    static const struct option options[] = {{"build", required_argument, NULL, 'B'},
+                                            {"id", required_argument, NULL, 'B'},
+                                            {"label", required_argument, NULL, 'L'},
+                                            {"split", no_argument, NULL, 'S'},
+                                            {"force", no_argument, NULL, 'f'},
+                                            {"json", no_argument, NULL, 'J'},
+                                            HELP_OPTION,
+                                            {0}};
+    struct merge merge = {0};
+    for (int option; (option = next_option(verb, argc, argv, ":hf", options)) != -1;) {
+        if (option == 'B')
+            need_memory(strings_add(&merge.names, "%s", optarg));
+        else if (option == 'L')
+            add_label(verb, &merge.labels);
+        merge.split |= option == 'S';
+        merge.force |= option == 'f';
+        merge.report.json |= option == 'J';
+    }
+    if (argc - optind < 2)
+        usage_error(verb, "merge needs an archive and at least one source");
+    merge.path = argv[optind];
+    merge_all(&merge, argc - optind - 1, argv + optind + 1);
+
+    archive_close(merge.target);
+    unpacker_clear(&merge.unpacker);
+    strings_clear(&merge.names);
+    strings_clear(&merge.labels);
+    free(merge.ids.items);
+    free(merge.batch.items);
+    return merge.failures ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+const struct verb merge_verb = {
+    "merge", "copy builds from other archives, or cut a small archive from a large one",
+    "usage: symlite merge [OPTION...] ARCHIVE SOURCE...\n\n"
+    "Copies builds, with their paths, labels and ages, into ARCHIVE, which is made if need be.\n"
+    "Blocks are verified and copied as they are. A build that both have ends with the best of\n"
+    "both. A SOURCE is an archive or a directory of them, and is not changed.\n\n"
+    "  --build, --id BUILD   copy this build: an id, a unique prefix, or a path or file name\n"
+    "  --label LABEL         copy the builds with this label\n"
+    "  --split               ARCHIVE is a directory: write an archive for each build, ID.db\n"
+    "  -f, --force           replace what is there already, which repairs a damaged build\n"
+    "  --json                one array, with an object for each build\n"
+    "--build and --label may be repeated. With neither, every build is copied.\n\n"
+    "Examples:\n"
+    "  symlite merge all.db today.db\n"
+    "  symlite merge --label v2.4 v2.4.db all.db\n"
+    "  symlite merge --split /srv/symbols all.db\n",
+    run};

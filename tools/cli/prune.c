@@ -1,0 +1,165 @@
+/* symlite prune */
+#include <time.h>
+
+#include "tools/cli/progress.h"
+#include "tools/cli/removal.h"
+#include "tools/text.h"
+
+enum { NO_LIMIT = -1, MINUTE = 60, HOUR = 60 * MINUTE, DAY = 24 * HOUR };
+
+struct rules {
+    int64_t max_age, max_size;
+    strings labels, kept_labels;
+};
+
+struct unit {
+    const char *names; /* each between spaces */
+    double value;
+};
+
+/* A number and a unit in either case, or NO_LIMIT. */
+static int64_t parse_quantity(const char *text, const struct unit *units, size_t count)
+{
+    size_t digits = strspn(text, "0123456789.");
+    char *end, name[16];
+    double number = strtod(text, &end);
+    if (!digits || end != text + digits ||
+        snprintf(name, sizeof(name), " %s ", end + (*end == ' ')) >= (int)sizeof(name))
+        return NO_LIMIT;
+    for (size_t i = 0; i < count; i++)
+        if (strcasestr(units[i].names, name) && number * units[i].value < 1e18)
+            return (int64_t)(number * units[i].value);
+    return NO_LIMIT;
+}
+
+/* A bare number, or "m", could mean more than one thing, and the wrong guess deletes builds. */
+static int64_t parse_age(const struct verb *verb, const char *text)
+{
+    static const struct unit units[] = {
+        {" s sec second seconds ", 1},   {" min minute minutes ", MINUTE},
+        {" h hour hours ", HOUR},        {" d day days ", DAY},
+        {" w week weeks ", 7 * DAY},     {" mo month months ", 30.44 * DAY},
+        {" y year years ", 365.25 * DAY}};
+    int64_t age = parse_quantity(text, units, COUNT_OF(units));
+    if (age == NO_LIMIT)
+        usage_error(
+            verb,
+            "--older-than needs a number and one of s, min, h, d, w, mo, y, such as 90d, not '%s'",
+            text);
+    return age;
+}
+
+static int64_t parse_size(const struct verb *verb, const char *text)
+{
+    static const struct unit units[] = {{"  b bytes ", 1},  {" k kb ", 1e3},    {" m mb ", 1e6},
+                                        {" g gb ", 1e9},    {" t tb ", 1e12},   {" kib ", 1 << 10},
+                                        {" mib ", 1 << 20}, {" gib ", 1 << 30}, {" tib ", 0x1p40}};
+    int64_t size = parse_quantity(text, units, COUNT_OF(units));
+    if (size == NO_LIMIT)
+        usage_error(verb, "--max-size needs a size such as 500M, 20G or 2GiB, not '%s'", text);
+    return size;
+}
+
+static bool is_candidate(struct archive *archive, const struct rules *rules,
+                         const struct build_id *id, bool *ret, struct error *error)
+{
+    strings labels = {0};
+    bool ok = catalog_labels(archive, id, &labels, error);
+    *ret = (!rules->labels.count || strings_share(&labels, &rules->labels)) &&
+           !strings_share(&labels, &rules->kept_labels);
+    strings_clear(&labels);
+    return ok;
+}
+
+/* A damaged build has no age that can be trusted, so only `remove` takes it. */
+static bool prune_build(struct removal *removal, const struct rules *rules,
+                        const struct build_id *id, bool *ret_last, struct error *error)
+{
+    struct build_record record;
+    bool candidate;
+    if (!catalog_read(removal->archive, id, &record, error)) {
+        if (error->fault == FAULT_CORRUPT)
+            say("warning: %s; it is kept", error->message);
+        return error->fault == FAULT_CORRUPT;
+    }
+    if (!is_candidate(removal->archive, rules, id, &candidate, error))
+        return false;
+    if (!candidate)
+        return true;
+    bool goes = rules->max_age == NO_LIMIT ? rules->max_size == NO_LIMIT
+                                           : record.added <= time(NULL) - rules->max_age;
+    int64_t size = 0;
+    if (!goes && rules->max_size != NO_LIMIT && !removal_size(removal, &size, error))
+        return false;
+    *ret_last = !goes && (rules->max_size == NO_LIMIT || size <= rules->max_size);
+    return *ret_last || removal_add(removal, id, error);
+}
+
+static bool prune(struct removal *removal, const struct rules *rules, struct error *error)
+{
+    build_ids ids = {0};
+    bool ok = catalog_match(removal->archive, MATCH_ALL_BY_AGE, "", &ids, error), last = false;
+    for (size_t i = 0; ok && !last && i < ids.count; i++) {
+        progress_show(basename(removal->path), "pruning", i, ids.count);
+        ok = prune_build(removal, rules, &ids.items[i], &last, error);
+    }
+    free(ids.items);
+    int64_t size;
+    char text[SIZE_TEXT_SIZE];
+    if (ok && rules->max_size != NO_LIMIT && (ok = removal_size(removal, &size, error)) &&
+        size > rules->max_size)
+        say("warning: %s stays above --max-size, at %s: no other build may go", removal->path,
+            format_size((uint64_t)size, text));
+    return ok;
+}
+
+static int run(const struct verb *verb, int argc, char **argv)
+{
+    static const struct option options[] = {{"older-than", required_argument, NULL, 'A'},
+                                            {"max-size", required_argument, NULL, 'S'},
+                                            {"label", required_argument, NULL, 'L'},
+                                            {"keep-label", required_argument, NULL, 'K'},
+                                            {"dry-run", no_argument, NULL, 'n'},
+                                            {"json", no_argument, NULL, 'J'},
+                                            HELP_OPTION,
+                                            {0}};
+    struct removal removal = {0};
+    struct rules rules = {NO_LIMIT, .max_size = NO_LIMIT};
+    for (int option; (option = next_option(verb, argc, argv, ":hn", options)) != -1;) {
+        if (option == 'A')
+            rules.max_age = parse_age(verb, optarg);
+        else if (option == 'S')
+            rules.max_size = parse_size(verb, optarg);
+        else if (option == 'L' || option == 'K')
+            add_label(verb, option == 'L' ? &rules.labels : &rules.kept_labels);
+        else
+            *(option == 'n' ? &removal.dry_run : &removal.report.json) = true;
+    }
+    if (argc - optind != 1)
+        usage_error(verb, "prune needs one archive");
+    if (rules.max_age == NO_LIMIT && rules.max_size == NO_LIMIT && !rules.labels.count)
+        usage_error(verb, "prune needs --older-than, --max-size or --label");
+    removal.path = argv[optind];
+
+    struct error error;
+    bool ok = removal_begin(&removal, &error) && prune(&removal, &rules, &error);
+    strings_clear(&rules.labels);
+    strings_clear(&rules.kept_labels);
+    return removal_end(&removal, ok, &error);
+}
+
+const struct verb prune_verb = {
+    "prune", "delete builds by age, label or total size",
+    "usage: symlite prune [OPTION...] ARCHIVE\n\n"
+    "Deletes builds and shrinks the file. A build's age counts from its latest ingest.\n\n"
+    "  --older-than AGE     those older than AGE: 36h, 90d, 8w, 6mo, 2y\n"
+    "  --max-size SIZE      then the oldest, until the file fits SIZE: 500M, 20G, 2GiB\n"
+    "  --label LABEL        only those with this label; alone, all of those\n"
+    "  --keep-label LABEL   never those with this label\n"
+    "  -n, --dry-run        only show what would go\n"
+    "  --json               one array, with an object for each build\n"
+    "--label and --keep-label may be repeated.\n\n"
+    "Examples:\n"
+    "  symlite prune --label nightly --older-than 30d --dry-run symbols.db\n"
+    "  symlite prune --max-size 20G --keep-label release symbols.db\n",
+    run};
