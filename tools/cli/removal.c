@@ -5,6 +5,8 @@
 #include "schema/store.h"
 #include "tools/text.h"
 
+enum { SMALL_FILE_SIZE = 16 << 20 };
+
 static bool query_number(struct archive *archive, const char *sql, int64_t *ret,
                          struct error *error)
 {
@@ -70,14 +72,15 @@ bool removal_size(struct removal *removal, int64_t *ret, struct error *error)
     return true;
 }
 
-/* A file that we made has shrunk with the commit. Others need rewriting, which may renumber the
- * rows of a user's own tables, so that is left to them. */
+/* A file that we made gives its free pages back with the commit. Any other needs rewriting, and a
+ * small one is worth it for its half-empty pages. That may renumber the rows of a user's own
+ * tables, so there it is left to them. */
 static void shrink(struct removal *removal)
 {
     int64_t free_pages;
     struct error error;
     if (!query_number(removal->archive, "PRAGMA freelist_count", &free_pages, &error) ||
-        !free_pages)
+        (!free_pages && (removal->has_other_tables || file_size(removal->path) > SMALL_FILE_SIZE)))
         return;
     if (removal->has_other_tables)
         say("note: %s has tables of its own, so the space is kept for reuse; VACUUM gives it back",
