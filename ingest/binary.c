@@ -9,15 +9,21 @@
 #include "ingest/go/reader.h"
 #include "ingest/parallel.h"
 
+static bool has_line_table(const struct elf_file *file)
+{
+    return elf_section_named(file, ".debug_line") || elf_section_named(file, ".zdebug_line");
+}
+
 bool binary_open(const struct job *job, const struct elf_file *input, struct binary *ret,
                  struct error *error)
 {
     *ret = (struct binary){.image = elf_is_debug_only(input) ? NULL : input, .debug = input};
-    if (!ret->image || elf_has_dwarf(input))
+    if (!ret->image || (elf_has_dwarf(input) && has_line_table(input)))
         return true;
     if (!companion_debug_file(job, input, &ret->found, &ret->absence))
         return fail_nomem(error);
-    ret->debug = ret->found ?: input;
+    if (ret->found && (elf_has_dwarf(ret->found) || !elf_has_dwarf(input)))
+        ret->debug = ret->found;
     return true;
 }
 
@@ -55,8 +61,9 @@ struct layer_record binary_survey(const struct binary *binary)
     int64_t in_image = count_symbols(binary->image), in_debug = count_symbols(binary->debug);
     struct layer_record layer = {.symbols = MAX(in_image, in_debug), .ingester = INGESTER_VERSION};
     if (elf_has_dwarf(binary->debug))
-        layer.contents |=
-            CONTENTS_DWARF | (may_have_inlining(binary->debug) ? CONTENTS_INLINES : 0);
+        layer.contents |= CONTENTS_DWARF |
+                          (has_line_table(binary->debug) ? CONTENTS_LINE_TABLE : 0) |
+                          (may_have_inlining(binary->debug) ? CONTENTS_INLINES : 0);
     if (go_has_table(binary->image))
         layer.contents |= CONTENTS_GO_TABLE;
     if (layer.symbols)
@@ -158,7 +165,7 @@ static bool fill_model(struct model *model, const struct binary *binary, struct 
                               .shared.file = shared};
     bool ok = load(&loading, error);
     if (loading.unrelocated)
-        layer->contents &= ~(int64_t)(CONTENTS_DWARF | CONTENTS_INLINES);
+        layer->contents &= ~(int64_t)(CONTENTS_DWARF | CONTENTS_LINE_TABLE | CONTENTS_INLINES);
     else if (ok && has_dwarf)
         ok = dwarf_read(model, binary->image, &loading.main, &loading.shared, error);
     if (model->symbols.lost_mini_symtab && !layer->symbols)

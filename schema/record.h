@@ -18,8 +18,9 @@ enum contents {
     CONTENTS_SECTIONS = 1 << 10,    /* those bytes with their section headers: the PLT */
     CONTENTS_MINI_SYMTAB = 1 << 12, /* MiniDebugInfo, or better */
     CONTENTS_SYMTAB = 1 << 16,
-    CONTENTS_GO_TABLE = 1 << 20, /* .gopclntab */
-    CONTENTS_INLINES = 1 << 22,  /* DWARF that describes inlined calls */
+    CONTENTS_GO_TABLE = 1 << 20,   /* .gopclntab */
+    CONTENTS_INLINES = 1 << 22,    /* DWARF that describes inlined calls */
+    CONTENTS_LINE_TABLE = 1 << 23, /* DWARF that has its .debug_line */
     CONTENTS_DWARF = 1 << 24,
     CONTENTS_LINES = CONTENTS_GO_TABLE | CONTENTS_DWARF,
 };

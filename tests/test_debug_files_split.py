@@ -133,6 +133,14 @@ def test_an_object_file_with_split_dwarf(archive, tmp_path, compiler, flags):
     assert_object_has_right_unit(archive, put(path, tmp_path / "renamed.o") if flags else path)
 
 
+def test_joined_objects_take_their_units_from_the_originals(archive, tmp_path):
+    directory = built("clang-22", 5, "-gsplit-dwarf=single").path.parent
+    path = tmp_path / "joined.o"
+    run("ld.lld-22", "-r", "left.o", "right.o", "-o", path, cwd=directory)
+    assert ".debug_info.dwo" in named_sections(path)
+    assert_object_has_right_unit(archive, path, "--debug-dir", directory)
+
+
 @pytest.mark.parametrize("compiler", COMPILERS)
 @pytest.mark.parametrize("method", ["zlib-gnu", "zlib-gabi", "zstd"])
 @pytest.mark.parametrize("packaged", [False, True], ids=["dwo", "dwp"])

@@ -159,3 +159,15 @@ def test_full_dwarf_beats_minimal_dwarf_of_the_same_code(archive, order, options
     for i in order:
         ingest(archive, programs[i].path, *options)
     assert_answers(archive, programs[1])
+
+
+def test_dwarf_without_its_line_table_is_poorer(archive, tmp_path):
+    program = chain()
+    _, debug = separate(program.path, tmp_path / "far")
+    path = tmp_path / "prog"
+    run("objcopy", "--remove-section=.debug_line", f"--add-gnu-debuglink={debug}", program.path, path)
+    assert ".debug_info" in named_sections(path) and ".debug_line" not in named_sections(path)
+    ingest(archive, path)
+    assert ingest(archive, path, "--debug-dir", debug.parent).status == "improved"
+    assert ingest(archive, path, "--force").status == "known"
+    assert_answers(archive, program)

@@ -174,8 +174,9 @@ bool dwarf_read(struct model *model, const struct elf_file *image,
     memset(reading.workers, 0, size);
 
     bool ok = (units_list(job, &main->bytes, &reading.units) || fail_nomem(error)) &&
-              units_check_sharing(&main->bytes, error) &&
-              parallel_for(job->threads, reading.units.count, unit_task, &reading, error);
+              units_check_sharing(&main->bytes, error);
+    reading.split.has_one_unit = reading.units.count == 1;
+    ok = ok && parallel_for(job->threads, reading.units.count, unit_task, &reading, error);
     for (unsigned i = 0; i < job->threads; i++)
         worker_clear(&reading.workers[i]);
     free(reading.workers);

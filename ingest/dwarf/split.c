@@ -115,7 +115,8 @@ bool split_unit_open(struct split_context *context, const struct skeleton *skele
             return false;
     }
     struct unit_search search = {ret, skeleton->id};
-    if (elf_section_named(context->debug, ".debug_info.dwo") &&
+    /* `ld -r` joins the split units of several objects, but breaks their offsets. */
+    if (context->has_one_unit && elf_section_named(context->debug, ".debug_info.dwo") &&
         accept_unit(&search, context->debug, false, error))
         return true;
     struct companion wanted = {(context->image ?: context->debug)->path, skeleton->name,

@@ -12,6 +12,7 @@ struct split_context {
     struct job *job;
     const struct elf_file *image, *debug; /* `image` may be NULL */
     pthread_mutex_t lock;
+    bool has_one_unit; /* in `debug`; set before the threads start */
     bool searched;
     struct elf_file *package_file;
     struct debug_sections package;
