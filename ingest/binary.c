@@ -177,6 +177,9 @@ static bool fill_model(struct model *model, const struct binary *binary, struct 
     return ok;
 }
 
+/* Names may share their ends, and paths their directory, and each is copied whole. */
+enum { TEXT_RATIO = 64, TEXT_SLACK = 128 << 20 };
+
 bool binary_encode(struct job *job, const struct binary *binary, struct layer_record *layer,
                    struct encoded_layer *ret, struct error *error)
 {
@@ -190,7 +193,12 @@ bool binary_encode(struct job *job, const struct binary *binary, struct layer_re
               fail_nomem(error);
     if (ok) {
         model->is_relocatable = file->header.e_type == ET_REL;
+        model->functions.text_limit = model->files.text_limit =
+            (uint64_t)MAX(file->size, binary->debug->size) * TEXT_RATIO + TEXT_SLACK;
         ok = fill_model(model, binary, layer, error) && model_encode(model, &layout, ret, error);
+        if (names_over_limit(&model->functions) || names_over_limit(&model->files))
+            ok = fail(error, FAULT_CORRUPT,
+                      "its names or paths are beyond the limit of %d times its size", TEXT_RATIO);
     }
     layer->blocks = (int64_t)ret->block_count;
     model_destroy(model);

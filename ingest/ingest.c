@@ -8,6 +8,7 @@
 
 #include "ingest/binary.h"
 #include "ingest/elf/identity.h"
+#include "ingest/inputs/set.h"
 #include "ingest/parallel.h"
 #include "schema/path.h"
 #include "schema/store.h"
@@ -141,6 +142,25 @@ static void advise(struct ingestion *work)
         work->result->wants_binary = true;
 }
 
+/* A debug file without an id is better kept under one of its own than lost, unless it has just gone
+ * in with its binary. */
+static bool identify(struct ingestion *work, const struct elf_file *file, struct error *error)
+{
+    if (elf_identify(file, &work->identity, error))
+        return true;
+    if (error->fault != FAULT_NOT_FOUND)
+        return false;
+    const struct input_set *set = work->job.options->inputs;
+    for (size_t i = 0; set && i < set->inputs.count; i++)
+        if (set->inputs.items[i].name == work->job.name && set->inputs.items[i].taken)
+            return false;
+    job_warn(&work->job,
+             "%s, so it is stored under one of its own; for the binary's, ingest the binary whose "
+             ".gnu_debuglink names it",
+             error->message);
+    return true;
+}
+
 static bool run(struct ingestion *work, const struct elf_file *file, struct error *error)
 {
     if (file->header.e_type == ET_CORE)
@@ -154,8 +174,7 @@ static bool run(struct ingestion *work, const struct elf_file *file, struct erro
                     "it is an ELF file with no code, data or debug information");
     }
     bool unread;
-    if (!elf_identify(file, &work->identity, error) ||
-        !binary_open(&work->job, file, &work->binary, error))
+    if (!identify(work, file, error) || !binary_open(&work->job, file, &work->binary, error))
         return false;
     work->layer = binary_survey(&work->binary);
     if (work->binary.debug->size < PARALLEL_MIN_SIZE && file->size < PARALLEL_MIN_SIZE)

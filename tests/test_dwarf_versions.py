@@ -2,7 +2,7 @@
 
 import pytest
 
-from support import CHAIN, assert_marks, build_chain, build_id, connect, marks, symlite
+from support import CHAIN, assert_marks, build_chain, build_id, connect, copy_fixture, marks, run, symlite
 
 
 @pytest.mark.parametrize("compiler", ["gcc", "clang-22"])
@@ -14,3 +14,19 @@ def test_inline_chains_with_the_binary_gone(tmp_path, compiler, flags):
     symlite("ingest", tmp_path / "a.db", program)
     program.unlink()
     assert_marks(connect(tmp_path / "a.db"), build, addresses, CHAIN)
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang-22"])
+@pytest.mark.parametrize("version", [4, 5])
+def test_paths_are_whole(tmp_path, compiler, version):
+    """The linker may put the directory first in .debug_line_str, just where .debug_str ends."""
+    (tmp_path / "include").mkdir()
+    copy_fixture("chain", tmp_path).joinpath("chain.h").rename(tmp_path / "include" / "chain.h")
+    run(compiler, "-O2", f"-gdwarf-{version}", "-Wl,--build-id", "-Iinclude", "main.c", "second.c",
+        cwd=tmp_path)
+    program = tmp_path / "a.out"
+    symlite("ingest", tmp_path / "a.db", program)
+    for address in marks(program)[1]:
+        rows = connect(tmp_path / "a.db").execute("SELECT file FROM symbolize(?, ?) WHERE depth = 0",
+                                                  (build_id(program), address))
+        assert rows.fetchall() == [(str(tmp_path / "include" / "chain.h"),)]

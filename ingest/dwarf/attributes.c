@@ -49,12 +49,12 @@ static int keep_attribute(Dwarf_Attribute *attribute, void *context)
     enum attribute which = classify(attribute->code);
     attributes->of[which] = *attribute;
     attributes->present |= 1U << which;
-    return DWARF_CB_OK;
+    return ++attributes->count > DIE_MAX_ATTRIBUTES ? DWARF_CB_ABORT : DWARF_CB_OK;
 }
 
 bool attributes_read(Dwarf_Die *die, struct attributes *ret)
 {
-    ret->present = 0;
+    ret->present = ret->count = 0;
     return dwarf_getattrs(die, keep_attribute, ret, 0) == 1;
 }
 
@@ -64,12 +64,18 @@ uint64_t attribute_number(struct attributes *attributes, enum attribute which)
     return dwarf_formudata(attribute_get(attributes, which), &number) ? 0 : number;
 }
 
+static bool is_indexed(unsigned form)
+{
+    return form == DW_FORM_strx || form == DW_FORM_GNU_str_index ||
+           (form >= DW_FORM_strx1 && form <= DW_FORM_strx4);
+}
+
 const char *attribute_string(struct attributes *attributes, enum attribute which)
 {
     Dwarf_Attribute *attribute = attribute_get(attributes, which);
     const char *text = dwarf_formstring(attribute);
     /* libdw lets an indexed string start at the very end of its section. */
-    if (text && attribute->form != DW_FORM_strp &&
+    if (text && is_indexed(attribute->form) &&
         text == handle_strings_end(dwarf_cu_getdwarf(attribute->cu)))
         return NULL;
     return text && *text ? text : NULL;

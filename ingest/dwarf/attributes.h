@@ -35,6 +35,7 @@ enum attribute {
 
 struct attributes {
     uint32_t present; /* a bit for each */
+    uint32_t count;   /* of all kinds */
     Dwarf_Attribute of[AT_COUNT];
 };
 

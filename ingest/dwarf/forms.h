@@ -4,6 +4,9 @@
 
 #include "ingest/dwarf/units.h"
 
+/* Real DIEs have a few dozen. Some forms take no room, so a DIE's size does not bound them. */
+enum { DIE_MAX_ATTRIBUTES = 256 };
+
 enum { FORM_VARIABLE = -1 };
 
 /* The form's size in bytes, or FORM_VARIABLE, as also for an unknown one. */

@@ -1,7 +1,7 @@
 #include "ingest/dwarf/skipper.h"
 
-/* Real abbreviations number a few thousand and have a few dozen attributes. */
-enum { MAX_CODE = 1 << 20, MAX_ATTRIBUTES = 256 };
+/* Real abbreviations number a few thousand. */
+enum { MAX_CODE = 1 << 20 };
 
 void skipper_start(struct skipper *skipper, const struct handle *handle,
                    const struct unit_header *header, const Dwarf_Die *unit_die)
@@ -26,7 +26,7 @@ static enum fault compile_moves(struct skipper *skipper, struct abbreviation *ab
     struct move move = {0};
     unsigned name, form;
     for (size_t i = 0; !dwarf_getabbrevattr(abbreviation->libdw, i, &name, &form, NULL); i++) {
-        if (i == MAX_ATTRIBUTES || !form || form > UINT16_MAX)
+        if (i == DIE_MAX_ATTRIBUTES || !form || form > UINT16_MAX)
             return FAULT_CORRUPT;
         abbreviation->has_code |= name == DW_AT_low_pc || name == DW_AT_ranges;
         int size = form_size(form, skipper->encoding);

@@ -82,6 +82,14 @@ static bool hash_loaded_bytes(const struct elf_file *file, struct build_id *ret)
     return !list.failed;
 }
 
+static bool hash_debug_file(const struct elf_file *file, struct build_id *ret, struct error *error)
+{
+    hash128((struct bytes){file->data, file->size}, ret->data);
+    ret->size = HASH128_SIZE;
+    return fail(error, FAULT_NOT_FOUND,
+                "a debug-only file with no build id cannot tell its binary's id");
+}
+
 static void name_architecture(const struct elf_file *file, char ret[ARCH_MAX_SIZE])
 {
     static const struct {
@@ -125,9 +133,7 @@ bool elf_identify(const struct elf_file *file, struct build_record *ret, struct 
     else if (ret->go_id.size)
         build_id_from_go(&ret->go_id, &ret->id);
     else if (elf_is_debug_only(file))
-        return fail(error, FAULT_NOT_FOUND,
-                    "a debug-only file with no build id cannot be identified: ingest the binary "
-                    "whose .gnu_debuglink names it");
+        return hash_debug_file(file, &ret->id, error);
     else if (!hash_loaded_bytes(file, &ret->id))
         return fail_nomem(error);
     return true;

@@ -10,5 +10,5 @@ struct bytes elf_go_build_id(const struct elf_file *file);
 
 /* Set the record's id, Go id and architecture. The id is the GNU build id, else one made from the
  * Go build id, else a hash of the loaded bytes. FAULT_NOT_FOUND is a debug-only file with none of
- * these. */
+ * these. Its id is then a hash of the file itself, which is not its binary's. */
 bool elf_identify(const struct elf_file *file, struct build_record *ret, struct error *error);

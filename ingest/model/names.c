@@ -22,9 +22,22 @@ void names_clear(struct names *names)
     }
 }
 
+static bool is_over(uint64_t shard_size, uint64_t limit)
+{
+    return limit && shard_size > limit / NAME_SHARDS;
+}
+
+bool names_over_limit(const struct names *names)
+{
+    for (size_t i = 0; i < NAME_SHARDS; i++)
+        if (is_over(names->shards[i].text_size, names->text_limit))
+            return true;
+    return false;
+}
+
 /* Gives the name's position plus one. */
 static uint32_t add_to_shard(struct name_shard *shard, uint32_t hash, struct bytes text,
-                             uint32_t file, uint32_t line)
+                             uint32_t file, uint32_t line, uint64_t limit)
 {
     if (shard->names.count >= UINT32_MAX / NAME_SHARDS - 1 || !index_reserve(&shard->index))
         return 0;
@@ -35,6 +48,8 @@ static uint32_t add_to_shard(struct name_shard *shard, uint32_t hash, struct byt
             bytes_equal((struct bytes){(const uint8_t *)name->text, name->size}, text))
             return slot->number;
     }
+    if (is_over(shard->text_size += text.size, limit))
+        return 0;
     struct name name = {arena_copy(&shard->texts, text), (uint32_t)text.size, file, line, 0};
     if (!name.text || !vec_push(&shard->names, name))
         return 0;
@@ -49,7 +64,7 @@ uint32_t names_add(struct names *names, struct bytes text, uint32_t file, uint32
     uint32_t which = (uint32_t)(hash >> 40) % NAME_SHARDS;
     struct name_shard *shard = &names->shards[which];
     pthread_mutex_lock(&shard->lock);
-    uint32_t number = add_to_shard(shard, (uint32_t)hash, text, file, line);
+    uint32_t number = add_to_shard(shard, (uint32_t)hash, text, file, line, names->text_limit);
     pthread_mutex_unlock(&shard->lock);
     return number ? number * NAME_SHARDS + which : 0;
 }

@@ -22,10 +22,12 @@ struct name_shard {
     struct index index;
     VEC(struct name) names;
     struct arena texts;
+    uint64_t text_size; /* with those that were refused */
 };
 
 struct names {
     struct name_shard shards[NAME_SHARDS];
+    uint64_t text_limit; /* for all shards together; 0 for none */
 };
 
 typedef VEC(struct name *) ranked_names;
@@ -33,7 +35,11 @@ typedef VEC(struct name *) ranked_names;
 void names_init(struct names *names);
 void names_clear(struct names *names);
 
-/* The name's id, or 0 when memory runs out. The text is copied, up to TEXT_MAX_SIZE bytes. */
+/* Whether a name was refused because of `text_limit`. Only while no thread is adding. */
+bool names_over_limit(const struct names *names);
+
+/* The name's id, or 0 when memory or `text_limit` runs out. The text is copied, up to TEXT_MAX_SIZE
+ * bytes. */
 uint32_t names_add(struct names *names, struct bytes text, uint32_t file, uint32_t line);
 
 /* Only while no thread is adding. */
