@@ -1,11 +1,13 @@
 """The benchmark's comparison finds differences, and its draw and verdicts are right."""
 
+import shutil
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
 import support
-from bench import agreement, answers, corpus, elf, process, report
+from bench import agreement, answers, corpus, debian, dies, distribution, elf, process, report
 from bench.measure import GSYM, SYMLITE, Figures
 
 
@@ -95,6 +97,66 @@ def test_elfutils_breaks_ties(sample):
 def test_a_wrong_outermost_name_is_reported(sample, name):
     address, ours = sample.spoil(sample.ours, edit(-1, name=name))
     assert addresses_of(sample.compare(ours=ours).outer_names)[agreement.UNEXPLAINED] == [address]
+
+
+@pytest.fixture(scope="module")
+def package(tmp_path_factory):
+    """An unpacked debug package: two programs that share a dwz file, and a relocatable file."""
+    root, work = tmp_path_factory.mktemp("package"), tmp_path_factory.mktemp("work")
+    debug = root / "usr/lib/debug"
+    (debug / ".dwz").mkdir(parents=True)
+    for name, flag in ("one", "-fpie"), ("two", "-fno-asynchronous-unwind-tables"):
+        shutil.copy(support.build_chain(work, flag, name=name), debug)
+    support.run("dwz", "-m", ".dwz/both", "-M", "/usr/lib/debug/.dwz/both", "one", "two", cwd=debug)
+    support.run("gcc", "-O2", "-g", "-ffunction-sections", "-c", "main.c", "-o", debug / "main.o", cwd=work)
+    (root / "README").write_text("No ELF file.")
+    return root
+
+
+def test_names_are_read_from_the_dies_and_the_dwz_file(package):
+    binary = package / "usr/lib/debug/one"
+    address = support.marks(binary)[1][0]
+    assert dies.Dies(binary).chains([address])[address] == [[frame[0] for frame in support.CHAIN[1]]]
+
+
+def test_dwz_excuses_no_wrong_name(package, tmp_path):
+    sample = Sample(shutil.copytree(package, tmp_path / "copy") / "usr/lib/debug/one")
+    index, depth = next((index, depth) for index, stack in enumerate(sample.theirs)
+                        for depth, frame in enumerate(stack[:-1]) if not frame.name)
+    address, ours = sample.addresses[index], list(sample.ours)
+    ours[index] = edit(depth, name="other")(ours[index])
+    kinds = addresses_of(sample.compare(ours=ours).differences)
+    assert kinds.keys() == {agreement.UNEXPLAINED, "LLVM misses names in the dwz file"}
+    assert kinds[agreement.UNEXPLAINED] == [address]
+
+
+def test_every_file_of_a_package_is_compared(package):
+    tally = distribution.examine(support.BUILD, package, 600, 1)
+    assert (tally.files, tally.sampled_files, tally.failures, tally.warnings) == (4, 3, [], [])
+    assert list(tally.differences) == ["LLVM misses names in the dwz file"]
+
+
+def test_a_file_that_fails_fails_its_package(package, tmp_path):
+    shutil.copy(package / "usr/lib/debug/main.o", tmp_path)
+    (tmp_path / "cut").write_bytes((package / "usr/lib/debug/one").read_bytes()[:100])
+    tally = distribution.examine(support.BUILD, tmp_path, 100, 1)
+    assert tally.addresses and any("/cut" in failure for failure in tally.failures)
+
+
+def test_a_package_without_code_fails(tmp_path):
+    assert distribution.examine(support.BUILD, tmp_path, 100, 1).failures
+
+
+def test_a_difference_without_a_cause_fails_its_package(sample):
+    _, theirs = sample.spoil(sample.theirs, edit(0, line=999))
+    tally = distribution.Tally()
+    tally.count(sample.binary, sample.compare(theirs=theirs))
+    assert len(tally.failures) == 1
+
+
+def test_the_list_has_thirty_packages():
+    packages = debian.read_list(Path(distribution.__file__).with_suffix(".txt"))
+    assert len({package.name for package in packages}) >= 30
 
 
 def test_missing_answers_are_an_error(sample):

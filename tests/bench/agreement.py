@@ -17,6 +17,7 @@ from .evidence import Evidence
 
 UNEXPLAINED = "unexplained"
 AGAINST_US = "elfutils sides with LLVM"
+FOR_US = "elfutils sides with symlite"  # a vote, which is no explanation yet
 
 
 class Difference(NamedTuple):
@@ -46,9 +47,9 @@ class Agreement:
         return self.total - sum(map(len, self.differences.values()))
 
     def examples(self, count: int = 2) -> Iterable[str]:
-        """A few differences of each kind that may be symlite's fault."""
+        """A few differences of each kind whose cause is not known."""
         for what, kinds in (("frames", self.differences), ("outermost name", self.outer_names)):
-            for kind in (UNEXPLAINED, AGAINST_US):
+            for kind in (UNEXPLAINED, AGAINST_US, FOR_US):
                 for difference in kinds.get(kind, [])[:count]:
                     yield f"{what}, {kind}: {difference}"
 
@@ -75,6 +76,9 @@ def outer_name_kind(difference: Difference, functions: elf.Functions) -> str | N
     ours, theirs = difference.ours[-1].name, difference.theirs[-1].name
     if ours and stem(ours) == stem(theirs):
         return "LLVM adds a suffix"
+    if (method := re.fullmatch(r"([-+])\[(\w+)(?:\((\w*)\))? (\S+)\]", ours)) and stem(theirs) == "_".join(
+            ["_i" if method[1] == "-" else "_c", method[2], method[3] or "", method[4].replace(":", "_")]):
+        return "an Objective-C method's symbol"
     # A cold part has one symbol. The function's other names are at its entry.
     entries = functions.starts_of(theirs.removesuffix(".cold")) if theirs.endswith(".cold") else []
     symbols = [symbol for address in (difference.address, *entries) for symbol in functions.covering(address)]
@@ -108,16 +112,15 @@ def frames_kind(difference: Difference, evidence: Evidence) -> str:
                 return "LLVM runs the previous function's line on"
     third = evidence.elfutils.get(address)
     if evidence.has_dwz and only_lacks_names(theirs, ours):
-        if third and agree(third, ours):
+        inlined = [frame.name for frame in ours[:-1]]
+        # elfutils often loses inlined frames whose origin is in the dwz file. Then the DIEs decide.
+        if ((third and [frame.name for frame in third[:-1]] == inlined)
+                or inlined in [names[:-1] for names in evidence.die_names[address]]):
             return "LLVM misses names in the dwz file"
-        if not third or only_lacks_names(third, ours):
-            return "LLVM misses names in the dwz file, unconfirmed"
     if third and agree(third, ours):
-        if not theirs[0].line:
-            return "LLVM has no line"
-        if address not in evidence.llvm_starts:
+        if ours[0].line and address not in evidence.llvm_starts:
             return "LLVM picks a unit that lacks the function"
-        return "elfutils sides with symlite"
+        return FOR_US
     # elfutils too mistakes discarded code for live code, so here its vote is worth nothing.
     if evidence.llvm_starts.get(address) == 0 and not evidence.functions.covering(0):
         return "LLVM answers from discarded code"

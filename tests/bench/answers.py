@@ -7,10 +7,13 @@ import re
 import sqlite3
 import subprocess
 import sys
+import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
+
+from . import elf
 
 # Without these it would answer from a .gsym file beside the input, or ask the network.
 LLVM_SYMBOLIZER = ("llvm-symbolizer-22", "--disable-gsym", "--no-debuginfod", "--inlines")
@@ -45,14 +48,19 @@ def address_lines(addresses: Iterable[int]) -> str:
     return "".join(f"{address:#x}\n" for address in addresses)
 
 
-def from_symlite(extension: Path, archive: Path, build_id: str, addresses: Iterable[int]) -> Iterator[Stack]:
+def from_symlite(extension: Path, archive: Path, build_id: str,
+                 addresses: Iterable[int | str]) -> Iterator[Stack]:
+    """An address that is text is a `symbol+offset`."""
     with closing(sqlite3.connect(archive)) as connection:
         connection.text_factory = lambda text: text.decode(errors="surrogateescape")
         connection.enable_load_extension(True)
         connection.load_extension(str(extension))
-        query = "SELECT linkage_name, file, line, col FROM symbolize(?, ?) ORDER BY depth"
+        query = "SELECT linkage_name, file, line, col FROM symbolize(?1, {}) ORDER BY depth"
         for address in addresses:
-            rows = connection.execute(query, (build_id, hex(address)))
+            if isinstance(address, str):
+                rows = connection.execute(query.format("sym_from_name(?1, ?2)"), (build_id, address))
+            else:
+                rows = connection.execute(query.format("?2"), (build_id, hex(address)))
             yield tuple(make_frame(*row) for row in rows) or (UNKNOWN,)
 
 
@@ -92,10 +100,15 @@ def from_elfutils(binary: Path, addresses: Sequence[int]) -> dict[int, Stack]:
     """eu-addr2line's answers. It is slow, so ask only about the addresses in dispute."""
     if not addresses:
         return {}
-    text = subprocess.run(["eu-addr2line", "--addresses", "--functions", "--inlines", "--absolute",
-                           "-e", binary],
-                          input=address_lines(addresses), capture_output=True, text=True,
-                          errors="surrogateescape", env={"PATH": "/usr/bin:/bin", "LC_ALL": "C"}).stdout
+    with tempfile.TemporaryDirectory() as debug_dir:
+        if (dwz := elf.dwz_file(binary)) and (dwz_id := elf.build_id(dwz)):
+            link = Path(debug_dir, ".build-id", dwz_id[:2], f"{dwz_id[2:]}.debug")
+            link.parent.mkdir(parents=True)
+            link.symlink_to(dwz)
+        text = subprocess.run(["eu-addr2line", "--addresses", "--functions", "--inlines", "--absolute",
+                               f"--debuginfo-path={debug_dir}", "-e", binary],
+                              input=address_lines(addresses), capture_output=True, text=True,
+                              errors="surrogateescape", env={"PATH": "/usr/bin:/bin", "LC_ALL": "C"}).stdout
     stacks = {}
     for address, body in re.findall(r"^(0x[0-9a-f]+)\n((?:(?!0x[0-9a-f]+\n).*\n.*\n)*)", text, re.M):
         frames = re.findall(r"(.*?)(?: inlined at .*)?\n(.*?)(?::(\d+))?(?::(\d+))?\n", body)

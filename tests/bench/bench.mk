@@ -1,6 +1,6 @@
-# make bench. BENCH_FLAGS=--help lists the options.
+# make bench and make test-distribution. BENCH_FLAGS=--help lists the options of either.
 
-.PHONY: bench bench-deps
+.PHONY: bench bench-deps test-distribution
 
 bench-deps: | $(AFTER_DEPS)
 	@tests/install-packages tests/bench/packages.txt >&2
@@ -15,3 +15,6 @@ $(BUILD)/bench/warm_gsym: tests/bench/warm_gsym.cc | bench-deps
 
 bench: all $(BUILD)/bench/warm_symlite $(BUILD)/bench/warm_gsym
 	@PYTHONPATH=tests $(PYTHON) -m bench --build $(BUILD) $(BENCH_FLAGS)
+
+test-distribution: all
+	@PYTHONPATH=tests $(PYTHON) -m bench.distribution --build $(BUILD) $(BENCH_FLAGS)

@@ -10,6 +10,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 FUNCTION = re.compile(r"^ *\d+: ([0-9a-f]+) +(\w+) I?FUNC +\w+ +\w+(?: +\[.*?\])? +\d+ (\S+)", re.M)
+RELOCATABLE = 1  # e_type
+MIPS, ARM = 8, 40  # e_machine
 
 
 class Symbol(NamedTuple):
@@ -24,6 +26,19 @@ def readelf(*arguments: str | Path) -> str:
                           errors="surrogateescape").stdout
 
 
+def header_field(path: Path, offset: int) -> int | None:
+    """Two bytes of the ELF header. None if this is no ELF file."""
+    with path.open("rb") as stream:
+        header = stream.read(offset + 2)
+    if not header.startswith(b"\x7fELF"):
+        return None
+    return int.from_bytes(header[offset:], "big" if header[5:6] == b"\2" else "little")
+
+
+def kind(path: Path) -> int | None:
+    return header_field(path, 16)
+
+
 def build_id(path: Path) -> str | None:
     found = re.search(r"Build ID: (\w+)", readelf("--notes", path))
     return found[1] if found else None
@@ -36,6 +51,14 @@ def dwz_name(path: Path) -> str | None:
     return os.fsdecode(contents.partition(b"\0")[0]) or None
 
 
+def dwz_file(path: Path) -> Path | None:
+    """Where that file is. An unpacked package refers to it as if it were installed."""
+    if not (name := dwz_name(path)):
+        return None
+    places = (root / name.lstrip("/") for root in path.absolute().parents)
+    return next((place for place in places if place.is_file()), None)
+
+
 def file_symbols(path: Path) -> set[str]:
     return set(re.findall(r" FILE +\w+ +\w+ +ABS (.+)", readelf("--syms", path)))
 
@@ -44,7 +67,9 @@ class Functions:
     """A file's function symbols that have a size."""
 
     def __init__(self, path: Path) -> None:
-        found = {Symbol(int(start, 16), int(start, 16) + int(size, 0), name)
+        # ARM and MIPS keep the instruction set in the lowest bit.
+        mask = ~1 if header_field(path, 18) in (ARM, MIPS) else ~0
+        found = {Symbol(int(start, 16) & mask, (int(start, 16) & mask) + int(size, 0), name)
                  for start, size, name in FUNCTION.findall(readelf("--syms", path))}
         self.symbols = sorted(symbol for symbol in found if symbol.end > symbol.start)
         self._starts = [symbol.start for symbol in self.symbols]
@@ -65,6 +90,11 @@ class Functions:
                 found.append(self.symbols[index])
             index -= 1
         return found
+
+    def unique_name(self, address: int) -> str | None:
+        """The address as `symbol+offset`, if a symbol whose name no other has covers it."""
+        return next((f"{symbol.name}+{address - symbol.start:#x}" for symbol in self.covering(address)
+                     if len(self.starts_of(symbol.name)) == 1), None)
 
     def draw(self, count: int, seed: int) -> list[int]:
         """Addresses drawn uniformly, with replacement. A byte under several symbols counts once."""

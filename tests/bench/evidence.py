@@ -1,12 +1,13 @@
 """What other tools say about the addresses in dispute. Each is run only if it is needed."""
 
 import bisect
+import posixpath
 import subprocess
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
-from . import answers, elf
+from . import answers, dies, elf
 
 
 class Evidence:
@@ -22,12 +23,16 @@ class Evidence:
         return answers.llvm_function_starts(self.binary, self.disputed)
 
     @cached_property
+    def die_names(self) -> dict[int, list[list[str]]]:
+        return dies.Dies(self.binary).chains(self.disputed)
+
+    @cached_property
     def has_dwz(self) -> bool:
         return elf.dwz_name(self.binary) is not None
 
     @cached_property
     def file_symbols(self) -> set[str]:
-        return elf.file_symbols(self.binary)
+        return {posixpath.normpath(name) for name in elf.file_symbols(self.binary)}
 
     @cached_property
     def _row_addresses(self) -> list[int]:
