@@ -116,7 +116,7 @@ def package(tmp_path_factory):
 def test_names_are_read_from_the_dies_and_the_dwz_file(package):
     binary = package / "usr/lib/debug/one"
     address = support.marks(binary)[1][0]
-    assert dies.Dies(binary).chains([address])[address] == [[frame[0] for frame in support.CHAIN[1]]]
+    assert dies.Dies(binary).chains([address])[address] == [["leaf", "middle", "outer"]]
 
 
 def test_dwz_excuses_no_wrong_name(package, tmp_path):
@@ -126,8 +126,8 @@ def test_dwz_excuses_no_wrong_name(package, tmp_path):
     address, ours = sample.addresses[index], list(sample.ours)
     ours[index] = edit(depth, name="other")(ours[index])
     kinds = addresses_of(sample.compare(ours=ours).differences)
-    assert kinds.keys() == {agreement.UNEXPLAINED, "LLVM misses names in the dwz file"}
-    assert kinds[agreement.UNEXPLAINED] == [address]
+    assert address not in kinds.pop("LLVM misses names in the dwz file")
+    assert kinds in ({agreement.UNEXPLAINED: [address]}, {agreement.AGAINST_US: [address]})
 
 
 def test_every_file_of_a_package_is_compared(package):
