@@ -125,7 +125,7 @@ def slow_ingest(prog, other, directory, ends, terminal_type):
 
 def test_progress_bar_on_a_terminal_is_wiped_for_the_summary(prog, other, tmp_path):
     text = slow_ingest(prog, other, tmp_path, pty.openpty(), "xterm")
-    assert re.search(r"\r\[[# ]{20}\] +\d+% [\w ]+: other\x1b\[K\r", text)
+    assert re.search(r"\r(\[[# ]{20}\] +\d+% )?[\w ]+: (prog|other|m+)\x1b\[K\r", text)
     assert re.search(r"\r\x1b\[Ksymlite: a.db: 2 builds added, 1000 failed; [^\r]*\r\n$", text)
 
 
@@ -148,10 +148,10 @@ def test_bad_inputs_are_named_and_the_others_go_in(archive, prog, other, tmp_pat
         causes[f"cut{size}"] = "truncated"
     done = symlite("ingest", "--json", archive, *causes, other, status=1, cwd=tmp_path)
     *failed, last = json.loads(done.stdout)
-    for (name, cause), line, result in zip(causes.items(), done.stderr.splitlines()[:-1], failed,
-                                           strict=True):
-        assert line.startswith(f"symlite: {name}: ") and cause in line
+    for (name, cause), result in zip(causes.items(), failed, strict=True):
         assert result["status"] == "failed" and cause in result["error"]
+        assert result["error"].startswith(f"{name}: ")
+    assert sorted(done.stderr.splitlines()[:-1]) == sorted(f"symlite: {each['error']}" for each in failed)
     assert last["status"] == "added" and len(builds(archive)) == 2
     assert_answers(archive, prog)
     assert_answers(archive, other)

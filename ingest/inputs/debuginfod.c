@@ -13,11 +13,12 @@
 #include "ingest/inputs/library.h"
 #include "schema/path.h"
 
-#define LIBDEBUGINFOD(F)                                                                           \
-    F(debuginfod_begin)                                                                            \
-    F(debuginfod_end) F(debuginfod_find_debuginfo) F(debuginfod_find_executable)                   \
-        F(debuginfod_set_progressfn) F(debuginfod_set_verbose_fd) F(debuginfod_set_user_data)      \
-            F(debuginfod_get_user_data) F(debuginfod_get_headers)
+/* clang-format off */
+#define LIBDEBUGINFOD(F) \
+    F(debuginfod_begin) F(debuginfod_end) F(debuginfod_find_debuginfo) \
+    F(debuginfod_find_executable) F(debuginfod_set_progressfn) F(debuginfod_set_verbose_fd) \
+    F(debuginfod_set_user_data) F(debuginfod_get_user_data) F(debuginfod_get_headers)
+/* clang-format on */
 
 static struct {
     LIBDEBUGINFOD(LIBRARY_FIELD)
@@ -28,6 +29,7 @@ struct fetch {
     debuginfod_client *client;
     const char *servers;
     char name[BUILD_ID_HEX_SIZE + 32]; /* of the file in hand */
+    bool has_image;                    /* the last file kept has its code */
 };
 
 static int show_progress(debuginfod_client *client, long done, long total)
@@ -83,6 +85,7 @@ static bool keep(struct fetch *fetch, int descriptor, const struct build_id *id,
               input_open(fetch->set, input, &file, error);
     if (ok && !bytes_equal(elf_gnu_build_id(file), build_id_bytes(id)))
         ok = fail(error, FAULT_CORRUPT, "the server sent a file with another build id");
+    fetch->has_image = ok && !elf_is_debug_only(file);
     if (ok)
         companion_shared_id(file, ret_shared);
     else
@@ -91,12 +94,26 @@ static bool keep(struct fetch *fetch, int descriptor, const struct build_id *id,
     return ok;
 }
 
+/* The builds of one package share a dwz file. */
+static bool is_fetched(const struct fetch *fetch)
+{
+    for (size_t i = 0; i < fetch->set->inputs.count; i++) {
+        const struct input *input = &fetch->set->inputs.items[i];
+        if (!input->location && !strcmp(input->name, fetch->name))
+            return true;
+    }
+    return false;
+}
+
 static bool fetch_file(struct fetch *fetch, const struct build_id *id, bool executable,
                        struct build_id *ret_shared, struct error *error)
 {
     char hex[BUILD_ID_HEX_SIZE];
-    snprintf(fetch->name, sizeof(fetch->name), "%s/%s", build_id_format(id, hex),
-             executable ? "executable" : "debuginfo");
+    snprintf(fetch->name, sizeof(fetch->name), "%s%s", build_id_format(id, hex),
+             executable ? "" : ".debug");
+    fetch->has_image = false;
+    if (is_fetched(fetch))
+        return true;
     int log = memfd_create("debuginfod", MFD_CLOEXEC);
     lib.debuginfod_set_verbose_fd(fetch->client, log);
     int result = (executable ? lib.debuginfod_find_executable : lib.debuginfod_find_debuginfo)(
@@ -116,15 +133,14 @@ static bool fetch_file(struct fetch *fetch, const struct build_id *id, bool exec
     return ok;
 }
 
-/* Either the debug file or the binary will do. A dwz file that no server has is ingest's to miss.
- */
+/* Either the debug file or the binary will do. Ingest warns of a dwz file that no server has. */
 static bool fetch_build(struct fetch *fetch, const struct build_id *id, struct error *error)
 {
     struct build_id shared = {0}, unused;
     bool has_debug = fetch_file(fetch, id, false, &shared, error);
     if (!has_debug && error->fault != FAULT_NOT_FOUND)
         return false;
-    if (!fetch_file(fetch, id, true, has_debug ? &unused : &shared, error) &&
+    if (!fetch->has_image && !fetch_file(fetch, id, true, has_debug ? &unused : &shared, error) &&
         (!has_debug || error->fault != FAULT_NOT_FOUND))
         return false;
     return !shared.size || fetch_file(fetch, &shared, false, &unused, error) ||

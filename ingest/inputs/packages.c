@@ -8,24 +8,25 @@
 #include <unistd.h>
 
 #include "ingest/inputs/gather.h"
+#include "ingest/inputs/gunzip.h"
 #include "ingest/inputs/library.h"
 #include "ingest/inputs/links.h"
 #include "schema/path.h"
 
-#define LIBARCHIVE(F)                                                                              \
-    F(archive_read_new)                                                                            \
-    F(archive_read_free) F(archive_read_open) F(archive_read_open_fd) F(archive_read_set_options)  \
-        F(archive_read_next_header) F(archive_read_data) F(archive_read_support_filter_gzip)       \
-            F(archive_read_support_filter_bzip2) F(archive_read_support_filter_xz)                 \
-                F(archive_read_support_filter_lzma) F(archive_read_support_filter_zstd)            \
-                    F(archive_read_support_filter_lz4) F(archive_read_support_filter_rpm)          \
-                        F(archive_read_support_format_ar) F(archive_read_support_format_cpio)      \
-                            F(archive_read_support_format_tar) F(archive_read_support_format_zip)  \
-                                F(archive_read_support_format_raw) F(archive_format)               \
-                                    F(archive_filter_bytes) F(archive_error_string)                \
-                                        F(archive_set_error) F(archive_entry_pathname)             \
-                                            F(archive_entry_filetype) F(archive_entry_hardlink)    \
-                                                F(archive_entry_symlink)
+/* clang-format off */
+#define LIBARCHIVE(F) \
+    F(archive_read_new) F(archive_read_free) F(archive_read_open) F(archive_read_open_fd) \
+    F(archive_read_set_options) F(archive_read_next_header) F(archive_read_data) \
+    F(archive_read_support_filter_gzip) F(archive_read_support_filter_bzip2) \
+    F(archive_read_support_filter_xz) F(archive_read_support_filter_lzma) \
+    F(archive_read_support_filter_zstd) F(archive_read_support_filter_lz4) \
+    F(archive_read_support_filter_rpm) F(archive_read_support_format_ar) \
+    F(archive_read_support_format_cpio) F(archive_read_support_format_tar) \
+    F(archive_read_support_format_zip) F(archive_read_support_format_raw) F(archive_format) \
+    F(archive_error_string) F(archive_set_error) \
+    F(archive_entry_pathname) F(archive_entry_filetype) F(archive_entry_hardlink) \
+    F(archive_entry_symlink)
+/* clang-format on */
 
 static struct {
     LIBARCHIVE(LIBRARY_FIELD)
@@ -43,20 +44,25 @@ struct package {
     struct input_set *set;
     const char *path;
     uint64_t size, allowance; /* of the file, and of bytes that it may yet unpack to */
-    struct archive *outermost;
+    int descriptor;
     struct error *error;
 };
 
 /* One container, maybe inside another. */
 struct container {
     struct package *package;
+    struct container *outer; /* whose current member this is; NULL for the file itself */
+    struct gunzip *gunzip;   /* if it is in gzip */
     struct archive *reader;
     const char *name, *member; /* in messages, and its path in the outer one */
     int depth;
-    bool failed; /* while a container inside it was reading */
+    bool source_failed; /* and has set the error */
+    bool failed;        /* while a container inside it was reading */
+    bool lacks_payload; /* a .deb, until its data.tar */
     links links;
     size_t held; /* bytes of the current member that are in `chunk` and not yet passed on */
     uint8_t chunk[CHUNK_SIZE];
+    uint8_t packed[CHUNK_SIZE]; /* from the file, for `gunzip` */
 };
 
 static bool ends_with(const char *name, const char *end)
@@ -68,9 +74,9 @@ static bool ends_with(const char *name, const char *end)
 bool is_named_like_package(const char *name)
 {
     static const char *const ends[] = {
-        ".deb",     ".ddeb",     ".udeb",    ".rpm",   ".apk",   ".aab",    ".aar",    ".zip",
-        ".tar",     ".tgz",      ".txz",     ".tbz2",  ".tzst",  ".tar.gz", ".tar.xz", ".tar.bz2",
-        ".tar.zst", ".tar.lzma", ".tar.lz4", ".ko.xz", ".ko.gz", ".ko.zst"};
+        ".deb",    ".ddeb",    ".udeb",    ".rpm",      ".apk",     ".aab",   ".aar",   ".apks",
+        ".whl",    ".zip",     ".tar",     ".tgz",      ".txz",     ".tbz2",  ".tzst",  ".tar.gz",
+        ".tar.xz", ".tar.bz2", ".tar.zst", ".tar.lzma", ".tar.lz4", ".ko.xz", ".ko.gz", ".ko.zst"};
     for (size_t i = 0; i < COUNT_OF(ends); i++)
         if (ends_with(name, ends[i]))
             return true;
@@ -79,7 +85,8 @@ bool is_named_like_package(const char *name)
 
 static bool damaged(const struct container *container)
 {
-    return fail(container->package->error, FAULT_CORRUPT, "the package is truncated or damaged: %s",
+    return !container->source_failed &&
+           fail(container->package->error, FAULT_CORRUPT, "the package is truncated or damaged: %s",
                 lib.archive_error_string(container->reader) ?: "it ends early");
 }
 
@@ -92,8 +99,7 @@ static bool read_chunk(struct container *container)
         return damaged(container);
     container->held = (size_t)size;
     package->set->events.progress(package->set->events.context, package->path, "unpacking",
-                                  (uint64_t)lib.archive_filter_bytes(package->outermost, -1),
-                                  package->size);
+                                  (uint64_t)lseek(package->descriptor, 0, SEEK_CUR), package->size);
     if (container->held > package->allowance)
         return fail(package->error, FAULT_INVALID,
                     "it unpacks beyond the limit of %d times its size", MAX_RATIO);
@@ -101,20 +107,47 @@ static bool read_chunk(struct container *container)
     return true;
 }
 
-static ssize_t read_outer_member(struct archive *reader, void *context, const void **ret)
+static bool read_packed(void *context, struct bytes *ret, struct error *error)
 {
-    struct container *outer = context;
-    if (!outer->held && !read_chunk(outer)) {
-        lib.archive_set_error(reader, EIO, "%s",
-                              lib.archive_error_string(outer->reader)
-                                  ?: outer->package->error->message);
+    struct container *container = context, *outer = container->outer;
+    if (!outer) {
+        ssize_t size = read(container->package->descriptor, container->packed, CHUNK_SIZE);
+        *ret = (struct bytes){container->packed, (size_t)MAX(size, 0)};
+        return size >= 0 || fail(error, FAULT_IO, "%s", strerror(errno));
+    }
+    if (outer->failed || (!outer->held && !read_chunk(outer))) {
         outer->failed = true;
+        return false;
+    }
+    *ret = (struct bytes){outer->chunk, outer->held};
+    outer->held = 0;
+    return true;
+}
+
+static ssize_t read_source(struct archive *reader, void *context, const void **ret)
+{
+    struct container *container = context;
+    struct error *error = container->package->error;
+    struct bytes bytes;
+    if (container->source_failed ||
+        !(container->gunzip ? gunzip_read(container->gunzip, &bytes, error)
+                            : read_packed(container, &bytes, error))) {
+        container->source_failed = true;
+        lib.archive_set_error(reader, EIO, "%s", error->message);
         return ARCHIVE_FATAL;
     }
-    size_t size = outer->held;
-    outer->held = 0;
-    *ret = outer->chunk;
-    return (ssize_t)size;
+    *ret = bytes.data;
+    return (ssize_t)bytes.size;
+}
+
+/* A checksum comes after the bytes that it covers, so all that was unpacked is read to its end. */
+static bool verify_source(struct container *container)
+{
+    const void *unused;
+    while ((container->outer || container->gunzip) &&
+           read_source(container->reader, container, &unused) > 0)
+        continue;
+    return !container->source_failed;
 }
 
 static bool unpack_member(struct container *container, const char *name, const char *path)
@@ -133,8 +166,28 @@ static bool unpack_member(struct container *container, const char *name, const c
     return ok;
 }
 
-static bool read_container(struct package *package, struct container *outer, int descriptor,
-                           const char *name, const char *member);
+static bool read_container(struct package *package, struct container *outer, const char *name,
+                           const char *member);
+
+/* As in a directory, a member that only looks like a package is just another file, and a damaged
+ * one does not keep the rest out. A .deb's payload, though, is the .deb. */
+static bool read_inner(struct container *container, const char *name, const char *path,
+                       bool is_payload)
+{
+    struct error *error = container->package->error;
+    if (read_container(container->package, container, name, path))
+        return true;
+    if (container->failed)
+        return false;
+    if (error->fault == FAULT_FORMAT)
+        return !is_payload ||
+               fail(error, FAULT_CORRUPT,
+                    "the package is truncated or damaged: its %s cannot be unpacked", path + 1);
+    if (is_payload || error->fault != FAULT_CORRUPT)
+        return false;
+    gather_failed(container->package->set, name, error);
+    return true;
+}
 
 static bool read_member(struct container *container, struct archive_entry *entry, const char *path,
                         bool is_raw)
@@ -151,19 +204,21 @@ static bool read_member(struct container *container, struct archive_entry *entry
         return false;
 
     bool is_elf = container->held >= SELFMAG && !memcmp(container->chunk, ELFMAG, SELFMAG);
-    bool is_payload = !strncmp(path, "/data.tar", 9);
-    if (!is_elf && (is_raw || !container->held || container->depth == MAX_NESTING ||
-                    !is_named_like_package(path)))
+    bool is_payload = container->lacks_payload && container->held && !strncmp(path, "/data.tar", 9);
+    container->lacks_payload =
+        !is_payload &&
+        (container->lacks_payload ||
+         (container->depth < MAX_NESTING && !strcmp(path, "/debian-binary") &&
+          (lib.archive_format(container->reader) & ARCHIVE_FORMAT_BASE_MASK) == ARCHIVE_FORMAT_AR));
+    if (!is_elf && !is_payload &&
+        (is_raw || !container->held || container->depth >= MAX_NESTING ||
+         !is_named_like_package(path)))
         return !is_raw || fail(error, FAULT_FORMAT, "not a package");
     char *name;
     if (asprintf(&name, is_raw || is_payload ? "%s" : "%s:%s", container->name, path) < 0)
         return fail_nomem(error);
     bool ok = is_elf ? unpack_member(container, name, path)
-                     : read_container(container->package, container, -1, name, path);
-    /* A member that only looks like a package is just another file. */
-    if (!ok && error->fault == FAULT_FORMAT)
-        ok = !container->failed &&
-             (!is_payload || fail(error, FAULT_CORRUPT, "its %s cannot be unpacked", path + 1));
+                     : read_inner(container, name, path, is_payload);
     free(name);
     return ok;
 }
@@ -196,7 +251,9 @@ static bool read_members(struct container *container)
         if (!ok)
             return false;
     }
-    return true;
+    return verify_source(container) &&
+           (!container->lacks_payload ||
+            fail(error, FAULT_CORRUPT, "the package is truncated or damaged: it has no data.tar"));
 }
 
 /* Only filters that libarchive has built in: it would run other programs for the rest. */
@@ -218,9 +275,32 @@ static struct archive *create_reader(void)
     return reader;
 }
 
-/* It is read from `outer`'s current member, or else from `descriptor`. */
-static bool read_container(struct package *package, struct container *outer, int descriptor,
-                           const char *name, const char *member)
+static bool read_whole(struct container *container)
+{
+    struct package *package = container->package;
+    char magic[4] = "";
+    if (container->outer)
+        memcpy(magic, container->outer->chunk, MIN(sizeof(magic), container->outer->held));
+    else if (pread(package->descriptor, magic, sizeof(magic), 0) < 0)
+        return fail(package->error, FAULT_IO, "%s", strerror(errno));
+    if (!memcmp(magic, "\x1f\x8b", 2) &&
+        !gunzip_create(read_packed, container, &container->gunzip, package->error))
+        return false;
+    /* With the descriptor, libarchive can seek to a zip file's directory. */
+    int result = container->outer || container->gunzip
+                     ? lib.archive_read_open(container->reader, container, NULL, read_source, NULL)
+                     : lib.archive_read_open_fd(container->reader, package->descriptor, CHUNK_SIZE);
+    if (result == ARCHIVE_OK ? read_members(container) : damaged(container))
+        return true;
+    if (package->error->fault == FAULT_FORMAT && !memcmp(magic, "\xed\xab\xee\xdb", 4))
+        error_set(package->error, FAULT_CORRUPT,
+                  "the package is truncated or damaged: it has no cpio payload");
+    return false;
+}
+
+/* Nothing is kept from a damaged container: what came out before the damage showed may be wrong. */
+static bool read_container(struct package *package, struct container *outer, const char *name,
+                           const char *member)
 {
     struct container *container = calloc(1, sizeof(*container));
     if (!container || !(container->reader = create_reader())) {
@@ -228,19 +308,18 @@ static bool read_container(struct package *package, struct container *outer, int
         return fail_nomem(package->error);
     }
     container->package = package;
+    container->outer = outer;
     container->name = name;
     container->member = member;
     container->depth = outer ? outer->depth + 1 : 1;
-    package->outermost = outer ? package->outermost : container->reader;
     size_t first = package->set->inputs.count;
-    int result =
-        outer ? lib.archive_read_open(container->reader, outer, NULL, read_outer_member, NULL)
-              : lib.archive_read_open_fd(container->reader, descriptor, CHUNK_SIZE);
-    bool ok = result == ARCHIVE_OK ? read_members(container) : damaged(container);
-    if (!links_record(&container->links, package->set, first))
-        ok = fail_nomem(package->error);
+    bool ok = read_whole(container) &&
+              (links_record(&container->links, package->set, first) || fail_nomem(package->error));
+    while (!ok && package->set->inputs.count > first)
+        input_drop_last(package->set);
     links_clear(&container->links);
     lib.archive_read_free(container->reader);
+    gunzip_destroy(container->gunzip);
     free(container);
     return ok;
 }
@@ -260,9 +339,10 @@ bool gather_package(struct input_set *set, const char *path, struct error *error
         /* libarchive gives members' names in the locale's encoding, or not at all. */
         locale_t utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0), before = uselocale(utf8);
         uint64_t size = (uint64_t)status.st_size;
-        struct package package = {set, path, size, size * MAX_RATIO + RATIO_SLACK, NULL, error};
+        struct package package = {set,        path, size, size * MAX_RATIO + RATIO_SLACK,
+                                  descriptor, error};
         size_t count = set->inputs.count;
-        ok = read_container(&package, NULL, descriptor, path, path);
+        ok = read_container(&package, NULL, path, path);
         uselocale(before);
         if (utf8)
             freelocale(utf8);

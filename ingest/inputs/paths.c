@@ -24,7 +24,9 @@ static bool add_file(struct input_set *set, const char *path, const struct stat 
     struct input *input = input_add_file(set, path, path, status);
     strings paths = {0};
     bool ok = input && paths_to_record(path, &paths);
-    for (size_t i = 0; ok && i < paths.count; i++)
+    /* A link in a build-id folder says nothing that the id does not. */
+    bool by_id = ok && !named && paths.count > 1 && strstr(paths.items[0], "/.build-id/");
+    for (size_t i = by_id ? 1 : 0; ok && i < paths.count; i++)
         ok = input_add_path(input, paths.items[i]);
     if (ok)
         input->named |= named;
@@ -85,6 +87,7 @@ static void gather_directory(struct input_set *set, const char *path)
 void gather_path(struct input_set *set, const char *path)
 {
     struct stat status;
+    set->events.progress(set->events.context, path, "searching", 0, 0);
     if (stat(path, &status)) {
         struct error error;
         error_set(&error, FAULT_IO, "%s", strerror(errno));

@@ -44,6 +44,10 @@ static bool locate(pid_t pid, const struct mapping *mapping, char ret[PATH_MAX],
             snprintf(ret, PATH_MAX, "%s", mapping->path);
         return true;
     }
+    /* After chroot(), the paths still count from our root. */
+    snprintf(ret, PATH_MAX, "%s", mapping->path);
+    if (!mapping->deleted && !stat(ret, ret_status) && ret_status->st_ino == mapping->inode)
+        return true;
     snprintf(ret, PATH_MAX, "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid, mapping->start,
              mapping->end);
     if (!stat(ret, ret_status))

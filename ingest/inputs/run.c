@@ -29,14 +29,6 @@ static void relay_progress(void *context, const char *stage, uint64_t done, uint
         run->set->events.progress(run->set->events.context, run->alone->name, stage, done, total);
 }
 
-/* Nobody asked for a core dump in a directory. A debug file without an id went in with its binary.
- */
-static bool is_no_loss(const struct input *input, const struct error *error)
-{
-    return (error->fault == FAULT_FORMAT && !input->named) ||
-           (error->fault == FAULT_NOT_FOUND && input->taken);
-}
-
 static bool ingest_task(void *context, size_t task, unsigned worker, struct error *error)
 {
     (void)worker;
@@ -44,7 +36,7 @@ static bool ingest_task(void *context, size_t task, unsigned worker, struct erro
     const struct input *input = run->batch.items[task];
     const struct gather_events *events = &run->set->events;
     struct elf_file *file = NULL;
-    struct ingest_result result;
+    struct ingest_result result = {0};
     bool ok = input_open(run->set, input, &file, error);
     if (ok)
         ok = ingest_elf(run->target, file, input->name, &input->paths, &run->options, &result,
@@ -53,11 +45,15 @@ static bool ingest_task(void *context, size_t task, unsigned worker, struct erro
         error_prefix(error, "%s", input->name);
     elf_file_close(file);
 
+    /* A debug file without an id went in with its binary. */
+    if (!ok && error->fault == FAULT_NOT_FOUND && input->taken) {
+        result = (struct ingest_result){.outcome = INGEST_COMPANION};
+        ok = true;
+    }
     pthread_mutex_lock(&run->lock);
-    if (ok)
-        run->done(events->context, input, &result);
-    else if (!is_no_loss(input, error))
-        events->failed(events->context, input->name, error);
+    /* Nobody asked for a core dump in a directory. */
+    if (ok || input->named || error->fault != FAULT_FORMAT)
+        run->done(events->context, input, &result, ok ? NULL : error);
     events->progress(events->context, input->name, "ingesting", ++run->finished,
                      run->set->inputs.count);
     pthread_mutex_unlock(&run->lock);

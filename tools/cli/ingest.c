@@ -9,14 +9,23 @@
 #include "tools/cli/progress.h"
 #include "tools/text.h"
 
+/* What became of one input, or of something that gave none. */
+struct fate {
+    size_t inputs_before, arrival; /* which put it in the order of the command line */
+    const struct input *input;     /* NULL after a failure */
+    enum ingest_outcome outcome;
+    char *json;
+};
+
 struct run {
     struct ingest_options options;
     bool json, debuginfod;
     VEC(pid_t) pids;
-    size_t outcomes[INGEST_COMPANION + 1], failures, functions, bytes;
+    struct input_set set;
+    VEC(struct fate) fates;
+    size_t failures, functions, bytes;
     size_t wanting_binary;
     const char *first_wanting;
-    strings results; /* in JSON */
 };
 
 static void warn(void *context, const char *message)
@@ -32,8 +41,7 @@ static void show_progress(void *context, const char *name, const char *stage, ui
     progress_show(basename(name), stage, done, total);
 }
 
-static void add_json_result(struct run *run, const char *name, const struct ingest_result *result,
-                            const char *failure)
+static char *json_result(const char *name, const struct ingest_result *result, const char *failure)
 {
     static const char *const words[] = {"added", "improved", "known", "companion"};
     char hex[BUILD_ID_HEX_SIZE];
@@ -46,39 +54,76 @@ static void add_json_result(struct run *run, const char *name, const struct inge
     put_format(&out, ",\"functions\":%zu,\"bytes\":%zu,\"error\":", result->functions,
                result->bytes);
     put_json_string(&out, failure);
-    need_memory(!out.failed && strings_add(&run->results, "%.*s}", (int)out.size, out.data));
-    free(out.data);
+    put_text(&out, "}");
+    put_u8(&out, 0);
+    need_memory(!out.failed);
+    return (char *)out.data;
+}
+
+static void add_failure(struct run *run, size_t inputs_before, const char *name,
+                        const struct error *error)
+{
+    say_error(error);
+    run->failures++;
+    struct fate fate = {
+        inputs_before, run->fates.count,
+        .json = run->json ? json_result(name, &(struct ingest_result){0}, error->message) : NULL};
+    need_memory(vec_push(&run->fates, fate));
 }
 
 static void note_failure(void *context, const char *name, const struct error *error)
 {
     struct run *run = context;
-    say_error(error);
-    run->failures++;
-    if (run->json)
-        add_json_result(run, name, &(struct ingest_result){0}, error->message);
+    add_failure(run, run->set.inputs.count, name, error);
 }
 
 static void note_result(void *context, const struct input *input,
-                        const struct ingest_result *result)
+                        const struct ingest_result *result, const struct error *failure)
 {
     struct run *run = context;
-    run->outcomes[result->outcome]++;
+    size_t number = (size_t)(input - run->set.inputs.items);
+    if (failure) {
+        add_failure(run, number, input->name, failure);
+        return;
+    }
     run->functions += result->functions;
     run->bytes += result->bytes;
     if (result->wants_binary && !run->wanting_binary++)
         run->first_wanting = input->name;
-    if (run->json)
-        add_json_result(run, input->name, result, NULL);
+    struct fate fate = {number, run->fates.count, input, result->outcome,
+                        run->json ? json_result(input->name, result, NULL) : NULL};
+    need_memory(vec_push(&run->fates, fate));
 }
 
-/* By path, since the order in which threads finish means nothing. */
+static int compare_fates(const void *left, const void *right)
+{
+    const struct fate *a = left, *b = right;
+    return COMPARE(a->inputs_before, b->inputs_before) ?: COMPARE(a->arrival, b->arrival);
+}
+
 static void print_results(struct run *run)
 {
-    strings_sort(&run->results);
-    for (size_t i = 0; i < run->results.count; i++)
-        printf("%s\n%s", i ? "," : "[", run->results.items[i]);
-    puts(run->results.count ? "\n]" : "[\n]");
+    vec_sort(&run->fates, compare_fates);
+    for (size_t i = 0; i < run->fates.count; i++)
+        printf("%s\n%s", i ? "," : "[", run->fates.items[i].json);
+    puts(run->fates.count ? "\n]" : "[\n]");
+}
+
+/* It went in with another input, and is no build that was there before. */
+static bool is_paired(const struct fate *fate)
+{
+    return fate->input && fate->input->taken && !fate->input->has_image &&
+           (fate->outcome == INGEST_KNOWN || fate->outcome == INGEST_COMPANION);
+}
+
+static size_t count_outcome(const struct run *run, enum ingest_outcome outcome)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < run->fates.count; i++) {
+        const struct fate *fate = &run->fates.items[i];
+        count += fate->input && fate->outcome == outcome && !is_paired(fate);
+    }
+    return count;
 }
 
 static void advise(const struct run *run)
@@ -89,22 +134,28 @@ static void advise(const struct run *run)
             run->first_wanting);
     else if (run->wanting_binary)
         say("note: %s and %zu more are debug-only files and cannot tell file offsets; for "
-            "sym_from_offset, also "
-            "ingest the stripped binaries with the same build ids",
+            "sym_from_offset, also ingest the stripped binaries with the same build ids",
             run->first_wanting, run->wanting_binary - 1);
+    if (run->options.prefix_maps.count && !run->options.force && count_outcome(run, INGEST_KNOWN))
+        say("note: builds that were there already keep their source paths; --force applies "
+            "--map-prefix to them");
 }
 
 static void summarize(const struct run *run, const char *archive, double seconds)
 {
+    size_t paired = 0;
+    for (size_t i = 0; i < run->fates.count; i++)
+        paired += is_paired(&run->fates.items[i]);
     const struct {
         size_t count;
         const char *what;
-    } extras[] = {{run->outcomes[INGEST_IMPROVED], "improved"},
-                  {run->outcomes[INGEST_KNOWN], "already there"},
-                  {run->outcomes[INGEST_COMPANION], "skipped (.dwo, .dwp or dwz)"},
+    } extras[] = {{count_outcome(run, INGEST_IMPROVED), "improved"},
+                  {count_outcome(run, INGEST_KNOWN), "already there"},
+                  {paired, paired == 1 ? "debug file paired" : "debug files paired"},
+                  {count_outcome(run, INGEST_COMPANION), "skipped (.dwo, .dwp or dwz)"},
                   {run->failures, "failed"}};
     struct buffer line = {0};
-    size_t added = run->outcomes[INGEST_ADDED];
+    size_t added = count_outcome(run, INGEST_ADDED);
     put_format(&line, "%zu build%s added", added, added == 1 ? "" : "s");
     for (size_t i = 0; i < COUNT_OF(extras); i++)
         if (extras[i].count)
@@ -178,17 +229,18 @@ static void gather_operand(const struct run *run, struct input_set *set, const c
 static void ingest_all(struct run *run, struct ingest_target *target, int count, char **operands)
 {
     double start = seconds_now();
-    struct input_set set = {.events = {note_failure, warn, show_progress, run}};
+    struct input_set *set = &run->set;
+    set->events = (struct gather_events){note_failure, warn, show_progress, run};
     for (int i = 0; i < count; i++)
-        gather_operand(run, &set, operands[i]);
+        gather_operand(run, set, operands[i]);
     for (size_t i = 0; i < run->pids.count; i++)
-        gather_process(&set, run->pids.items[i]);
-    need_memory(input_set_ingest(&set, target, &run->options, note_result));
+        gather_process(set, run->pids.items[i]);
+    need_memory(input_set_ingest(set, target, &run->options, note_result));
     advise(run);
     summarize(run, target->path, seconds_now() - start);
     if (run->json)
         print_results(run);
-    input_set_clear(&set);
+    input_set_clear(set);
 }
 
 static int run_ingest(const struct verb *verb, int argc, char **argv)
@@ -219,7 +271,9 @@ static int run_ingest(const struct verb *verb, int argc, char **argv)
     ingest_target_close(target);
     strings_clear(&run.options.debug_dirs);
     strings_clear(&run.options.labels);
-    strings_clear(&run.results);
+    for (size_t i = 0; i < run.fates.count; i++)
+        free(run.fates.items[i].json);
+    free(run.fates.items);
     free(run.options.prefix_maps.items);
     free(run.pids.items);
     return run.failures ? EXIT_FAILURE : EXIT_SUCCESS;

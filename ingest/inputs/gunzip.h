@@ -1,0 +1,17 @@
+/* A gzip stream, with its checksums verified. libarchive's own filter ignores them, so that a
+ * damaged package would give wrong symbols. */
+#pragma once
+
+#include "schema/bytes.h"
+#include "schema/error.h"
+
+/* The next bytes, valid until the next call; none at the end. */
+typedef bool gunzip_source(void *context, struct bytes *ret, struct error *error);
+
+struct gunzip;
+
+bool gunzip_create(gunzip_source *source, void *context, struct gunzip **ret, struct error *error);
+void gunzip_destroy(struct gunzip *gunzip);
+
+/* Like a gunzip_source. Several streams in a row read as one. */
+bool gunzip_read(struct gunzip *gunzip, struct bytes *ret, struct error *error);
