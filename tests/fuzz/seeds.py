@@ -136,7 +136,11 @@ def archive_seeds():
     for name, inputs in (("layers", ["symbols", binary]), ("go", [go_program(20)])):
         for each in inputs:
             symlite("ingest", f"{name}.db", each)
-        sqlite3.connect(f"{name}.db").executescript("PRAGMA page_size=512; VACUUM")
+        # Without the time and the scratch directory, the seed is the same in every run.
+        sqlite3.connect(f"{name}.db").executescript(f"""
+            UPDATE symlite_builds SET added = 1;
+            UPDATE symlite_paths SET path = substr(path, {len(os.getcwd()) + 1});
+            PRAGMA page_size=512; VACUUM""")
         yield name, Path(f"{name}.db").read_bytes()
 
 
