@@ -98,11 +98,6 @@ bool companion_find(const struct job *job, const struct companion *wanted, struc
     return found || (!error->message[0] && fail(error, FAULT_NOT_FOUND, "not found"));
 }
 
-bool elf_has_dwarf(const struct elf_file *file)
-{
-    return elf_section_named(file, ".debug_info") || elf_section_named(file, ".zdebug_info");
-}
-
 struct debug_link {
     const struct elf_file *binary;
     uint32_t crc;

@@ -24,9 +24,6 @@ struct companion {
 bool companion_find(const struct job *job, const struct companion *wanted, struct elf_file **ret,
                     struct error *error);
 
-/* Whether the file has units of DWARF. */
-bool elf_has_dwarf(const struct elf_file *file);
-
 /* A stripped binary's debug file, by its build id or its .gnu_debuglink. If there is none, *ret is
  * NULL and `absence` has something to tell the user or an empty message. False when memory runs
  * out. */

@@ -285,6 +285,11 @@ bool elf_has_layout(const struct elf_file *file)
     return false;
 }
 
+bool elf_has_dwarf(const struct elf_file *file)
+{
+    return elf_section_named(file, ".debug_info") || elf_section_named(file, ".zdebug_info");
+}
+
 bool elf_is_debug_only(const struct elf_file *file)
 {
     bool lacks_bytes = false;
