@@ -80,6 +80,7 @@ static bool keep(struct fetch *fetch, int descriptor, const struct build_id *id,
     struct elf_file *file = NULL;
     if (!input_add_scratch(fetch->set, fetch->name, &input, error))
         return false;
+    lseek(descriptor, 0, SEEK_SET); /* a fresh download stands at its end */
     bool ok = input_append_file(fetch->set, descriptor, UINT64_MAX, error) &&
               (record_origin(fetch, input) || fail_nomem(error)) &&
               input_open(fetch->set, input, &file, error);
@@ -140,9 +141,14 @@ static bool fetch_build(struct fetch *fetch, const struct build_id *id, struct e
     bool has_debug = fetch_file(fetch, id, false, &shared, error);
     if (!has_debug && error->fault != FAULT_NOT_FOUND)
         return false;
-    if (!fetch->has_image && !fetch_file(fetch, id, true, has_debug ? &unused : &shared, error) &&
-        (!has_debug || error->fault != FAULT_NOT_FOUND))
-        return false;
+    if (!fetch->has_image && !fetch_file(fetch, id, true, has_debug ? &unused : &shared, error)) {
+        if (!has_debug)
+            return false;
+        if (error->fault != FAULT_NOT_FOUND) {
+            error_prefix(error, "%s: only its debug file came", fetch->name);
+            fetch->set->events.warn(fetch->set->events.context, error->message);
+        }
+    }
     return !shared.size || fetch_file(fetch, &shared, false, &unused, error) ||
            error->fault == FAULT_NOT_FOUND;
 }
