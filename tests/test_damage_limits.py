@@ -109,7 +109,15 @@ def overlapping_functions(count):
     return unit("n = 0\n" + named("outer") + repeat(count, each))
 
 
+def wide_origin(count):
+    """Functions whose origin, in a partial unit, has many attributes that take no room."""
+    return unit(repeat(count, function("wide"))) + f""".section .debug_abbrev
+wide_table: .byte 1, 0x3c, 1, 0, 0, 2, 0x2e, 0; .fill {count}, 2, 0x193f; .byte 0, 0, 0
+""" + unit("wide: .byte 2", ".byte 1", "wide_table")
+
+
 BAD_UNITS = {
+    "attributes": (wide_origin(100_000), "the DIE of a function"),
     "own origin": (unit("self: " + function("self")), "cycle"),
     "cycle": (chain_of_references(3, f'.byte {DECLARATION}; .asciz ""; .long first'), "cycle"),
     "long chain": (chain_of_references(32), "limit of 32"),
@@ -191,6 +199,26 @@ def test_many_symbols_inside_one_long_name(tmp_path):
         struct.pack_into("<I", data, found[".symtab"].offset + 24 * i, start + i)
     binary.write_bytes(data)
     assert_refused(binary, "names of its symbols")
+
+
+def test_many_functions_inside_one_long_name(tmp_path):
+    text = """.section .debug_abbrev; pointing: .byte 1, 0x11, 1, 0, 0
+.byte 2, 0x2e, 0, 0x03, 0x0e, 0x11, 0x01, 0x12, 0x0b, 0, 0, 0
+.section .debug_str; .fill 60000, 1, 'x'; .byte 0
+n = 0
+"""
+    each = ".byte 2; .long n; .quad odd + n; .byte 1; n = n + 1"
+    assert_refused(assemble(tmp_path, text + unit(repeat(30_000, each), ".byte 1", "pointing")),
+                   "names or paths")
+
+
+def test_many_files_in_one_long_directory(tmp_path):
+    rows = "".join(f'.file {n} "{n}.c"; .loc {n} 1; nop\n' for n in range(1, 30_000))
+    source = f""".text\n{rows}
+.section .debug_abbrev; .byte 1, 0x11, 1, 0x10, 0x17, 0x1b, 0x08, 0, 0, 0
+""" + unit("", ".byte 1; .long 0; .fill 60000, 1, 'x'; .byte 0")
+    run("gcc", "-shared", "-nostdlib", "-xassembler", "-", "-o", tmp_path / "prog", input=source)
+    assert_refused(tmp_path / "prog", "names or paths")
 
 
 @pytest.mark.parametrize("method, place, form", [("zlib", 8, "<Q"), ("zstd", 8, "<Q"), ("zlib-gnu", 4, ">Q")])
