@@ -102,7 +102,9 @@ def dwarf_seeds():
         yield f"dwo-{version}", debug_sections(split, Path("unit.dwo"))
         yield f"dwp-{version}", debug_sections(split, Path("split.dwp"))
     yield "dwz", debug_sections(*with_dwz("gnu"))
-    yield "dwz-5", debug_sections(*with_dwz("standard", "--dwarf-5"))
+    standard = debug_sections(*with_dwz("standard", "--dwarf-5"))
+    checksum = sections("standard")[".debug_sup"].data[-20:]  # differs from run to run
+    yield "dwz-5", standard.replace(checksum, b"c" * 20)
 
 
 def columns_of(frame):
