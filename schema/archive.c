@@ -20,6 +20,34 @@ const char *archive_name(const struct archive *archive)
     return path && *path ? path : archive->schema;
 }
 
+/* SQLite says "attempt to write a readonly database" for all of these, even to a reader. */
+static const char *why_read_only(const struct archive *archive)
+{
+    switch (sqlite3_extended_errcode(archive->db)) {
+    case SQLITE_READONLY_ROLLBACK:
+        return "a write was interrupted, and undoing it needs write access: run 'symlite check' on "
+               "it as a user who has that";
+    case SQLITE_READONLY_DIRECTORY:
+        return "its directory is read-only, so no journal can be made there";
+    case SQLITE_READONLY_DBMOVED:
+        return "the file was moved or deleted meanwhile";
+    default:
+        return "the archive is read-only";
+    }
+}
+
+/* SQLite keeps no errno from a failed commit. Network file systems report a full disk there. */
+static const char *why_refused(const struct archive *archive)
+{
+    int code = sqlite3_extended_errcode(archive->db), number = sqlite3_system_errno(archive->db);
+    if (number)
+        return strerror(number);
+    return code == SQLITE_IOERR_WRITE || code == SQLITE_IOERR_FSYNC ||
+                   code == SQLITE_IOERR_DIR_FSYNC
+               ? "the disk is full or failing, or a limit on size was reached"
+               : "the system gave no cause";
+}
+
 void archive_error(const struct archive *archive, int code, struct error *error)
 {
     const char *name = archive_name(archive), *cause = sqlite3_errmsg(archive->db);
@@ -34,6 +62,13 @@ void archive_error(const struct archive *archive, int code, struct error *error)
     case SQLITE_ERROR: /* our statements are right, so the tables are not */
     case SQLITE_CONSTRAINT:
         error_set(error, FAULT_CORRUPT, "%s: the archive is damaged: %s", name, cause);
+        break;
+    case SQLITE_READONLY:
+        error_set(error, FAULT_IO, "%s: %s", name, why_read_only(archive));
+        break;
+    case SQLITE_IOERR:
+    case SQLITE_CANTOPEN:
+        error_set(error, FAULT_IO, "%s: %s: %s", name, cause, why_refused(archive));
         break;
     default:
         error_set(error, FAULT_IO, "%s: %s", name, cause);
@@ -106,13 +141,13 @@ static bool connect_file(struct archive *archive, enum archive_mode mode, struct
     archive->patience_ms = mode == ARCHIVE_READ ? READ_PATIENCE_MS : WRITE_PATIENCE_MS;
     sqlite3_busy_handler(archive->db, wait_briefly, archive);
     if (mode == ARCHIVE_READ) {
-
         /* Blocks are cached decoded, so pages need not be. */
         return archive_exec(archive, "PRAGMA query_only=1; PRAGMA cache_size=-128", error);
     }
 
-    /* A transaction that spills locks readers out until it ends. */
-    return archive_exec(archive, "PRAGMA cache_spill=OFF", error) &&
+    /* A transaction that spills locks readers out until it ends. Without EXTRA, a power cut could
+     * bring the journal back, and undo a commit that was reported. */
+    return archive_exec(archive, "PRAGMA cache_spill=OFF; PRAGMA synchronous=EXTRA", error) &&
            (mode != ARCHIVE_CREATE || tables_prepare_file(archive, error));
 }
 

@@ -1,7 +1,6 @@
 #include "schema/tables.h"
 
 #include <stdio.h>
-#include <sys/stat.h>
 
 /* migrations[n] takes an archive from format n to n + 1; format 0 is a database with no archive.
  * A released entry is never edited. Only writers migrate: an archive may be read-only, so readers
@@ -36,9 +35,13 @@ static const char count_tables[] =
 
 bool tables_prepare_file(struct archive *archive, struct error *error)
 {
-    struct stat status;
-    if (stat(archive->path, &status) || status.st_size)
-        return true;
+    /* Not the file's size: what a killed first writer left is rolled back only by this read. */
+    sqlite3_stmt *query = archive_prepare(archive, "PRAGMA page_count", error);
+    bool ok = query && archive_step(archive, query, error) == STEP_ROW;
+    bool empty = ok && !sqlite3_column_int64(query, 0);
+    archive_end_read(archive);
+    if (!empty)
+        return ok;
     /* Each block wastes part of a page, so pages are small. With auto_vacuum the file shrinks when
      * a build goes, inside the same transaction and without needing room for a copy. */
     return archive_exec(archive, "PRAGMA page_size=1024; PRAGMA auto_vacuum=FULL", error);

@@ -47,8 +47,8 @@ static bool read_layer(struct archive *archive, struct unpacker *unpacker,
     return ok && !fault;
 }
 
-bool whole_read(struct archive *archive, const struct build_id *id, struct unpacker *unpacker,
-                struct whole_build *ret, struct error *error)
+static bool read_build(struct archive *archive, const struct build_id *id,
+                       struct unpacker *unpacker, struct whole_build *ret, struct error *error)
 {
     if (!catalog_read(archive, id, &ret->record, error))
         return false;
@@ -58,6 +58,18 @@ bool whole_read(struct archive *archive, const struct build_id *id, struct unpac
     return catalog_paths_of_kind(archive, id, PATH_BINARY, &ret->paths, error) &&
            catalog_paths_of_kind(archive, id, PATH_DEBUG_FILE, &ret->debug_paths, error) &&
            catalog_labels(archive, id, &ret->labels, error);
+}
+
+bool whole_read(struct archive *archive, const struct build_id *id, struct unpacker *unpacker,
+                struct whole_build *ret, struct error *error)
+{
+    if (read_build(archive, id, unpacker, ret, error))
+        return true;
+    /* SQLite's word for a broken page does not say whose it is. */
+    char hex[BUILD_ID_HEX_SIZE];
+    if (!strstr(error->message, build_id_format(id, hex)))
+        error_prefix(error, "build %s", hex);
+    return false;
 }
 
 void whole_clear(struct whole_build *build)

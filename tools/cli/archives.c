@@ -70,6 +70,15 @@ bool list_builds(struct archive *archive, build_ids *ret, struct error *error)
     return ok;
 }
 
+bool archive_has_label(struct archive *archive, const char *label, bool *ret, struct error *error)
+{
+    build_ids ids = {0};
+    bool ok = catalog_match(archive, MATCH_LABEL, label, &ids, error);
+    *ret = ids.count;
+    free(ids.items);
+    return ok;
+}
+
 bool strings_share(const strings *a, const strings *b)
 {
     for (size_t i = 0; i < a->count; i++)

@@ -18,6 +18,8 @@ bool resolve_build(const char *path, const char *name, build_ids *ids, struct er
 /* Every id in the archive, in order, those of damaged builds too. Takes and drops a read lock. */
 bool list_builds(struct archive *archive, build_ids *ret, struct error *error);
 
+bool archive_has_label(struct archive *archive, const char *label, bool *ret, struct error *error);
+
 bool strings_share(const strings *a, const strings *b);
 
 /* A line, or with `json` an element of an array, about one build. `problem` may be NULL. */

@@ -11,18 +11,22 @@
  * read first, so that no two archives are ever locked at once. */
 enum { BATCH_BYTES = 16 << 20, BATCH_BUILDS = 1024 };
 
+enum { REFUSED = WHOLE_KNOWN + 1 };
+
 struct merge {
     const char *path;
     bool split, force;
     strings names, labels;
     build_ids ids; /* what the names mean */
+    bool *labels_seen;
     struct build_report report;
 
     struct archive *target;
     struct unpacker unpacker;
     VEC(struct whole_build) batch;
+    uint8_t batch_outcomes[BATCH_BUILDS]; /* an enum whole_outcome, or REFUSED */
     int64_t batch_bytes;
-    size_t outcomes[WHOLE_KNOWN + 1], failures, chosen;
+    size_t outcomes[WHOLE_KNOWN + 1], failures;
     bool target_failed;
 };
 
@@ -36,38 +40,50 @@ static void note(struct merge *merge, const struct whole_build *build, const cha
                      problem);
 }
 
-/* One that is damaged in the target is left as it is, and the others go in. */
-static bool write_batch(struct merge *merge, struct archive *target, struct error *error)
+/* "Already there" is the word on which people delete the source, so it is never said of a damaged
+ * copy. Fails with FAULT_CORRUPT for one. */
+static bool target_is_sound(struct merge *merge, const struct build_id *id, struct error *error)
 {
-    static const char *const words[] = {"added", "improved", "known"};
-    enum { REFUSED = WHOLE_KNOWN + 1 };
-    uint8_t outcomes[BATCH_BUILDS];
-    if (!archive_begin_write(target, error))
+    struct whole_build copy = {0};
+    bool sound = whole_read(merge->target, id, &merge->unpacker, &copy, error);
+    whole_clear(&copy);
+    return sound;
+}
+
+/* A build that is damaged in the target is reported as REFUSED, and the others still go in. */
+static bool write_build(struct merge *merge, const struct whole_build *build, uint8_t *ret,
+                        struct error *error)
+{
+    const struct build_id *id = &build->record.id;
+    enum whole_outcome outcome = WHOLE_KNOWN;
+    bool sound = target_is_sound(merge, id, error);
+    if (!sound && error->fault != FAULT_CORRUPT)
         return false;
-    bool ok = true;
-    for (size_t i = 0; ok && i < merge->batch.count; i++) {
-        const struct whole_build *build = &merge->batch.items[i];
-        struct build_record record;
-        enum whole_outcome outcome = WHOLE_KNOWN;
-        bool refused = !merge->force && !catalog_read(target, &build->record.id, &record, error);
-        ok = refused ? error->fault == FAULT_CORRUPT
-                     : whole_write(target, build, merge->force, &outcome, error);
-        outcomes[i] = refused ? REFUSED : (uint8_t)outcome;
-        if (ok && refused) {
-            say("%s; --force replaces it", error->message);
-            note(merge, build, "failed", error->message);
-            merge->failures++;
-        }
-    }
-    if (!archive_end_write(target, ok, error))
+    if ((sound || merge->force) &&
+        !whole_write(merge->target, build, merge->force, &outcome, error))
         return false;
-    for (size_t i = 0; i < merge->batch.count; i++) {
-        if (outcomes[i] == REFUSED)
-            continue;
-        merge->outcomes[outcomes[i]]++;
-        note(merge, &merge->batch.items[i], words[outcomes[i]], NULL);
-    }
+    *ret = (uint8_t)outcome;
+    if (sound || (merge->force && target_is_sound(merge, id, error)))
+        return true;
+    if (error->fault != FAULT_CORRUPT)
+        return false;
+    say("%s; %s", error->message,
+        merge->force ? "the source has too little to replace it: 'remove' it first"
+                     : "--force replaces it");
+    note(merge, build, "failed", error->message);
+    merge->failures++;
+    *ret = REFUSED;
     return true;
+}
+
+static bool write_batch(struct merge *merge, struct error *error)
+{
+    bool ok = archive_begin_write(merge->target, error);
+    if (!ok)
+        return false;
+    for (size_t i = 0; ok && i < merge->batch.count; i++)
+        ok = write_build(merge, &merge->batch.items[i], &merge->batch_outcomes[i], error);
+    return archive_end_write(merge->target, ok, error);
 }
 
 static bool open_target(struct merge *merge, struct error *error)
@@ -89,14 +105,24 @@ static bool open_target(struct merge *merge, struct error *error)
 
 static void flush(struct merge *merge)
 {
+    static const char *const words[] = {"added", "improved", "known"};
     struct error error;
-    if (merge->batch.count &&
-        !(open_target(merge, &error) && write_batch(merge, merge->target, &error))) {
+    bool ok = !merge->batch.count || (open_target(merge, &error) && write_batch(merge, &error));
+    if (!ok) {
         merge->failures += (size_t)say_error(&error);
         merge->target_failed = !merge->split || error.fault == FAULT_IO;
     }
-    for (; merge->batch.count; merge->batch.count--)
-        whole_clear(&merge->batch.items[merge->batch.count - 1]);
+    for (size_t i = 0; i < merge->batch.count; i++) {
+        uint8_t outcome = merge->batch_outcomes[i];
+        if (outcome != REFUSED) {
+            merge->outcomes[outcome] += ok;
+            note(merge, &merge->batch.items[i], ok ? words[outcome] : "failed",
+                 ok ? NULL : error.message);
+        }
+        merge->batch_outcomes[i] = WHOLE_KNOWN;
+        whole_clear(&merge->batch.items[i]);
+    }
+    merge->batch.count = 0;
     merge->batch_bytes = 0;
 }
 
@@ -109,7 +135,6 @@ static void take_build(struct merge *merge, struct archive *source, const struct
     bool ok = archive_begin_read(source, &present, &error) &&
               whole_read(source, id, &merge->unpacker, &build, &error);
     archive_end_read(source);
-    merge->chosen += !ok || build.record.layer_count;
     if (!ok) {
         merge->failures += (size_t)say_error(&error);
         build.record.id = *id;
@@ -125,7 +150,7 @@ static void take_build(struct merge *merge, struct archive *source, const struct
         flush(merge);
 }
 
-static bool choose_builds(const struct merge *merge, struct archive *source, build_ids *ret,
+static bool choose_builds(struct merge *merge, struct archive *source, build_ids *ret,
                           struct error *error)
 {
     if (!merge->names.count && !merge->labels.count)
@@ -133,8 +158,12 @@ static bool choose_builds(const struct merge *merge, struct archive *source, bui
     for (size_t i = 0; i < merge->ids.count; i++)
         need_memory(vec_push(ret, merge->ids.items[i]));
     bool ok = true;
-    for (size_t i = 0; ok && i < merge->labels.count; i++)
-        ok = catalog_match(source, MATCH_LABEL, merge->labels.items[i], ret, error);
+    for (size_t i = 0; ok && i < merge->labels.count; i++) {
+        bool seen;
+        ok = archive_has_label(source, merge->labels.items[i], &seen, error) &&
+             catalog_match(source, MATCH_LABEL, merge->labels.items[i], ret, error);
+        merge->labels_seen[i] |= seen;
+    }
     archive_end_read(source);
     return ok;
 }
@@ -184,14 +213,16 @@ static void merge_all(struct merge *merge, int count, char **sources)
     for (int i = 0; i < count && !merge->target_failed; i++)
         merge->failures += for_each_archive(sources[i], merge_source, merge);
     flush(merge);
-    if (merge->labels.count && !merge->chosen && !merge->failures) {
+    for (size_t i = 0; i < merge->labels.count && !merge->target_failed; i++) {
+        if (merge->labels_seen[i])
+            continue;
         say("no build in %s has the label '%s'", count > 1 ? "the sources" : sources[0],
-            merge->labels.items[0]);
+            merge->labels.items[i]);
         merge->failures++;
     }
     /* Merging nothing still makes an archive. */
     if (!merge->target && !merge->split && !merge->failures &&
-        !(open_target(merge, &error) && write_batch(merge, merge->target, &error)))
+        !(open_target(merge, &error) && write_batch(merge, &error)))
         merge->failures += (size_t)say_error(&error);
     if (merge->report.json)
         report_finish(&merge->report, false);
@@ -224,12 +255,14 @@ static int run(const struct verb *verb, int argc, char **argv)
     if (argc - optind < 2)
         usage_error(verb, "merge needs an archive and at least one source");
     merge.path = argv[optind];
+    need_memory((merge.labels_seen = calloc(merge.labels.count + 1, sizeof(bool))));
     merge_all(&merge, argc - optind - 1, argv + optind + 1);
 
     archive_close(merge.target);
     unpacker_clear(&merge.unpacker);
     strings_clear(&merge.names);
     strings_clear(&merge.labels);
+    free(merge.labels_seen);
     free(merge.ids.items);
     free(merge.batch.items);
     return merge.failures ? EXIT_FAILURE : EXIT_SUCCESS;

@@ -95,6 +95,21 @@ static bool prune_build(struct removal *removal, const struct rules *rules,
     return *ret_last || removal_add(removal, id, error);
 }
 
+/* A mistyped label would protect nothing. */
+static bool check_kept_labels(const struct removal *removal, const strings *labels,
+                              struct error *error)
+{
+    for (size_t i = 0; i < labels->count; i++) {
+        bool seen;
+        if (!archive_has_label(removal->archive, labels->items[i], &seen, error))
+            return false;
+        if (!seen)
+            return fail(error, FAULT_NOT_FOUND, "%s: no build has the label '%s' of --keep-label",
+                        removal->path, labels->items[i]);
+    }
+    return true;
+}
+
 static bool prune(struct removal *removal, const struct rules *rules, struct error *error)
 {
     build_ids ids = {0};
@@ -142,7 +157,9 @@ static int run(const struct verb *verb, int argc, char **argv)
     removal.path = argv[optind];
 
     struct error error;
-    bool ok = removal_begin(&removal, &error) && prune(&removal, &rules, &error);
+    bool ok = removal_begin(&removal, &error) &&
+              check_kept_labels(&removal, &rules.kept_labels, &error) &&
+              prune(&removal, &rules, &error);
     strings_clear(&rules.labels);
     strings_clear(&rules.kept_labels);
     return removal_end(&removal, ok, &error);
@@ -155,7 +172,7 @@ const struct verb prune_verb = {
     "  --older-than AGE     those older than AGE: 36h, 90d, 8w, 6mo, 2y\n"
     "  --max-size SIZE      then the oldest, until the file fits SIZE: 500M, 20G, 2GiB\n"
     "  --label LABEL        only those with this label; alone, all of those\n"
-    "  --keep-label LABEL   never those with this label\n"
+    "  --keep-label LABEL   never those with this label, which some build must have\n"
     "  -n, --dry-run        only show what would go\n"
     "  --json               one array, with an object for each build\n"
     "--label and --keep-label may be repeated.\n\n"

@@ -24,13 +24,23 @@ static int64_t file_size(const char *path)
     return stat(path, &status) ? 0 : status.st_size;
 }
 
+/* Debian's SQLite zeroes freed pages by default, which would take each through memory and the
+ * journal. The pages that move into the gaps may still be gigabytes, so a real run spills them. */
+static bool bound_memory(const struct removal *removal, struct error *error)
+{
+    return archive_exec(removal->archive, "PRAGMA secure_delete=FAST", error) &&
+           (removal->dry_run ||
+            archive_exec(removal->archive, "PRAGMA cache_size=-65536; PRAGMA cache_spill=ON",
+                         error));
+}
+
 bool removal_begin(struct removal *removal, struct error *error)
 {
     bool present;
     int64_t others = 0;
     removal->size_before = file_size(removal->path);
     bool ok = archive_open(removal->path, ARCHIVE_WRITE, &removal->archive, error) &&
-              archive_expect(removal->archive, &present, error) &&
+              archive_expect(removal->archive, &present, error) && bound_memory(removal, error) &&
               archive_begin_write(removal->archive, error) &&
               query_number(removal->archive,
                            "SELECT count(*) FROM sqlite_master WHERE type = 'table'"
