@@ -1,0 +1,4 @@
+# Rewrite the archive in tests/fixtures/format-1. Never after that format is released.
+.PHONY: refresh-format-fixture
+refresh-format-fixture: $(BUILD)/bin/symlite
+	SYMLITE_TEST_BUILD=$(abspath $(BUILD)) $(PYTHON) tests/refresh_format_fixture.py
