@@ -3,6 +3,7 @@
 #include <dwarf.h>
 
 #include "ingest/dwarf/forms.h"
+#include "schema/block.h"
 
 struct header_reader {
     struct reader reader;
@@ -121,7 +122,7 @@ static void append(struct buffer *path, const char *part)
         path->size = 0;
     if (*part && path->size && path->data[path->size - 1] != '/')
         put_u8(path, '/');
-    put_text(path, part);
+    put_bytes(path, part, strnlen(part, TEXT_MAX_SIZE));
 }
 
 /* The parts are joined as they are: resolving ".." by spelling goes wrong across links. */

@@ -13,7 +13,7 @@ static bool is_mangled(const char *name)
 /* "parse", "parse.cold", "parse@@V1" */
 static bool is_variant(const char *symbol, const char *name)
 {
-    size_t size = strlen(name);
+    size_t size = strnlen(name, TEXT_MAX_SIZE);
     return !strncmp(symbol, name, size) &&
            (!symbol[size] || symbol[size] == '.' || symbol[size] == '@');
 }
@@ -32,8 +32,10 @@ static bool may_mangle_to(const char *symbol, const char *name)
     if (!is_mangled(symbol))
         return false;
     name += name[0] == '~';
-    size_t size = strcspn(name, "<[");
     char coded[256];
+    size_t size = 0;
+    while (size < sizeof(coded) && !strchr("<[", name[size]))
+        size++;
     if (!size || name[0] == '{' || is_operator(name) || size > sizeof(coded) - 8)
         return true;
     snprintf(coded, sizeof(coded), "%zu%.*s", size, (int)size, name);

@@ -26,25 +26,35 @@ static bool open_by_id(struct split_unit *unit, const struct debug_bytes *bytes,
     return fail(error, FAULT_NOT_FOUND, "its unit id does not match");
 }
 
+struct package_search {
+    struct split_context *context;
+    const struct skeleton *needed; /* NULL if any package will do */
+};
+
 /* A package has no id of its own. Its units have, so one of another build gives nothing. */
 static bool accept_package(void *context, const struct elf_file *file, bool found_by_id,
                            struct error *cause)
 {
     (void)found_by_id;
-    struct debug_sections *sections = context;
+    const struct package_search *search = context;
+    struct debug_sections *sections = &search->context->package;
+    struct debug_bytes share;
     *sections = (struct debug_sections){file, .split = true};
     if (debug_sections_load(sections, cause) &&
         (sections->bytes.of[DEBUG_CU_INDEX].size ||
-         fail(cause, FAULT_FORMAT, "it has no index of units")))
+         fail(cause, FAULT_FORMAT, "it has no index of units")) &&
+        (!search->needed || package_find(&sections->bytes, search->needed->id, &share) ||
+         fail(cause, FAULT_NOT_FOUND, "it lacks a unit")))
         return true;
     debug_sections_clear(sections);
     return false;
 }
 
 /* NAME.dwp, beside a file called NAME and then `suffix`. False when memory runs out. */
-static bool try_package(struct split_context *context, const char *path, const char *suffix,
+static bool try_package(struct package_search *search, const char *path, const char *suffix,
                         struct error *error)
 {
+    struct split_context *context = search->context;
     const char *name = basename(path);
     size_t size = strlen(name) - MIN(strlen(name), strlen(suffix));
     if (context->package_file || strcmp(name + size, suffix) != 0)
@@ -52,28 +62,29 @@ static bool try_package(struct split_context *context, const char *path, const c
     strings names = {0};
     if (!strings_add(&names, "%.*s.dwp", (int)size, name))
         return fail_nomem(error);
-    struct companion wanted = {
-        path,           names.items[0],   NULL, elf_gnu_build_id(context->debug), ".dwp",
-        accept_package, &context->package};
+    struct companion wanted = {path,   names.items[0], NULL,  elf_gnu_build_id(context->debug),
+                               ".dwp", accept_package, search};
     bool found = companion_find(context->job, &wanted, &context->package_file, error);
     strings_clear(&names);
     if (!found && error->fault == FAULT_NOMEM)
         return false;
-    if (!found && strcmp(error->message, "not found") != 0)
+    if (!found && !search->needed && strcmp(error->message, "not found") != 0)
         job_warn(context->job, "its .dwp file is left out: %s", error->message);
     return true;
 }
 
 /* prog.dwp, beside prog, the file that it links to, or prog.debug; or prog.debug.dwp. */
-static bool find_package(struct split_context *context, struct error *error)
+static bool find_package(struct split_context *context, const struct skeleton *needed,
+                         struct error *error)
 {
+    struct package_search search = {context, needed};
     const char *path = (context->image ?: context->debug)->path, *debug = context->debug->path;
     char *real = realpath(path, NULL);
-    bool ok = try_package(context, path, "", error) &&
+    bool ok = try_package(&search, path, "", error) &&
               (!real || !strcmp(basename(real), basename(path)) ||
-               try_package(context, real, "", error)) &&
-              (debug == path || try_package(context, debug, "", error)) &&
-              try_package(context, debug, ".debug", error);
+               try_package(&search, real, "", error)) &&
+              (debug == path || try_package(&search, debug, "", error)) &&
+              try_package(&search, debug, ".debug", error);
     free(real);
     return ok;
 }
@@ -101,7 +112,9 @@ bool split_unit_open(struct split_context *context, const struct skeleton *skele
                      struct split_unit *ret, struct error *error)
 {
     pthread_mutex_lock(&context->lock);
-    bool ok = context->searched || find_package(context, error);
+    /* Several releases may each have a package of this name. One with this unit comes first. */
+    bool ok = context->searched ||
+              (find_package(context, skeleton, error) && find_package(context, NULL, error));
     context->searched = true;
     pthread_mutex_unlock(&context->lock);
     if (!ok)

@@ -86,7 +86,9 @@ bool companion_find(const struct job *job, const struct companion *wanted, struc
     const struct input_set *inputs = job->options->inputs;
     struct places places = {0};
     error_set(error, FAULT_NOT_FOUND, "%s", "");
-    bool found = try_inputs(inputs, wanted, true, ret, error) ||
+    /* A .dwp file may be named after the build's id, but does not carry it. */
+    bool carries_id = wanted->suffix && !strcmp(wanted->suffix, ".debug");
+    bool found = (carries_id && try_inputs(inputs, wanted, true, ret, error)) ||
                  ((places_list(job->options, wanted, &places) || fail_nomem(error)) &&
                   (try_places(wanted, &places.by_id, true, ret, error) ||
                    try_places(wanted, &places.by_name, false, ret, error) ||

@@ -18,8 +18,10 @@ struct search {
 static bool add_stub(struct search *search, const char *name, uint64_t address, uint64_t size,
                      uint64_t limit)
 {
+    size_t length = strnlen(name, TEXT_MAX_SIZE - 4);
+    const char *version = memchr(name, '@', length);
     char *full;
-    if (asprintf(&full, "%.*s@plt", (int)MIN(strcspn(name, "@"), TEXT_MAX_SIZE - 4), name) < 0)
+    if (asprintf(&full, "%.*s@plt", (int)(version ? (size_t)(version - name) : length), name) < 0)
         return false;
     bool ok = symbols_add(&search->stubs,
                           (struct symbol){address, size, limit, full, .kind = SYMBOL_STUB});
