@@ -123,10 +123,11 @@ def slow_ingest(prog, other, directory, ends, terminal_type):
     return text.decode()
 
 
-def test_progress_bar_on_a_terminal_is_wiped_for_the_summary(prog, other, tmp_path):
+def test_progress_bar_on_a_terminal_is_wiped_for_each_message(prog, other, tmp_path):
     text = slow_ingest(prog, other, tmp_path, pty.openpty(), "xterm")
-    assert re.search(r"\r(\[[# ]{20}\] +\d+% )?[\w ]+: (prog|other|m+)\x1b\[K\r", text)
-    assert re.search(r"\r\x1b\[Ksymlite: a.db: 2 builds added, 1000 failed; [^\r]*\r\n$", text)
+    left, wiped = re.subn(r"(\r(\[[# ]{20}\] +\d+% )?[\w ]+: \w+\x1b\[K)+\r\x1b\[K", "", text)
+    assert wiped and re.fullmatch(r"(symlite: m+: No such file or directory\r\n){1000}"
+                                  r"symlite: a.db: 2 builds added, 1000 failed; [^\r]*\r\n", left)
 
 
 @pytest.mark.parametrize("make_ends, terminal_type", [(os.pipe, "xterm"), (pty.openpty, "dumb")])

@@ -109,7 +109,8 @@ def test_found_with_its_binary_and_dwz_file(real, ingest, archive):
     assert "1 build added, 2 debug files paired" in summary
     assert_answers(archive, chain())
     [build] = builds(archive)
-    assert (build["path"], build["has_segments"], build["labels"]) == ("/usr/bin/prog", True, ["fetched"])
+    assert build["has_segments"] and build["labels"] == ["fetched"]
+    assert build["path"] in ("/usr/bin/prog", "prog")  # the server says either, by the state of its cache
 
 
 def test_only_a_debug_file_or_only_a_binary(real, ingest, archive):
