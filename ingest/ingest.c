@@ -8,7 +8,6 @@
 
 #include "ingest/binary.h"
 #include "ingest/elf/identity.h"
-#include "ingest/inputs/set.h"
 #include "ingest/parallel.h"
 #include "schema/path.h"
 #include "schema/store.h"
@@ -142,18 +141,13 @@ static void advise(struct ingestion *work)
         work->result->wants_binary = true;
 }
 
-/* A debug file without an id is better kept under one of its own than lost, unless it has just gone
- * in with its binary. */
+/* A debug file without an id is better kept under one of its own than lost. */
 static bool identify(struct ingestion *work, const struct elf_file *file, struct error *error)
 {
     if (elf_identify(file, &work->identity, error))
         return true;
     if (error->fault != FAULT_NOT_FOUND)
         return false;
-    const struct input_set *set = work->job.options->inputs;
-    for (size_t i = 0; set && i < set->inputs.count; i++)
-        if (set->inputs.items[i].name == work->job.name && set->inputs.items[i].taken)
-            return false;
     job_warn(&work->job,
              "%s, so it is stored under one of its own; for the binary's, ingest the binary whose "
              ".gnu_debuglink names it",

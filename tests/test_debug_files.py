@@ -11,7 +11,8 @@ import pytest
 from debug_files_support import (COMPILERS, Program, ask, assert_answers, assert_complete, by_id, chain,
                                  describe, drop_section_headers, hashed_id, ingest, move, named_sections,
                                  nothing, put, scratch, sections, separate)
-from support import CHAIN, build_chain, connect, copy_fixture, frames, marks, run, symlite
+from support import (CHAIN, assert_marks, build_chain, builds, connect, copy_fixture, frames, marks, run,
+                     symlite)
 
 
 @pytest.fixture
@@ -297,8 +298,10 @@ def test_hashed_id_follows_the_recipe_and_survives_strip(archive, tmp_path, comp
 def test_debug_file_without_an_id_asks_for_its_binary(archive, tmp_path):
     program = without_id("gcc")
     stripped, debug = separate(program.path, tmp_path)
-    error = symlite("ingest", archive, debug, status=1).stderr
-    assert str(debug) in error and ".gnu_debuglink" in error
+    alone = tmp_path / "alone.db"
+    warning = symlite("ingest", alone, debug).stderr
+    assert f"warning: {debug}" in warning and ".gnu_debuglink" in warning
+    assert_marks(connect(alone), builds(alone)[0]["build_id"], marks(program.path), CHAIN)
     assert_complete(archive, stripped, program)
 
 

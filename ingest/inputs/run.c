@@ -36,20 +36,16 @@ static bool ingest_task(void *context, size_t task, unsigned worker, struct erro
     const struct input *input = run->batch.items[task];
     const struct gather_events *events = &run->set->events;
     struct elf_file *file = NULL;
-    struct ingest_result result = {0};
-    bool ok = input_open(run->set, input, &file, error);
-    if (ok)
+    struct ingest_result result = {.outcome = INGEST_COMPANION};
+    /* A debug file without an id has gone in with its binary, and must not get one of its own. */
+    bool ok = input->taken && !input->id && !input->has_image;
+    if (!ok && input_open(run->set, input, &file, error))
         ok = ingest_elf(run->target, file, input->name, &input->paths, &run->options, &result,
                         error);
-    else
+    else if (!ok)
         error_prefix(error, "%s", input->name);
     elf_file_close(file);
 
-    /* A debug file without an id went in with its binary. */
-    if (!ok && error->fault == FAULT_NOT_FOUND && input->taken) {
-        result = (struct ingest_result){.outcome = INGEST_COMPANION};
-        ok = true;
-    }
     pthread_mutex_lock(&run->lock);
     /* Nobody asked for a core dump in a directory. */
     if (ok || input->named || error->fault != FAULT_FORMAT)
