@@ -17,7 +17,7 @@ void inventory_clear(struct inventory *inventory)
         entry_clear(&inventory->entries.items[i]);
     free(inventory->entries.items);
     strings_clear(&inventory->archives);
-    *inventory = (struct inventory){0};
+    *inventory = (struct inventory){.damage = inventory->damage};
 }
 
 static bool add_entry(struct inventory *inventory, struct archive *archive,
@@ -25,7 +25,8 @@ static bool add_entry(struct inventory *inventory, struct archive *archive,
 {
     struct build_record record;
     if (!catalog_read(archive, id, &record, error))
-        return false;
+        return inventory->damage && error->fault == FAULT_CORRUPT &&
+               (strings_add(inventory->damage, "%s", error->message) || fail_nomem(error));
     if (!record.layer_count)
         return fail(error, FAULT_CORRUPT, "%s: the archive is damaged: a listed build is not there",
                     archive_name(archive));

@@ -16,6 +16,7 @@ struct inventory_entry {
 struct inventory {
     VEC(struct inventory_entry) entries; /* sorted by id; the copy that would answer */
     strings archives;
+    strings *damage; /* if set, a damaged build is no failure: its message goes here */
 };
 
 /* Replace the contents of `inventory`, which starts zeroed. */

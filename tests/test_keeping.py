@@ -230,3 +230,12 @@ def test_list_shows_what_each_build_holds_and_costs(archive):
         assert build["bytes"] == sum(map(len, stored(archive)[each.id])) and build["added"].startswith(added)
         assert row[:2] == [each.id, "x86_64"] and row[2].startswith("lines,symbols,segments")
         assert row[-3:] == [added, ",".join(LABELS[name]) or "-", str(each.binary)]
+
+
+@pytest.mark.parametrize("how", ["record", "lost record"])
+def test_list_names_a_damaged_build_and_shows_the_others(tmp_path, how):
+    archive = archive_of(tmp_path / "a.db", "ant", "bee", "cat")
+    damage(archive, "bee", how)
+    done = symlite("list", "--json", archive, status=1)
+    assert [build["build_id"] for build in json.loads(done.stdout)] == ids("ant", "cat")
+    assert f"build {program('bee').id} is damaged" in done.stderr

@@ -148,12 +148,18 @@ static int run(const struct verb *verb, int argc, char **argv)
         say("%s", symlite_error_message());
         return EXIT_FAILURE;
     }
-    struct inventory inventory = {0};
+    strings damage = {0};
+    struct inventory inventory = {.damage = &damage};
     struct error error;
     int status =
         inventory_take(handle->engine, &inventory, &error) ? EXIT_SUCCESS : say_error(&error);
     if (!status)
         print_inventory(&inventory, json);
+    for (size_t i = 0; i < damage.count; i++) {
+        say("%s", damage.items[i]);
+        status = EXIT_FAILURE;
+    }
+    strings_clear(&damage);
     inventory_clear(&inventory);
     symlite_close(handle);
     return status;
