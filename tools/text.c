@@ -9,8 +9,20 @@ static bool is_control(uint32_t character)
            (character >= 0x2066 && character <= 0x2069);
 }
 
+/* Nearly all text needs no escapes, and is copied whole. */
+static bool put_if_plain(struct buffer *out, const char *text)
+{
+    struct bytes bytes = bytes_of_string(text);
+    bool is_plain = is_plain_text(bytes);
+    if (is_plain)
+        put_bytes(out, bytes.data, bytes.size);
+    return is_plain;
+}
+
 void put_terminal_text(struct buffer *out, const char *text)
 {
+    if (put_if_plain(out, text))
+        return;
     size_t size;
     for (const uint8_t *at = (const uint8_t *)text; *at; at += size) {
         uint32_t character = decode_utf8(at, &size);
@@ -30,7 +42,8 @@ void put_json_string(struct buffer *out, const char *text)
     }
     put_u8(out, '"');
     size_t size;
-    for (const uint8_t *at = (const uint8_t *)text; *at; at += size) {
+    for (const uint8_t *at = (const uint8_t *)(put_if_plain(out, text) ? "" : text); *at;
+         at += size) {
         uint32_t character = decode_utf8(at, &size);
         if (character == '"' || character == '\\')
             put_u8(out, '\\');
