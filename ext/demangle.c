@@ -172,6 +172,7 @@ enum fault demangle(const char *name, char **ret)
     else if (mangled && !run_on_own_stack(&job, size))
         job.out.failed = true;
 
+    job.done &= job.out.size > 0; /* a Rust crate may have the empty name */
     if (job.done && is_stub)
         put_text(&job.out, "@plt");
     if (!job.out.failed && (job.done || versioned)) {

@@ -269,6 +269,7 @@ HARD_NAMES = {
     "deep pointers": "_Z1f" + "P" * 60_000 + "i",
     "deep Rust types": "_RINvC1a1f" + "R" * 60_000 + "hE",
     "Rust reference to itself": "_RNvB_1f",
+    "Rust crate without a name": "_RCsB2PD5_0",
     "Rust lifetimes": "_RINvC1a1fFGzzzzzzzzz_EuE",
     "Rust lifetimes that are not printed": "_RNvMINvC1a1fFGzzzzzzzzz_EuEh1g",
 }

@@ -1,4 +1,5 @@
 /* A whole ELF file, and after NEXT_FILE its companion. */
+#include "ingest/elf/identity.h"
 #include "tests/fuzz/ingestion.h"
 
 static struct elf_file *adopt(struct bytes bytes)
@@ -13,7 +14,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct bytes rest = {data, size};
     struct elf_file *file = adopt(cut_at(&rest, NEXT_FILE)), *companion = adopt(rest);
-    if (file)
+    struct build_record identity = {0};
+    struct error error;
+    if (file && (elf_identify(file, &identity, &error) || error.fault == FAULT_NOT_FOUND))
         ingest_in_memory(file, companion);
     elf_file_close(file);
     elf_file_close(companion);

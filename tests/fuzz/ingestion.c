@@ -1,7 +1,6 @@
 #include "tests/fuzz/ingestion.h"
 
 #include "ingest/binary.h"
-#include "ingest/elf/identity.h"
 #include "ingest/elf/places.h"
 
 static struct elf_file *offered;
@@ -59,13 +58,12 @@ void ingest_in_memory(const struct elf_file *file, struct elf_file *companion)
     static char *debug_dir = "/nonexistent/debug";
     struct ingest_options options = {.debug_dirs = {&debug_dir, 1, 1}};
     struct job job = {&options, "input", .threads = 1};
-    struct build_record identity = {0};
+
     struct binary binary = {0};
     struct encoded_layer encoded = {0};
     struct error error = {0};
     offered = companion;
-    if (elf_has_layout(file) && elf_identify(file, &identity, &error) &&
-        binary_open(&job, file, &binary, &error)) {
+    if (elf_has_layout(file) && binary_open(&job, file, &binary, &error)) {
         struct layer_record layer = binary_survey(&binary);
         if (binary_encode(&job, &binary, &layer, &encoded, &error))
             decode_all(&encoded);
