@@ -56,12 +56,14 @@ static bool ingest_task(void *context, size_t task, unsigned worker, struct erro
     return true;
 }
 
-static bool is_small(const struct input_set *set, const struct input *input)
+/* Copies of one build take turns, so that it is read once and its paths keep their order. */
+static bool may_run_beside_others(const struct input_set *set, const struct input *input)
 {
     size_t count;
     const struct input_key *others =
         inputs_with_key(&set->by_id, (struct bytes){input->id, input->id_size}, &count);
-    return input->size < SMALL_SIZE && (!count || others[0].input->size < SMALL_SIZE);
+    return !input->is_repeat && input->size < SMALL_SIZE &&
+           (!count || others[0].input->size < SMALL_SIZE);
 }
 
 /* With fewer files than threads, each gets a share of them. */
@@ -70,7 +72,7 @@ static bool run_batch(struct run *run, bool has_image, bool small, unsigned thre
     run->batch.count = 0;
     for (size_t i = 0; i < run->set->inputs.count; i++) {
         struct input *input = &run->set->inputs.items[i];
-        if (input->has_image == has_image && is_small(run->set, input) == small &&
+        if (input->has_image == has_image && may_run_beside_others(run->set, input) == small &&
             !vec_push(&run->batch, input))
             return false;
     }

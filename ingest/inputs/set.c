@@ -208,6 +208,23 @@ static bool add_key(input_keys *keys, struct bytes key, struct input *input)
     return vec_push(keys, (struct input_key){hash64(key.data, key.size, 0), input});
 }
 
+static bool mark_repeats(struct input_set *set)
+{
+    input_keys keys = {0};
+    bool ok = true;
+    for (size_t i = 0; ok && i < set->inputs.count; i++) {
+        struct input *input = &set->inputs.items[i];
+        if (input->id)
+            ok = vec_push(&keys, (struct input_key){
+                                     hash64(input->id, input->id_size, input->has_image), input});
+    }
+    vec_sort(&keys, compare_keys);
+    for (size_t i = 1; i < keys.count; i++)
+        keys.items[i].input->is_repeat = keys.items[i].hash == keys.items[i - 1].hash;
+    free(keys.items);
+    return ok;
+}
+
 bool input_set_survey(struct input_set *set, unsigned threads)
 {
     struct error unused;
@@ -226,7 +243,7 @@ bool input_set_survey(struct input_set *set, unsigned threads)
     }
     vec_sort(&set->by_id, compare_keys);
     vec_sort(&set->by_file_name, compare_keys);
-    return true;
+    return mark_repeats(set);
 }
 
 const struct input_key *inputs_with_key(const input_keys *keys, struct bytes key, size_t *ret_count)

@@ -22,6 +22,7 @@ struct input {
     uint8_t *id;
     size_t id_size;
     bool has_image, has_dwarf;
+    bool is_repeat;    /* an earlier input has its id, and is also a binary or also not */
     atomic_bool taken; /* as another's companion */
 };
 

@@ -9,7 +9,7 @@
 
 enum { READ_SIZE = 4 << 20, WRITE_SIZE = 60 << 10 };
 
-struct session {
+struct lookups {
     struct symlite *handle;
     struct symlite_build_id build;
     bool json, mangled;
@@ -19,27 +19,27 @@ struct session {
     struct buffer out;
 };
 
-static void put_shown(struct session *session, const char *text)
+static void put_shown(struct lookups *lookups, const char *text)
 {
-    if (session->plain || !text)
-        put_text(&session->out, text ?: "??");
+    if (lookups->plain || !text)
+        put_text(&lookups->out, text ?: "??");
     else
-        put_terminal_text(&session->out, text);
+        put_terminal_text(&lookups->out, text);
 }
 
-static void print_text(struct session *session, uint64_t address,
+static void print_text(struct lookups *lookups, uint64_t address,
                        const struct symlite_frame *frames, size_t count)
 {
-    struct buffer *out = &session->out;
+    struct buffer *out = &lookups->out;
     put_hex(out, address);
     put_text(out, count ? " " : " ??\n");
     for (const struct symlite_frame *frame = frames; frame < frames + count; frame++) {
         if (frame > frames)
             put_text(out, "    inlined into ");
-        put_shown(session, session->mangled ? frame->linkage_name : frame->function);
+        put_shown(lookups, lookups->mangled ? frame->linkage_name : frame->function);
         if (frame->file || frame->line) {
             put_text(out, " at ");
-            put_shown(session, frame->file);
+            put_shown(lookups, frame->file);
         } else if (frame->function_offset) {
             put_u8(out, '+');
             put_hex(out, frame->function_offset);
@@ -56,16 +56,16 @@ static void print_text(struct session *session, uint64_t address,
     }
 }
 
-static void put_string_field(struct session *session, const char *key, const char *text)
+static void put_string_field(struct lookups *lookups, const char *key, const char *text)
 {
-    put_text(&session->out, key);
-    if (!session->plain || !text) {
-        put_json_string(&session->out, text);
+    put_text(&lookups->out, key);
+    if (!lookups->plain || !text) {
+        put_json_string(&lookups->out, text);
         return;
     }
-    put_u8(&session->out, '"');
-    put_text(&session->out, text);
-    put_u8(&session->out, '"');
+    put_u8(&lookups->out, '"');
+    put_text(&lookups->out, text);
+    put_u8(&lookups->out, '"');
 }
 
 static void put_number_field(struct buffer *out, const char *key, uint64_t number, bool known)
@@ -74,19 +74,19 @@ static void put_number_field(struct buffer *out, const char *key, uint64_t numbe
     known ? put_decimal(out, number) : put_text(out, "null");
 }
 
-static void print_json(struct session *session, uint64_t address,
+static void print_json(struct lookups *lookups, uint64_t address,
                        const struct symlite_frame *frames, size_t count)
 {
-    struct buffer *out = &session->out;
-    put_text(out, session->printed++ ? ",\n{\"address\":\"" : "\n{\"address\":\"");
+    struct buffer *out = &lookups->out;
+    put_text(out, lookups->printed++ ? ",\n{\"address\":\"" : "\n{\"address\":\"");
     put_hex(out, address);
     put_text(out, "\",\"frames\":[");
     for (const struct symlite_frame *frame = frames; frame < frames + count; frame++) {
         put_number_field(
             out, frame > frames ? ",{\"depth\":" : "{\"depth\":", (uint64_t)(frame - frames), true);
-        put_string_field(session, ",\"function\":", frame->function);
-        put_string_field(session, ",\"linkage_name\":", frame->linkage_name);
-        put_string_field(session, ",\"file\":", frame->file);
+        put_string_field(lookups, ",\"function\":", frame->function);
+        put_string_field(lookups, ",\"linkage_name\":", frame->linkage_name);
+        put_string_field(lookups, ",\"file\":", frame->file);
         put_number_field(out, ",\"line\":", frame->line, frame->line);
         put_number_field(out, ",\"col\":", frame->column, frame->column);
         put_number_field(out, ",\"discriminator\":", frame->discriminator,
@@ -101,10 +101,10 @@ static void print_json(struct session *session, uint64_t address,
 }
 
 /* A request that failed is left out, so that damage never reads as an unknown address. */
-static bool print_batch(struct session *session, const uint64_t *addresses,
+static bool print_batch(struct lookups *lookups, const uint64_t *addresses,
                         const struct symlite_result *result)
 {
-    session->plain =
+    lookups->plain =
         is_plain_text((struct bytes){(const uint8_t *)result->strings, result->strings_size});
     size_t failures = 0;
     for (size_t i = 0; i < result->range_count; i++) {
@@ -113,43 +113,43 @@ static bool print_batch(struct session *session, const uint64_t *addresses,
             continue;
         }
         const struct symlite_range *range = &result->ranges[i];
-        (session->json ? print_json : print_text)(session, addresses[i],
+        (lookups->json ? print_json : print_text)(lookups, addresses[i],
                                                   result->frames + range->offset, range->count);
-        if (session->out.size >= WRITE_SIZE && !buffer_write(&session->out, stdout))
+        if (lookups->out.size >= WRITE_SIZE && !buffer_write(&lookups->out, stdout))
             return false;
     }
-    bool ok = buffer_write(&session->out, stdout) && !fflush(stdout);
+    bool ok = buffer_write(&lookups->out, stdout) && !fflush(stdout);
     if (failures)
         say("%s (no answer for 0x%llx%s)", result->errors[0].message,
             (unsigned long long)addresses[result->errors[0].request],
             failures > 1 ? " and others" : "");
-    session->failed |= failures > 0;
+    lookups->failed |= failures > 0;
     return ok;
 }
 
 /* Answer the addresses read so far, and forget them. */
-static bool answer(struct session *session, struct address_list *list)
+static bool answer(struct lookups *lookups, struct address_list *list)
 {
     size_t count = list->addresses.count;
     struct symlite_request *requests = array_create(count, sizeof(*requests));
     need_memory(requests);
     for (size_t i = 0; i < count; i++)
-        requests[i] = (struct symlite_request){session->build.data, session->build.size,
+        requests[i] = (struct symlite_request){lookups->build.data, lookups->build.size,
                                                list->addresses.items[i]};
-    uint32_t flags = session->mangled ? SYMLITE_NO_FUNCTION : SYMLITE_NO_LINKAGE_NAME;
+    uint32_t flags = lookups->mangled ? SYMLITE_NO_FUNCTION : SYMLITE_NO_LINKAGE_NAME;
     struct symlite_result *result = NULL;
     need_memory(
-        !symlite_symbolize(session->handle, requests, count, session->json ? 0 : flags, &result));
+        !symlite_symbolize(lookups->handle, requests, count, lookups->json ? 0 : flags, &result));
     free(requests);
-    bool ok = print_batch(session, list->addresses.items, result);
-    need_memory(!session->out.failed);
+    bool ok = print_batch(lookups, list->addresses.items, result);
+    need_memory(!lookups->out.failed);
     symlite_result_free(result);
     list->addresses.count = 0;
     return ok;
 }
 
 /* Whatever one read gives is answered at once: all of a file, or a line from a terminal. */
-static bool answer_standard_input(struct session *session, struct address_list *list)
+static bool answer_standard_input(struct lookups *lookups, struct address_list *list)
 {
     uint8_t *text = malloc(READ_SIZE);
     need_memory(text);
@@ -158,7 +158,7 @@ static bool answer_standard_input(struct session *session, struct address_list *
     for (ssize_t size; ok && (size = read(STDIN_FILENO, text, READ_SIZE));) {
         if (size > 0) {
             address_list_feed(list, (struct bytes){text, (size_t)size});
-            ok = answer(session, list);
+            ok = answer(lookups, list);
         } else if (errno != EINTR) {
             say("standard input: %m");
             ok = false;
@@ -166,15 +166,15 @@ static bool answer_standard_input(struct session *session, struct address_list *
     }
     free(text);
     address_list_end(list);
-    return ok && (!list->addresses.count || answer(session, list));
+    return ok && (!list->addresses.count || answer(lookups, list));
 }
 
-static bool open_build(struct session *session, const char *archive, const char *build)
+static bool open_build(struct lookups *lookups, const char *archive, const char *build)
 {
     struct symlite_options options = {sizeof(options), .flags = SYMLITE_IGNORE_PATH};
-    enum symlite_status status = symlite_open(archive, &options, &session->handle);
+    enum symlite_status status = symlite_open(archive, &options, &lookups->handle);
     if (!status)
-        status = symlite_find_build(session->handle, build, 0, &session->build);
+        status = symlite_find_build(lookups->handle, build, 0, &lookups->build);
     if (status == SYMLITE_UNKNOWN_BUILD || status == SYMLITE_AMBIGUOUS)
         say("%s: %s", archive, symlite_error_message());
     else if (status)
@@ -188,9 +188,9 @@ static int run(const struct verb *verb, int argc, char **argv)
                                             {"no-demangle", no_argument, NULL, 'M'},
                                             HELP_OPTION,
                                             {0}};
-    struct session session = {0};
+    struct lookups lookups = {0};
     for (int option; (option = next_option(verb, argc, argv, ":h", options)) != -1;)
-        *(option == 'J' ? &session.json : &session.mangled) = true;
+        *(option == 'J' ? &lookups.json : &lookups.mangled) = true;
     if (argc - optind < 2)
         usage_error(verb, "lookup needs an archive and a build");
 
@@ -200,20 +200,20 @@ static int run(const struct verb *verb, int argc, char **argv)
         address_list_feed(&list, bytes_of_string(argv[i]));
         address_list_feed(&list, bytes_of_string("\n"));
     }
-    bool ok = open_build(&session, argv[optind], argv[optind + 1]);
+    bool ok = open_build(&lookups, argv[optind], argv[optind + 1]);
     if (ok) {
         setvbuf(stdout, NULL, _IONBF, 0);
-        put_text(&session.out, session.json ? "[" : "");
-        ok = from_input ? answer_standard_input(&session, &list) : answer(&session, &list);
-        put_text(&session.out, session.json ? "\n]\n" : "");
-        ok = buffer_write(&session.out, stdout) && ok;
+        put_text(&lookups.out, lookups.json ? "[" : "");
+        ok = from_input ? answer_standard_input(&lookups, &list) : answer(&lookups, &list);
+        put_text(&lookups.out, lookups.json ? "\n]\n" : "");
+        ok = buffer_write(&lookups.out, stdout) && ok;
     }
-    symlite_close(session.handle);
-    free(session.out.data);
+    symlite_close(lookups.handle);
+    free(lookups.out.data);
     free(list.addresses.items);
     if (list.bad_words)
         return from_input ? EXIT_FAILURE : EXIT_USAGE;
-    return ok && !session.failed ? EXIT_SUCCESS : EXIT_FAILURE;
+    return ok && !lookups.failed ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
 const struct verb lookup_verb = {
