@@ -13,7 +13,7 @@ static void link_item(struct cache *cache, struct cache_item *item)
 
 static void unlink_item(struct cache *cache, struct cache_item *item)
 {
-    *(item->older ? &item->older->newer : &cache->oldest) = item->newer;
+    *(item == cache->oldest ? &cache->oldest : &item->older->newer) = item->newer;
     *(item->newer ? &item->newer->older : &cache->newest) = item->older;
     cache->size -= item->size;
 }
@@ -108,7 +108,7 @@ static bool grow_chains(struct cache *cache)
         return false;
     cache->chains = chains;
     cache->chain_count = count;
-    for (size_t i = 0; i < old_count; i++) {
+    for (size_t i = 0; old && i < old_count; i++) {
         for (struct build *build = old[i], *next; build; build = next) {
             next = build->next;
             build->next = *chain_of(cache, build->hash);

@@ -106,7 +106,9 @@ bool result_add_frames(struct result_builder *builder, size_t request, const str
 
 static const struct symlite_error *last_error(const struct result_builder *builder)
 {
-    return builder->errors.count ? &builder->errors.items[builder->errors.count - 1] : NULL;
+    return builder->errors.count && builder->errors.items
+               ? &builder->errors.items[builder->errors.count - 1]
+               : NULL;
 }
 
 bool result_add_error(struct result_builder *builder, size_t request, const struct error *error)
@@ -114,8 +116,8 @@ bool result_add_error(struct result_builder *builder, size_t request, const stru
     /* The requests of one build come together, and mostly fail alike. */
     const struct symlite_error *last = last_error(builder);
     struct symlite_error added = {request, status_of(error->fault), last ? last->message : NULL};
-    if (!last ||
-        strcmp((char *)builder->strings.data + (uintptr_t)last->message - 1, error->message) != 0)
+    if (!added.message ||
+        strcmp((char *)builder->strings.data + (uintptr_t)added.message - 1, error->message) != 0)
         added.message = offset_as_pointer(append_string(builder, bytes_of_string(error->message)));
     return !builder->strings.failed && vec_push(&builder->errors, added);
 }

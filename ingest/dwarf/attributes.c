@@ -43,13 +43,23 @@ static enum attribute classify(unsigned code)
     }
 }
 
+/* To find how long such a value is, libdw reads its first byte without checking that it is there.
+ */
+static bool starts_outside(const Dwarf_Attribute *attribute)
+{
+    return form_size(attribute->form, (struct encoding){5, 8, 4}) == FORM_VARIABLE &&
+           (const void *)attribute->valp >=
+               handle_section_end(dwarf_cu_getdwarf(attribute->cu), DEBUG_INFO);
+}
+
 static int keep_attribute(Dwarf_Attribute *attribute, void *context)
 {
     struct attributes *attributes = context;
     enum attribute which = classify(attribute->code);
     attributes->of[which] = *attribute;
     attributes->present |= 1U << which;
-    return ++attributes->count > DIE_MAX_ATTRIBUTES ? DWARF_CB_ABORT : DWARF_CB_OK;
+    bool is_bad = ++attributes->count > DIE_MAX_ATTRIBUTES || starts_outside(attribute);
+    return is_bad ? DWARF_CB_ABORT : DWARF_CB_OK;
 }
 
 bool attributes_read(Dwarf_Die *die, struct attributes *ret)
@@ -76,7 +86,7 @@ const char *attribute_string(struct attributes *attributes, enum attribute which
     const char *text = dwarf_formstring(attribute);
     /* libdw lets an indexed string start at the very end of its section. */
     if (text && is_indexed(attribute->form) &&
-        text == handle_strings_end(dwarf_cu_getdwarf(attribute->cu)))
+        text == handle_section_end(dwarf_cu_getdwarf(attribute->cu), DEBUG_STR))
         return NULL;
     return text && *text ? text : NULL;
 }

@@ -6,7 +6,7 @@
 static const enum debug_section shown[] = {DEBUG_INFO, DEBUG_ABBREV, DEBUG_STR, DEBUG_STR_OFFSETS,
                                            DEBUG_LINE_STR};
 
-enum { STRINGS_INDEX = 3, NAMES_INDEX = COUNT_OF(shown) + 1, NAME_SIZE = 24 };
+enum { NAMES_INDEX = COUNT_OF(shown) + 1, NAME_SIZE = 24 };
 
 /* An ELF file whose sections have one byte each, until their data is pointed elsewhere. */
 struct image {
@@ -102,9 +102,12 @@ bool handle_open(struct handle *handle, const struct debug_bytes *bytes, struct 
     return true;
 }
 
-const char *handle_strings_end(Dwarf *dwarf)
+const void *handle_section_end(Dwarf *dwarf, enum debug_section which)
 {
-    const Elf_Data *data = elf_rawdata(elf_getscn(dwarf_getelf(dwarf), STRINGS_INDEX), NULL);
+    size_t index = 1;
+    while (index < COUNT_OF(shown) && shown[index - 1] != which)
+        index++;
+    const Elf_Data *data = elf_rawdata(elf_getscn(dwarf_getelf(dwarf), index), NULL);
     return data && data->d_size ? (const char *)data->d_buf + data->d_size : NULL;
 }
 

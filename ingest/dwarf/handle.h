@@ -18,8 +18,8 @@ struct handle {
 bool handle_open(struct handle *handle, const struct debug_bytes *bytes, struct error *error);
 void handle_close(struct handle *handle);
 
-/* The end of .debug_str, for the `dwarf` of an open handle. */
-const char *handle_strings_end(Dwarf *dwarf);
+/* The end of .debug_info or .debug_str, for the `dwarf` of an open handle. */
+const void *handle_section_end(Dwarf *dwarf, enum debug_section which);
 
 /* Run `work`, which may use libdw. Where libdw would exit for want of memory, `work` is abandoned
  * and this fails; so all that it allocates must belong to `context`. */

@@ -122,7 +122,7 @@ static bool charge_lines(struct reading *reading, const struct line_header *line
     uint64_t limit = (uint64_t)(of[DEBUG_INFO].size + of[DEBUG_LINE].size) * BUDGET_PER_BYTE;
     uint64_t entries = lines ? lines->files.count + lines->directories.count : 0;
     uint64_t size = (lines ? reader_left(&lines->program) : 0) + entries * sizeof(struct line_file);
-    return (reading->line_bytes += size) <= limit + SHARING_SLACK ||
+    return atomic_fetch_add(&reading->line_bytes, size) + size <= limit + SHARING_SLACK ||
            fail(error, FAULT_CORRUPT,
                 "its units share line tables beyond the limit of %d times their size",
                 BUDGET_PER_BYTE);

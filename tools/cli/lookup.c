@@ -131,6 +131,8 @@ static bool print_batch(struct lookups *lookups, const uint64_t *addresses,
 static bool answer(struct lookups *lookups, struct address_list *list)
 {
     size_t count = list->addresses.count;
+    if (!list->addresses.items)
+        return true;
     struct symlite_request *requests = array_create(count, sizeof(*requests));
     need_memory(requests);
     for (size_t i = 0; i < count; i++)
