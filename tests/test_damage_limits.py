@@ -4,6 +4,7 @@ Each is assembled here. It has a function `good` with a sound unit, and a functi
 """
 
 import lzma
+import re
 import struct
 
 import pytest
@@ -311,5 +312,20 @@ indexed: .byte 1, 0x2e, 0, 0x03, 0x25, 0, 0, 0
 def test_type_unit_that_libdw_would_stop_at(tmp_path):
     text = ".section .debug_info; .long 22; .short 5; .byte 2, 8; .long 0; .quad 1; .long 0; .byte 5, 0\n"
     binary = assemble(tmp_path, text)
+    assert ingest(binary).count("is left out") == 1
+    assert odd_frames(binary) == [("odd", None, None)]
+
+
+def test_debug_info_that_ends_inside_a_die_at_the_end_of_the_file(tmp_path):
+    """libdw reads the length of an expression that is not there, here from beyond the last page."""
+    binary = assemble(tmp_path, ".section .debug_abbrev\ncut: .byte 1, 0x11, 0, 0x02, 0x18, 0, 0, 0\n"
+                                ".section .debug_info; .long 8; .short 4; .long cut; .byte 8, 1\n")
+    image = bytearray(binary.read_bytes())
+    listing = run("readelf", "-SW", binary).stdout
+    index, offset, size = re.search(r"\[ *(\d+)\] \.debug_info +\w+ +\w+ (\w+) (\w+)", listing).groups()
+    info = image[int(offset, 16):int(offset, 16) + int(size, 16)]
+    image += bytes(-(len(image) + len(info)) % 65536)
+    struct.pack_into("<Q", image, struct.unpack_from("<Q", image, 0x28)[0] + 64 * int(index) + 24, len(image))
+    binary.write_bytes(image + info)
     assert ingest(binary).count("is left out") == 1
     assert odd_frames(binary) == [("odd", None, None)]

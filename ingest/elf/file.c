@@ -161,7 +161,7 @@ static bool finish_open(struct elf_file opened, const char *path, struct elf_fil
 {
     struct elf_file *file = malloc(sizeof(*file));
     if (!file) {
-        opened.mapped ? (void)munmap(opened.data, opened.size) : free(opened.data);
+        opened.mapped ? (void)munmap(opened.data, opened.size + ELF_SLACK) : free(opened.data);
         return fail_nomem(error);
     }
     *file = opened;
@@ -183,10 +183,16 @@ bool elf_file_map(const char *name, int descriptor, uint64_t offset, uint64_t si
                   struct elf_file **ret, struct error *error)
 {
     struct elf_file file = {.size = (size_t)size, .mapped = size > 0};
-    if (size &&
-        (file.data = mmap(NULL, file.size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE,
-                          descriptor, (off_t)offset)) == MAP_FAILED)
-        return errno == ENOMEM ? fail_nomem(error) : fail(error, FAULT_IO, "%s", strerror(errno));
+    int access = PROT_READ | PROT_WRITE, flags = MAP_PRIVATE | MAP_NORESERVE;
+    if (size && (file.data = mmap(NULL, file.size + ELF_SLACK, access, flags | MAP_ANONYMOUS, -1,
+                                  0)) == MAP_FAILED)
+        return fail_nomem(error);
+    if (size && mmap(file.data, file.size, access, flags | MAP_FIXED, descriptor, (off_t)offset) ==
+                    MAP_FAILED) {
+        error_set(error, errno == ENOMEM ? FAULT_NOMEM : FAULT_IO, "%s", strerror(errno));
+        munmap(file.data, file.size + ELF_SLACK);
+        return false;
+    }
     return finish_open(file, name, ret, error);
 }
 
@@ -219,7 +225,7 @@ void elf_file_close(struct elf_file *file)
 {
     if (!file)
         return;
-    file->mapped ? (void)munmap(file->data, file->size) : free(file->data);
+    file->mapped ? (void)munmap(file->data, file->size + ELF_SLACK) : free(file->data);
     free(file->sections.items);
     free(file->segments.items);
     free(file->path);

@@ -10,6 +10,10 @@
 
 enum { MACHINE_LOONGARCH = 258 }; /* not in every elf.h */
 
+/* Readable bytes after a mapped file and after an inflated section. libdw reads one beyond a
+ * .debug_info that ends inside a DIE. */
+enum { ELF_SLACK = 8 };
+
 struct elf_section {
     const char *name;
     GElf_Shdr header; /* in a relocatable file, sh_addr is the address that we gave it */

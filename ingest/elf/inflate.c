@@ -50,8 +50,9 @@ static uint64_t size_limit(size_t stored_size)
 static uint8_t *allocate(size_t size)
 {
     if (size < HUGE_PAGE_SIZE)
-        return malloc(size + 1);
-    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        return malloc(size + ELF_SLACK);
+    void *memory =
+        mmap(NULL, size + ELF_SLACK, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (memory == MAP_FAILED)
         return NULL;
     madvise(memory, size, MADV_HUGEPAGE);
@@ -63,7 +64,7 @@ void section_data_clear(struct section_data *data)
     if (data->owned && data->bytes.size < HUGE_PAGE_SIZE)
         free((void *)data->bytes.data);
     else if (data->owned)
-        munmap((void *)data->bytes.data, data->bytes.size);
+        munmap((void *)data->bytes.data, data->bytes.size + ELF_SLACK);
     *data = (struct section_data){0};
 }
 

@@ -1,7 +1,8 @@
 /* Bare debug sections. A file is a byte whose lowest bit means big-endian, and then for each
  * section NEXT_PART, its name, a NUL and its bytes. After NEXT_FILE comes a .dwo, .dwp or dwz file.
  *
- * libdw is not instrumented, so each section ends at a page that cannot be read. */
+ * libdw is not instrumented, so each section ends at a page that cannot be read;
+ * .debug_info has the slack that real ones have. */
 #include <sys/mman.h>
 
 #include "tests/fuzz/ingestion.h"
@@ -38,7 +39,8 @@ static struct elf_file *fill(struct made_file *made, struct bytes rest)
     for (; rest.data && count < MAX_SECTIONS; count++) {
         struct reader part = reader_at(cut_at(&rest, NEXT_PART), 0, false);
         char *name = strncpy(made->names[count], read_string(&part), NAME_SIZE - 1);
-        size_t size = MIN(reader_left(&part), ROOM), offset = count * SLOT + ROOM - size;
+        size_t room = strstr(name, "debug_info") ? ROOM - ELF_SLACK : ROOM;
+        size_t size = MIN(reader_left(&part), room), offset = count * SLOT + room - size;
         memcpy(made->file.data + offset, part.at, size);
         made->sections[count] =
             (struct elf_section){name,
