@@ -3,6 +3,7 @@
 import argparse
 import hashlib
 import json
+import os
 import shutil
 import statistics
 import subprocess
@@ -49,6 +50,7 @@ class Fleet:
 
     def fill(self, template: Path, numbers: range, archive: Path) -> float:
         inputs = write_copies(template, numbers, self.scratch / "inputs")
+        os.sync()  # or the first commits would pay for writing the inputs
         seconds = process.run([self.symlite, "ingest", archive, inputs], PATIENCE).seconds
         shutil.rmtree(inputs)
         return seconds
@@ -73,15 +75,26 @@ class Fleet:
                     raise process.Failed(f"a wrong first answer: {done.stdout!r}")
         return [statistics.median(kept) for kept in times]
 
-    def many_builds(self, count: int) -> Iterator[str]:
-        few, tenth, many = (self.scratch / f"{name}.db" for name in ("few", "tenth", "many"))
-        self.fill(self.small, range(10), few)
-        short = self.fill(self.small, range(count // 10), tenth)
-        long = self.fill(self.small, range(count), many)
-        yield report.row(f"ingest of {count:,} builds, over {count // 10:,}",
-                         f"{report.duration(long)} / {report.duration(short)} = {long / short:.2f}x",
-                         "12x", verdict(long <= 12 * short))
+    def ingest_growth(self, count: int) -> str:
+        """Commits wait for the disk, whose speed drifts. So the short run is the mean of ten, half
+        before the long one and half after, which together last as long."""
+        def short_run() -> float:
+            (self.scratch / "tenth.db").unlink(missing_ok=True)
+            return self.fill(self.small, range(count // 10), self.scratch / "tenth.db")
 
+        times = [short_run() for _ in range(5)]
+        long = self.fill(self.small, range(count), self.scratch / "many.db")
+        times += [short_run() for _ in range(5)]
+        short = statistics.mean(times)
+        return report.row(f"ingest of {count:,} builds, over {count // 10:,} "
+                          f"({report.duration(min(times))} to {report.duration(max(times))})",
+                          f"{report.duration(long)} / {report.duration(short)} = {long / short:.2f}x",
+                          "12x", verdict(long <= 12 * short))
+
+    def many_builds(self, count: int) -> Iterator[str]:
+        yield self.ingest_growth(count)
+        few, many = self.scratch / "few.db", self.scratch / "many.db"
+        self.fill(self.small, range(10), few)
         symbols = subprocess.run(["nm", self.small], stdout=subprocess.PIPE, text=True, check=True).stdout
         address = next(line.split()[0] for line in symbols.splitlines() if line.endswith(" outer"))
         select = f"SELECT function FROM symbolize('{fleet_id(7)}', '0x{address}')"
