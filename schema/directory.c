@@ -29,6 +29,7 @@ enum fault directory_encode(struct packer *packer, const struct directory *direc
         put_varint(&columns[SEGMENTS], segment->file_size);
         put_varint(&columns[SEGMENTS], segment->memory_size);
         put_varint(&columns[SEGMENTS], segment->flags);
+        put_varint(&columns[SEGMENTS], segment->alignment);
     }
     for (size_t i = 0; i < directory->section_count; i++) {
         const struct section *section = &directory->sections[i];
@@ -48,6 +49,7 @@ static struct segment read_segment(struct reader *reader)
     segment.file_size = read_varint(reader);
     segment.memory_size = read_varint(reader);
     segment.flags = read_varint(reader);
+    segment.alignment = read_varint(reader);
     return segment;
 }
 

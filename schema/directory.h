@@ -7,7 +7,8 @@
  *   1 checksum  block    4 bytes: the last four of the block's zstd frame
  *   2 key       block    varint: its first address less that of the kind's block before; 0 for
  *                        function and file blocks
- *   3 segments  segment  varints: address, file offset, size in the file, size in memory, p_flags
+ *   3 segments  segment  varints: address, file offset, size in the file, size in memory, p_flags,
+ *                        p_align
  *   4 sections  section  varints: address, size, sh_flags; then the name, NUL-terminated */
 #pragma once
 
@@ -22,7 +23,7 @@ struct block_entry {
 };
 
 struct segment {
-    uint64_t address, offset, file_size, memory_size, flags;
+    uint64_t address, offset, file_size, memory_size, flags, alignment;
 };
 
 struct section {

@@ -49,12 +49,11 @@ bool elf_layout(const struct elf_file *file, const struct elf_file *loaded, stru
             ret->sections[ret->section_count++] =
                 (struct section){header->sh_addr, header->sh_size, header->sh_flags, section->name};
     }
-    bool are_true = elf_offsets_are_true(loaded);
-    for (size_t i = 0; are_true && i < loaded->segments.count; i++) {
+    for (size_t i = 0; i < loaded->segments.count; i++) {
         const GElf_Phdr *in = &loaded->segments.items[i];
         if (in->p_type == PT_LOAD)
-            ret->segments[ret->segment_count++] =
-                (struct segment){in->p_vaddr, in->p_offset, in->p_filesz, in->p_memsz, in->p_flags};
+            ret->segments[ret->segment_count++] = (struct segment){
+                in->p_vaddr, in->p_offset, in->p_filesz, in->p_memsz, in->p_flags, in->p_align};
     }
     return true;
 }

@@ -1,0 +1,26 @@
+/* What reading a recording needs to know of the archive. The caller supplies it, since nothing in
+ * ingest/ answers queries. */
+#pragma once
+
+#include "schema/build_id.h"
+#include "schema/directory.h"
+
+typedef VEC(struct segment) segment_list;
+
+/* None of these fails for a build or an address that is unknown. */
+struct trace_builds {
+    void *context;
+    /* Replace an id by the stored one that it stands for, if there is one. */
+    bool (*find_id)(void *context, struct build_id *id, bool *ret_known, struct error *error);
+    /* The build with that recorded path, or an empty id. Several are FAULT_AMBIGUOUS. */
+    bool (*find_path)(void *context, const char *path, struct build_id *ret, struct error *error);
+    /* As sym_from_offset() and sym_from_name(). */
+    bool (*from_offset)(void *context, const struct build_id *id, uint64_t offset, bool *ret_known,
+                        uint64_t *ret, struct error *error);
+    bool (*from_name)(void *context, const struct build_id *id, const char *name, bool *ret_known,
+                      uint64_t *ret, struct error *error);
+    /* Append the load segments. If the archive has had only the debug file, their addresses hold
+     * but *ret_true_offsets is false. */
+    bool (*segments)(void *context, const struct build_id *id, segment_list *ret,
+                     bool *ret_true_offsets, struct error *error);
+};

@@ -1,0 +1,38 @@
+/* A recording's bytes, front to back, from a file or a pipe. gzip is undone on the way. */
+#pragma once
+
+#include "schema/bytes.h"
+#include "schema/error.h"
+
+struct stream;
+
+/* "-" is standard input. Messages here give the cause without the path. */
+bool stream_open(const char *path, struct stream **ret, struct error *error);
+void stream_close(struct stream *stream);
+
+/* The next bytes, without consuming them: `size` or more, or all that is left. They are valid until
+ * the next call other than stream_skip(). Memory grows only as bytes really come. */
+bool stream_peek(struct stream *stream, size_t size, struct bytes *ret, struct error *error);
+
+/* Consume some of the bytes that were peeked. */
+void stream_skip(struct stream *stream, size_t size);
+
+/* Consume any number of bytes; *ret_skipped is less at the end. */
+bool stream_discard(struct stream *stream, uint64_t size, uint64_t *ret_skipped,
+                    struct error *error);
+
+/* How many bytes have been consumed. */
+uint64_t stream_offset(const struct stream *stream);
+
+/* Whether a gzip stream has ended early. What it held was given. */
+bool stream_was_cut(const struct stream *stream);
+
+/* For formats that need to jump about, before anything is consumed: a descriptor for pread() and a
+ * path, which last as long as the stream, and the size. A pipe or gzip file is first copied to a
+ * temporary file. The stream can still be read from its start. */
+struct stream_file {
+    int descriptor;
+    const char *path;
+    uint64_t size;
+};
+bool stream_as_file(struct stream *stream, struct stream_file *ret, struct error *error);

@@ -1,0 +1,104 @@
+/* Where a reader puts what one recording holds: the trace tables, with everything de-duplicated.
+ *
+ * Events, threads, modules, locations and stacks are numbered from 1, and 0 means none. Asking for
+ * the same one again gives the same number, by a hash lookup. Texts are copied. Errors, a reader's
+ * own too, leave out the recording's path, which the caller adds. */
+#pragma once
+
+#include "ingest/traces/builds.h"
+
+/* For a pid, tid, cpu, timestamp or weight that the recording does not give. */
+#define TRACE_NONE (-1)
+
+struct trace;
+
+/* `unit` is that of the weights: UNIT_TIME, "events", "bytes" and so on, or NULL if there are none.
+ * Reports show the first event that has any samples unless they are told another. */
+bool trace_event(struct trace *trace, const char *name, const char *unit, uint32_t *ret,
+                 struct error *error);
+
+/* `name` may be NULL. A thread that changes its name is a new one. */
+bool trace_thread(struct trace *trace, int64_t pid, int64_t tid, const char *name, uint32_t *ret,
+                  struct error *error);
+
+/* A file that was mapped, or a pseudo-file such as "[vdso]". `id` is empty if the recording has
+ * none. It is matched to a build only when that is first needed, so that an ambiguous path is an
+ * error only if it matters. */
+bool trace_module(struct trace *trace, const char *path, struct bytes id, uint32_t *ret,
+                  struct error *error);
+
+/* Code that no file holds, such as a JIT's. It is never matched to a build or reported missing. */
+bool trace_anonymous_module(struct trace *trace, const char *name, uint32_t *ret,
+                            struct error *error);
+
+/* The module of the build that --exe names; 0 if that was not given. */
+bool trace_exe_module(struct trace *trace, uint32_t *ret, struct error *error);
+
+/* Match a module now. *ret is NULL if the archive has no build for it, and else valid until the
+ * next new module. */
+bool trace_module_build(struct trace *trace, uint32_t module, const struct build_id **ret,
+                        struct error *error);
+
+const struct trace_builds *trace_archive(const struct trace *trace);
+
+/* Where to look for perf-PID.map files before /tmp; NULL if the user named no place. */
+const char *trace_jit_directory(const struct trace *trace);
+
+/* Only a record for the user: locations do not depend on it. */
+struct trace_mapping {
+    uint32_t module;
+    int64_t pid;
+    uint64_t start, end, file_offset;
+};
+bool trace_mapping(struct trace *trace, const struct trace_mapping *mapping, struct error *error);
+
+enum position_kind {
+    POSITION_ADDRESS,     /* the ELF virtual address */
+    POSITION_FILE_OFFSET, /* turned into one now, or by the views once the build is there */
+    POSITION_RAW,         /* as the recording has it, with no way to either: never symbolized */
+};
+
+/* A place in code. A return address must have been moved into its call by now. With module 0 it is
+ * code in no known mapping. `name` is the function if the recording itself knows it, else NULL; it
+ * is shown where the archive has none. */
+struct trace_position {
+    uint32_t module;
+    enum position_kind kind;
+    uint64_t value;
+    const char *name;
+};
+bool trace_location(struct trace *trace, struct trace_position position, uint32_t *ret,
+                    struct error *error);
+
+/* The stack that is `caller`, or nothing, with one more location inside it. */
+bool trace_stack(struct trace *trace, uint32_t caller, uint32_t location, uint32_t *ret,
+                 struct error *error);
+
+/* A sample with stack 0 is kept, as unknown code. */
+struct trace_sample {
+    uint32_t event, thread, stack;
+    int64_t timestamp, cpu; /* nanoseconds on the recording's clock */
+    int64_t hits;           /* how many samples it stands for */
+    int64_t weight;         /* of all of them, in the event's unit; ignored if that is NULL */
+};
+bool trace_sample(struct trace *trace, const struct trace_sample *sample, struct error *error);
+
+/* Add to the totals of [start, end), which ran from end to end `hits` times. The addresses are the
+ * module's ELF addresses, or with module 0 as recorded. It must have 1 to 2^31 bytes and not cross
+ * 2^63. Sums that overflow are an error. */
+struct trace_range {
+    uint32_t event, module;
+    uint64_t start, end;
+    int64_t hits, weight;
+};
+bool trace_range(struct trace *trace, const struct trace_range *range, struct error *error);
+
+/* Count samples that the recorder itself says it lost. */
+void trace_lost(struct trace *trace, uint64_t count);
+
+/* Tell the user. A recording with thousands of like faults gets only the first few. */
+void trace_warn(struct trace *trace, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+/* The recording ends early, at this byte: warn, and mark it incomplete. The reader then succeeds
+ * with what it has. */
+void trace_cut_short(struct trace *trace, uint64_t offset);

@@ -1,0 +1,74 @@
+/* The samples and executed ranges of a trace database, symbolized and added up: what the reports
+ * are written from. An executed range becomes one-location stacks, as in the view range_parts.
+ *
+ * Everything is an index into one of the profile's vectors. Strings last as long as the profile,
+ * and equal ones are the same pointer. */
+#pragma once
+
+#include "ingest/arena.h"
+#include "schema/error.h"
+#include "schema/sqlite.h"
+#include "schema/vec.h"
+
+/* Modules of one build are one, whatever their recordings and paths. Module 0 is no module. */
+struct profile_module {
+    const char *path;     /* "" in module 0 */
+    const char *name;     /* the path's last component */
+    const char *build_id; /* lowercase hex, or NULL */
+    bool is_missing;      /* it is a file, and the archive has no build for it */
+    bool lacks_offsets;   /* the archive has only its debug file, and the recording file offsets */
+    int64_t unknown_hits; /* of samples that ended in unknown code here */
+};
+
+/* The unknown code of a module is one function. */
+struct profile_function {
+    const char *name; /* demangled; "[unknown]" or "[unknown] (MODULE)" if it is not known */
+    const char *linkage_name; /* NULL if the archive does not know it */
+    const char *file;         /* that of the frame nearest to its declaration, or NULL */
+    uint32_t decl_line;
+    uint32_t module;
+    bool is_unknown;
+};
+
+struct profile_frame {
+    uint32_t function;
+    uint32_t line, column; /* 0 if unknown */
+    bool inlined;
+    const char *file; /* NULL if unknown */
+};
+
+/* Has one frame or more, innermost first. */
+struct profile_location {
+    uint32_t module;
+    uint32_t first_frame, frame_count;
+    uint64_t address; /* ELF's if it is known, else as recorded, else 0 */
+};
+
+#define NO_CALLER UINT32_MAX
+
+/* A caller comes before its callees. */
+struct profile_stack {
+    uint32_t caller, location;
+    int64_t hits, weight; /* of the samples that ended here; never negative */
+};
+
+struct profile {
+    VEC(struct profile_module) modules;
+    VEC(struct profile_function) functions;
+    VEC(struct profile_frame) frames;
+    VEC(struct profile_location) locations;
+    VEC(struct profile_stack) stacks; /* only those with a cost, and their callers */
+    int64_t hits, weight;             /* of all stacks; no sum of them overflows */
+    struct arena texts;
+};
+
+/* Which events to load. */
+struct profile_filter {
+    const char *event; /* by name; NULL for all */
+    int64_t recording; /* 0 for all */
+};
+
+/* `db` has the trace tables and symlite's functions. Clear the profile even after a failure. */
+bool profile_load(sqlite3 *db, struct profile_filter filter, struct profile *ret,
+                  struct error *error);
+void profile_clear(struct profile *profile);

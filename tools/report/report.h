@@ -1,0 +1,32 @@
+/* The formats of `symlite report`. Each is a file here. */
+#pragma once
+
+#include <stdio.h>
+
+#include "schema/build_id.h"
+#include "tools/report/profile.h"
+
+struct report {
+    sqlite3 *db; /* the trace tables, read-only and without their views, and symlite's functions */
+    const char *event;      /* the name of the event that is reported; it may have several rows */
+    const char *unit;       /* of its weights; NULL if it has none */
+    bool has_ranges;        /* the event is of executed ranges, not of samples */
+    struct profile profile; /* of that event */
+
+    const char *title;    /* the file name of the trace */
+    struct build_id exe;  /* --exe, or empty */
+    strings source_roots; /* --source-root */
+    bool by_line, json;
+    size_t limit; /* of rows; 0 for all */
+
+    FILE *stream;
+    struct buffer out; /* written to the stream by report_flush() and at the end */
+};
+
+/* Call it now and then. It writes only when much has gathered. */
+bool report_flush(struct report *report, struct error *error);
+
+typedef bool report_writer(struct report *report, struct error *error);
+
+report_writer write_top, write_folded, write_flame, write_pprof, write_callgrind, write_lcov,
+    write_annotate;
