@@ -18,6 +18,19 @@ static void add_candidate(struct candidates *candidates, uint64_t address)
         candidates->count = 2;
 }
 
+const struct directory *build_layout(const struct build *build, bool *ret_true_offsets)
+{
+    /* The binary's own headers beat a debug file's copy of them. */
+    const struct directory *directory = NULL;
+    for (size_t i = 0; i < build->layer_count; i++) {
+        int64_t contents = build->layers[i]->record.contents;
+        if (contents & CONTENTS_SEGMENTS && (!directory || contents & CONTENTS_IMAGE))
+            directory = build->layers[i]->directory;
+    }
+    *ret_true_offsets = directory;
+    return directory || !build->layer_count ? directory : build->layers[0]->directory;
+}
+
 struct offset_query {
     uint64_t offset;
     struct candidates found;
@@ -28,16 +41,11 @@ static bool read_offset(struct engine *engine, struct build *build, void *contex
 {
     (void)engine, (void)error;
     struct offset_query *query = context;
-    /* The binary's own headers beat a debug file's copy of them. */
-    const struct directory *directory = NULL;
-    for (size_t i = 0; i < build->layer_count; i++) {
-        int64_t contents = build->layers[i]->record.contents;
-        if (contents & CONTENTS_SEGMENTS && (!directory || contents & CONTENTS_IMAGE))
-            directory = build->layers[i]->directory;
-    }
+    bool true_offsets;
+    const struct directory *directory = build_layout(build, &true_offsets);
     /* Where two segments load the same bytes, a profiler means the one that runs. */
     struct candidates code = {0}, any = {0};
-    for (size_t i = 0; directory && i < directory->segment_count; i++) {
+    for (size_t i = 0; true_offsets && i < directory->segment_count; i++) {
         const struct segment *segment = &directory->segments[i];
         uint64_t distance = query->offset - segment->offset;
         if (query->offset >= segment->offset && distance < segment->file_size)

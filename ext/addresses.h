@@ -8,6 +8,10 @@ struct maybe_address {
     uint64_t address;
 };
 
+/* For a build_reader: the directory with the build's best segments, or NULL for an unknown build.
+ */
+const struct directory *build_layout(const struct build *build, bool *ret_true_offsets);
+
 /* The address at which a byte of the binary's file is loaded. */
 bool address_from_offset(struct engine *engine, const struct build_key *key, uint64_t offset,
                          struct maybe_address *ret, struct error *error);

@@ -26,6 +26,13 @@ struct build_key {
 
 void build_key_finish(struct build_key *key);
 
+static inline struct build_key build_key_of(const struct build_id *id)
+{
+    struct build_key key = {*id, 0};
+    build_key_finish(&key);
+    return key;
+}
+
 /* With one reference. The cache's bound comes from SYMLITE_CACHE_MB. */
 bool engine_create(sqlite3 *host, struct engine **ret, struct error *error);
 void engine_unref(void *engine);

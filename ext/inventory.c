@@ -108,6 +108,15 @@ static bool find_id(void *context, struct archive *archive, struct error *error)
     return true;
 }
 
+bool inventory_find_id(struct engine *engine, const struct build_id *id, struct build_id *ret,
+                       struct error *error)
+{
+    struct id_search search = {.wanted = *id};
+    bool ok = !id->size || engine_visit(engine, id, find_id, &search, error);
+    *ret = search.found;
+    return ok;
+}
+
 struct name_search {
     enum catalog_match match;
     const char *text;
@@ -166,12 +175,12 @@ static bool match_names(struct engine *engine, const char *name, bool path_only,
 bool inventory_resolve(struct engine *engine, const char *name, bool path_only,
                        struct build_id *ret, struct error *error)
 {
-    struct id_search by_id = {0};
-    if (!path_only && name[0] != '/' && build_id_parse(bytes_of_string(name), &by_id.wanted) &&
-        by_id.wanted.size && !engine_visit(engine, &by_id.wanted, find_id, &by_id, error))
+    struct build_id wanted, found = {0};
+    if (!path_only && name[0] != '/' && build_id_parse(bytes_of_string(name), &wanted) &&
+        !inventory_find_id(engine, &wanted, &found, error))
         return false;
-    if (by_id.found.size) {
-        *ret = by_id.found;
+    if (found.size) {
+        *ret = found;
         return true;
     }
 

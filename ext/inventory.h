@@ -23,6 +23,10 @@ struct inventory {
 bool inventory_take(struct engine *engine, struct inventory *inventory, struct error *error);
 void inventory_clear(struct inventory *inventory);
 
+/* The stored id that `id` stands for, padded or as an alias; empty if there is none. */
+bool inventory_find_id(struct engine *engine, const struct build_id *id, struct build_id *ret,
+                       struct error *error);
+
 /* The one build that `name` fits: as an id, a recorded path, a recorded file name or a prefix of
  * an id. With `path_only`, as a recorded path alone. FAULT_AMBIGUOUS lists the candidates. */
 bool inventory_resolve(struct engine *engine, const char *name, bool path_only,

@@ -9,8 +9,8 @@
  * debug-only file; eu-strip leaves them. */
 bool elf_offsets_are_true(const struct elf_file *file);
 
-/* Set the sections, whose names point into `file`, and the segments of `loaded` if their offsets
- * are true. The caller frees both arrays. These two fail only when memory runs out. */
+/* Set the sections, whose names point into `file`, and the segments of `loaded`.
+ * The caller frees both arrays. These two fail only when memory runs out. */
 bool elf_layout(const struct elf_file *file, const struct elf_file *loaded, struct directory *ret);
 
 /* The executable sections, painted. */

@@ -18,7 +18,7 @@ struct gunzip {
     gunzip_source *source;
     void *context;
     z_stream stream;
-    bool between_streams;
+    bool between_streams, ended_early;
     uint8_t output[64 << 10];
 };
 
@@ -68,10 +68,17 @@ bool gunzip_read(struct gunzip *gunzip, struct bytes *ret, struct error *error)
             lib.inflateReset(stream);
         else if (result == Z_MEM_ERROR)
             return fail_nomem(error);
+        else if (result == Z_BUF_ERROR && stream->avail_out < sizeof(gunzip->output))
+            break;
         else if (result != Z_OK)
-            return fail(error, FAULT_CORRUPT, "the package is truncated or damaged: gzip: %s",
-                        stream->msg ?: "it ends early");
+            return fail(error, FAULT_CORRUPT, "the file is truncated or damaged: gzip: %s",
+                        (gunzip->ended_early = result == Z_BUF_ERROR) ? "it ends early" : stream->msg ?: "bad data");
     }
     *ret = (struct bytes){gunzip->output, sizeof(gunzip->output) - stream->avail_out};
     return true;
+}
+
+bool gunzip_ended_early(const struct gunzip *gunzip)
+{
+    return gunzip->ended_early;
 }

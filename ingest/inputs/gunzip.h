@@ -15,3 +15,6 @@ void gunzip_destroy(struct gunzip *gunzip);
 
 /* Like a gunzip_source. Several streams in a row read as one. */
 bool gunzip_read(struct gunzip *gunzip, struct bytes *ret, struct error *error);
+
+/* Whether the last failure was only that the input ended. All that it held has been given. */
+bool gunzip_ended_early(const struct gunzip *gunzip);

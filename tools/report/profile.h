@@ -12,12 +12,13 @@
 
 /* Modules of one build are one, whatever their recordings and paths. Module 0 is no module. */
 struct profile_module {
-    const char *path;     /* "" in module 0 */
-    const char *name;     /* the path's last component */
-    const char *build_id; /* lowercase hex, or NULL */
-    bool is_missing;      /* it is a file, and the archive has no build for it */
-    bool lacks_offsets;   /* the archive has only its debug file, and the recording file offsets */
-    int64_t unknown_hits; /* of samples that ended in unknown code here */
+    const char *path;      /* "" in module 0 */
+    const char *name;      /* the path's last component */
+    const char *build_id;  /* lowercase hex, or NULL */
+    bool is_missing;       /* it is a file, and the archive has no build for it */
+    bool lacks_offsets;    /* the archive has only its debug file, and the recording file offsets */
+    bool has_unknown_code; /* in any stack */
+    int64_t unknown_hits;  /* of samples that ended in unknown code here */
 };
 
 /* The unknown code of a module is one function. */
@@ -59,6 +60,7 @@ struct profile {
     VEC(struct profile_location) locations;
     VEC(struct profile_stack) stacks; /* only those with a cost, and their callers */
     int64_t hits, weight;             /* of all stacks; no sum of them overflows */
+    bool has_ranges;
     struct arena texts;
 };
 

@@ -22,3 +22,12 @@ enum tree_key {
 /* False when memory runs out. Free ret->items either way. Trees can be very deep: do not recurse.
  */
 bool tree_build(const struct profile *profile, enum tree_key key, call_tree *ret);
+
+/* Zero it. Each step enters or leaves a node other than the root, depth first. */
+struct tree_walk {
+    uint32_t node;
+    bool leaving;
+};
+
+/* False at the end. */
+bool tree_step(const call_tree *tree, struct tree_walk *walk);

@@ -1,0 +1,212 @@
+#include "ingest/traces/stream.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "ingest/inputs/gunzip.h"
+#include "schema/path.h"
+#include "schema/vec.h"
+
+enum { READ_SIZE = 256 << 10 };
+
+struct stream {
+    int descriptor;
+    char *path;
+    bool is_copy; /* `path` is a temporary file of ours */
+    bool is_file; /* regular, and opened by its path */
+    struct buffer held;
+    size_t at; /* in `held` */
+    uint64_t offset;
+    bool ended, was_cut;
+    struct gunzip *gunzip;
+    struct buffer packed; /* what was read before it showed to be gzip, and then each next read */
+};
+
+static bool read_more(int descriptor, struct buffer *into, size_t *ret_size, struct error *error)
+{
+    if (!buffer_reserve(into, READ_SIZE))
+        return fail_nomem(error);
+    ssize_t size;
+    while ((size = read(descriptor, into->data + into->size, READ_SIZE)) < 0)
+        if (errno != EINTR)
+            return fail(error, FAULT_IO, "%s", strerror(errno));
+    *ret_size = (size_t)size;
+    into->size += *ret_size;
+    return true;
+}
+
+static bool next_packed(void *context, struct bytes *ret, struct error *error)
+{
+    struct stream *stream = context;
+    size_t size;
+    if (!stream->packed.size && !read_more(stream->descriptor, &stream->packed, &size, error))
+        return false;
+    *ret = buffer_bytes(&stream->packed);
+    stream->packed.size = 0;
+    return true;
+}
+
+static bool fetch(struct stream *stream, struct error *error)
+{
+    struct bytes more = {0};
+    if (!stream->gunzip) {
+        if (!read_more(stream->descriptor, &stream->held, &more.size, error))
+            return false;
+    } else if (gunzip_read(stream->gunzip, &more, error)) {
+        put_bytes(&stream->held, more.data, more.size);
+    } else if (!(stream->was_cut = gunzip_ended_early(stream->gunzip))) {
+        return false;
+    }
+    stream->ended = !more.size;
+    return !stream->held.failed || fail_nomem(error);
+}
+
+bool stream_peek(struct stream *stream, size_t size, struct bytes *ret, struct error *error)
+{
+    struct buffer *held = &stream->held;
+    if (held->size - stream->at < size && !stream->ended && stream->at) {
+        memmove(held->data, held->data + stream->at, held->size - stream->at);
+        held->size -= stream->at;
+        stream->at = 0;
+    }
+    while (held->size - stream->at < size && !stream->ended)
+        if (!fetch(stream, error))
+            return false;
+    *ret = (struct bytes){held->data + stream->at, held->size - stream->at};
+    return true;
+}
+
+void stream_skip(struct stream *stream, size_t size)
+{
+    stream->at += size;
+    stream->offset += size;
+}
+
+bool stream_discard(struct stream *stream, uint64_t size, uint64_t *ret_skipped,
+                    struct error *error)
+{
+    for (*ret_skipped = 0; *ret_skipped < size;) {
+        struct bytes next;
+        if (!stream_peek(stream, 1, &next, error))
+            return false;
+        if (!next.size)
+            break;
+        size_t step = (size_t)MIN(next.size, size - *ret_skipped);
+        stream_skip(stream, step);
+        *ret_skipped += step;
+    }
+    return true;
+}
+
+uint64_t stream_offset(const struct stream *stream)
+{
+    return stream->offset;
+}
+
+bool stream_was_cut(const struct stream *stream)
+{
+    return stream->was_cut;
+}
+
+static bool start(struct stream *stream, const char *path, struct error *error)
+{
+    bool is_input = !strcmp(path, "-");
+    struct stat status;
+    stream->descriptor =
+        is_input ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : open(path, O_RDONLY | O_CLOEXEC);
+    if (stream->descriptor < 0 || fstat(stream->descriptor, &status))
+        return fail(error, FAULT_IO, "%s", strerror(errno));
+    if (S_ISDIR(status.st_mode))
+        return fail(error, FAULT_FORMAT,
+                    "it is a directory; if 'perf record --threads' wrote it, make one file of it "
+                    "with 'perf inject -i DIRECTORY -o FILE'");
+    stream->is_file = !is_input && S_ISREG(status.st_mode);
+    struct bytes head;
+    if (!(stream->path = strdup(path)) || !buffer_reserve(&stream->held, READ_SIZE))
+        return fail_nomem(error);
+    if (!stream_peek(stream, 3, &head, error))
+        return false;
+    if (head.size < 3 || memcmp(head.data, "\x1f\x8b\x08", 3) != 0)
+        return true;
+    stream->packed = stream->held;
+    stream->held = (struct buffer){0};
+    stream->is_file = false;
+    return (buffer_reserve(&stream->held, READ_SIZE) || fail_nomem(error)) &&
+           gunzip_create(next_packed, stream, &stream->gunzip, error);
+}
+
+bool stream_open(const char *path, struct stream **ret, struct error *error)
+{
+    struct stream *stream = calloc(1, sizeof(*stream));
+    if (!stream)
+        return fail_nomem(error);
+    if (!start(stream, path, error)) {
+        stream_close(stream);
+        return false;
+    }
+    *ret = stream;
+    return true;
+}
+
+void stream_close(struct stream *stream)
+{
+    if (!stream)
+        return;
+    if (stream->descriptor >= 0)
+        close(stream->descriptor);
+    if (stream->is_copy)
+        unlink(stream->path);
+    gunzip_destroy(stream->gunzip);
+    free(stream->path);
+    free(stream->held.data);
+    free(stream->packed.data);
+    free(stream);
+}
+
+static bool copy_rest(struct stream *stream, int descriptor, const char *path, struct error *error)
+{
+    for (struct bytes next; stream_peek(stream, 1, &next, error);) {
+        if (!next.size)
+            return true;
+        ssize_t size = write(descriptor, next.data, next.size);
+        if (size < 0 && errno != EINTR)
+            return fail(error, FAULT_IO, "cannot copy it to %s: %s", path, strerror(errno));
+        stream_skip(stream, (size_t)MAX(size, 0));
+    }
+    return false;
+}
+
+static bool become_copy(struct stream *stream, struct error *error)
+{
+    char *path;
+    if (asprintf(&path, "%s/symlite-XXXXXX", temporary_directory()) < 0)
+        return fail_nomem(error);
+    free(stream->path);
+    stream->path = path;
+    int copy = mkostemp(path, O_CLOEXEC);
+    if (copy < 0)
+        return fail(error, FAULT_IO, "cannot copy it to %s: %s", path, strerror(errno));
+    stream->is_copy = stream->is_file = true;
+    bool ok = copy_rest(stream, copy, path, error);
+    close(stream->descriptor);
+    gunzip_destroy(stream->gunzip);
+    stream->gunzip = NULL;
+    stream->descriptor = copy;
+    stream->offset = stream->at = stream->held.size = 0;
+    stream->ended = false;
+    lseek(copy, 0, SEEK_SET);
+    return ok;
+}
+
+bool stream_as_file(struct stream *stream, struct stream_file *ret, struct error *error)
+{
+    struct stat status;
+    if (!stream->is_file && !become_copy(stream, error))
+        return false;
+    if (fstat(stream->descriptor, &status))
+        return fail(error, FAULT_IO, "%s", strerror(errno));
+    *ret = (struct stream_file){stream->descriptor, stream->path, (uint64_t)status.st_size};
+    return true;
+}

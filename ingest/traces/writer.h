@@ -1,0 +1,72 @@
+/* What stands behind a `struct trace`. Only trace.c, modules.c and import.c look inside. */
+#pragma once
+
+#include "ingest/traces/import.h"
+#include "ingest/traces/trace.h"
+#include "schema/intern.h"
+
+/* Within a recording everything is numbered from 1; a row's id is that plus the table's base. */
+enum trace_table {
+    TABLE_EVENTS,
+    TABLE_THREADS,
+    TABLE_MODULES,
+    TABLE_MAPPINGS,
+    TABLE_LOCATIONS,
+    TABLE_STACKS,
+    TABLE_SAMPLES,
+    TABLE_RANGES,
+    TRACE_TABLES
+};
+
+struct module {
+    char *path;
+    struct build_id id;
+    char hex[BUILD_ID_HEX_SIZE];
+    const char *matched_by; /* NULL while it has no id */
+    bool is_matched, in_archive;
+};
+
+/* What a sample repeats of its leaf. */
+struct leaf {
+    uint64_t address;
+    uint32_t module;
+    bool has_address;
+};
+
+/* Samples of one stack, or runs of one range, added up. */
+struct total {
+    uint64_t start, end; /* a stack's number is its `start` */
+    uint32_t event, module;
+    int64_t hits, weight;
+};
+
+struct trace {
+    sqlite3 *db;
+    const struct import_options *options;
+    const char *name; /* for messages */
+    int64_t recording;
+    sqlite3_stmt *inserts[TRACE_TABLES];
+    int64_t bases[TRACE_TABLES];
+    struct intern keys[TRACE_TABLES];
+
+    VEC(bool) weighted; /* by event */
+    VEC(struct module) modules;
+    VEC(struct leaf) leaves;       /* by location */
+    VEC(uint32_t) stack_locations; /* by stack */
+    VEC(struct total) stack_totals, range_totals;
+    int64_t hits, weight; /* of all events, so that no sum of them can overflow */
+
+    uint64_t lost;
+    unsigned warnings;
+    bool is_cut, db_failed;
+};
+
+/* Set `db`, `options`, `name` and `recording` in a zeroed trace first. */
+bool trace_start(struct trace *trace, struct error *error);
+
+/* Write what was held back. */
+bool trace_finish(struct trace *trace, struct error *error);
+void trace_clear(struct trace *trace);
+
+/* Give a module its build, unless that was done. With `lenient`, an ambiguous path has none. */
+bool module_match(struct trace *trace, struct module *module, bool lenient, struct error *error);

@@ -1,0 +1,238 @@
+#include "schema/trace_tables.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/stat.h>
+
+enum { TABLE_COUNT = 10, PATIENCE_MS = 60 * 1000 };
+
+static const char tables[] =
+    "CREATE TABLE trace_meta(key TEXT PRIMARY KEY, value) WITHOUT ROWID;\n"
+    "CREATE TABLE recordings(id INTEGER PRIMARY KEY, path TEXT, format TEXT, size INTEGER,"
+    " modified INTEGER, complete INTEGER, lost INTEGER);\n"
+    "CREATE TABLE events(id INTEGER PRIMARY KEY, recording_id INTEGER, name TEXT, unit TEXT);\n"
+    "CREATE TABLE threads(id INTEGER PRIMARY KEY, recording_id INTEGER, pid INTEGER, tid INTEGER,"
+    " name TEXT);\n"
+    "CREATE TABLE modules(id INTEGER PRIMARY KEY, recording_id INTEGER, path TEXT, build_id TEXT,"
+    " matched_by TEXT);\n"
+    "CREATE TABLE mappings(id INTEGER PRIMARY KEY, recording_id INTEGER, module_id INTEGER,"
+    " pid INTEGER, start_addr INTEGER, end_addr INTEGER, file_offset INTEGER);\n"
+    "CREATE TABLE locations(id INTEGER PRIMARY KEY, recording_id INTEGER, module_id INTEGER,"
+    " build_id TEXT, addr INTEGER, file_offset INTEGER, raw_addr INTEGER, name TEXT);\n"
+    "CREATE TABLE stacks(id INTEGER PRIMARY KEY, recording_id INTEGER, caller_id INTEGER,"
+    " location_id INTEGER);\n"
+    "CREATE TABLE samples(id INTEGER PRIMARY KEY, event_id INTEGER, thread_id INTEGER,"
+    " timestamp INTEGER, cpu INTEGER, hits INTEGER, weight INTEGER, stack_id INTEGER,"
+    " build_id TEXT, addr INTEGER);\n"
+    "CREATE TABLE ranges(id INTEGER PRIMARY KEY, event_id INTEGER, module_id INTEGER,"
+    " build_id TEXT, start_addr INTEGER, end_addr INTEGER, hits INTEGER, weight INTEGER);\n"
+    "INSERT INTO trace_meta VALUES ('format', 1);\n";
+
+#define AS_TIME(sum) "iif(e.unit = '" UNIT_TIME "', " sum ", NULL)"
+
+// clang-format off
+static const char stack_views[] =
+    "CREATE VIEW location_frames AS\n"
+    "  SELECT l.id AS location_id, m.path AS module, l.build_id, " TRACE_ADDRESS " AS addr,\n"
+    "    ifnull(f.depth, 0) AS inline_depth,\n"
+    "    coalesce(f.function, l.name, '[unknown]') AS function, f.linkage_name, f.file, f.line,\n"
+    "    f.col, ifnull(f.inlined, 0) AS inlined, f.decl_line\n"
+    "  FROM locations AS l LEFT JOIN modules AS m ON m.id = l.module_id\n"
+    "  LEFT JOIN symbolize(l.build_id, " TRACE_ADDRESS ") AS f;\n"
+
+    "CREATE VIEW stack_locations AS\n"
+    "  WITH RECURSIVE walk(stack_id, depth, caller_id, location_id) AS (\n"
+    "    SELECT id, 0, caller_id, location_id FROM stacks\n"
+    "    WHERE id IN (SELECT stack_id FROM samples)\n"
+    "    UNION ALL SELECT w.stack_id, w.depth + 1, s.caller_id, s.location_id\n"
+    "    FROM walk AS w JOIN stacks AS s ON s.id = w.caller_id)\n"
+    "  SELECT stack_id, depth, location_id, l.build_id, " TRACE_ADDRESS " AS addr\n"
+    "  FROM walk JOIN locations AS l ON l.id = location_id;\n"
+
+    "CREATE VIEW stack_frames AS\n"
+    "  SELECT s.stack_id, s.depth, ifnull(f.depth, 0) AS inline_depth, s.location_id,\n"
+    "    m.path AS module, s.build_id, s.addr,\n"
+    "    coalesce(f.function, l.name, '[unknown]') AS function, f.linkage_name, f.file, f.line,\n"
+    "    f.col, ifnull(f.inlined, 0) AS inlined, f.decl_line\n"
+    "  FROM stack_locations AS s JOIN locations AS l ON l.id = s.location_id\n"
+    "  LEFT JOIN modules AS m ON m.id = l.module_id\n"
+    "  LEFT JOIN symbolize(s.build_id, s.addr) AS f;\n"
+
+    "CREATE VIEW range_parts AS " TRACE_RANGE_PARTS ";\n";
+
+static const char cost_views[] =
+    "CREATE VIEW address_costs AS\n"
+    "  SELECT e.name AS event, min(m.path) AS module, c.build_id, c.addr, c.file_offset,\n"
+    "    c.raw_addr, sum(c.hits) AS hits, sum(c.weight) AS weight,\n"
+    "    " AS_TIME("sum(c.weight)") " AS time\n"
+    "  FROM (SELECT s.event_id, l.module_id, l.build_id, " TRACE_ADDRESS " AS addr,\n"
+    "          l.file_offset, l.raw_addr, s.hits, s.weight\n"
+    "        FROM (SELECT event_id, stack_id, sum(hits) AS hits, sum(weight) AS weight\n"
+    "              FROM samples GROUP BY 1, 2) AS s\n"
+    "        JOIN stacks AS k ON k.id = s.stack_id JOIN locations AS l ON l.id = k.location_id\n"
+    "        UNION ALL SELECT event_id, module_id, build_id, addr, NULL, NULL, hits, weight\n"
+    "        FROM range_parts) AS c\n"
+    "  JOIN events AS e ON e.id = c.event_id LEFT JOIN modules AS m ON m.id = c.module_id\n"
+    "  GROUP BY e.name, e.unit, ifnull(c.build_id, m.path), c.addr,\n"
+    "    iif(c.addr IS NULL, c.file_offset, NULL), c.raw_addr;\n"
+
+    "CREATE VIEW function_costs AS\n"
+    "  WITH costs AS (SELECT event_id, stack_id, sum(hits) AS hits, sum(weight) AS weight\n"
+    "                 FROM samples GROUP BY 1, 2),\n"
+    "  seen AS (\n"
+    "    SELECT c.event_id, min(f.module) AS module, f.build_id, f.function, f.decl_line,\n"
+    "      max(f.depth = 0 AND f.inline_depth = 0) AS is_leaf, c.hits, c.weight\n"
+    "    FROM stack_frames AS f JOIN costs AS c USING (stack_id)\n"
+    "    GROUP BY c.event_id, c.stack_id, ifnull(f.build_id, f.module), f.function, f.decl_line\n"
+    "    UNION ALL\n"
+    "    SELECT p.event_id, m.path, p.build_id, ifnull(f.function, '[unknown]'), f.decl_line,\n"
+    "      min(ifnull(f.depth, 0)) = 0, p.hits, p.weight\n"
+    "    FROM range_parts AS p LEFT JOIN modules AS m ON m.id = p.module_id\n"
+    "    LEFT JOIN symbolize(p.build_id, p.addr) AS f\n"
+    "    GROUP BY p.range_id, p.addr, f.function, f.decl_line)\n"
+    "  SELECT e.name AS event, min(module) AS module, build_id, function, decl_line,\n"
+    "    sum(hits * is_leaf) AS self_hits, sum(hits) AS total_hits,\n"
+    "    sum(weight * is_leaf) AS self_weight, sum(weight) AS total_weight,\n"
+    "    " AS_TIME("sum(weight * is_leaf)") " AS self_time,\n"
+    "    " AS_TIME("sum(weight)") " AS total_time\n"
+    "  FROM seen JOIN events AS e ON e.id = event_id\n"
+    "  GROUP BY e.name, e.unit, ifnull(build_id, module), function, decl_line;\n";
+// clang-format on
+
+static const char *name_of(sqlite3 *db)
+{
+    const char *path = sqlite3_db_filename(db, "main");
+    return path && *path ? path : "the trace in memory";
+}
+
+bool trace_db_failed(sqlite3 *db, struct error *error)
+{
+    int code = sqlite3_errcode(db) & 0xff;
+    if (code == SQLITE_NOMEM)
+        return fail_nomem(error);
+    if (code == SQLITE_NOTADB)
+        return fail(error, FAULT_FORMAT, "%s: not a trace database: not a SQLite database",
+                    name_of(db));
+    return fail(error, code == SQLITE_CORRUPT || code == SQLITE_ERROR ? FAULT_CORRUPT : FAULT_IO,
+                "%s: %s", name_of(db), sqlite3_errmsg(db));
+}
+
+static bool run(sqlite3 *db, const char *sql, struct error *error)
+{
+    return sqlite3_exec(db, sql, NULL, NULL, NULL) == SQLITE_OK || trace_db_failed(db, error);
+}
+
+sqlite3_stmt *trace_db_prepare(sqlite3 *db, const char *sql, struct error *error)
+{
+    sqlite3_stmt *statement = NULL;
+    if (sqlite3_prepare_v2(db, sql, -1, &statement, NULL) != SQLITE_OK)
+        trace_db_failed(db, error);
+    return statement;
+}
+
+static bool check_file(const char *path, bool create, struct error *error)
+{
+    struct stat status;
+    if (stat(path, &status))
+        return (create && errno == ENOENT && *path) ||
+               fail(error, FAULT_IO, "%s: %s", path, strerror(errno));
+    /* SQLite would take a single byte for an empty database, and overwrite it. */
+    return (S_ISREG(status.st_mode) && status.st_size != 1) ||
+           fail(error, FAULT_FORMAT, "%s: not a trace database: not a SQLite database", path);
+}
+
+bool trace_db_open(const char *path, bool create, sqlite3 **ret, struct error *error)
+{
+    if (path && !check_file(path, create, error))
+        return false;
+    char *name = sqlite3_mprintf("%s%s", !path || path[0] == '/' ? "" : "./", path ?: ":memory:");
+    int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX | (create ? SQLITE_OPEN_CREATE : 0);
+    sqlite3 *db = NULL;
+    int code = name ? sqlite3_open_v2(name, &db, flags, NULL) : SQLITE_NOMEM;
+    sqlite3_free(name);
+    if (!db)
+        return fail_nomem(error);
+    bool ok = code == SQLITE_OK || fail(error, FAULT_IO, "%s: cannot open it: %s", path ?: "",
+                                        strerror(sqlite3_system_errno(db)));
+    if (ok) {
+        sqlite3_db_config(db, SQLITE_DBCONFIG_DEFENSIVE, 1, NULL);
+        sqlite3_db_config(db, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL);
+        sqlite3_db_config(db, SQLITE_DBCONFIG_ENABLE_TRIGGER, 0, NULL);
+        sqlite3_db_config(db, SQLITE_DBCONFIG_ENABLE_VIEW, 0, NULL);
+        sqlite3_busy_timeout(db, PATIENCE_MS);
+        ok = create || run(db, "PRAGMA query_only=1", error);
+    }
+    if (ok)
+        *ret = db;
+    else
+        sqlite3_close(db);
+    return ok;
+}
+
+/* The first column of the first row, or 0. */
+static bool query_number(sqlite3 *db, const char *sql, int *ret, struct error *error)
+{
+    sqlite3_stmt *statement = trace_db_prepare(db, sql, error);
+    if (!statement)
+        return false;
+    int code = sqlite3_step(statement);
+    *ret = code == SQLITE_ROW ? sqlite3_column_int(statement, 0) : 0;
+    bool ok = code == SQLITE_ROW || code == SQLITE_DONE || trace_db_failed(db, error);
+    sqlite3_finalize(statement);
+    return ok;
+}
+
+bool trace_db_check(sqlite3 *db, bool *ret_present, struct error *error)
+{
+    int found, version = 0, real;
+    *ret_present = false;
+    if (!query_number(db, "SELECT 1 FROM sqlite_master WHERE name = 'trace_meta'", &found, error))
+        return false;
+    if (!found)
+        return true;
+    if (!query_number(db, "SELECT value FROM trace_meta WHERE key = 'format'", &version, error) ||
+        !query_number(db,
+                      "SELECT count(*) FROM sqlite_master WHERE type = 'table' AND rootpage > 0 AND"
+                      " name IN ('trace_meta', 'recordings', 'events', 'threads', 'modules',"
+                      " 'mappings', 'locations', 'stacks', 'samples', 'ranges')",
+                      &real, error))
+        return false;
+    if (version > TRACE_FORMAT_VERSION)
+        return fail(error, FAULT_VERSION,
+                    "%s: the trace database has format %d, and this symlite reads up to %d: "
+                    "upgrade symlite",
+                    name_of(db), version, TRACE_FORMAT_VERSION);
+    if (version < 1 || real != TABLE_COUNT)
+        return fail(error, FAULT_CORRUPT, "%s: the trace database is damaged: %s", name_of(db),
+                    version < 1 ? "it has no format version" : "a table is missing");
+    *ret_present = true;
+    return true;
+}
+
+static bool create_tables(sqlite3 *db, struct error *error)
+{
+    int is_export;
+    if (!query_number(db, "SELECT 1 FROM sqlite_master WHERE name = 'stack_profile_frame'",
+                      &is_export, error))
+        return false;
+    if (is_export)
+        return fail(error, FAULT_FORMAT, "%s: not a trace database: it is a Perfetto export",
+                    name_of(db));
+    return run(db, tables, error) && run(db, stack_views, error) && run(db, cost_views, error);
+}
+
+bool trace_db_begin(sqlite3 *db, struct error *error)
+{
+    bool present;
+    return run(db, "BEGIN IMMEDIATE", error) &&
+           ((trace_db_check(db, &present, error) && (present || create_tables(db, error))) ||
+            trace_db_end(db, false, error));
+}
+
+bool trace_db_end(sqlite3 *db, bool ok, struct error *error)
+{
+    ok = ok && run(db, "COMMIT", error);
+    if (!sqlite3_get_autocommit(db))
+        sqlite3_exec(db, "ROLLBACK", NULL, NULL, NULL);
+    return ok;
+}

@@ -1,0 +1,114 @@
+/* symlite import */
+#include <unistd.h>
+
+#include "schema/path.h"
+#include "schema/trace_tables.h"
+#include "tools/cli/recordings.h"
+#include "tools/report/archive.h"
+#include "tools/text.h"
+
+struct importing {
+    struct recordings recordings;
+    sqlite3 *db;
+    bool json;
+    struct buffer out;
+};
+
+static void put_json(struct buffer *out, const char *path, const struct import_result *result,
+                     const struct profile *profile)
+{
+    put_text(out, out->size ? ",\n{\"path\":" : "\n{\"path\":");
+    put_json_string(out, path);
+    put_format(out,
+               ",\"recording_id\":%lld,\"format\":\"%s\",\"hits\":%lld,\"unresolved\":%lld,"
+               "\"lost\":%llu,\"missing\":[",
+               (long long)result->recording, result->format, (long long)profile->hits,
+               (long long)unresolved_hits(profile), (unsigned long long)result->lost);
+    for (size_t i = 0, count = 0; i < profile->modules.count; i++) {
+        const struct profile_module *module = &profile->modules.items[i];
+        if (!module_is_wanted(module))
+            continue;
+        put_text(out, count++ ? ",{\"path\":" : "{\"path\":");
+        put_json_string(out, module->path);
+        put_text(out, ",\"build_id\":");
+        put_json_string(out, module->build_id);
+        put_format(out, ",\"hits\":%lld}", (long long)module->unknown_hits);
+    }
+    put_text(out, "]}");
+}
+
+static bool import_one(struct importing *work, const char *path, struct error *error)
+{
+    struct import_result result;
+    if (!trace_import(work->db, path, &work->recordings.options, &result, error))
+        return false;
+    struct profile profile;
+    bool ok = profile_load(work->db, (struct profile_filter){NULL, result.recording}, &profile, error);
+    if (ok) {
+        if (result.replaced)
+            say("%s: it replaces its earlier import", path);
+        say_summary(strcmp(path, "-") ? path : "standard input", &profile, result.lost);
+        put_json(&work->out, path, &result, &profile);
+    }
+    profile_clear(&profile);
+    return ok;
+}
+
+static bool open_trace(struct importing *work, const char *archive, const char *path,
+                       struct error *error)
+{
+    bool present;
+    if (!trace_db_open(path, true, &work->db, error) || !trace_db_check(work->db, &present, error))
+        return false;
+    /* A transaction that spills would lock our own lookups out. */
+    struct stat a, b;
+    if (!stat(archive, &a) && !stat(path, &b) && (same_file(&a, &b) || S_ISDIR(a.st_mode)))
+        sqlite3_exec(work->db, "PRAGMA cache_spill=OFF", NULL, NULL, NULL);
+    return attach_archive(work->db, archive, error);
+}
+
+static int run(const struct verb *verb, int argc, char **argv)
+{
+    static const struct option options[] = {
+        RECORDING_OPTIONS, {"json", no_argument, NULL, 'J'}, HELP_OPTION, {0}};
+    struct importing work = {0};
+    for (int option; (option = next_option(verb, argc, argv, ":h", options)) != -1;)
+        option == 'J' ? (void)(work.json = true) : recordings_option(&work.recordings, verb, option);
+    if (argc - optind < 3)
+        usage_error(verb, "import needs an archive, a trace database and a recording");
+
+    const char *archive = argv[optind], *path = argv[optind + 1];
+    bool existed = !access(path, F_OK);
+    struct error error;
+    bool opened = recordings_open(&work.recordings, archive, &error) &&
+                  open_trace(&work, archive, path, &error);
+    int status = opened ? EXIT_SUCCESS : say_error(&error);
+    for (int i = optind + 2; opened && i < argc; i++)
+        if (!import_one(&work, argv[i], &error))
+            status = say_error(&error);
+    sqlite3_close(work.db);
+    struct stat file;
+    if (!existed && !stat(path, &file) && !file.st_size)
+        unlink(path);
+    recordings_close(&work.recordings, !status);
+    if (work.json) {
+        putchar('[');
+        need_memory(buffer_write(&work.out, stdout) || ferror(stdout));
+        puts("\n]");
+    }
+    free(work.out.data);
+    return status;
+}
+
+const struct verb import_verb = {
+    "import", "turn profiles and execution traces into SQL tables",
+    "usage: symlite import [OPTION...] ARCHIVE TRACE_DB RECORDING...\n\n"
+    "Adds each recording to the tables of TRACE_DB, which is created if need be, and says what\n"
+    "share of it is unresolved and which builds ARCHIVE lacks. No binaries are needed.\n\n"
+    "A RECORDING is a perf.data file, a pprof profile, Perfetto's SQLite export, a QEMU\n"
+    "execution log or an etrace file. It may be gzipped, and - is standard input.\n\n" RECORDING_HELP
+    "  --json               print the summaries as one array\n\n"
+    "Examples:\n"
+    "  symlite import symbols.db trace.db perf.data\n"
+    "  symlite import symbols.db trace.db --exe server qemu.log\n",
+    run};

@@ -1,0 +1,253 @@
+/* symlite report */
+#include "tools/report/report.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+#include "schema/path.h"
+#include "schema/trace_tables.h"
+#include "tools/cli/recordings.h"
+#include "tools/report/archive.h"
+#include "tools/text.h"
+
+struct format {
+    const char *name;
+    report_writer *write;
+    bool is_binary;
+};
+
+static const struct format formats[] = {
+    {"top", write_top, false},
+    {"folded", write_folded, false},
+};
+
+struct reporting {
+    struct recordings recordings;
+    const struct format *format;
+    const char *event, *output;
+    strings chosen; /* the event's name and unit */
+    uint64_t lost;
+    struct report report;
+};
+
+static const struct format *find_format(const struct verb *verb, const char *name)
+{
+    for (size_t i = 0; i < COUNT_OF(formats); i++)
+        if (!strcmp(formats[i].name, name))
+            return &formats[i];
+    usage_error(verb, "unknown format '%s'; there are top, folded, flame, pprof, callgrind, lcov and annotate", name);
+}
+
+static void take_option(struct reporting *work, const struct verb *verb, int option)
+{
+    struct report *report = &work->report;
+    char *end;
+    switch (option) {
+    case 'f':
+        work->format = find_format(verb, optarg);
+        break;
+    case 'e':
+        work->event = optarg;
+        break;
+    case 'o':
+        work->output = strcmp(optarg, "-") ? optarg : NULL;
+        break;
+    case 'b':
+        report->by_line = !strcmp(optarg, "line");
+        if (!report->by_line && strcmp(optarg, "function") != 0)
+            usage_error(verb, "--by takes 'function' or 'line', not '%s'", optarg);
+        break;
+    case 'n':
+        report->limit = strtoul(optarg, &end, 10);
+        if (*end || *optarg < '0' || *optarg > '9')
+            usage_error(verb, "--limit takes a number, not '%s'", optarg);
+        break;
+    case 'J':
+        report->json = true;
+        break;
+    case 's':
+        need_memory(strings_add(&report->source_roots, "%s", optarg));
+        break;
+    default:
+        recordings_option(&work->recordings, verb, option);
+    }
+}
+
+/* *ret is NULL if the file is something else, and so maybe a recording. */
+static bool open_trace_database(const char *path, sqlite3 **ret, struct error *error)
+{
+    static const char magic[] = "SQLite format 3";
+    char head[sizeof(magic)] = "";
+    struct stat status;
+    FILE *file = strcmp(path, "-") && !stat(path, &status) && S_ISREG(status.st_mode)
+                     ? fopen(path, "re")
+                     : NULL;
+    bool is_sqlite = file && fread(head, sizeof(head), 1, file) && !memcmp(head, magic, sizeof(magic));
+    if (file)
+        fclose(file);
+    bool present = false;
+    *ret = NULL;
+    bool ok = !is_sqlite ||
+              (trace_db_open(path, false, ret, error) && trace_db_check(*ret, &present, error));
+    if (!present) {
+        sqlite3_close(*ret);
+        *ret = NULL;
+    }
+    return ok;
+}
+
+static bool open_trace(struct reporting *work, const char *path, struct error *error)
+{
+    sqlite3 **db = &work->report.db;
+    if (!open_trace_database(path, db, error))
+        return false;
+    if (*db && work->recordings.module_options.count)
+        return fail(error, FAULT_INVALID,
+                    "%s: --module is for recordings; give it when you import this one", path);
+    struct import_result result = {0};
+    work->recordings.options.totals_only = true;
+    if (!*db && !(trace_db_open(NULL, true, db, error) &&
+                  trace_import(*db, path, &work->recordings.options, &result, error)))
+        return false;
+    work->lost = result.lost;
+    return attach_archive(*db, work->recordings.archive, error);
+}
+
+/* The one that was asked for, or else the first that has anything. */
+static bool choose_event(struct reporting *work, const char *path, struct error *error)
+{
+    sqlite3_stmt *events = trace_db_prepare(
+        work->report.db,
+        "SELECT ifnull(name, ''), max(unit), max(id IN (SELECT event_id FROM samples) OR"
+        " id IN (SELECT event_id FROM ranges)) AS used FROM events GROUP BY 1"
+        " ORDER BY used DESC, min(id)",
+        error);
+    if (!events)
+        return false;
+    struct buffer others = {0};
+    int code;
+    while ((code = sqlite3_step(events)) == SQLITE_ROW) {
+        const char *name = (const char *)sqlite3_column_text(events, 0);
+        const char *unit = (const char *)sqlite3_column_text(events, 1);
+        need_memory(name);
+        if (!work->chosen.count && (!work->event || !strcmp(name, work->event)))
+            need_memory(strings_add(&work->chosen, "%s", name) &&
+                        (!unit || strings_add(&work->chosen, "%s", unit)));
+        else if (work->event || sqlite3_column_int(events, 2))
+            put_format(&others, "%s%s", others.size ? ", " : "", name);
+    }
+    bool ok = code == SQLITE_DONE || trace_db_failed(work->report.db, error);
+    sqlite3_finalize(events);
+    put_u8(&others, 0);
+    need_memory(!others.failed);
+    if (ok && work->event && !work->chosen.count)
+        ok = fail(error, FAULT_NOT_FOUND, "%s: it has no event '%s'; it has: %s", path, work->event,
+                  others.data);
+    else if (ok && !work->event && others.size > 1)
+        say("%s: showing %s; --event chooses another: %s", path, work->chosen.items[0], others.data);
+    free(others.data);
+    work->report.event = work->chosen.count ? work->chosen.items[0] : "no event";
+    work->report.unit = work->chosen.count > 1 ? work->chosen.items[1] : NULL;
+    return ok;
+}
+
+static bool write_to_stream(struct reporting *work, struct error *error)
+{
+    struct report *report = &work->report;
+    if (!work->format->write(report, error))
+        return false;
+    need_memory(!report->out.failed);
+    return (buffer_write(&report->out, report->stream) && !fflush(report->stream)) ||
+           fail(error, FAULT_IO, "cannot write the report: %s", strerror(errno));
+}
+
+static bool write_report(struct reporting *work, struct error *error)
+{
+    struct report *report = &work->report;
+    report->stream = work->output ? fopen(work->output, "we") : stdout;
+    if (!report->stream)
+        return fail(error, FAULT_IO, "%s: %s", work->output, strerror(errno));
+    bool ok = write_to_stream(work, error);
+    if (work->output && fclose(report->stream) && ok)
+        ok = fail(error, FAULT_IO, "cannot write the report: %s", strerror(errno));
+    if (!ok && work->output && error->fault == FAULT_IO)
+        error_prefix(error, "%s", work->output);
+    return ok;
+}
+
+static void check_usage(const struct reporting *work, const struct verb *verb, int count,
+                        char **operands)
+{
+    const struct report *report = &work->report;
+    if (count != 2)
+        usage_error(verb, "report needs an archive, and one trace database or recording");
+    if (work->format != formats && (report->json || report->by_line || report->limit))
+        usage_error(verb, "--by, --limit and --json are for --format top");
+    if (work->format->is_binary && !work->output && isatty(STDOUT_FILENO))
+        usage_error(verb, "%s is a binary format: give -o FILE, or redirect it", work->format->name);
+    struct stat output, input;
+    for (int i = 0; work->output && i < count; i++)
+        if (!stat(work->output, &output) && !stat(operands[i], &input) && same_file(&output, &input))
+            usage_error(verb, "the report would overwrite its input %s", operands[i]);
+}
+
+static int run(const struct verb *verb, int argc, char **argv)
+{
+    static const struct option options[] = {{"format", required_argument, NULL, 'f'},
+                                            {"event", required_argument, NULL, 'e'},
+                                            {"output", required_argument, NULL, 'o'},
+                                            {"by", required_argument, NULL, 'b'},
+                                            {"limit", required_argument, NULL, 'n'},
+                                            {"json", no_argument, NULL, 'J'},
+                                            {"source-root", required_argument, NULL, 's'},
+                                            RECORDING_OPTIONS,
+                                            HELP_OPTION,
+                                            {0}};
+    struct reporting work = {.format = formats};
+    for (int option; (option = next_option(verb, argc, argv, ":hf:e:o:n:", options)) != -1;)
+        take_option(&work, verb, option);
+    check_usage(&work, verb, argc - optind, argv + optind);
+
+    struct report *report = &work.report;
+    const char *path = argv[optind + 1], *slash = strrchr(path, '/');
+    report->title = !strcmp(path, "-") ? "standard input" : slash ? slash + 1 : path;
+    struct error error;
+    bool ok = recordings_open(&work.recordings, argv[optind], &error) &&
+              open_trace(&work, path, &error) && choose_event(&work, path, &error) &&
+              profile_load(report->db, (struct profile_filter){report->event, 0}, &report->profile,
+                           &error);
+    report->exe = work.recordings.options.exe;
+    report->has_ranges = report->profile.has_ranges;
+    if ((ok = ok && write_report(&work, &error)))
+        say_summary(strcmp(path, "-") ? path : report->title, &report->profile, work.lost);
+    recordings_close(&work.recordings, ok);
+    profile_clear(&report->profile);
+    sqlite3_close(report->db);
+    strings_clear(&report->source_roots);
+    strings_clear(&work.chosen);
+    free(report->out.data);
+    return ok ? EXIT_SUCCESS : say_error(&error);
+}
+
+const struct verb report_verb = {
+    "report", "show a recording as a table, flame graph, profile or coverage",
+    "usage: symlite report [OPTION...] ARCHIVE TRACE_DB|RECORDING\n\n"
+    "Symbolizes a trace database, or any recording that import reads, and writes a report:\n\n"
+    "  top         hits and time per function or line, self and total (the default)\n"
+    "  folded      a line for each stack, with its count\n"
+    "  flame       a flame graph, as one HTML page\n"
+    "  pprof       a symbolized profile for pprof\n"
+    "  callgrind   for callgrind_annotate and KCachegrind\n"
+    "  lcov        coverage, for genhtml\n"
+    "  annotate    source text with counts per line\n\n"
+    "  -f, --format FORMAT  one of those\n"
+    "  -o, --output FILE    in place of standard output\n"
+    "  -e, --event NAME     in place of the first event\n"
+    "  --by function|line   what a row of top is\n"
+    "  -n, --limit N        at most N rows of top\n"
+    "  --json               top as one array\n"
+    "  --source-root DIR    where annotate may read source text; may be repeated\n" RECORDING_HELP
+    "\nExamples:\n"
+    "  symlite report symbols.db perf.data --format flame > flame.html\n"
+    "  symlite report symbols.db qemu.log --exe server --format lcov > coverage.info\n",
+    run};

@@ -1,0 +1,341 @@
+#include "tools/report/profile.h"
+
+#include <stdio.h>
+
+#include "schema/intern.h"
+#include "schema/trace_tables.h"
+
+#define EVENTS "(SELECT id FROM events WHERE (?1 IS NULL OR name = ?1) AND ?2 IN (0, recording_id))"
+#define RECORDINGS "(SELECT recording_id FROM events WHERE id IN " EVENTS ")"
+#define FRAME "f.function, f.linkage_name, f.file, f.line, f.col, f.inlined, f.decl_line"
+
+/* The columns that the queries for locations and for range parts share. */
+enum {
+    ID,
+    MODULE,
+    ADDRESS,
+    DEPTH,
+    NAME,
+    LINKAGE,
+    PATH,
+    LINE,
+    COL,
+    INLINED,
+    DECL_LINE,
+    HITS,
+    WEIGHT
+};
+
+/* A row's id, and where it went. These are sorted by id. */
+struct renumbered {
+    uint64_t id;
+    uint32_t index;
+};
+typedef VEC(struct renumbered) renumbering;
+
+struct stored_stack {
+    uint64_t id;
+    uint32_t caller; /* index among these */
+    uint64_t location;
+    int64_t hits, weight;
+    uint32_t index; /* in the profile; NO_CALLER if nothing was sampled in or below it */
+};
+
+struct loader {
+    sqlite3 *db;
+    struct profile_filter filter;
+    struct profile *profile;
+    struct intern text_keys, module_keys, function_keys;
+    VEC(const char *) texts;
+    VEC(uint32_t) file_distances; /* by function: of the frame that gave its file */
+    renumbering modules, locations;
+    VEC(struct stored_stack) stacks;
+    bool out_of_memory;
+};
+
+typedef bool row_reader(struct loader *loader, sqlite3_stmt *row, struct error *error);
+
+static bool each_row(struct loader *loader, const char *sql, row_reader *read, struct error *error)
+{
+    sqlite3_stmt *statement = trace_db_prepare(loader->db, sql, error);
+    if (!statement)
+        return false;
+    sqlite3_bind_text(statement, 1, loader->filter.event, -1, SQLITE_STATIC);
+    sqlite3_bind_int64(statement, 2, loader->filter.recording);
+    bool ok = true;
+    for (int code; ok && (code = sqlite3_step(statement)) != SQLITE_DONE;)
+        ok = code == SQLITE_ROW
+                 ? read(loader, statement, error) && (!loader->out_of_memory || fail_nomem(error))
+                 : trace_db_failed(loader->db, error);
+    sqlite3_finalize(statement);
+    return ok;
+}
+
+static bool damaged(const struct loader *loader, const char *what, struct error *error)
+{
+    return fail(error, FAULT_CORRUPT, "%s: the trace database is damaged: %s",
+                sqlite3_db_filename(loader->db, "main"), what);
+}
+
+static uint64_t column_word(sqlite3_stmt *row, int column)
+{
+    return (uint64_t)sqlite3_column_int64(row, column);
+}
+
+static const char *keep_text(struct loader *loader, const char *text)
+{
+    if (!text)
+        return NULL;
+    bool is_new;
+    struct bytes bytes = bytes_of_string(text);
+    uint32_t number = loader->out_of_memory ? 0 : intern_add(&loader->text_keys, bytes, &is_new);
+    const char *copy = number && is_new ? arena_copy(&loader->profile->texts, bytes) : NULL;
+    if (number && (!is_new || (copy && vec_push(&loader->texts, copy))))
+        return loader->texts.items[number - 1];
+    loader->out_of_memory = true;
+    return "";
+}
+
+static const char *column_text(struct loader *loader, sqlite3_stmt *row, int column)
+{
+    return keep_text(loader, (const char *)sqlite3_column_text(row, column));
+}
+
+/* `missing` for an id that is not there. */
+static uint32_t renumber(const renumbering *list, uint64_t id, uint32_t missing)
+{
+    size_t count = vec_count_up_to(list, id);
+    return count && list->items[count - 1].id == id ? list->items[count - 1].index : missing;
+}
+
+static bool read_module(struct loader *loader, sqlite3_stmt *row, struct error *error)
+{
+    struct profile_module module = {
+        column_text(loader, row, 1), .build_id = column_text(loader, row, 2),
+        .is_missing = sqlite3_column_int(row, 3), .lacks_offsets = sqlite3_column_int(row, 4)};
+    const char *slash = strrchr(module.path, '/');
+    module.name = keep_text(loader, slash && slash[1] ? slash + 1 : module.path);
+    const uint64_t key[] = {(uintptr_t)module.build_id,
+                            module.build_id ? 0 : (uintptr_t)module.path};
+    bool is_new;
+    uint32_t index = intern_words(&loader->module_keys, key, COUNT_OF(key), NULL, &is_new);
+    return (index && (!is_new || vec_push(&loader->profile->modules, module)) &&
+            vec_push(&loader->modules, (struct renumbered){column_word(row, 0), index})) ||
+           fail_nomem(error);
+}
+
+static const char *name_of_unknown(struct loader *loader, uint32_t module)
+{
+    char name[300];
+    snprintf(name, sizeof(name), module ? "[unknown] (%.255s)" : "[unknown]",
+             loader->profile->modules.items[module].name);
+    return keep_text(loader, name);
+}
+
+static bool find_function(struct loader *loader, sqlite3_stmt *row, uint32_t module,
+                          struct profile_frame *frame)
+{
+    struct profile_function function = {column_text(loader, row, NAME), .module = module,
+                                        .decl_line = (uint32_t)column_word(row, DECL_LINE)};
+    if ((function.is_unknown = !function.name))
+        function.name = name_of_unknown(loader, module);
+    const uint64_t key[] = {(uintptr_t)function.name, (uint64_t)module << 32 | function.decl_line};
+    bool is_new;
+    uint32_t number = intern_words(&loader->function_keys, key, COUNT_OF(key), NULL, &is_new);
+    if (is_new)
+        function.linkage_name = column_text(loader, row, LINKAGE);
+    if (!number || (is_new && !(vec_push(&loader->profile->functions, function) &&
+                                vec_push(&loader->file_distances, UINT32_MAX))))
+        return false;
+    frame->function = number - 1;
+    uint32_t distance = MIN(frame->line - function.decl_line, UINT32_MAX - 1);
+    if (frame->file && !function.is_unknown &&
+        distance < loader->file_distances.items[frame->function]) {
+        loader->file_distances.items[frame->function] = distance;
+        loader->profile->functions.items[frame->function].file = frame->file;
+    }
+    return true;
+}
+
+/* A location's rows come together, innermost first. */
+static bool add_frame(struct loader *loader, sqlite3_stmt *row, bool *ret_starts)
+{
+    struct profile *profile = loader->profile;
+    *ret_starts = !sqlite3_column_int(row, DEPTH) || !profile->locations.count;
+    struct profile_location location = {renumber(&loader->modules, column_word(row, MODULE), 0),
+                                        (uint32_t)profile->frames.count, 0,
+                                        column_word(row, ADDRESS)};
+    struct profile_frame frame = {0, (uint32_t)column_word(row, LINE),
+                                  (uint32_t)column_word(row, COL), sqlite3_column_int(row, INLINED),
+                                  column_text(loader, row, PATH)};
+    if (profile->frames.count >= INT32_MAX ||
+        !find_function(loader, row, location.module, &frame) ||
+        (*ret_starts && !vec_push(&profile->locations, location)) ||
+        !vec_push(&profile->frames, frame))
+        return false;
+    profile->locations.items[profile->locations.count - 1].frame_count++;
+    return true;
+}
+
+static bool read_location(struct loader *loader, sqlite3_stmt *row, struct error *error)
+{
+    struct renumbered location = {column_word(row, ID), (uint32_t)loader->profile->locations.count};
+    bool starts;
+    return (add_frame(loader, row, &starts) &&
+            (!starts || vec_push(&loader->locations, location))) ||
+           fail_nomem(error);
+}
+
+static bool add_cost(struct loader *loader, int64_t hits, int64_t weight, struct error *error)
+{
+    struct profile *profile = loader->profile;
+    if (hits < 0 || weight < 0 || __builtin_add_overflow(profile->hits, hits, &profile->hits) ||
+        __builtin_add_overflow(profile->weight, weight, &profile->weight))
+        return damaged(loader, "its counts are negative, or add up to more than 2^63", error);
+    return true;
+}
+
+static bool read_range_part(struct loader *loader, sqlite3_stmt *row, struct error *error)
+{
+    struct profile_stack stack = {NO_CALLER, (uint32_t)loader->profile->locations.count,
+                                  sqlite3_column_int64(row, HITS),
+                                  sqlite3_column_int64(row, WEIGHT)};
+    bool starts;
+    loader->profile->has_ranges = true;
+    if (!add_frame(loader, row, &starts) || (starts && !vec_push(&loader->profile->stacks, stack)))
+        return fail_nomem(error);
+    return !starts || add_cost(loader, stack.hits, stack.weight, error);
+}
+
+static struct stored_stack *find_stack(const struct loader *loader, uint64_t id)
+{
+    size_t count = vec_count_up_to(&loader->stacks, id);
+    return count && loader->stacks.items[count - 1].id == id ? &loader->stacks.items[count - 1]
+                                                             : NULL;
+}
+
+static bool read_stack(struct loader *loader, sqlite3_stmt *row, struct error *error)
+{
+    const struct stored_stack *caller = find_stack(loader, column_word(row, 1));
+    if (!caller && sqlite3_column_type(row, 1) != SQLITE_NULL)
+        return damaged(loader, "a stack's caller does not come before it", error);
+    struct stored_stack stack = {column_word(row, 0),
+                                 caller ? (uint32_t)(caller - loader->stacks.items) : NO_CALLER,
+                                 column_word(row, 2), .index = NO_CALLER};
+    return (loader->stacks.count < INT32_MAX && vec_push(&loader->stacks, stack)) ||
+           fail_nomem(error);
+}
+
+static bool read_sample(struct loader *loader, sqlite3_stmt *row, struct error *error)
+{
+    struct stored_stack *stack = find_stack(loader, column_word(row, 0));
+    int64_t hits = sqlite3_column_int64(row, 1), weight = sqlite3_column_int64(row, 2);
+    if (!stack)
+        return damaged(loader, "a sample's stack is missing", error);
+    if (!add_cost(loader, hits, weight, error))
+        return false;
+    stack->hits += hits;
+    stack->weight += weight;
+    return true;
+}
+
+static bool keep_sampled_stacks(struct loader *loader, struct error *error)
+{
+    struct stored_stack *stacks = loader->stacks.items;
+    for (size_t i = loader->stacks.count; i--;) {
+        if (stacks[i].hits || stacks[i].weight)
+            stacks[i].index = 0;
+        if (stacks[i].index != NO_CALLER && stacks[i].caller != NO_CALLER)
+            stacks[stacks[i].caller].index = 0;
+    }
+    for (size_t i = 0; i < loader->stacks.count; i++) {
+        if (stacks[i].index == NO_CALLER)
+            continue;
+        struct profile_stack stack = {
+            stacks[i].caller == NO_CALLER ? NO_CALLER : stacks[stacks[i].caller].index,
+            renumber(&loader->locations, stacks[i].location, UINT32_MAX), stacks[i].hits,
+            stacks[i].weight};
+        if (stack.location == UINT32_MAX)
+            return damaged(loader, "a stack's location is missing", error);
+        stacks[i].index = (uint32_t)loader->profile->stacks.count;
+        if (!vec_push(&loader->profile->stacks, stack))
+            return fail_nomem(error);
+    }
+    return true;
+}
+
+static void count_unknown(struct profile *profile)
+{
+    for (size_t i = 0; i < profile->stacks.count; i++) {
+        const struct profile_stack *stack = &profile->stacks.items[i];
+        const struct profile_location *location = &profile->locations.items[stack->location];
+        struct profile_module *module = &profile->modules.items[location->module];
+        if (profile->functions.items[profile->frames.items[location->first_frame].function]
+                .is_unknown) {
+            module->has_unknown_code = true;
+            module->unknown_hits += stack->hits;
+        }
+    }
+}
+
+static const char modules_query[] =
+    "SELECT id, ifnull(path, ''), build_id, matched_by IS NOT 'anonymous' AND"
+    " ifnull(sym_status(build_id, -1), 'unknown-build') = 'unknown-build',"
+    " id IN (SELECT module_id FROM locations WHERE addr IS NULL AND file_offset IS NOT NULL) AND"
+    " build_id IN (SELECT build_id FROM sym_builds WHERE NOT has_segments)"
+    " FROM modules WHERE id > 0 AND recording_id IN " RECORDINGS " ORDER BY id";
+
+static const char locations_query[] =
+    "SELECT l.id, l.module_id, coalesce(" TRACE_ADDRESS ", l.file_offset, l.raw_addr), f.depth,"
+    " ifnull(f.function, l.name), f.linkage_name, f.file, f.line, f.col, f.inlined, f.decl_line"
+    " FROM locations AS l LEFT JOIN symbolize(l.build_id, " TRACE_ADDRESS ") AS f"
+    " WHERE l.id > 0 AND l.recording_id IN " RECORDINGS " ORDER BY l.id";
+
+static const char stacks_query[] = "SELECT id, caller_id, location_id FROM stacks"
+                                   " WHERE id > 0 AND recording_id IN " RECORDINGS " ORDER BY id";
+
+static const char samples_query[] =
+    "SELECT stack_id, hits, weight FROM samples WHERE event_id IN " EVENTS;
+
+static const char parts_query[] =
+    "SELECT 0, p.module_id, p.addr, f.depth, " FRAME ", p.hits, p.weight"
+    " FROM (" TRACE_RANGE_PARTS ") AS p LEFT JOIN symbolize(p.build_id, p.addr) AS f"
+    " WHERE (p.hits OR p.weight) AND p.event_id IN " EVENTS;
+
+bool profile_load(sqlite3 *db, struct profile_filter filter, struct profile *ret,
+                  struct error *error)
+{
+    *ret = (struct profile){0};
+    struct loader loader = {db, filter, .profile = ret};
+    const char *empty = keep_text(&loader, "");
+    bool ok = (vec_push(&ret->modules, (struct profile_module){empty, .name = empty}) ||
+               fail_nomem(error)) &&
+              each_row(&loader, modules_query, read_module, error) &&
+              each_row(&loader, locations_query, read_location, error) &&
+              each_row(&loader, stacks_query, read_stack, error) &&
+              each_row(&loader, samples_query, read_sample, error) &&
+              keep_sampled_stacks(&loader, error) &&
+              each_row(&loader, parts_query, read_range_part, error);
+    if (ok)
+        count_unknown(ret);
+    intern_clear(&loader.text_keys);
+    intern_clear(&loader.module_keys);
+    intern_clear(&loader.function_keys);
+    free(loader.texts.items);
+    free(loader.file_distances.items);
+    free(loader.modules.items);
+    free(loader.locations.items);
+    free(loader.stacks.items);
+    return ok;
+}
+
+void profile_clear(struct profile *profile)
+{
+    free(profile->modules.items);
+    free(profile->functions.items);
+    free(profile->frames.items);
+    free(profile->locations.items);
+    free(profile->stacks.items);
+    arena_clear(&profile->texts);
+    *profile = (struct profile){0};
+}
