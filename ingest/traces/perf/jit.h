@@ -1,0 +1,26 @@
+/* perf-PID.map, in which a JIT names its code: a line "START SIZE NAME" for each function, the
+ * numbers in hex. Where lines overlap, the later one holds. */
+#pragma once
+
+#include "ingest/arena.h"
+#include "ingest/spans.h"
+#include "ingest/traces/perf/lookup.h"
+#include "ingest/traces/trace.h"
+
+struct jit_map {
+    spans map; /* owners are indexes of names */
+    VEC(const char *) names;
+};
+
+/* A zeroed one has none. */
+struct jit_maps {
+    VEC(struct jit_map) list;
+    struct lookup by_pid;
+    struct arena names;
+};
+
+/* The function at an address, or NULL. A process's file is read when it is first needed. */
+bool jit_name(struct jit_maps *maps, struct trace *trace, int64_t pid, uint64_t address,
+              const char **ret, struct error *error);
+
+void jit_maps_clear(struct jit_maps *maps);

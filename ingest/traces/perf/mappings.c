@@ -1,0 +1,200 @@
+/* What a mapping is of, and from there what an address in it means. */
+#include "ingest/traces/perf/perf.h"
+
+enum { MISC_NOT_CODE = 1 << 13, MISC_HAS_BUILD_ID = 1 << 14 };
+enum { RECORDED_PROT_EXEC = 4, KSYMBOL_GONE = 1 };
+
+struct mmap_record {
+    struct perf_mapping mapping;
+    const char *path;
+    struct bytes id;
+    uint64_t inode;
+    bool is_code;
+};
+
+static bool starts_with(const char *text, const char *prefix)
+{
+    return !strncmp(text, prefix, strlen(prefix));
+}
+
+static uint64_t end_of(uint64_t start, uint64_t size)
+{
+    return start + MIN(size, UINT64_MAX - start);
+}
+
+static bool parse_mmap(struct perf_record *record, struct mmap_record *ret)
+{
+    struct reader *body = &record->body;
+    *ret = (struct mmap_record){.is_code = !(record->misc & MISC_NOT_CODE)};
+    ret->mapping.pid = (int32_t)read_u32(body);
+    read_u32(body); /* tid */
+    ret->mapping.start = read_u64(body);
+    ret->mapping.end = end_of(ret->mapping.start, read_u64(body));
+    ret->mapping.offset = read_u64(body);
+    if (record->type == PERF_RECORD_MMAP2) {
+        struct reader identity = read_array(body, 3, sizeof(uint64_t));
+        if (record->misc & MISC_HAS_BUILD_ID) {
+            size_t size = read_u8(&identity);
+            read_bytes(&identity, 3);
+            ret->id = read_bytes(&identity, size);
+        } else {
+            read_u64(&identity); /* the device, which differs between the views of an overlay */
+            ret->inode = read_u64(&identity);
+        }
+        ret->is_code |= (read_u32(body) & RECORDED_PROT_EXEC) != 0;
+        read_u32(body); /* flags */
+        if (identity.failed)
+            return false;
+    }
+    ret->path = read_string(body);
+    return !body->failed;
+}
+
+static bool is_anonymous(const char *path)
+{
+    static const char *const prefixes[] = {
+        "//anon", "/anon_hugepage", "/dev/zero", "/memfd:", "/SYSV", "[anon", "[heap]", "[stack"};
+    for (size_t i = 0; i < COUNT_OF(prefixes); i++) {
+        if (starts_with(path, prefixes[i]))
+            return true;
+    }
+    return !*path;
+}
+
+static enum file_kind classify_user(const struct perf *perf, struct mmap_record *mmap)
+{
+    /* A 32-bit process gets another vDSO under the same name, and must not get its id. */
+    bool has_compat = !strcmp(perf->arch, "x86_64") || !strcmp(perf->arch, "aarch64");
+    if (has_compat && !strcmp(mmap->path, "[vdso]") && mmap->mapping.start <= UINT32_MAX)
+        mmap->path = "[vdso32]";
+    return !mmap->id.size && is_anonymous(mmap->path) ? FILE_ANONYMOUS : FILE_ORDINARY;
+}
+
+/* The kernel's own name is followed by that of a symbol. */
+static enum file_kind classify_kernel(struct mmap_record *mmap)
+{
+    mmap->mapping.pid = TRACE_NONE;
+    if (!starts_with(mmap->path, KERNEL_NAME))
+        return is_kernel_module(mmap->path) ? FILE_KERNEL_MODULE : FILE_GENERATED;
+    const char *symbol = mmap->path + strlen(KERNEL_NAME);
+    mmap->mapping.symbol = *symbol ? symbol : NULL;
+    mmap->path = KERNEL_NAME;
+    if (!mmap->mapping.end) /* hidden by kptr_restrict */
+        mmap->mapping.end = UINT64_MAX;
+    return FILE_KERNEL;
+}
+
+static bool add_mapping(struct perf *perf, struct mmap_record *mmap, enum file_kind kind,
+                        struct error *error)
+{
+    struct perf_mapping *mapping = &mmap->mapping;
+    if (!mmap->is_code)
+        return perf_tasks_map(&perf->tasks, mapping, error);
+
+    struct perf_file *file = mapping->file = perf_file_get(&perf->files, mmap->path, mmap->id);
+    if (!file)
+        return fail_nomem(error);
+    file->kind = kind;
+    file->replaced |= file->inode && mmap->inode && file->inode != mmap->inode;
+    file->inode = file->inode ? file->inode : mmap->inode;
+    if (mapping->symbol) {
+        mapping->symbol = arena_copy(&perf->files.paths, bytes_of_string(mapping->symbol));
+        if (!mapping->symbol)
+            return fail_nomem(error);
+    }
+    return perf_tasks_map(&perf->tasks, mapping, error);
+}
+
+bool perf_take_mmap(struct perf *perf, struct perf_record *record, struct error *error)
+{
+    struct mmap_record mmap;
+    if (!parse_mmap(record, &mmap))
+        return fail_record(error, record);
+    if (mode_is_guest(record_mode(record)))
+        return true;
+    bool in_kernel =
+        record_mode(record) == PERF_RECORD_MISC_KERNEL || mmap.mapping.pid == TRACE_NONE;
+    enum file_kind kind = in_kernel ? classify_kernel(&mmap) : classify_user(perf, &mmap);
+    return add_mapping(perf, &mmap, kind, error);
+}
+
+bool perf_take_ksymbol(struct perf *perf, struct perf_record *record, struct error *error)
+{
+    struct reader *body = &record->body;
+    struct mmap_record mmap = {.path = "[kernel.generated]", .mapping.pid = TRACE_NONE};
+    mmap.mapping.start = read_u64(body);
+    mmap.mapping.end = end_of(mmap.mapping.start, read_u32(body));
+    read_uint(body, 2); /* BPF or a trampoline */
+    mmap.is_code = !(read_uint(body, 2) & KSYMBOL_GONE);
+    mmap.mapping.symbol = read_string(body);
+    if (body->failed)
+        return fail_record(error, record);
+    return add_mapping(perf, &mmap, FILE_GENERATED, error);
+}
+
+/* Code that was compiled before a fork is in the parent's map. */
+static bool name_jit_code(struct perf *perf, int64_t pid, const struct perf_mapping *mapping,
+                          struct trace_position *position, struct error *error)
+{
+    if (!jit_name(&perf->jit, perf->trace, pid, position->value, &position->name, error))
+        return false;
+    return position->name ||
+           jit_name(&perf->jit, perf->trace, mapping->pid, position->value, &position->name, error);
+}
+
+static bool refine(struct perf *perf, int64_t pid, const struct perf_mapping *mapping,
+                   struct trace_position *position, struct error *error)
+{
+    if (!perf_file_module(mapping->file, perf->trace, &position->module, error))
+        return false;
+    if (mapping->file->id_in_doubt)
+        return true;
+    switch (mapping->file->kind) {
+    case FILE_ORDINARY:
+        position->kind = POSITION_FILE_OFFSET;
+        position->value += mapping->offset - mapping->start;
+        return true;
+    case FILE_ANONYMOUS:
+        return name_jit_code(perf, pid, mapping, position, error);
+    case FILE_GENERATED:
+        position->name = mapping->symbol;
+        return true;
+    default:
+        return perf_kernel_position(perf->trace, mapping, position, error);
+    }
+}
+
+bool perf_locate(struct perf *perf, const struct perf_task *process, uint64_t address,
+                 uint32_t *ret, struct error *error)
+{
+    struct trace_position position = {.kind = POSITION_RAW, .value = address};
+    const struct perf_mapping *mapping = perf_mapping_at(&perf->tasks, process, address);
+    if (mapping && !refine(perf, process ? process->pid : TRACE_NONE, mapping, &position, error))
+        return false;
+    return trace_location(perf->trace, position, ret, error);
+}
+
+bool perf_store_mappings(struct perf *perf, struct error *error)
+{
+    /* So far only the files that had samples are modules. */
+    for (size_t i = 0; i < perf->files.list.count; i++) {
+        const struct perf_file *file = perf->files.list.items[i];
+        if (file->module && file->replaced && file->kind == FILE_ORDINARY && !file->id_in_doubt)
+            trace_warn(perf->trace,
+                       "several files were mapped as %s, and all are taken for one build; if they "
+                       "differ, record with --buildid-mmap",
+                       file->path);
+    }
+    for (size_t i = 0; i < perf->tasks.mappings.count; i++) {
+        const struct perf_mapping *mapping = &perf->tasks.mappings.items[i];
+        struct trace_mapping row = {.pid = mapping->pid,
+                                    .start = mapping->start,
+                                    .end = mapping->end,
+                                    .file_offset =
+                                        mapping->file->kind == FILE_ORDINARY ? mapping->offset : 0};
+        if (!perf_file_module(mapping->file, perf->trace, &row.module, error) ||
+            !trace_mapping(perf->trace, &row, error))
+            return false;
+    }
+    return true;
+}

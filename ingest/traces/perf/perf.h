@@ -1,0 +1,81 @@
+/* What is known while one perf.data file is read, and the steps that share it. */
+#pragma once
+
+#include "ingest/traces/perf/jit.h"
+#include "ingest/traces/perf/sample.h"
+#include "ingest/traces/perf/source.h"
+#include "ingest/traces/perf/tasks.h"
+
+typedef VEC(uint32_t) location_list;
+
+/* The samples of a thread in the kernel whose user frames come later, when it leaves the kernel. */
+struct deferred_samples {
+    uint64_t cookie;
+    VEC(struct deferred_sample {
+        struct trace_sample sample;
+        size_t depth;
+    }) samples;
+    location_list locations; /* of each sample in turn, innermost first */
+};
+
+struct perf {
+    struct trace *trace;
+    bool big_endian;
+    char arch[32];   /* as `uname -m` says it; empty if the recording does not */
+    bool in_parts;   /* the records are in data.0, data.1 and so on, beside this file */
+    bool unfinished; /* the file lacks some of what follows the records */
+
+    struct perf_events events;
+    struct perf_files files;
+    struct perf_tasks tasks;
+    struct jit_maps jit;
+
+    location_list frames; /* of the sample in hand, innermost first */
+    struct lookup counter_totals;
+    VEC(struct deferred_samples) deferred;
+    struct lookup deferred_by_tid;
+
+    uint64_t lost_records, lost_by_count, lost_samples;
+    uint64_t strays; /* samples of no known event */
+    bool has_hardware_trace;
+};
+
+/* header.c */
+
+bool perf_detect(struct bytes head);
+
+/* Read the header and, unless this is pipe mode, the events and features. Leaves the stream at the
+ * first record, and sets up `ret` to read from there. */
+bool perf_read_header(struct perf *perf, struct stream *stream, struct perf_source *ret,
+                      struct stream_file *ret_file, struct error *error);
+
+/* Take one of perf's own records, in which pipe mode brings the same things. */
+bool perf_take_header_record(struct perf *perf, struct perf_record *record, struct error *error);
+
+/* mappings.c */
+
+/* Take an MMAP or MMAP2 record, or a KSYMBOL record. */
+bool perf_take_mmap(struct perf *perf, struct perf_record *record, struct error *error);
+bool perf_take_ksymbol(struct perf *perf, struct perf_record *record, struct error *error);
+
+/* The location of a run-time address of a process, or with NULL of the kernel. */
+bool perf_locate(struct perf *perf, const struct perf_task *process, uint64_t address,
+                 uint32_t *ret, struct error *error);
+
+/* At the end, when all ids are known. */
+bool perf_store_mappings(struct perf *perf, struct error *error);
+
+/* kernel.c */
+
+/* Make a raw position in the kernel or one of its modules an ELF address, if that can be known. */
+bool perf_kernel_position(struct trace *trace, const struct perf_mapping *mapping,
+                          struct trace_position *position, struct error *error);
+
+/* stacks.c */
+
+/* Take a SAMPLE or a CALLCHAIN_DEFERRED record. */
+bool perf_take_sample(struct perf *perf, struct perf_record *record, struct error *error);
+bool perf_take_deferred_chain(struct perf *perf, struct perf_record *record, struct error *error);
+
+/* Store the samples whose user frames never came. */
+bool perf_finish_samples(struct perf *perf, struct error *error);
