@@ -6,6 +6,7 @@
 #include "schema/trace_tables.h"
 
 static const struct trace_format *const formats[] = {
+    &perf_format,
     NULL,
 };
 

@@ -50,7 +50,7 @@ static inline uint64_t read_u64(struct reader *reader)
 {
     uint64_t value = 0;
     struct bytes bytes = read_bytes(reader, sizeof(value));
-    if (bytes.size)
+    if (bytes.size && bytes.data)
         memcpy(&value, bytes.data, sizeof(value));
     bool swapped = reader->big_endian != (__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__);
     return swapped ? __builtin_bswap64(value) : value;
