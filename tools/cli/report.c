@@ -19,6 +19,7 @@ struct format {
 static const struct format formats[] = {
     {"top", write_top, false},
     {"folded", write_folded, false},
+    {"flame", write_flame, false},
 };
 
 struct reporting {
