@@ -37,7 +37,7 @@ const hasWeights = totals[WEIGHT][0] > 0 && totals[WEIGHT].some((sum, node) => s
 
 const left = new Float64Array(count), depth = new Uint32Array(count), bottom = new Uint32Array(count);
 let size, rows, matchRows = [], matches = [];
-let zoomed = 0, selected = 0, pointer = null, theme;
+let zoomed = 0, selected = 0, pointer = null, theme, view;
 
 function layOut(measure) {
   size = totals[measure];
@@ -110,9 +110,9 @@ function colorOf(node) {
   const fn = functionOf(node);
   if (!node) return theme.root;
   if (fn.unknown) return theme.unknown;
-  fn.shade ??= [...fn.name.slice(0, 200)].reduce((hash, c) => (hash * 31 + c.codePointAt(0)) % 1009, 0) / 1009;
-  return field(node, INLINED) ? `hsl(${170 + 40 * fn.shade} ${theme.inlined})`
-                              : `hsl(${8 + 34 * fn.shade} ${theme.called})`;
+  fn.shade ??= [...fn.name.slice(0, 200)].reduce((hash, c) => (hash * 31 + c.codePointAt(0)) % 1009, 0) % 18;
+  return field(node, INLINED) ? `hsl(${170 + 2 * fn.shade} ${theme.inlined})`
+                              : `hsl(${8 + 2 * fn.shade} ${theme.called})`;
 }
 
 /* `a::b<c<d>>::e(f)` is `a::b::e`. Rust's `<T as Trait>::f` and `(anonymous namespace)` stay. */
@@ -135,22 +135,19 @@ function labelOf(node, room) {
 }
 
 function boxOf(node) {
-  const width = parseFloat(canvas.style.width), scale = width / size[zoomed];
+  const scale = view.width / size[zoomed];
   const x = Math.max(0, Math.round((left[node] - left[zoomed]) * scale));
-  const end = Math.min(width, Math.round((left[node] + size[node] - left[zoomed]) * scale));
-  return [x, depth[node] * ROW - Math.round(viewport.scrollTop), Math.max(1, end - x - 1), ROW - 1];
+  const end = Math.min(view.width, Math.round((left[node] + size[node] - left[zoomed]) * scale));
+  return [x, depth[node] * ROW - view.top, Math.max(1, end - x - 1), ROW - 1];
 }
 
 function drawNode(node, color) {
   const box = boxOf(node), [x, y, width] = box, inlined = field(node, INLINED);
   const overlay = inlined ? theme.stripes : functionOf(node).unknown && theme.dots;
-  pen.clearRect(...box);
-  pen.globalAlpha = depth[node] < depth[zoomed] ? 0.55 : 1;
-  for (const fill of overlay ? [color, overlay] : [color]) {
+  for (const fill of overlay && width > 2 ? [color, overlay] : [color]) {
     pen.fillStyle = fill;
     pen.fillRect(...box);
   }
-  pen.globalAlpha = 1;
   if (width < 28) return;
   pen.font = inlined ? 'italic ' + FONT : FONT;
   pen.fillStyle = theme.text;
@@ -159,7 +156,7 @@ function drawNode(node, color) {
 
 /* Of the nodes within one pixel, only the first is drawn. */
 function drawRow(row, color) {
-  const pixel = size[zoomed] / parseFloat(canvas.style.width);
+  const pixel = size[zoomed] / view.width;
   for (let i = firstAfter(row, left[zoomed]); i < row.length && isInView(row[i]);) {
     drawNode(row[i], color ?? colorOf(row[i]));
     i = firstAfter(row, left[row[i]] + pixel, i + 1);
@@ -171,16 +168,20 @@ function draw() {
   Object.assign(canvas, {width: Math.round(width * ratio), height: Math.round(height * ratio)});
   Object.assign(canvas.style, {width: width + 'px', height: height + 'px'});
   pen.scale(ratio, ratio);
-  const top = Math.max(0, Math.floor(viewport.scrollTop / ROW));
-  for (let level = top; level < rows.length && level <= top + height / ROW + 1; level++) {
+  view = {width, top: Math.max(0, Math.round(viewport.scrollTop))};
+  for (let level = Math.floor(view.top / ROW); rows[level] && level * ROW < view.top + height; level++) {
+    pen.globalAlpha = level < depth[zoomed] ? 0.65 : 1;
     drawRow(rows[level]);
     drawRow(matchRows[level] ?? [], theme.match);
   }
-  const hovered = pointed(), node = hovered ?? selected;
-  if (hovered !== undefined || selected || viewport.matches(':focus-visible')) {
-    const [x, y, w, h] = boxOf(node);
-    Object.assign(pen, {strokeStyle: theme.text, lineWidth: 2}).strokeRect(x + 1, y + 1, w - 2, h - 2);
-  }
+  point();
+}
+
+/* Outline and describe the frame under the pointer, or else the selected one. */
+function point() {
+  const hovered = pointed(), node = hovered ?? selected, [x, y, width, height] = boxOf(node);
+  $('outline').hidden = hovered === undefined && !selected && !viewport.matches(':focus-visible');
+  $('outline').style.cssText = `left: ${x}px; top: ${y + view.top}px; width: ${width}px; height: ${height}px`;
   canvas.style.cursor = hovered === undefined ? '' : 'pointer';
   describe(node);
 }
@@ -340,15 +341,16 @@ function start() {
   measure.onchange = () => { layOut(+measure.value); zoom(size[zoomed] ? zoomed : 0); };
   $('search').oninput = () => { search(); draw(); };
   $('reset').onclick = () => { zoom(0); viewport.focus(); };
-  canvas.onmousemove = event => { pointer = event; draw(); };
-  canvas.onmouseleave = () => { pointer = null; draw(); };
+  canvas.onmousemove = event => { pointer = event; point(); };
+  canvas.onmouseleave = () => { pointer = null; point(); };
   canvas.onclick = event => {
     pointer = event;
     const node = pointed();
     if (node !== undefined) zoom(node);
   };
   document.onkeydown = onKey;
-  viewport.onscroll = viewport.onfocus = viewport.onblur = window.onresize = draw;
+  viewport.onfocus = viewport.onblur = point;
+  viewport.onscroll = window.onresize = draw;
   new ResizeObserver(draw).observe(viewport);
   matchMedia('(prefers-color-scheme: dark)').onchange = () => { readTheme(); draw(); };
 }
