@@ -3,6 +3,7 @@
 #include <elf.h>
 
 #include "ext/lookup.h"
+#include "ext/search.h"
 #include "schema/symbol_block.h"
 
 struct candidates {
@@ -75,63 +76,44 @@ struct name_query {
     struct maybe_address result;
 };
 
-/* The number of the first entry whose name is not below `name`, and the number of entries. */
-static bool find_name(struct engine *engine, const struct build *build, struct layer *layer,
-                      struct bytes name, uint32_t *ret, uint32_t *ret_count, struct error *error)
+static bool add_symbols_of(struct view view, uint32_t number, struct name_query *query,
+                           struct error *error)
 {
-    uint32_t blocks = directory_count(layer->directory, BLOCK_FUNCTIONS);
-    *ret = *ret_count = 0;
-    if (!blocks)
-        return true;
-    struct block *block = engine_block(engine, build, layer, BLOCK_FUNCTIONS, blocks - 1, error);
-    if (!block)
-        return false;
-    const struct function_block *last = block->decoded;
-    *ret_count = (blocks - 1) * FUNCTIONS_PER_BLOCK + (uint32_t)last->count;
-    for (uint32_t high = *ret_count; *ret < high;) {
-        uint32_t middle = *ret + (high - *ret) / 2;
-        const struct function *function =
-            layer_function(engine, build, layer, middle, &block, error);
-        if (!function)
+    struct block *block;
+    const struct function *entry =
+        layer_function(view.engine, view.build, view.layer, number, &block, error);
+    for (uint32_t i = 0; entry && i < entry->symbol_block_count; i++) {
+        if (!(block = engine_block(view.engine, view.build, view.layer, BLOCK_SYMBOLS,
+                                   entry->symbol_blocks[i], error)))
             return false;
-        if (bytes_compare(function_name(function), name) < 0)
-            *ret = middle + 1;
-        else
-            high = middle;
-    }
-    return true;
-}
-
-static bool add_symbols(struct engine *engine, const struct build *build, struct layer *layer,
-                        struct name_query *query, struct error *error)
-{
-    uint32_t number, count;
-    if (!find_name(engine, build, layer, query->name, &number, &count, error))
-        return false;
-    for (; number < count; number++) {
-        struct block *block;
-        const struct function *entry = layer_function(engine, build, layer, number, &block, error);
-        if (!entry)
-            return false;
-        if (!bytes_equal(function_name(entry), query->name))
-            break;
-        for (uint32_t i = 0; i < entry->symbol_block_count; i++) {
-            block =
-                engine_block(engine, build, layer, BLOCK_SYMBOLS, entry->symbol_blocks[i], error);
-            if (!block)
-                return false;
-            const struct symbol_block *table = block->decoded;
-            for (size_t k = 0; k < table->count; k++) {
-                const struct stored_symbol *symbol = &table->symbols[k];
-                if (symbol->name != number)
-                    continue;
-                add_candidate(&query->found, symbol->address);
-                if (symbol->size <= query->size && query->size - symbol->size < MAX_PADDING)
-                    add_candidate(&query->of_size, symbol->address);
-            }
+        const struct symbol_block *table = block->decoded;
+        for (size_t k = 0; k < table->count; k++) {
+            const struct stored_symbol *symbol = &table->symbols[k];
+            if (symbol->name != number)
+                continue;
+            add_candidate(&query->found, symbol->address);
+            if (symbol->size <= query->size && query->size - symbol->size < MAX_PADDING)
+                add_candidate(&query->of_size, symbol->address);
         }
     }
-    return true;
+    return entry;
+}
+
+/* With `suffix`, those whose name goes on with it. */
+static bool add_symbols(struct view view, const char *suffix, struct name_query *query,
+                        struct error *error)
+{
+    struct buffer name = {0};
+    numbers entries = {0};
+    put_bytes(&name, query->name.data, query->name.size);
+    put_text(&name, suffix);
+    bool ok = (!name.failed || fail_nomem(error)) &&
+              search_stored_name(view, buffer_bytes(&name), *suffix, &entries, error);
+    for (size_t i = 0; ok && i < entries.count; i++)
+        ok = add_symbols_of(view, entries.items[i], query, error);
+    free(name.data);
+    free(entries.items);
+    return ok;
 }
 
 /* What follows a section of a relocatable file is our choice, so no offset can mean it. A return
@@ -159,7 +141,9 @@ static bool read_name(struct engine *engine, struct build *build, void *context,
         for (size_t k = 0; k < directory->section_count; k++)
             if (bytes_equal(bytes_of_string(directory->sections[k].name), query->name))
                 add_candidate(&query->found, directory->sections[k].address);
-        if (!add_symbols(engine, build, build->layers[i], query, error))
+        struct view view = {engine, build, build->layers[i]};
+        if (!add_symbols(view, "", query, error) ||
+            (!query->found.count && !add_symbols(view, "@@", query, error)))
             return false;
         struct candidates found =
             query->found.count > 1 && query->size ? query->of_size : query->found;

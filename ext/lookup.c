@@ -1,7 +1,7 @@
 #include "ext/lookup.h"
 
-#include "ext/demangle.h"
 #include "schema/code_block.h"
+#include "schema/demangle.h"
 #include "schema/file_block.h"
 
 enum { MALLOC_OVERHEAD = 24 };
@@ -106,8 +106,7 @@ static bool read_frames(struct engine *engine, struct build *build, void *contex
     for (size_t i = 0; i < build->layer_count; i++) {
         struct layer *layer = build->layers[i];
         const struct block_entry *entries = layer->directory->blocks;
-        size_t before = count_up_to(entries, directory_count(layer->directory, BLOCK_CODE),
-                                    sizeof(*entries), question->address);
+        size_t before = directory_blocks_up_to(layer->directory, BLOCK_CODE, question->address);
         if (!before)
             continue;
         struct block *block =
@@ -149,7 +148,7 @@ const struct bytes *function_demangled(struct engine *engine, struct block *bloc
         return name;
 
     char *text;
-    if (demangle(function->name, &text))
+    if (demangle(function->name, DEMANGLE_FULL, &text))
         return NULL;
     *name = bytes_of_string(text ? text : function->name);
     charge(engine, block, text ? name->size + MALLOC_OVERHEAD : 0);

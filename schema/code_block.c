@@ -210,10 +210,8 @@ enum fault code_block_decode(struct reader *columns, void **ret, size_t *ret_siz
     return FAULT_NONE;
 }
 
-bool code_block_find(const struct code_block *block, uint64_t offset, struct code_stack *ret)
+static inline const struct row *find_row(const struct code_block *block, uint64_t offset)
 {
-    if (offset >= block->length)
-        return false;
     uint64_t bucket = MIN(offset >> block->bucket_shift, CODE_BUCKETS - 1);
     const struct row *row = &block->rows[block->buckets[bucket]];
     uint32_t count = 1U + block->buckets[bucket + 1] - block->buckets[bucket];
@@ -221,6 +219,12 @@ bool code_block_find(const struct code_block *block, uint64_t offset, struct cod
         half = count / 2;
         row += row[half].offset <= offset ? half : 0;
     }
+    return row;
+}
+
+static inline bool read_stack(const struct code_block *block, const struct row *row,
+                              uint64_t offset, struct code_stack *ret)
+{
     struct link link = row->top;
     if (link.below == IN_GAP)
         return false;
@@ -234,4 +238,28 @@ bool code_block_find(const struct code_block *block, uint64_t offset, struct cod
     ret->function = part->function;
     ret->function_offset = offset - part->start;
     return true;
+}
+
+bool code_block_find(const struct code_block *block, uint64_t offset, struct code_stack *ret)
+{
+    return offset < block->length && read_stack(block, find_row(block, offset), offset, ret);
+}
+
+uint32_t code_block_seek(const struct code_block *block, uint64_t offset)
+{
+    return offset < block->length ? (uint32_t)(find_row(block, offset) - block->rows)
+                                  : block->row_count;
+}
+
+bool code_block_row(const struct code_block *block, uint32_t number, struct code_span *ret_span,
+                    struct code_stack *ret)
+{
+    if (number >= block->row_count) {
+        *ret_span = (struct code_span){block->length, UINT64_MAX};
+        return false;
+    }
+    const struct row *row = &block->rows[number];
+    *ret_span = (struct code_span){
+        row->offset, (number + 1 < block->row_count ? row[1].offset : block->length) - 1};
+    return read_stack(block, row, row->offset, ret);
 }

@@ -55,3 +55,15 @@ enum fault code_block_decode(struct reader *columns, void **ret, size_t *ret_siz
 
 /* `offset` counts from the block's start. False if no function is there. */
 bool code_block_find(const struct code_block *block, uint64_t offset, struct code_stack *ret);
+
+/* Offsets from the block's start. Both ends belong to it. */
+struct code_span {
+    uint64_t first, last;
+};
+
+/* Rows by number. All that lies beyond the block's end is one more, a gap. */
+uint32_t code_block_seek(const struct code_block *block, uint64_t offset);
+
+/* False for a gap, which has no stack. The function offset is that of the row's start. */
+bool code_block_row(const struct code_block *block, uint32_t number, struct code_span *ret_span,
+                    struct code_stack *ret);

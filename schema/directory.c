@@ -4,6 +4,7 @@
 #include "schema/file_block.h"
 #include "schema/function_block.h"
 #include "schema/hash.h"
+#include "schema/posting_block.h"
 #include "schema/symbol_block.h"
 
 enum { KINDS, CHECKSUM, KEY, SEGMENTS, SECTIONS, COLUMNS };
@@ -152,6 +153,8 @@ enum fault directory_load_block(const struct directory *directory, uint32_t inde
         return fault;
 
     const uint32_t *first = directory->first;
+    if (index >= first[BLOCK_POSTINGS])
+        return posting_block_decode(unpacker->columns, ret, ret_size);
     if (index >= first[BLOCK_SYMBOLS])
         return symbol_block_decode(unpacker->columns, ret, ret_size);
     if (index >= first[BLOCK_FILES])

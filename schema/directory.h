@@ -5,8 +5,8 @@
  *   0 kinds     kind     varint: how many blocks, in the order of enum block_kind. A reader passes
  *                        over kinds that it does not know
  *   1 checksum  block    4 bytes: the last four of the block's zstd frame
- *   2 key       block    varint: its first address less that of the kind's block before; 0 for
- *                        function and file blocks
+ *   2 key       block    varint: its first address or key, less that of the kind's block before;
+ *                        0 for function and file blocks
  *   3 segments  segment  varints: address, file offset, size in the file, size in memory, p_flags,
  *                        p_align
  *   4 sections  section  varints: address, size, sh_flags; then the name, NUL-terminated */
@@ -15,7 +15,14 @@
 #include "schema/block.h"
 #include "schema/vec.h"
 
-enum block_kind { BLOCK_CODE, BLOCK_FUNCTIONS, BLOCK_FILES, BLOCK_SYMBOLS, BLOCK_KINDS };
+enum block_kind {
+    BLOCK_CODE,
+    BLOCK_FUNCTIONS,
+    BLOCK_FILES,
+    BLOCK_SYMBOLS,
+    BLOCK_POSTINGS,
+    BLOCK_KINDS
+};
 
 struct block_entry {
     uint64_t key;
@@ -44,6 +51,14 @@ struct directory {
 static inline uint32_t directory_count(const struct directory *directory, enum block_kind kind)
 {
     return directory->first[kind + 1] - directory->first[kind];
+}
+
+/* How many blocks of a kind have a key of at most `key`. */
+static inline size_t directory_blocks_up_to(const struct directory *directory, enum block_kind kind,
+                                            uint64_t key)
+{
+    return count_up_to(directory->blocks + directory->first[kind], directory_count(directory, kind),
+                       sizeof(*directory->blocks), key);
 }
 
 enum fault directory_encode(struct packer *packer, const struct directory *directory,

@@ -3,7 +3,8 @@
 
 #include "ext/sql/table.h"
 
-extern const struct table_type symbolize_table, builds_table;
+extern const struct table_type symbolize_table, builds_table, symbols_table, lines_table,
+    inlines_table;
 
 int scalars_register(struct engine *engine);
 

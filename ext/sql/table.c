@@ -41,12 +41,19 @@ static int table_disconnect(sqlite3_vtab *base)
 
 enum { TERM_ABSENT = -1, TERM_UNUSABLE = -2 };
 
+static int inclusive(int op)
+{
+    if (op == SQLITE_INDEX_CONSTRAINT_GT)
+        return SQLITE_INDEX_CONSTRAINT_GE;
+    return op == SQLITE_INDEX_CONSTRAINT_LT ? SQLITE_INDEX_CONSTRAINT_LE : op;
+}
+
 static int find_term(sqlite3_index_info *info, struct hint wanted, bool needs_binary)
 {
     int found = TERM_ABSENT;
     for (int i = 0; i < info->nConstraint; i++) {
         const struct sqlite3_index_constraint *term = &info->aConstraint[i];
-        if (term->iColumn != wanted.column || term->op != wanted.op ||
+        if (term->iColumn != wanted.column || inclusive(term->op) != wanted.op ||
             (needs_binary && sqlite3_stricmp(sqlite3_vtab_collation(info, i), "BINARY")))
             continue;
         if (term->usable)
@@ -136,10 +143,15 @@ static bool keep_input(struct input *input, sqlite3_value *raw, struct error *er
                      !bytes_equal(value.bytes, input->value.bytes);
     if (!input->changed)
         return true;
+    if (value.type == SQLITE_INTEGER) {
+        input->value = value;
+        return true;
+    }
     buffer_reset(&input->copy);
     put_bytes(&input->copy, value.bytes.data, value.bytes.size);
+    put_u8(&input->copy, 0);
     input->value = input->copy.failed ? (struct value){0} : value;
-    input->value.bytes = buffer_bytes(&input->copy);
+    input->value.bytes.data = input->copy.data;
     return !input->copy.failed || fail_nomem(error);
 }
 

@@ -4,11 +4,11 @@
 
 #include "ext/sql/values.h"
 
-enum { TABLE_MAX_INPUTS = 8 };
+enum { TABLE_MAX_INPUTS = 14 };
 
 /* An argument, or a hint. */
 struct input {
-    struct value value; /* of type 0 if the query gives none */
+    struct value value; /* of type 0 if the query gives none; text is NUL-terminated */
     struct buffer copy;
     bool changed; /* since the cursor's last start */
 };
@@ -26,7 +26,8 @@ struct cursor {
     bool has_key, in_statement;
 };
 
-/* A WHERE term on a visible column that narrows the search. SQLite tests each row again. */
+/* A WHERE term on a visible column that narrows the search. SQLite tests each row again.
+ * _GE stands for > too, and _LE for <. */
 struct hint {
     int column, op;
 };

@@ -2,13 +2,10 @@
 
 #include <stdio.h>
 
+#include "schema/demangle.h"
+
 /* The linker can fold thousands of functions into one. */
 enum { MAX_ALIASES = 4096 };
-
-static bool is_mangled(const char *name)
-{
-    return name[0] == '_' && (name[1] == 'Z' || name[1] == 'R');
-}
 
 /* "parse", "parse.cold", "parse@@V1" */
 static bool is_variant(const char *symbol, const char *name)
@@ -50,18 +47,6 @@ bool symbol_names(const struct symbol *symbol, const struct description *functio
         return is_variant(symbol->name, function->linkage_name);
     return function->name && (is_variant(symbol->name, function->name) ||
                               may_mangle_to(symbol->name, function->name));
-}
-
-/* Symbols of one function differ only in a suffix, or in the kind of constructor or destructor. */
-static bool is_same_function(const char *a, const char *b)
-{
-    size_t size = strcspn(a, ".@");
-    if (size != strcspn(b, ".@"))
-        return false;
-    for (size_t i = 0; i < size; i++)
-        if (a[i] != b[i] && !(i && strchr("CDI", a[i - 1]) && strchr("012", a[i])))
-            return false;
-    return true;
 }
 
 const char *function_name_at(const struct symbol_table *symbols, uint64_t entry, size_t copies,

@@ -20,14 +20,21 @@ static struct bytes from_offset(struct bytes bytes, uint64_t offset)
     return read_bytes(&reader, reader_left(&reader));
 }
 
+bool address_at_index(const struct address_context *context, uint64_t index, uint64_t *ret)
+{
+    size_t size = context->encoding.address_size;
+    struct reader reader = reader_at(context->addresses, MIN(index, UINT32_MAX) * size,
+                                     context->handle->bytes.big_endian);
+    *ret = read_uint(&reader, size);
+    return !reader.failed;
+}
+
 /* An index outside the table fails `list`. */
 static uint64_t indexed_address(struct list_reader *list, uint64_t index)
 {
-    size_t size = list->context->encoding.address_size;
-    struct reader table =
-        reader_at(list->context->addresses, MIN(index, UINT32_MAX) * size, list->reader.big_endian);
-    uint64_t address = read_uint(&table, size);
-    list->reader.failed |= table.failed;
+    uint64_t address;
+    if (!address_at_index(list->context, index, &address))
+        reader_fail(&list->reader);
     return address;
 }
 

@@ -23,6 +23,9 @@ void address_context_init(struct address_context *context, const struct handle *
 void address_context_split(struct address_context *context, const struct handle *handle,
                            struct encoding encoding, struct attributes *skeleton);
 
+/* An entry of the unit's table of addresses. False if there is none. */
+bool address_at_index(const struct address_context *context, uint64_t index, uint64_t *ret);
+
 /* Append the DIE's ranges that are not empty or marked as discarded. Each entry that is read takes
  * one from *budget; FAULT_INVALID means that it ran out. */
 enum fault ranges_read(const struct address_context *context, struct attributes *die,

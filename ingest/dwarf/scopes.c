@@ -130,6 +130,8 @@ static bool enter(struct worker *worker, const struct entry *entry, bool c_famil
     } else if (abbreviation->tag == DW_TAG_inlined_subroutine && level.scope != NO_SCOPE) {
         if (!open_inlined_call(worker, skipper_die(&worker->skipper, entry), &level))
             return false;
+    } else if (entry->location && !variable_read(worker, entry)) {
+        return false;
     }
     if (!abbreviation->has_children)
         return close_level(worker, level);

@@ -37,6 +37,8 @@ static enum fault compile_moves(struct skipper *skipper, struct abbreviation *ab
             continue;
         }
         move.form = (uint16_t)form;
+        move.is_location = abbreviation->tag == DW_TAG_variable && name == DW_AT_location &&
+                           (form == DW_FORM_exprloc || form == DW_FORM_block1);
         if (!vec_push(&skipper->moves, move))
             return FAULT_NOMEM;
         move = (struct move){0};
@@ -78,6 +80,8 @@ enum fault skipper_next(struct skipper *skipper, struct entry *ret)
         read_bytes(reader, move->skip);
         if (!move->form)
             return reader->failed ? FAULT_CORRUPT : FAULT_NONE;
+        if (move->is_location)
+            ret->location = reader->at;
         uint64_t value = move->form == DW_FORM_ref4
                              ? read_uint(reader, 4)
                              : form_read(reader, move->form, skipper->encoding);

@@ -9,7 +9,7 @@
 struct move {
     uint32_t skip;
     uint16_t form;
-    bool is_sibling;
+    bool is_sibling, is_location;
 };
 
 struct abbreviation {
@@ -34,7 +34,8 @@ struct skipper {
 struct entry {
     const struct abbreviation *abbreviation; /* NULL at the end of a list of children */
     const uint8_t *start;
-    uint64_t sibling; /* its offset in the unit, or 0 */
+    uint64_t sibling;        /* its offset in the unit, or 0 */
+    const uint8_t *location; /* the size of a variable's expression, which follows it; or NULL */
 };
 
 void skipper_start(struct skipper *skipper, const struct handle *handle,

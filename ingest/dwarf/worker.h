@@ -101,4 +101,6 @@ static inline bool worker_fail(struct worker *worker, enum fault fault, const ch
 }
 
 bool scopes_read(struct worker *worker);
+/* For the entry that the skipper has just read, which has a location. */
+bool variable_read(struct worker *worker, const struct entry *entry);
 bool unit_flatten(struct worker *worker);

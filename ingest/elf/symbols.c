@@ -246,3 +246,14 @@ const struct symbol *symbols_at(const struct symbol_table *table, uint64_t addre
     *ret_count = end - first;
     return *ret_count ? &table->list.items[first] : NULL;
 }
+
+bool is_same_function(const char *a, const char *b)
+{
+    size_t size = strcspn(a, ".@");
+    if (size != strcspn(b, ".@"))
+        return false;
+    for (size_t i = 0; i < size; i++)
+        if (a[i] != b[i] && !(i && strchr("CDI", a[i - 1]) && strchr("012", a[i])))
+            return false;
+    return true;
+}

@@ -37,3 +37,6 @@ void symbols_clear(struct symbol_table *table);
 /* The symbols that start at `address`, and how many they are. */
 const struct symbol *symbols_at(const struct symbol_table *table, uint64_t address,
                                 size_t *ret_count);
+
+/* Symbols of one function differ only in a suffix, or in the kind of constructor or destructor. */
+bool is_same_function(const char *a, const char *b);

@@ -15,6 +15,7 @@ static struct {
 enum { GZIP_FIRST_BYTE = 0x1f, GZIP_WINDOW_BITS = MAX_WBITS + 16 };
 
 struct gunzip {
+    const char *noun;
     gunzip_source *source;
     void *context;
     z_stream stream;
@@ -22,7 +23,8 @@ struct gunzip {
     uint8_t output[64 << 10];
 };
 
-bool gunzip_create(gunzip_source *source, void *context, struct gunzip **ret, struct error *error)
+bool gunzip_create(const char *noun, gunzip_source *source, void *context, struct gunzip **ret,
+                   struct error *error)
 {
     static const char *const names[] = {LIBZ(LIBRARY_NAME) NULL};
     if (!library_load("libz.so.1", "zlib1g", names, &lib, error))
@@ -33,6 +35,7 @@ bool gunzip_create(gunzip_source *source, void *context, struct gunzip **ret, st
         free(gunzip);
         return fail_nomem(error);
     }
+    gunzip->noun = noun;
     gunzip->source = source;
     gunzip->context = context;
     *ret = gunzip;
@@ -71,7 +74,7 @@ bool gunzip_read(struct gunzip *gunzip, struct bytes *ret, struct error *error)
         else if (result == Z_BUF_ERROR && stream->avail_out < sizeof(gunzip->output))
             break;
         else if (result != Z_OK)
-            return fail(error, FAULT_CORRUPT, "the file is truncated or damaged: gzip: %s",
+            return fail(error, FAULT_CORRUPT, "the %s is truncated or damaged: gzip: %s", gunzip->noun,
                         (gunzip->ended_early = result == Z_BUF_ERROR) ? "it ends early" : stream->msg ?: "bad data");
     }
     *ret = (struct bytes){gunzip->output, sizeof(gunzip->output) - stream->avail_out};

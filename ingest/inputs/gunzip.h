@@ -10,7 +10,9 @@ typedef bool gunzip_source(void *context, struct bytes *ret, struct error *error
 
 struct gunzip;
 
-bool gunzip_create(gunzip_source *source, void *context, struct gunzip **ret, struct error *error);
+/* `noun` is what messages call the input. */
+bool gunzip_create(const char *noun, gunzip_source *source, void *context, struct gunzip **ret,
+                   struct error *error);
 void gunzip_destroy(struct gunzip *gunzip);
 
 /* Like a gunzip_source. Several streams in a row read as one. */

@@ -284,7 +284,7 @@ static bool read_whole(struct container *container)
     else if (pread(package->descriptor, magic, sizeof(magic), 0) < 0)
         return fail(package->error, FAULT_IO, "%s", strerror(errno));
     if (!memcmp(magic, "\x1f\x8b", 2) &&
-        !gunzip_create(read_packed, container, &container->gunzip, package->error))
+        !gunzip_create("package", read_packed, container, &container->gunzip, package->error))
         return false;
     /* With the descriptor, libarchive can seek to a zip file's directory. */
     int result = container->outer || container->gunzip

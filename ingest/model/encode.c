@@ -1,6 +1,6 @@
 #include "ingest/model/encode.h"
 
-#include "ingest/model/numbering.h"
+#include "ingest/model/postings.h"
 #include "ingest/parallel.h"
 #include "schema/code_block.h"
 #include "schema/file_block.h"
@@ -12,9 +12,11 @@ struct encoder {
     struct numbering numbering;
     VEC(size_t) first_stretch; /* of each code block, then their count */
     struct directory directory;
-    struct buffer *blocks; /* those that the directory lists */
-    struct packer *packers;
-    uint32_t first_task; /* the block of task 0 */
+    struct buffer *blocks;     /* those that the directory lists */
+    struct packer *packers;    /* one for each thread */
+    posting_pairs *postings;   /* likewise, until they are merged into the first */
+    VEC(size_t) first_posting; /* of each posting block, then their count */
+    uint32_t first_task;       /* the block of task 0 */
     atomic_uint done;
 };
 
@@ -59,8 +61,8 @@ static struct function gather_function(const struct numbering *numbering, size_t
     return function;
 }
 
-static enum fault encode_functions(const struct encoder *encoder, uint32_t number,
-                                   struct packer *packer, struct buffer *ret)
+static enum fault encode_functions(const struct encoder *encoder, uint32_t number, unsigned worker,
+                                   struct buffer *ret)
 {
     const struct numbering *numbering = &encoder->numbering;
     size_t first = (size_t)number * FUNCTIONS_PER_BLOCK;
@@ -72,13 +74,16 @@ static enum fault encode_functions(const struct encoder *encoder, uint32_t numbe
     struct function functions[FUNCTIONS_PER_BLOCK];
     for (size_t i = 0; i < count; used += functions[i++].site_count)
         functions[i] = gather_function(numbering, first + i, sites + used);
-    enum fault fault = function_block_encode(packer, number, functions, count, ret);
+    enum fault fault =
+        postings_of_names(functions, count, number, &encoder->postings[worker])
+            ? function_block_encode(&encoder->packers[worker], number, functions, count, ret)
+            : FAULT_NOMEM;
     free(sites);
     return fault;
 }
 
-static enum fault encode_files(const struct encoder *encoder, uint32_t number,
-                               struct packer *packer, struct buffer *ret)
+static enum fault encode_files(const struct encoder *encoder, uint32_t number, unsigned worker,
+                               struct buffer *ret)
 {
     const ranked_names *files = &encoder->numbering.files;
     size_t first = (size_t)number * FILES_PER_BLOCK;
@@ -86,11 +91,11 @@ static enum fault encode_files(const struct encoder *encoder, uint32_t number,
     struct bytes paths[FILES_PER_BLOCK];
     for (size_t i = 0; i < count; i++)
         paths[i] = bytes_of_string(files->items[first + i]->text);
-    return file_block_encode(packer, paths, count, ret);
+    return file_block_encode(&encoder->packers[worker], paths, count, ret);
 }
 
-static enum fault encode_symbols(const struct encoder *encoder, uint32_t number,
-                                 struct packer *packer, struct buffer *ret)
+static enum fault encode_symbols(const struct encoder *encoder, uint32_t number, unsigned worker,
+                                 struct buffer *ret)
 {
     const struct model *model = encoder->model;
     size_t first = (size_t)number * SYMBOLS_PER_BLOCK;
@@ -106,7 +111,7 @@ static enum fault encode_symbols(const struct encoder *encoder, uint32_t number,
     }
     encoder->directory.blocks[encoder->directory.first[BLOCK_SYMBOLS] + number].key =
         stored[0].address;
-    enum fault fault = symbol_block_encode(packer, stored, count, ret);
+    enum fault fault = symbol_block_encode(&encoder->packers[worker], stored, count, ret);
     free(stored);
     return fault;
 }
@@ -136,12 +141,16 @@ static void write_stretch(const struct encoder *encoder, const struct stretch *s
     }
 }
 
-static enum fault encode_code(const struct encoder *encoder, uint32_t number, struct packer *packer,
+static enum fault encode_code(const struct encoder *encoder, uint32_t number, unsigned worker,
                               struct buffer *ret)
 {
     const struct stretch *stretches = encoder->numbering.stretches.items;
     size_t first = encoder->first_stretch.items[number];
-    struct code_writer writer = {.packer = packer};
+    if (!postings_of_code(encoder->model, stretches + first,
+                          encoder->first_stretch.items[number + 1] - first, number,
+                          &encoder->postings[worker]))
+        return FAULT_NOMEM;
+    struct code_writer writer = {.packer = &encoder->packers[worker]};
     for (size_t i = first; i < encoder->first_stretch.items[number + 1]; i++) {
         if (i > first && stretches[i].start > stretches[i - 1].end)
             code_writer_gap(&writer, stretches[i].start - stretches[i - 1].end);
@@ -149,6 +158,16 @@ static enum fault encode_code(const struct encoder *encoder, uint32_t number, st
     }
     encoder->directory.blocks[number].key = stretches[first].start;
     return code_writer_finish(&writer, ret);
+}
+
+static enum fault encode_postings(const struct encoder *encoder, uint32_t number, unsigned worker,
+                                  struct buffer *ret)
+{
+    const size_t *first = &encoder->first_posting.items[number];
+    const uint64_t *pairs = encoder->postings->items + *first;
+    encoder->directory.blocks[encoder->directory.first[BLOCK_POSTINGS] + number].key =
+        *pairs >> POSTING_ITEM_BITS;
+    return posting_block_encode(&encoder->packers[worker], pairs, first[1] - first[0], ret);
 }
 
 static bool check_encoded(enum fault fault, struct error *error)
@@ -161,9 +180,9 @@ static bool check_encoded(enum fault fault, struct error *error)
 
 static bool encode_task(void *context, size_t task, unsigned worker, struct error *error)
 {
-    static enum fault (*const encoders[BLOCK_KINDS])(const struct encoder *, uint32_t,
-                                                     struct packer *, struct buffer *) = {
-        encode_code, encode_functions, encode_files, encode_symbols};
+    static enum fault (*const encoders[BLOCK_KINDS])(const struct encoder *, uint32_t, unsigned,
+                                                     struct buffer *) = {
+        encode_code, encode_functions, encode_files, encode_symbols, encode_postings};
     struct encoder *encoder = context;
     const uint32_t *first = encoder->directory.first;
     uint32_t index = encoder->first_task + (uint32_t)task;
@@ -171,8 +190,7 @@ static bool encode_task(void *context, size_t task, unsigned worker, struct erro
     while (index >= first[kind + 1])
         kind++;
     struct buffer *block = &encoder->blocks[index];
-    if (!check_encoded(
-            encoders[kind](encoder, index - first[kind], &encoder->packers[worker], block), error))
+    if (!check_encoded(encoders[kind](encoder, index - first[kind], worker, block), error))
         return false;
     encoder->directory.blocks[index].checksum = block_checksum(buffer_bytes(block));
     job_progress(encoder->model->job, "compressing", ++encoder->done, first[BLOCK_KINDS]);
@@ -204,6 +222,25 @@ static size_t blocks_for(size_t items, size_t per_block)
     return (items + per_block - 1) / per_block;
 }
 
+/* For as many blocks as the directory now counts, and itself. */
+static bool make_room(struct encoder *encoder, struct encoded_layer *ret)
+{
+    size_t count = encoder->directory.first[BLOCK_KINDS] + (size_t)1;
+    struct block_entry *entries = reallocarray(encoder->directory.blocks, count, sizeof(*entries));
+    if (entries)
+        encoder->directory.blocks = entries;
+    struct buffer *blocks = entries ? reallocarray(ret->blocks, count, sizeof(*blocks)) : NULL;
+    if (!blocks)
+        return false;
+    for (; ret->block_count < count; ret->block_count++) {
+        blocks[ret->block_count] = (struct buffer){0};
+        entries[ret->block_count - (ret->block_count > 0)] = (struct block_entry){0};
+    }
+    ret->blocks = blocks;
+    encoder->blocks = blocks + 1;
+    return true;
+}
+
 static bool plan_blocks(struct encoder *encoder, struct encoded_layer *ret)
 {
     if (!cut_code_blocks(encoder, ret))
@@ -214,29 +251,47 @@ static bool plan_blocks(struct encoder *encoder, struct encoded_layer *ret)
         blocks_for(encoder->numbering.files.count, FILES_PER_BLOCK),
         blocks_for(encoder->model->symbols.list.count, SYMBOLS_PER_BLOCK),
     };
+    encoder->packers = array_create(encoder->model->job->threads, sizeof(struct packer));
+    encoder->postings = array_create(encoder->model->job->threads, sizeof(posting_pairs));
     uint32_t *first = encoder->directory.first;
     for (size_t kind = 0; kind < BLOCK_KINDS; kind++)
         first[kind + 1] = first[kind] + (uint32_t)counts[kind];
-    encoder->directory.blocks = array_create(first[BLOCK_KINDS], sizeof(struct block_entry));
-    encoder->packers = array_create(encoder->model->job->threads, sizeof(struct packer));
-    if (!(ret->blocks = array_create(first[BLOCK_KINDS] + (size_t)1, sizeof(struct buffer))))
-        return false;
-    ret->block_count = first[BLOCK_KINDS] + (size_t)1;
-    encoder->blocks = ret->blocks + 1;
-    return encoder->directory.blocks && encoder->packers;
+    return encoder->packers && encoder->postings && make_room(encoder, ret);
 }
 
-/* Code blocks come last, because writing the function blocks numbers the sites. */
+static bool plan_postings(struct encoder *encoder, struct encoded_layer *ret)
+{
+    if (!postings_merge(encoder->postings, encoder->model->job->threads))
+        return false;
+    const uint64_t *pairs = encoder->postings->items;
+    size_t count = encoder->postings->count;
+    for (size_t i = 0; i < count;) {
+        if (!vec_push(&encoder->first_posting, i))
+            return false;
+        i = MIN(i + POSTINGS_PER_BLOCK, count);
+        while (i < count && !((pairs[i] ^ pairs[i - 1]) >> POSTING_ITEM_BITS))
+            i++;
+    }
+    encoder->directory.first[BLOCK_KINDS] += (uint32_t)encoder->first_posting.count;
+    return vec_push(&encoder->first_posting, count) && make_room(encoder, ret);
+}
+
+static bool encode_kinds(struct encoder *encoder, enum block_kind from, enum block_kind to,
+                         struct error *error)
+{
+    const uint32_t *first = encoder->directory.first;
+    encoder->first_task = first[from];
+    return parallel_for(encoder->model->job->threads, first[to] - first[from], encode_task, encoder,
+                        error);
+}
+
+/* Writing the function blocks numbers the sites for the code blocks, and both give postings. */
 static bool encode_blocks(struct encoder *encoder, struct encoded_layer *ret, struct error *error)
 {
-    unsigned threads = encoder->model->job->threads;
-    const uint32_t *first = encoder->directory.first;
-    encoder->first_task = first[BLOCK_FUNCTIONS];
-    if (!parallel_for(threads, first[BLOCK_KINDS] - first[BLOCK_FUNCTIONS], encode_task, encoder,
-                      error))
-        return false;
-    encoder->first_task = 0;
-    return parallel_for(threads, first[BLOCK_FUNCTIONS], encode_task, encoder, error) &&
+    return encode_kinds(encoder, BLOCK_FUNCTIONS, BLOCK_POSTINGS, error) &&
+           encode_kinds(encoder, BLOCK_CODE, BLOCK_FUNCTIONS, error) &&
+           (plan_postings(encoder, ret) || fail_nomem(error)) &&
+           encode_kinds(encoder, BLOCK_POSTINGS, BLOCK_KINDS, error) &&
            check_encoded(directory_encode(encoder->packers, &encoder->directory, ret->blocks),
                          error);
 }
@@ -252,6 +307,10 @@ bool model_encode(struct model *model, const struct directory *layout, struct en
 
     for (unsigned i = 0; encoder.packers && i < model->job->threads; i++)
         packer_clear(&encoder.packers[i]);
+    for (unsigned i = 0; encoder.postings && i < model->job->threads; i++)
+        free(encoder.postings[i].items);
+    free(encoder.postings);
+    free(encoder.first_posting.items);
     free(encoder.packers);
     free(encoder.directory.blocks);
     free(encoder.first_stretch.items);

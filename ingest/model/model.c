@@ -31,6 +31,7 @@ void model_destroy(struct model *model)
         free(fragment->rows.items);
         free(fragment->pieces.items);
         free(fragment->loose_lines.items);
+        free(fragment->declarations.items);
     }
     free(model->fragments);
     names_clear(&model->functions);

@@ -52,6 +52,12 @@ struct loose_line {
     bool from_assembler; /* it holds past the start of another symbol */
 };
 
+/* Where the variable of a symbol was declared. */
+struct declaration {
+    uint64_t order; /* the lowest wins */
+    uint32_t symbol, file, line;
+};
+
 struct recent_site {
     struct owned_site site;
     uint32_t number;
@@ -66,6 +72,7 @@ struct fragment {
     VEC(struct row) rows;
     VEC(struct piece) pieces;
     VEC(struct loose_line) loose_lines;
+    VEC(struct declaration) declarations;
 } __attribute__((aligned(64)));
 
 struct model {

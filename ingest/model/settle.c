@@ -137,20 +137,47 @@ static bool add_nameless_pieces(struct model *model, const struct loose_map *loo
     return true;
 }
 
-/* A symbol shares the entry of the function at its address if that has its name. */
+/* One for each symbol, with line 0 if it has none. */
+static struct declaration *gather_declarations(const struct model *model)
+{
+    struct declaration *all = array_create(model->symbols.list.count, sizeof(*all));
+    for (unsigned i = 0; all && i < model->job->threads; i++) {
+        for (size_t k = 0; k < model->fragments[i].declarations.count; k++) {
+            const struct declaration *found = &model->fragments[i].declarations.items[k];
+            if (!all[found->symbol].line || found->order < all[found->symbol].order)
+                all[found->symbol] = *found;
+        }
+    }
+    return all;
+}
+
+/* A symbol shares the entry of the function at its address if that has its name, and its
+ * declaration if it is a variant of that name. */
+static uint32_t name_symbol(struct model *model, const struct settled *settled,
+                            const struct symbol *symbol, struct declaration declared)
+{
+    const struct span *span = spans_find(&settled->map, symbol->address);
+    uint32_t id = span ? settled->pieces.items[span->owner].function : 0;
+    const struct name *function = id ? names_get(&model->functions, id) : NULL;
+    if (function && !strcmp(function->text, symbol->name))
+        return id;
+    if (function && symbol->kind == SYMBOL_FUNCTION &&
+        is_same_function(function->text, symbol->name))
+        declared = (struct declaration){.file = function->file, .line = function->line};
+    return names_add(&model->functions, bytes_of_string(symbol->name), declared.file,
+                     declared.line);
+}
+
 static bool name_symbols(struct model *model, const struct settled *settled)
 {
-    for (size_t i = 0; i < model->symbols.list.count; i++) {
+    struct declaration *declarations = gather_declarations(model);
+    bool ok = declarations;
+    for (size_t i = 0; ok && i < model->symbols.list.count; i++) {
         struct symbol *symbol = &model->symbols.list.items[i];
-        const struct span *span = spans_find(&settled->map, symbol->address);
-        symbol->function = span ? settled->pieces.items[span->owner].function : 0;
-        if (!span ||
-            strcmp(names_get(&model->functions, symbol->function)->text, symbol->name) != 0)
-            symbol->function = names_add(&model->functions, bytes_of_string(symbol->name), 0, 0);
-        if (!symbol->function)
-            return false;
+        ok = (symbol->function = name_symbol(model, settled, symbol, declarations[i]));
     }
-    return true;
+    free(declarations);
+    return ok;
 }
 
 static bool add_symbol_pieces(struct model *model, const struct settled *settled,

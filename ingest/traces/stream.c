@@ -134,7 +134,7 @@ static bool start(struct stream *stream, const char *path, struct error *error)
     stream->held = (struct buffer){0};
     stream->is_file = false;
     return (buffer_reserve(&stream->held, READ_SIZE) || fail_nomem(error)) &&
-           gunzip_create(next_packed, stream, &stream->gunzip, error);
+           gunzip_create("file", next_packed, stream, &stream->gunzip, error);
 }
 
 bool stream_open(const char *path, struct stream **ret, struct error *error)

@@ -3,8 +3,8 @@
 
 #include <libgen.h>
 
-#include "ext/demangle.h"
 #include "schema/build_id.h"
+#include "schema/demangle.h"
 #include "tests/fuzz/harness.h"
 #include "tools/cli/address_list.h"
 #include "tools/cli/cli.h"
@@ -98,7 +98,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         try_writing(string);
         break;
     default:
-        require(!demangle(string, &demangled));
+        require(!demangle(string, DEMANGLE_FULL, &demangled));
     }
     free(demangled);
     free(string);

@@ -36,7 +36,10 @@ static const struct format *find_format(const struct verb *verb, const char *nam
     for (size_t i = 0; i < COUNT_OF(formats); i++)
         if (!strcmp(formats[i].name, name))
             return &formats[i];
-    usage_error(verb, "unknown format '%s'; there are top, folded, flame, pprof, callgrind, lcov and annotate", name);
+    usage_error(
+        verb,
+        "unknown format '%s'; there are top, folded, flame, pprof, callgrind, lcov and annotate",
+        name);
 }
 
 static void take_option(struct reporting *work, const struct verb *verb, int option)
@@ -83,7 +86,8 @@ static bool open_trace_database(const char *path, sqlite3 **ret, struct error *e
     FILE *file = strcmp(path, "-") && !stat(path, &status) && S_ISREG(status.st_mode)
                      ? fopen(path, "re")
                      : NULL;
-    bool is_sqlite = file && fread(head, sizeof(head), 1, file) && !memcmp(head, magic, sizeof(magic));
+    bool is_sqlite =
+        file && fread(head, sizeof(head), 1, file) && !memcmp(head, magic, sizeof(magic));
     if (file)
         fclose(file);
     bool present = false;
@@ -145,7 +149,8 @@ static bool choose_event(struct reporting *work, const char *path, struct error 
         ok = fail(error, FAULT_NOT_FOUND, "%s: it has no event '%s'; it has: %s", path, work->event,
                   others.data);
     else if (ok && !work->event && others.size > 1)
-        say("%s: showing %s; --event chooses another: %s", path, work->chosen.items[0], others.data);
+        say("%s: showing %s; --event chooses another: %s", path, work->chosen.items[0],
+            others.data);
     free(others.data);
     work->report.event = work->chosen.count ? work->chosen.items[0] : "no event";
     work->report.unit = work->chosen.count > 1 ? work->chosen.items[1] : NULL;
@@ -182,13 +187,17 @@ static void check_usage(const struct reporting *work, const struct verb *verb, i
     const struct report *report = &work->report;
     if (count != 2)
         usage_error(verb, "report needs an archive, and one trace database or recording");
-    if (work->format != formats && (report->json || report->by_line || report->limit))
-        usage_error(verb, "--by, --limit and --json are for --format top");
+    if (work->format != formats && (report->json || report->limit))
+        usage_error(verb, "--limit and --json are for --format top");
+    if (work->format != formats && report->by_line && strcmp(work->format->name, "flame") != 0)
+        usage_error(verb, "--by is for --format top and flame");
     if (work->format->is_binary && !work->output && isatty(STDOUT_FILENO))
-        usage_error(verb, "%s is a binary format: give -o FILE, or redirect it", work->format->name);
+        usage_error(verb, "%s is a binary format: give -o FILE, or redirect it",
+                    work->format->name);
     struct stat output, input;
     for (int i = 0; work->output && i < count; i++)
-        if (!stat(work->output, &output) && !stat(operands[i], &input) && same_file(&output, &input))
+        if (!stat(work->output, &output) && !stat(operands[i], &input) &&
+            same_file(&output, &input))
             usage_error(verb, "the report would overwrite its input %s", operands[i]);
 }
 
@@ -244,7 +253,7 @@ const struct verb report_verb = {
     "  -f, --format FORMAT  one of those\n"
     "  -o, --output FILE    in place of standard output\n"
     "  -e, --event NAME     in place of the first event\n"
-    "  --by function|line   what a row of top is\n"
+    "  --by function|line   what a row of top, or a frame of flame, is\n"
     "  -n, --limit N        at most N rows of top\n"
     "  --json               top as one array\n"
     "  --source-root DIR    where annotate may read source text; may be repeated\n" RECORDING_HELP

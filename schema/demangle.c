@@ -1,4 +1,4 @@
-#include "ext/demangle.h"
+#include "schema/demangle.h"
 
 #include <errno.h>
 #include <libiberty/demangle.h>
@@ -10,8 +10,6 @@
 #include "schema/bytes.h"
 
 enum {
-    /* Back-references let a short name expand exponentially. */
-    DEMANGLED_MAX_SIZE = 1 << 20,
     FEW_REFERENCES = 32,
     /* libiberty keeps its tree on the stack and so refuses longer C++ names, which real programs
      * have. Those get a thread whose stack is made to measure. */
@@ -154,10 +152,10 @@ static size_t size_before_suffix(const char *name)
     return size && name[size] && !memchr(name, '/', size) ? size : strlen(name);
 }
 
-enum fault demangle(const char *name, char **ret)
+enum fault demangle(const char *name, enum demangle_style style, char **ret)
 {
     size_t size = size_before_suffix(name);
-    bool mangled = name[0] == '_' && (name[1] == 'Z' || name[1] == 'R');
+    bool mangled = is_mangled(name), is_full = style == DEMANGLE_FULL;
     bool is_stub = !strcmp(name + size, "@plt"), versioned = name[size] && !is_stub;
     *ret = NULL;
     if (!mangled && !versioned)
@@ -166,14 +164,14 @@ enum fault demangle(const char *name, char **ret)
     char *bare = strndup(name, size);
     if (!bare)
         return FAULT_NOMEM;
-    struct job job = {.name = bare, .options = DMGL_PARAMS | DMGL_ANSI};
+    struct job job = {.name = bare, .options = (is_full ? DMGL_PARAMS : 0) | DMGL_ANSI};
     if (mangled && size <= HOST_STACK_NAME_SIZE)
         run_job(&job);
     else if (mangled && !run_on_own_stack(&job, size))
         job.out.failed = true;
 
     job.done &= job.out.size > 0; /* a Rust crate may have the empty name */
-    if (job.done && is_stub)
+    if (job.done && is_stub && is_full)
         put_text(&job.out, "@plt");
     if (!job.out.failed && (job.done || versioned)) {
         *ret = job.done ? strndup((const char *)job.out.data, job.out.size) : strdup(bare);

@@ -1,0 +1,89 @@
+/* The base of the functions that list a build in address order. It narrows the addresses by
+ * arguments and hints, goes through what is left a block at a time, and keeps the blocks of the
+ * current rows alive. */
+#pragma once
+
+#include "ext/sql/table.h"
+#include "ext/walk.h"
+
+struct listing;
+
+struct listing_type {
+    enum block_kind kind; /* whose blocks make the batches */
+    bool whole_blocks;    /* a batch is never less than that */
+    /* Optional. Narrow by what the build's indexes say; called once it is known to exist. */
+    bool (*plan)(struct listing *listing, const struct build *build, struct error *error);
+    /* Replace the rows by those of `window`, and set row_count. */
+    bool (*fill)(struct listing *listing, const struct build *build, struct interval window,
+                 struct error *error);
+};
+
+typedef VEC(struct interval) intervals;
+
+/* The numbers that a filter lets through in each layer, sorted. */
+struct filter {
+    bool active;
+    numbers of[BUILD_MAX_LAYERS];
+};
+
+/* A function's own cursor begins with this. */
+struct listing {
+    struct cursor base;
+    const struct listing_type *type;
+    intervals todo; /* sorted and apart */
+    size_t next;
+    bool planned;
+    int64_t digests[BUILD_MAX_LAYERS]; /* of the layers for which the filters were made */
+    struct filter functions, files;
+    VEC(struct block *) pinned;
+};
+
+/* A name or path whose block is pinned. */
+struct held_function {
+    const struct function *function;
+    struct block *block;
+};
+
+/* Begin with all addresses, or with none if any input is NULL. */
+bool listing_start(struct listing *listing, const struct listing_type *type, struct error *error);
+
+/* Keep only the addresses that are in `allowed`, which is sorted here. */
+bool listing_narrow(struct listing *listing, struct interval *allowed, size_t count,
+                    struct error *error);
+
+/* Narrow by the hints on the columns at which a row starts and ends; -1 for no such column. */
+bool listing_narrow_by_hints(struct listing *listing, int start_column, int end_column,
+                             struct error *error);
+
+/* The text of the first of these inputs that has some, or NULL. */
+const char *listing_text(const struct listing *listing, int first, int count, int *ret_input);
+
+/* For plan(): set a filter to the functions of a name, or the files of a pattern. */
+bool listing_find_functions(struct listing *listing, const struct build *build, const char *name,
+                            struct error *error);
+bool listing_find_files(struct listing *listing, const struct build *build, int op,
+                        const char *pattern, struct error *error);
+
+/* For plan(): narrow to the code blocks that the filters' functions and files are in. */
+bool listing_narrow_to_code(struct listing *listing, const struct build *build,
+                            struct error *error);
+
+static inline bool filter_passes(const struct filter *filter, size_t rank, uint32_t number)
+{
+    return !filter->active || numbers_hold(&filter->of[rank], number);
+}
+
+/* For fill(). File 0 is the empty path. */
+bool listing_hold(struct listing *listing, struct block *block, struct error *error);
+bool listing_hold_file(struct listing *listing, struct view view, uint32_t file, struct bytes *ret,
+                       struct error *error);
+
+/* For fill(): a function, not yet pinned, and its site; NULL if they are damaged. */
+const struct site *listing_site(struct view view, uint32_t function, uint32_t site,
+                                struct held_function *ret, struct error *error);
+
+void result_function(struct listing *listing, sqlite3_context *context, struct held_function held);
+
+/* A table_type's more(), and part of its clear(). */
+bool listing_more(struct cursor *cursor, struct error *error);
+void listing_clear(struct listing *listing);
