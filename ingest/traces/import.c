@@ -7,6 +7,8 @@
 
 static const struct trace_format *const formats[] = {
     &perf_format,
+    &etrace_format,
+    &qemu_format,
     NULL,
 };
 

@@ -20,6 +20,8 @@ static const struct format formats[] = {
     {"top", write_top, false},
     {"folded", write_folded, false},
     {"flame", write_flame, false},
+    {"lcov", write_lcov, false},
+    {"annotate", write_annotate, false},
 };
 
 struct reporting {

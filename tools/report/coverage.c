@@ -1,0 +1,93 @@
+#include "tools/report/coverage.h"
+
+#include "schema/hash.h"
+#include "schema/path.h"
+
+const char *coverage_text(struct coverage *coverage, const char *text)
+{
+    struct index *index = &coverage->text_index;
+    if (!index_reserve(index))
+        return NULL;
+    uint32_t hash = (uint32_t)hash64(text, strlen(text), 0);
+    struct index_slot *slot = index_first(index, hash);
+    for (; slot->number; slot = index_next(index, slot))
+        if (slot->hash == hash && !strcmp(coverage->texts.items[slot->number - 1], text))
+            return coverage->texts.items[slot->number - 1];
+    const char *copy = arena_copy(&coverage->arena, bytes_of_string(text));
+    if (!copy || !vec_push(&coverage->texts, copy))
+        return NULL;
+    index_fill(index, slot, hash, (uint32_t)coverage->texts.count);
+    return copy;
+}
+
+/* Units reach one header by different ways, such as a/../x.h and b/../x.h. */
+const char *coverage_file(struct coverage *coverage, const char *path)
+{
+    if (path[0] != '/' || !strstr(path, "/."))
+        return coverage_text(coverage, path);
+    char *plain = path_absolute(path);
+    const char *file = plain ? coverage_text(coverage, plain) : NULL;
+    free(plain);
+    return file;
+}
+
+struct covered_line *coverage_line(struct coverage *coverage, const char *file, uint32_t number)
+{
+    struct index *index = &coverage->line_index;
+    if (!index_reserve(index))
+        return NULL;
+    uint32_t hash = (uint32_t)hash_mix(hash_mix(0, (uintptr_t)file), number);
+    struct index_slot *slot = index_first(index, hash);
+    for (; slot->number; slot = index_next(index, slot)) {
+        struct covered_line *line = &coverage->lines.items[slot->number - 1];
+        if (slot->hash == hash && line->file == file && line->number == number)
+            return line;
+    }
+    if (!vec_push(&coverage->lines, (struct covered_line){.file = file, .number = number}))
+        return NULL;
+    index_fill(index, slot, hash, (uint32_t)coverage->lines.count);
+    return &coverage->lines.items[coverage->lines.count - 1];
+}
+
+static int compare_texts(const char *a, const char *b)
+{
+    return a == b ? 0 : strcmp(a, b);
+}
+
+static int compare_lines(const void *left, const void *right)
+{
+    const struct covered_line *a = left, *b = right;
+    return compare_texts(a->file, b->file) ?: COMPARE(a->number, b->number);
+}
+
+static int compare_functions(const void *left, const void *right)
+{
+    const struct covered_function *a = left, *b = right;
+    return compare_texts(a->file, b->file)  ?: compare_texts(a->name, b->name) ?: COMPARE(a->line, b->line);
+}
+
+void coverage_sort(struct coverage *coverage)
+{
+    vec_sort(&coverage->lines, compare_lines);
+    vec_sort(&coverage->functions, compare_functions);
+    struct covered_function *functions = coverage->functions.items;
+    size_t kept = 0;
+    for (size_t i = 0; i < coverage->functions.count; i++) {
+        if (kept && !compare_functions(&functions[kept - 1], &functions[i]))
+            functions[kept - 1].entries =
+                add_counts(functions[kept - 1].entries, functions[i].entries);
+        else
+            functions[kept++] = functions[i];
+    }
+    coverage->functions.count = kept;
+}
+
+void coverage_clear(struct coverage *coverage)
+{
+    free(coverage->lines.items);
+    free(coverage->functions.items);
+    free(coverage->line_index.slots);
+    free(coverage->text_index.slots);
+    free(coverage->texts.items);
+    arena_clear(&coverage->arena);
+}
