@@ -8,21 +8,24 @@ MAKEFLAGS += $(if $(filter 0,$(MAKELEVEL)),-j$(shell nproc))
 
 # EXTRA_FLAGS goes to both the compiler and the linker: a sanitizer, or -Werror.
 WARNINGS := -Wall -Wextra -Wconversion
-LANGUAGE := -std=gnu11 -D_GNU_SOURCE -I.
+GENERATED := $(BUILD)/generated
+LANGUAGE := -std=gnu11 -D_GNU_SOURCE -I. -isystem $(GENERATED)
 COMPILE = $(CC) $(LANGUAGE) $(CPPFLAGS) $(WARNINGS) -fPIC -fvisibility=hidden -ffunction-sections \
 	-fdata-sections -ftree-vectorize -ffile-prefix-map=$(CURDIR)=. -MMD -MP $(CFLAGS) $(EXTRA_FLAGS)
 LINK = $(CC) $(CFLAGS) $(EXTRA_FLAGS) $(LDFLAGS) -pthread -Wl,--gc-sections,--as-needed,--exclude-libs,ALL
 
 # What queries need, and what reading binaries needs besides.
 QUERY_LIBS := -liberty -lzstd
-INGEST_LIBS := -ldw -lelf -ldeflate -llzma
+INGEST_LIBS = -ldw -lelf -ldeflate -llzma $(PROTOBUF_LIB)
+# Static where there is such a file, so that each start has one library less to load.
+PROTOBUF_LIB = $(if $(filter /%,$(shell $(CC) -print-file-name=libprotobuf-c.a)),-l:libprotobuf-c.a,-lprotobuf-c)
 
 sources = $(sort $(shell find $(1) -name '*.c'))
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 
 EXTENSION_SOURCES := $(filter-out ext/api/%,$(call sources,schema ext))
 QUERY_OBJECTS := $(call objects,$(filter-out ext/sql/extension.c,$(call sources,schema ext)))
-INGEST_OBJECTS := $(call objects,$(call sources,ingest))
+INGEST_OBJECTS := $(call objects,$(call sources,ingest)) $(BUILD)/obj/pprof.pb-c.o
 CLI_OBJECTS := $(call objects,$(call sources,tools/cli tools/report) tools/text.c)
 PERFETTO_OBJECTS := $(call objects,tools/perfetto.c tools/resolver.c)
 
@@ -39,6 +42,16 @@ deps:
 $(BUILD)/obj/%.o: %.c | $(AFTER_DEPS)
 	@mkdir -p $(@D)
 	$(COMPILE) -DSQLITE_CORE -c $< -o $@
+
+$(GENERATED)/%.pb-c.c $(GENERATED)/%.pb-c.h: ingest/traces/%.proto | $(AFTER_DEPS)
+	@mkdir -p $(@D)
+	protoc-c --proto_path=$(<D) --c_out=$(@D) $<
+
+$(BUILD)/obj/pprof.pb-c.o: $(GENERATED)/pprof.pb-c.c
+	@mkdir -p $(@D)
+	$(COMPILE) -c $< -o $@
+
+$(call objects,$(wildcard ingest/traces/pprof*.c) tools/report/pprof.c) lint-tidy: $(GENERATED)/pprof.pb-c.h
 
 # The extension calls SQLite only through its host, so it has objects of its own.
 $(BUILD)/obj/loadable/%.o: %.c | $(AFTER_DEPS)

@@ -16,4 +16,4 @@ struct trace_format {
 
 /* In the order in which they are tried. */
 extern const struct trace_format perf_format, perfetto_format, etrace_format, qemu_format,
-    pprof_format;
+    gperftools_format, pprof_format;

@@ -7,8 +7,11 @@
 
 static const struct trace_format *const formats[] = {
     &perf_format,
+    &perfetto_format,
     &etrace_format,
     &qemu_format,
+    &gperftools_format,
+    &pprof_format,
     NULL,
 };
 

@@ -22,6 +22,8 @@ static const struct format formats[] = {
     {"flame", write_flame, false},
     {"lcov", write_lcov, false},
     {"annotate", write_annotate, false},
+    {"pprof", write_pprof, true},
+    {"callgrind", write_callgrind, false},
 };
 
 struct reporting {

@@ -1,0 +1,123 @@
+#include "ingest/traces/perfetto_db.h"
+
+#include <time.h>
+
+#include "schema/vec.h"
+
+enum { HEADER_SIZE = 100, MAX_VALUE_SIZE = 1 << 20, ROW_COST = 16 };
+
+static double processor_time(void)
+{
+    struct timespec now = {0};
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
+}
+
+static int is_overspent(void *context)
+{
+    struct perfetto_db *export = context;
+    export->overspent |= processor_time() > export->deadline;
+    return export->overspent;
+}
+
+/* A call such as printf() or replace() can run for long without the progress handler. */
+static int authorize(void *export, int action, const char *table, const char *function,
+                     const char *database, const char *view)
+{
+    static const char *const plain[] = {"coalesce", "ifnull", "iif", "nullif", "min",
+                                        "max",      "lower",  "hex", "count",  "sum"};
+    (void)table, (void)database, (void)view;
+    if (action == SQLITE_FUNCTION)
+        for (size_t i = 0; i < COUNT_OF(plain); i++)
+            if (!sqlite3_stricmp(function, plain[i]))
+                return SQLITE_OK;
+    return action == SQLITE_READ || (action == SQLITE_SELECT && !is_overspent(export))
+               ? SQLITE_OK
+               : SQLITE_DENY;
+}
+
+/* SQLite would say only that the file is malformed. */
+static bool check_size(struct stream *stream, uint64_t size, struct error *error)
+{
+    struct bytes header;
+    if (!stream_peek(stream, HEADER_SIZE, &header, error))
+        return false;
+    struct reader reader = reader_at(header, 16, true);
+    uint64_t page_size = read_uint(&reader, 2);
+    reader = reader_at(header, 28, true);
+    if (size < HEADER_SIZE || size < read_uint(&reader, 4) * (page_size == 1 ? 65536 : page_size))
+        return fail(error, FAULT_CORRUPT,
+                    "the database is cut short, and SQLite cannot read part of one; copy or export "
+                    "it again");
+    return true;
+}
+
+bool perfetto_db_open(struct stream *stream, struct perfetto_db *ret, struct error *error)
+{
+    struct stream_file file;
+    if (!stream_as_file(stream, &file, error) || !check_size(stream, file.size, error))
+        return false;
+    ret->deadline = processor_time() + 2 + (double)file.size / 1e6;
+    ret->bytes_left = ROW_COST * file.size;
+
+    /* A name that begins with "file:" must not be taken for a URI. */
+    char *path = sqlite3_mprintf("%s%s", *file.path == '/' ? "" : "./", file.path);
+    if (!path)
+        return fail_nomem(error);
+    int status = sqlite3_open_v2(path, &ret->db, SQLITE_OPEN_READONLY | SQLITE_OPEN_NOMUTEX, NULL);
+    sqlite3_free(path);
+    if (status != SQLITE_OK)
+        return fail(error, FAULT_IO, "%s", sqlite3_errstr(status));
+
+    sqlite3_db_config(ret->db, SQLITE_DBCONFIG_DEFENSIVE, 1, NULL);
+    sqlite3_db_config(ret->db, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL);
+    sqlite3_drop_modules(ret->db, NULL);
+    sqlite3_limit(ret->db, SQLITE_LIMIT_LENGTH, MAX_VALUE_SIZE);
+    sqlite3_progress_handler(ret->db, 1000, is_overspent, ret);
+    sqlite3_exec(ret->db, "PRAGMA cell_size_check = ON", NULL, NULL, NULL);
+    sqlite3_set_authorizer(ret->db, authorize, ret);
+    return true;
+}
+
+void perfetto_db_close(struct perfetto_db *export)
+{
+    sqlite3_close(export->db);
+}
+
+bool perfetto_db_can_run(struct perfetto_db *export, const char *sql)
+{
+    sqlite3_stmt *statement = NULL;
+    int status = sqlite3_prepare_v2(export->db, sql, -1, &statement, NULL);
+    sqlite3_finalize(statement);
+    return status == SQLITE_OK;
+}
+
+static bool pay_for_row(struct perfetto_db *export, sqlite3_stmt *row)
+{
+    uint64_t cost = ROW_COST;
+    for (int i = 0; i < sqlite3_column_count(row); i++)
+        if (sqlite3_column_type(row, i) == SQLITE_TEXT ||
+            sqlite3_column_type(row, i) == SQLITE_BLOB)
+            cost += (uint64_t)sqlite3_column_bytes(row, i);
+    export->overspent |= cost > export->bytes_left;
+    export->bytes_left -= MIN(cost, export->bytes_left);
+    return !export->overspent;
+}
+
+bool perfetto_db_each(struct perfetto_db *export, const char *sql, row_visitor *visit,
+                      void *context, struct error *error)
+{
+    sqlite3_stmt *row = NULL;
+    int status = sqlite3_prepare_v2(export->db, sql, -1, &row, NULL);
+    bool ok = true;
+    if (status == SQLITE_OK)
+        while (ok && (status = sqlite3_step(row)) == SQLITE_ROW && pay_for_row(export, row))
+            ok = visit(context, row, error);
+    if (ok && export->overspent)
+        ok = fail(error, FAULT_CORRUPT, "its views do far more work than its size explains");
+    else if (ok && status != SQLITE_DONE)
+        ok = fail(error, status == SQLITE_NOMEM ? FAULT_NOMEM : FAULT_CORRUPT,
+                  "cannot read it as Perfetto's export: %s", sqlite3_errmsg(export->db));
+    sqlite3_finalize(row);
+    return ok;
+}
