@@ -56,6 +56,13 @@ bool pprof_file_detect(struct bytes head)
     return true;
 }
 
+static bool not_a_profile(struct error *error)
+{
+    return fail(error, FAULT_FORMAT,
+                "not a recording that can be read, though it begins like protobuf; if it is a "
+                "Perfetto trace, export it with 'trace_processor -e FILE.db TRACE'");
+}
+
 static uint64_t use_text(struct pprof_file *file, uint64_t index)
 {
     file->last_text = MAX(file->last_text, index);
@@ -66,7 +73,7 @@ static bool add_measure(struct pprof_file *file, const Pprof__Measure *measure, 
 {
     /* Perfetto's own traces are a run of fields with the same number. */
     if (measure->base.n_unknown_fields && !file->texts.count && !file->locations.count)
-        return fail(error, FAULT_FORMAT, "not a pprof profile");
+        return not_a_profile(error);
     if (file->measures.count == PPROF_MAX_MEASURES)
         return fail(error, FAULT_CORRUPT, "more than %d sample types", PPROF_MAX_MEASURES);
     struct pprof_measure row = {use_text(file, measure->name_text),
@@ -157,14 +164,15 @@ bool pprof_file_parse(struct bytes bytes, bool is_cut, struct pprof_file *ret, s
             break;
         if (!ok || !add_field(ret, field, error)) {
             if (error->fault == FAULT_CORRUPT && !ret->measures.count)
-                return fail(error, FAULT_FORMAT, "not a pprof profile");
-            error_prefix(error, "at byte %zu", ret->whole_fields.size);
+                return not_a_profile(error);
+            if (error->fault == FAULT_CORRUPT)
+                error_prefix(error, "at byte %zu", ret->whole_fields.size);
             return false;
         }
         ret->whole_fields.size = bytes.size - reader_left(&reader);
     }
     if (!ret->measures.count || (ret->texts.count && *ret->texts.items[0]))
-        return fail(error, FAULT_FORMAT, "not a pprof profile");
+        return not_a_profile(error);
     /* The texts are written last, so a cut between two fields shows there. */
     ret->is_cut = is_cut || reader.failed || ret->last_text >= ret->texts.count;
     if (!vec_sort_by_id(&ret->mappings) || !vec_sort_by_id(&ret->locations) ||

@@ -1,0 +1,142 @@
+"""Importing Perfetto's SQLite export. The exports are composed from real binaries' addresses."""
+
+import gzip
+
+import pytest
+
+from profiles_support import (LINKERS, assert_ways, build_busy, folded, imported, mapping_of, perfetto_export,
+                              query, stack)
+from support import symlite
+
+COUNTS = {"left": 3, "right": 2, "descend": 1}
+
+
+@pytest.fixture(scope="module")
+def programs(tmp_path_factory):
+    built = {linker: build_busy(tmp_path_factory.mktemp(linker), linker) for linker in LINKERS}
+    for busy in built.values():
+        busy.path.unlink()
+    assert built["lld"].address != built["lld"].offset
+    return built
+
+
+@pytest.fixture
+def busy(programs):
+    return programs["lld"]
+
+
+def export(busy, directory, script="", with_bias=True, within=0, back=1, build=None, more=()):
+    """rel_pc is as libunwindstack makes it: the offset in the ELF file, plus the bias that it found."""
+    start, end, offset = mapping_of(busy)
+    bias = busy.address - busy.offset
+    found = bias if with_bias else 0
+    mappings = [(busy.id if build is None else build, within + offset, within, start, end, found,
+                 str(busy.path)), ("", 0, 0, 0, 0, 0, "/kernel"), ("", 0, 0, 0, 0, 0, "")]
+    samples = [(100 + n, 1, n, [("", 0, address - bias + found) for address in stack(busy, way, back)])
+               for way, count in COUNTS.items() for n in range(count)]
+    return perfetto_export(directory / "export.db", mappings, samples + list(more), script)
+
+
+@pytest.mark.parametrize("linker", LINKERS)
+@pytest.mark.parametrize("with_bias", [True, False], ids=["bias", "no bias"])
+@pytest.mark.parametrize("within", [0, 0x7000], ids=["file", "in an apk"])
+def test_addresses(programs, tmp_path, linker, with_bias, within):
+    busy = programs[linker]
+    path = export(busy, tmp_path, with_bias=with_bias, within=within)
+    before = path.read_bytes()
+    assert_ways(busy, imported(busy.archive, path)[0], COUNTS)
+    assert path.read_bytes() == before
+
+
+@pytest.mark.parametrize("kind, back", [("proto", 1), ("perf", 0), ("perf_data", 0)])
+def test_only_the_callers_of_a_loaded_perf_data_file_are_moved(busy, tmp_path, kind, back):
+    script = f"CREATE TABLE metadata AS SELECT 'trace_type' AS name, '{kind}' AS str_value"
+    path = export(busy, tmp_path, script, with_bias=False, back=back)
+    assert_ways(busy, imported(busy.archive, path)[0], COUNTS)
+
+
+@pytest.mark.parametrize("with_bias", [True, False], ids=["bias", "no bias"])
+def test_a_build_may_come_after_the_import(programs, busy, tmp_path, with_bias):
+    database, messages = imported(programs["ld"].archive, export(busy, tmp_path, with_bias=with_bias))
+    assert busy.id in messages
+    assert folded(busy.archive, database)["main;right;helper;spin;churn"] == 2
+
+
+def test_a_mapping_without_an_id_is_matched_by_path_and_gzip_is_undone(busy, tmp_path):
+    packed = tmp_path / "export.gz"
+    packed.write_bytes(gzip.compress(export(busy, tmp_path, build="").read_bytes()))
+    assert_ways(busy, imported(busy.archive, packed)[0], COUNTS)
+
+
+def test_named_frames_and_samples_without_a_stack(busy, tmp_path):
+    more = [(1, 1, 0, [("schedule", 1, 0), ("do_syscall_64", 1, 0), (None, 0, busy.marks[3])]),
+            (2, 1, 0, [("", 0, busy.marks[3]), ("ERROR INVALID_MAP", 2, 0)]), (3, None, None, [])]
+    stacks = folded(busy.archive, export(busy, tmp_path, more=more))
+    assert stacks == {"main;left;spin;churn": 3, "main;right;helper;spin;churn": 2,
+                      "main;descend;descend;descend;spin;churn": 1, "left;do_syscall_64;schedule": 1,
+                      "ERROR INVALID_MAP;left": 1, "[unknown]": 1}
+
+
+def test_threads_sessions_and_allocations(busy, tmp_path):
+    database, _ = imported(busy.archive, export(busy, tmp_path, """
+        CREATE TABLE thread AS SELECT 1 AS utid, 4243 AS tid, 'it''s; mine' AS name, 7 AS upid;
+        CREATE TABLE process AS SELECT 7 AS upid, 4242 AS pid;
+        DROP VIEW perf_sample;
+        CREATE VIEW perf_sample AS SELECT *, cpu AS perf_session_id FROM __intrinsic_perf_sample;
+        CREATE TABLE perf_counter_track(perf_session_id, name, is_timebase);
+        INSERT INTO perf_counter_track VALUES (0, 'instructions', 0), (0, 'cpu-clock', 1), (1, 'faults', 1);
+        CREATE TABLE heap_profile_allocation(ts, callsite_id, count, size);
+        INSERT INTO heap_profile_allocation VALUES (5, 2, 4, 4096), (6, 2, -1, -1024);"""))
+    thread = (4242, 4243, "it's; mine")
+    assert query(database, "SELECT e.name, timestamp, cpu, sum(hits), sum(weight), pid, tid, t.name"
+                           " FROM samples JOIN events AS e ON e.id = event_id LEFT JOIN threads AS t"
+                           " ON t.id = thread_id GROUP BY e.id ORDER BY e.id") == [
+        ("cpu-clock", 100, 0, 3, None, *thread), ("faults", 101, 1, 2, None, *thread),
+        ("samples-2", 102, 2, 1, None, *thread), ("alloc_space", 5, None, 4, 4096, None, None, None)]
+    assert folded(busy.archive, database, "--event=alloc_space").keys() == {"main;left;spin;churn"}
+
+
+def test_optional_views_that_only_perfetto_can_run_are_passed_over(busy, tmp_path):
+    script = "CREATE VIEW thread AS SELECT 1 AS utid, 1 AS tid, 1 AS upid, extract_arg(1, 'a') AS name"
+    assert_ways(busy, imported(busy.archive, export(busy, tmp_path, script))[0], COUNTS)
+
+
+def test_a_very_deep_stack(busy, tmp_path):
+    more = [(1, 1, 0, [("", 0, busy.marks[3])] * 30000)]
+    database, _ = imported(busy.archive, export(busy, tmp_path, more=more))
+    assert max(map(len, folded(busy.archive, database))) == len(";".join(["left"] * 30000))
+
+
+def samples_from(source):
+    return f"DROP VIEW perf_sample; CREATE VIEW perf_sample(ts, utid, cpu, callsite_id) AS {source}"
+
+
+MANY = "FROM " + ", ".join(["__intrinsic_stack_profile_callsite"] * 14)
+
+
+@pytest.mark.parametrize("script, cause", [
+    ("UPDATE __intrinsic_stack_profile_callsite SET parent_id = 2 WHERE id = 0", "is its own ancestor"),
+    ("UPDATE __intrinsic_stack_profile_callsite SET parent_id = id", "is its own ancestor"),
+    ("UPDATE __intrinsic_perf_sample SET callsite_id = 99", "callsite 99 is used but not defined"),
+    ("DELETE FROM __intrinsic_stack_profile_frame", "frame 2 is used but not defined"),
+    ("DELETE FROM __intrinsic_stack_profile_mapping", "mapping 0 is used but not defined"),
+    ("UPDATE __intrinsic_stack_profile_frame SET id = 0", "the same id"),
+    ("DROP VIEW stack_profile_mapping", "no such table: stack_profile_mapping"),
+    (samples_from("WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i FROM n) SELECT i, 1, 1, 1 FROM n"),
+     "not authorized"),
+    (samples_from("SELECT length(printf('%2000000000d', 1)), 1, 1, 1"), "not authorized"),
+    (samples_from(f"SELECT 1, 1, 1, 1 {MANY}"), "far more work"),
+    (samples_from(f"SELECT count(*), 1, 1, 1 {MANY}"), "far more work"),
+], ids=lambda value: value[:30])
+def test_a_damaged_or_endless_export_is_a_clear_error(busy, tmp_path, script, cause):
+    path = export(busy, tmp_path, script)
+    messages = symlite("import", busy.archive, tmp_path / "trace.db", path, status=1).stderr
+    assert f"{path}: " in messages and cause in messages
+
+
+@pytest.mark.parametrize("verb", ["import", "report"])
+def test_an_export_that_is_cut_short_says_so(busy, tmp_path, verb):
+    path = export(busy, tmp_path)
+    path.write_bytes(path.read_bytes()[:-700])
+    trace = [tmp_path / "trace.db"] if verb == "import" else []
+    assert "cut short" in symlite(verb, busy.archive, *trace, path, status=1).stderr
