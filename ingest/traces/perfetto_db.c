@@ -1,5 +1,7 @@
 #include "ingest/traces/perfetto_db.h"
 
+#include <errno.h>
+#include <sys/mman.h>
 #include <time.h>
 
 #include "schema/vec.h"
@@ -52,6 +54,23 @@ static bool check_size(struct stream *stream, uint64_t size, struct error *error
     return true;
 }
 
+/* From a mapping, so that SQLite neither reads nor makes files beside it. */
+static bool load_image(struct stream_file file, struct perfetto_db *export, struct error *error)
+{
+    void *image = mmap(NULL, file.size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE,
+                       file.descriptor, 0);
+    if (image == MAP_FAILED)
+        return fail(error, FAULT_IO, "%s", strerror(errno));
+    export->image = image;
+    export->size = file.size;
+    /* These two bytes may ask for a write-ahead log, which an image cannot have. */
+    export->image[18] = export->image[19] = 1;
+    int64_t size = (int64_t)file.size;
+    return (!sqlite3_open_v2(":memory:", &export->db, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, NULL) &&
+            !sqlite3_deserialize(export->db, "main", image, size, size, SQLITE_DESERIALIZE_READONLY)) ||
+           fail_nomem(error);
+}
+
 bool perfetto_db_open(struct stream *stream, struct perfetto_db *ret, struct error *error)
 {
     struct stream_file file;
@@ -60,15 +79,8 @@ bool perfetto_db_open(struct stream *stream, struct perfetto_db *ret, struct err
     ret->deadline = processor_time() + 2 + (double)file.size / 1e6;
     ret->bytes_left = ROW_COST * file.size;
 
-    /* A name that begins with "file:" must not be taken for a URI. */
-    char *path = sqlite3_mprintf("%s%s", *file.path == '/' ? "" : "./", file.path);
-    if (!path)
-        return fail_nomem(error);
-    int status = sqlite3_open_v2(path, &ret->db, SQLITE_OPEN_READONLY | SQLITE_OPEN_NOMUTEX, NULL);
-    sqlite3_free(path);
-    if (status != SQLITE_OK)
-        return fail(error, FAULT_IO, "%s", sqlite3_errstr(status));
-
+    if (!load_image(file, ret, error))
+        return false;
     sqlite3_db_config(ret->db, SQLITE_DBCONFIG_DEFENSIVE, 1, NULL);
     sqlite3_db_config(ret->db, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL);
     sqlite3_drop_modules(ret->db, NULL);
@@ -82,6 +94,8 @@ bool perfetto_db_open(struct stream *stream, struct perfetto_db *ret, struct err
 void perfetto_db_close(struct perfetto_db *export)
 {
     sqlite3_close(export->db);
+    if (export->image)
+        munmap(export->image, export->size);
 }
 
 bool perfetto_db_can_run(struct perfetto_db *export, const char *sql)

@@ -7,12 +7,14 @@
 
 struct perfetto_db {
     sqlite3 *db;
+    uint8_t *image;
+    size_t size;
     double deadline;     /* in seconds of this thread's processor time */
     uint64_t bytes_left; /* of rows */
     bool overspent;
 };
 
-/* *ret must not move. Close it even after a failure. */
+/* *ret is zeroed, and must not move. Close it even after a failure. */
 bool perfetto_db_open(struct stream *stream, struct perfetto_db *ret, struct error *error);
 void perfetto_db_close(struct perfetto_db *export);
 

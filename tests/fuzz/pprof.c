@@ -1,0 +1,9 @@
+/* A pprof or gperftools profile, as it is in a file. */
+#include "tests/fuzz/harness.h"
+#include "tests/fuzz/recording.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    import_recording(data, size);
+    return 0;
+}
