@@ -66,8 +66,10 @@ static bool load_image(struct stream_file file, struct perfetto_db *export, stru
     /* These two bytes may ask for a write-ahead log, which an image cannot have. */
     export->image[18] = export->image[19] = 1;
     int64_t size = (int64_t)file.size;
-    return (!sqlite3_open_v2(":memory:", &export->db, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, NULL) &&
-            !sqlite3_deserialize(export->db, "main", image, size, size, SQLITE_DESERIALIZE_READONLY)) ||
+    return (!sqlite3_open_v2(":memory:", &export->db, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX,
+                             NULL) &&
+            !sqlite3_deserialize(export->db, "main", image, size, size,
+                                 SQLITE_DESERIALIZE_READONLY)) ||
            fail_nomem(error);
 }
 

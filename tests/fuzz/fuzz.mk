@@ -1,6 +1,6 @@
 # make fuzz and make fuzz-briefly. docs/limits.md says how to use them.
 
-FUZZ_TARGETS ?= elf dwarf blocks archive text qemu etrace
+FUZZ_TARGETS ?= elf dwarf blocks archive text qemu etrace pprof perfetto
 FUZZ_SECONDS ?= 600
 FUZZ_BUILD := $(BUILD)/fuzz
 FUZZ_OUTPUT ?= $(FUZZ_BUILD)/runs
@@ -48,3 +48,5 @@ $(BUILD)/fuzz_elf $(BUILD)/fuzz_dwarf: $(call objects,tests/fuzz/ingestion.c) $(
 $(BUILD)/fuzz_elf $(BUILD)/fuzz_dwarf: FUZZ_LINK = $(INGEST_LIBS) \
 	-Wl,--wrap=places_list,--wrap=elf_file_open,--wrap=elf_file_close
 $(BUILD)/fuzz_text: $(call objects,tools/text.c tools/cli/address_list.c)
+$(BUILD)/fuzz_pprof $(BUILD)/fuzz_perfetto: $(call objects,tests/fuzz/recording.c) $(INGEST_OBJECTS)
+$(BUILD)/fuzz_pprof $(BUILD)/fuzz_perfetto: FUZZ_LINK = $(INGEST_LIBS)

@@ -11,6 +11,7 @@ import tempfile
 from pathlib import Path
 
 from damage_support import sections
+from profile_seeds import perfetto_seeds, pprof_seeds
 from support import FIXTURES, copy_fixture, run, symlite
 
 NEXT_FILE, NEXT_PART = b"<file>", b"<part>"
@@ -165,7 +166,8 @@ def main(directory):
         for fixture in ("chain", "damage"):
             copy_fixture(fixture, scratch)
         os.chdir(scratch)
-        for seeds in (elf_seeds, dwarf_seeds, blocks_seeds, archive_seeds, text_seeds):
+        for seeds in (elf_seeds, dwarf_seeds, blocks_seeds, archive_seeds, text_seeds,
+                      pprof_seeds, perfetto_seeds):
             corpus = directory / seeds.__name__.removesuffix("_seeds")
             corpus.mkdir(parents=True)
             for name, data in seeds():
