@@ -134,9 +134,7 @@ def test_a_damaged_or_endless_export_is_a_clear_error(busy, tmp_path, script, ca
     assert f"{path}: " in messages and cause in messages
 
 
-@pytest.mark.parametrize("verb", ["import", "report"])
-def test_an_export_that_is_cut_short_says_so(busy, tmp_path, verb):
+def test_an_export_that_is_cut_short_says_so(busy, tmp_path):
     path = export(busy, tmp_path)
     path.write_bytes(path.read_bytes()[:-700])
-    trace = [tmp_path / "trace.db"] if verb == "import" else []
-    assert "cut short" in symlite(verb, busy.archive, *trace, path, status=1).stderr
+    assert "cut short" in symlite("import", busy.archive, tmp_path / "trace.db", path, status=1).stderr

@@ -232,7 +232,7 @@ def test_a_file_cut_anywhere_gives_what_it_holds(programs, save, kind):
                            [f"{start:x}-{end:x} r-xp {offset:x} 08:01 8 {busy.path}"])
     right = {address for way in COUNTS for address in stack(busy, way)}
     totals = []
-    for size in [*range(45, len(whole), 11), len(whole) - 1]:
+    for size in [*range(30 if kind == "pprof" else 45, len(whole), 11), len(whole) - 1]:
         database, messages = imported(busy.archive, save(whole[:size]), "--exe=busy")
         assert "cut short" in messages and query(database, "SELECT complete FROM recordings") == [(0,)]
         assert {row[0] for row in query(database, "SELECT addr FROM locations")} <= right | {None}

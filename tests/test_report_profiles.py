@@ -115,9 +115,9 @@ def test_callgrind_costs(busy):
 
 def test_callgrind_annotates_the_source(busy):
     text = annotate(report(busy, "callgrind", busy_pprof(busy, COUNTS)), "--auto=yes", "--show=Samples")
-    assert re.search(r"^532 +sink = 0x5eed0001;", text, re.M)
-    assert re.search(r"from left \*/\n500 +=> \S+:spin \(500x\)", text)
-    assert re.search(r"from right \*/\n 30 +=> \S+/busy.c:helper \(30x\)", text)
+    assert re.search(r"^ *532 +sink = 0x5eed0001;", text, re.M)
+    assert re.search(r"from left \*/\n *500 +=> \S+:spin \(500x\)", text)
+    assert re.search(r"from right \*/\n *30 +=> \S+/busy.c:helper \(30x\)", text)
 
 
 def test_callgrind_names_stay_text(busy):

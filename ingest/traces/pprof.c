@@ -98,8 +98,11 @@ static bool store_events(struct importer *importer, struct error *error)
             first = event;
     }
     /* With the names cut off, the first measure is the likeliest to be a count. */
+    const struct pprof_file *file = &importer->file;
+    bool has_names =
+        pprof_file_text(file, file->measures.items[file->measures.count - 1].unit_text);
     if (!first)
-        first = &importer->events[importer->file.texts.count ? importer->event_count - 1 : 0];
+        first = &importer->events[has_names ? importer->event_count - 1 : 0];
     if (!store_event(importer, first, error))
         return false;
     for (size_t i = 0; i < importer->event_count; i++)
