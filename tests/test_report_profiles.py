@@ -114,7 +114,8 @@ def test_callgrind_costs(busy):
 
 
 def test_callgrind_annotates_the_source(busy):
-    text = annotate(report(busy, "callgrind", busy_pprof(busy, COUNTS)), "--auto=yes", "--show=Samples")
+    path = report(busy, "callgrind", busy_pprof(busy, COUNTS))
+    text = annotate(path, "--auto=yes", "--context=99", "--show=Samples")
     assert re.search(r"^ *532 +sink = 0x5eed0001;", text, re.M)
     assert re.search(r"from left \*/\n *500 +=> \S+:spin \(500x\)", text)
     assert re.search(r"from right \*/\n *30 +=> \S+/busy.c:helper \(30x\)", text)
