@@ -115,10 +115,18 @@ def test_callgrind_costs(busy):
 
 def test_callgrind_annotates_the_source(busy):
     path = report(busy, "callgrind", busy_pprof(busy, COUNTS))
-    text = annotate(path, "--auto=yes", "--context=99", "--show=Samples")
+    text = annotate(path, "--auto=yes", "--show=Samples")
     assert re.search(r"^ *532 +sink = 0x5eed0001;", text, re.M)
     assert re.search(r"from left \*/\n *500 +=> \S+:spin \(500x\)", text)
     assert re.search(r"from right \*/\n *30 +=> \S+/busy.c:helper \(30x\)", text)
+
+
+def test_a_program_that_spends_all_its_time_in_a_library(busy):
+    profile = pprof([([(1, 0x10), (2, busy.returns["left", "spin"] - 1)], [3, 3])],
+                    [(0, 0, 0, "/lib/libc.so.6", ""), (0, 0, 0, "/bin/busy", busy.id)])
+    assert "File: busy\n" in go_pprof("-top", report(busy, "pprof", profile))
+    text = annotate(report(busy, "callgrind", profile), "--auto=yes", "--show=Samples")
+    assert re.search(r"from left \*/\n *3 +=> \S+\[unknown\] \(libc.so.6\)", text)
 
 
 def test_callgrind_names_stay_text(busy):

@@ -106,7 +106,8 @@ static bool enter_node(struct writer *writer, uint32_t number)
         call.hits = node->total_hits;
         call.weight = node->total_weight;
     }
-    return ((!own.hits && !own.weight) || vec_push(&writer->costs, own)) &&
+    /* Even a cost of 0: callgrind_annotate shows the calls only of lines near one that has any. */
+    return vec_push(&writer->costs, own) &&
            ((!node->parent && !state->is_called) || vec_push(&writer->costs, call));
 }
 

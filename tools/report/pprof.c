@@ -82,22 +82,33 @@ static void put_samples(struct writer *writer, bool with_weights)
     free(locations.items);
 }
 
-/* A mapping of the whole address space tells pprof that the addresses are the file's own. Module 0
- * comes last, because pprof takes the first mapping for the program. */
+/* A mapping of the whole address space tells pprof that the addresses are the file's own. */
+static void put_mapping(struct writer *writer, size_t number)
+{
+    const struct profile_module *module = &writer->profile->modules.items[number];
+    Pprof__Mapping mapping = PPROF__MAPPING__INIT;
+    mapping.id = number + 1;
+    mapping.end = UINT64_MAX;
+    mapping.path_text = text_number(writer, module->path);
+    mapping.build_id_text = text_number(writer, module->build_id);
+    mapping.knows_functions = mapping.knows_files = true;
+    mapping.knows_lines = mapping.knows_inlining = true;
+    PUT_ONE(writer, mappings, &mapping);
+}
+
+/* pprof takes the first mapping for the program's. */
 static void put_mappings(struct writer *writer)
 {
-    size_t count = writer->profile->modules.count;
-    for (size_t i = 1; i <= count; i++) {
-        const struct profile_module *module = &writer->profile->modules.items[i % count];
-        Pprof__Mapping mapping = PPROF__MAPPING__INIT;
-        mapping.id = i;
-        mapping.end = UINT64_MAX;
-        mapping.path_text = text_number(writer, module->path);
-        mapping.build_id_text = text_number(writer, module->build_id);
-        mapping.knows_functions = mapping.knows_files = true;
-        mapping.knows_lines = mapping.knows_inlining = true;
-        PUT_ONE(writer, mappings, &mapping);
-    }
+    const struct profile *profile = writer->profile;
+    size_t program = 0;
+    for (size_t i = 1; i < profile->modules.count && !program; i++)
+        if (*profile->modules.items[i].name != '[' &&
+            !strstr(profile->modules.items[i].name, ".so"))
+            program = i;
+    put_mapping(writer, program);
+    for (size_t i = 0; i < profile->modules.count; i++)
+        if (i != program)
+            put_mapping(writer, i);
 }
 
 /* pprof keeps the file with the function, so a function whose lines lie in several files is several
@@ -142,7 +153,7 @@ static void put_location(struct writer *writer, size_t number)
     location.frames = array_create(known->frame_count, sizeof(Pprof__Frame *));
     if (frames && location.frames) {
         location.id = number + 1;
-        location.mapping = known->module ? known->module : profile->modules.count;
+        location.mapping = (uint64_t)known->module + 1;
         /* Any other address may be a process's or a file offset, and would mislead a symbolizer. */
         if (profile->functions.items[first->function].linkage_name || first->line)
             location.address = known->address;
