@@ -108,6 +108,19 @@ def test_odd_names_stay_in_their_fields(tmp_path):
     assert {name.strip('"'): count for name, count in record.entries.items()} == {"a;b": 0, "main": 1}
 
 
+@pytest.mark.parametrize("top", ["/top", "top"])
+def test_spellings_of_a_path_are_one_file_and_its_names_differ(top, tmp_path):
+    for unit, line in ("main", 3), ("other", 7):
+        (tmp_path / f"{unit}.c").write_text(f'''#line {line} "{unit}/../common.h"
+            static int helper(void) {{ return {line}; }}
+            int {unit}(void) {{ return helper(); }}\n''')
+    run("gcc", "-g", "-c", f"-fdebug-prefix-map={tmp_path}={top}", "main.c", "other.c", cwd=tmp_path)
+    built = program("gcc", "-no-pie", tmp_path / "main.o", tmp_path / "other.o")
+    [record] = parse_lcov(report(built, composed(built, tmp_path, "main"), "lcov").stdout).values()
+    assert record.path == f"{top}/common.h"
+    assert record.starts == {"helper:3": 3, "main": 4, "helper:7": 7, "other": 8}
+
+
 def test_a_build_without_lines_has_no_coverage(tmp_path):
     run("strip", "-g", plain().path, "-o", tmp_path / "prog")
     symlite("ingest", tmp_path / "symbols.db", tmp_path / "prog")

@@ -23,10 +23,18 @@ const char *coverage_text(struct coverage *coverage, const char *text)
 /* Units reach one header by different ways, such as a/../x.h and b/../x.h. */
 const char *coverage_file(struct coverage *coverage, const char *path)
 {
-    if (path[0] != '/' || !strstr(path, "/."))
+    /* A relative path is taken from a directory that none has, to see whether it climbs out. */
+    static const char base[] = "/\n/";
+    if (!strstr(path, "./"))
         return coverage_text(coverage, path);
-    char *plain = path_absolute(path);
-    const char *file = plain ? coverage_text(coverage, plain) : NULL;
+    char *plain = path_join(base, path);
+    if (!plain)
+        return NULL;
+    if (path[0] == '/')
+        path = plain;
+    else if (!strncmp(plain, base, strlen(base)))
+        path = plain + strlen(base);
+    const char *file = coverage_text(coverage, path);
     free(plain);
     return file;
 }
