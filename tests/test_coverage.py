@@ -121,6 +121,22 @@ def test_spellings_of_a_path_are_one_file_and_its_names_differ(top, tmp_path):
     assert record.starts == {"helper:3": 3, "main": 4, "helper:7": 7, "other": 8}
 
 
+def test_an_inlined_call_with_only_another_files_lines(tmp_path):
+    (tmp_path / "home.c").write_text('''volatile int sink;
+        static inline void either(int first) {
+            if (first) sink = 1; else
+        #line 1 "away.h"
+            sink = 2;
+        #line 7 "home.c"
+        }
+        int main(void) { either(0); either(1); return 0; }\n''')
+    run("gcc", "-g", "-O2", "-c", "home.c", cwd=tmp_path)
+    built = program("gcc", "-no-pie", tmp_path / "home.o")
+    records = parse_lcov(report(built, composed(built, tmp_path, "main"), "lcov").stdout)
+    assert records["home.c"].entries == {"either": 2, "main": 1}
+    assert (records["away.h"].entries, records["away.h"].lines) == ({}, {1: 1})
+
+
 def test_a_build_without_lines_has_no_coverage(tmp_path):
     run("strip", "-g", plain().path, "-o", tmp_path / "prog")
     symlite("ingest", tmp_path / "symbols.db", tmp_path / "prog")

@@ -74,8 +74,31 @@ static int compare_functions(const void *left, const void *right)
     return compare_texts(a->file, b->file)  ?: compare_texts(a->name, b->name) ?: COMPARE(a->line, b->line);
 }
 
+static int compare_doubts(const void *left, const void *right)
+{
+    const struct covered_function *a = left, *b = right;
+    return COMPARE((uintptr_t)a->name, (uintptr_t)b->name) ?: COMPARE(a->line, b->line) ?: COMPARE(a->doubt, b->doubt) ?: compare_texts(a->file, b->file);
+}
+
+/* What is left of an inlined call may all be on lines of another file. The function's other copies
+ * then say where it is. */
+static void settle_files(struct coverage *coverage)
+{
+    enum { MAX_DOUBT = 50 };
+    vec_sort(&coverage->functions, compare_doubts);
+    const struct covered_function *best = NULL;
+    for (size_t i = 0; i < coverage->functions.count; i++) {
+        struct covered_function *function = &coverage->functions.items[i];
+        if (!best || best->name != function->name || best->line != function->line)
+            best = function;
+        else if (function->doubt > MAX_DOUBT)
+            function->file = best->file;
+    }
+}
+
 void coverage_sort(struct coverage *coverage)
 {
+    settle_files(coverage);
     vec_sort(&coverage->lines, compare_lines);
     vec_sort(&coverage->functions, compare_functions);
     struct covered_function *functions = coverage->functions.items;

@@ -22,6 +22,7 @@ struct covered_line {
 struct covered_function {
     const char *file, *name; /* the linkage name */
     uint32_t line;
+    uint32_t doubt; /* that `file` is right: how far after `line` its nearest code there is */
     int64_t entries;
 };
 

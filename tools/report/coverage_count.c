@@ -317,8 +317,10 @@ static bool add_function(struct counter *counter, uint32_t number)
     const struct copy *copy = copy_at(counter, number);
     if (!copy->file || !copy->name)
         return true;
-    struct covered_function function = {copy->file, copy->name, copy->decl_line ?: copy->line,
-                                        is_part(counter, copy) ? 0 : copy->entries};
+    struct covered_function function = {
+        copy->file, copy->name, copy->decl_line ?: copy->line,
+        copy->caller && copy->decl_line ? copy->line - copy->decl_line : 0,
+        is_part(counter, copy) ? 0 : copy->entries};
     /* As in gcov, the line with its name counts its calls, unless that has code of its own. */
     if (!copy->caller && function.line < copy->line &&
         !find_line(counter,
