@@ -16,6 +16,7 @@ $(BUILD)/bench/warm_gsym: tests/bench/warm_gsym.cc | bench-deps
 bench: all $(BUILD)/bench/warm_symlite $(BUILD)/bench/warm_gsym
 	@PYTHONPATH=tests $(PYTHON) -m bench --build $(BUILD) $(BENCH_FLAGS)
 	@$(if $(BENCH_FLAGS),,echo && $(MAKE) -s bench-fleet)
+	@$(if $(BENCH_FLAGS),,echo && $(MAKE) -s bench-traces)
 
 test-distribution: all
 	@PYTHONPATH=tests $(PYTHON) -m bench.distribution --build $(BUILD) $(BENCH_FLAGS)

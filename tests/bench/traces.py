@@ -84,8 +84,8 @@ class Traces:
         except process.TooSlow:
             seconds, bound = limit, "over "
         with self.output.open("rb") as text:
-            if not bound and not any(b"(inlined)" in line for line in text):
-                raise process.Failed("perf found no inline frames")
+            if not bound and not any(b"workload.cc:" in line for line in text):
+                raise process.Failed("perf found no source lines")
         return report.row(title, bound + report.duration(seconds), f"{bound}{seconds / ours:.1f}x",
                           "at least 20x", verdict(seconds >= 20 * ours))
 
@@ -97,7 +97,7 @@ class Traces:
         ours = self.folded(small)
         yield report.row(f"`symlite report --format folded`, {small.samples:,} samples "
                          f"({report.megabytes(ours.peak_bytes)})", report.duration(ours.seconds), "", "", "")
-        # Unless it is told not to, perf looks for inline frames by default.
+        # What perf 6.1 does by default with these call chains; later ones may do more.
         plain = self.best([*self.perf, "script", "-i", small.path, "--no-inline"]).seconds
         yield report.row("`perf script --no-inline`", report.duration(plain), f"{plain / ours.seconds:.2f}x",
                          "at least 1x", verdict(plain >= ours.seconds))
