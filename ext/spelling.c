@@ -66,6 +66,23 @@ static void drop_template_arguments(char *text)
     *out = 0;
 }
 
+/* In place: Rust's "<T>::f" and "<T as Trait>::f" become "T::f". */
+static void unwrap_rust_type(char *text)
+{
+    char *end = text, *as = NULL;
+    for (int depth = 0; *text == '<' && *end; end++) {
+        depth += end > text && end[-1] == '-' ? 0 : bracket_step(*end);
+        if (depth == 1 && !as && !strncmp(end, " as ", 4))
+            as = end;
+        if (depth)
+            continue;
+        size_t size = (size_t)((as ?: end) - text - 1);
+        memmove(text, text + 1, size);
+        memmove(text + size, end + 1, strlen(end + 1) + 1);
+        return;
+    }
+}
+
 enum fault spelling_fits(const char *mangled, const char *demangled, const char *wanted, bool *ret)
 {
     *ret = !strcmp(demangled, wanted);
@@ -76,6 +93,10 @@ enum fault spelling_fits(const char *mangled, const char *demangled, const char 
     if (demangle(mangled, DEMANGLE_NAME_ONLY, &name))
         return FAULT_NOMEM;
     *ret = is_tail(demangled, wanted) || (name && is_tail(name, wanted));
+    if (!*ret && name) {
+        unwrap_rust_type(name);
+        *ret = is_tail(name, wanted);
+    }
     if (!*ret && name) {
         drop_template_arguments(name);
         /* "operator< <int>" */

@@ -114,18 +114,20 @@ static bool start(struct stream *stream, const char *path, struct error *error)
 {
     bool is_input = !strcmp(path, "-");
     struct stat status;
-    stream->descriptor =
-        is_input ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : open(path, O_RDONLY | O_CLOEXEC);
+    /* As `perf record --threads` and `--kcore` write it. */
+    bool is_directory = !is_input && !stat(path, &status) && S_ISDIR(status.st_mode);
+    stream->descriptor = -1;
+    stream->path = is_directory ? path_join(path, "data") : strdup(path);
+    if (!stream->path || !buffer_reserve(&stream->held, READ_SIZE))
+        return fail_nomem(error);
+    if (is_directory && (stat(stream->path, &status) || !S_ISREG(status.st_mode)))
+        return fail(error, FAULT_FORMAT, "it is a directory, not a recording");
+    stream->descriptor = is_input ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
+                                  : open(stream->path, O_RDONLY | O_CLOEXEC);
     if (stream->descriptor < 0 || fstat(stream->descriptor, &status))
         return fail(error, FAULT_IO, "%s", strerror(errno));
-    if (S_ISDIR(status.st_mode))
-        return fail(error, FAULT_FORMAT,
-                    "it is a directory; if 'perf record --threads' wrote it, make one file of it "
-                    "with 'perf inject -i DIRECTORY -o FILE'");
     stream->is_file = !is_input && S_ISREG(status.st_mode);
     struct bytes head;
-    if (!(stream->path = strdup(path)) || !buffer_reserve(&stream->held, READ_SIZE))
-        return fail_nomem(error);
     if (!stream_peek(stream, 3, &head, error))
         return false;
     if (head.size < 3 || memcmp(head.data, "\x1f\x8b\x08", 3) != 0)

@@ -2,6 +2,7 @@
 #include "tools/report/report.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <unistd.h>
 
 #include "schema/path.h"
@@ -171,17 +172,25 @@ static bool write_to_stream(struct reporting *work, struct error *error)
            fail(error, FAULT_IO, "cannot write the report: %s", strerror(errno));
 }
 
-static bool write_report(struct reporting *work, struct error *error)
+/* A file is emptied only once there is a report to put in it. */
+static bool write_to_file(struct reporting *work, struct error *error)
 {
-    struct report *report = &work->report;
-    report->stream = work->output ? fopen(work->output, "we") : stdout;
-    if (!report->stream)
+    bool existed = !access(work->output, F_OK);
+    int descriptor = open(work->output, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
+    FILE *stream = work->report.stream = descriptor < 0 ? NULL : fdopen(descriptor, "w");
+    if (!stream)
         return fail(error, FAULT_IO, "%s: %s", work->output, strerror(errno));
     bool ok = write_to_stream(work, error);
-    if (work->output && fclose(report->stream) && ok)
+    struct stat status;
+    off_t size = ftello(stream);
+    bool is_whole = fstat(descriptor, &status) || !S_ISREG(status.st_mode) || (!ok && size <= 0) ||
+                    !ftruncate(descriptor, size);
+    if ((fclose(stream) || !is_whole) && ok)
         ok = fail(error, FAULT_IO, "cannot write the report: %s", strerror(errno));
-    if (!ok && work->output && error->fault == FAULT_IO)
+    if (!ok && error->fault == FAULT_IO)
         error_prefix(error, "%s", work->output);
+    if (!ok && !existed)
+        unlink(work->output);
     return ok;
 }
 
@@ -217,7 +226,7 @@ static int run(const struct verb *verb, int argc, char **argv)
                                             RECORDING_OPTIONS,
                                             HELP_OPTION,
                                             {0}};
-    struct reporting work = {.format = formats};
+    struct reporting work = {.format = formats, .report.stream = stdout};
     for (int option; (option = next_option(verb, argc, argv, ":hf:e:o:n:", options)) != -1;)
         take_option(&work, verb, option);
     check_usage(&work, verb, argc - optind, argv + optind);
@@ -232,7 +241,7 @@ static int run(const struct verb *verb, int argc, char **argv)
                            &error);
     report->exe = work.recordings.options.exe;
     report->has_ranges = report->profile.has_ranges;
-    if ((ok = ok && write_report(&work, &error)))
+    if ((ok = ok && (work.output ? write_to_file : write_to_stream)(&work, &error)))
         say_summary(strcmp(path, "-") ? path : report->title, &report->profile, work.lost);
     recordings_close(&work.recordings, ok);
     profile_clear(&report->profile);
@@ -260,8 +269,8 @@ const struct verb report_verb = {
     "  --by function|line   what a row of top, or a frame of flame, is\n"
     "  -n, --limit N        at most N rows of top\n"
     "  --json               top as one array\n"
-    "  --source-root DIR    where annotate may read source text; may be repeated\n" RECORDING_HELP
-    "\nExamples:\n"
+    "  --source-root DIR    where annotate and lcov find the source tree; may be "
+    "repeated\n" RECORDING_HELP "\nExamples:\n"
     "  symlite report symbols.db perf.data --format flame > flame.html\n"
     "  symlite report symbols.db qemu.log --exe server --format lcov > coverage.info\n",
     run};
