@@ -2,6 +2,7 @@
  * NEXT_FILE, the directory first, and their columns by NEXT_PART. A block with only one part is
  * taken for all that the frame holds, so that the list of columns is fuzzed too. */
 #include "schema/directory.h"
+#include "schema/posting_block.h"
 #include "schema/store.h"
 #include "tests/fuzz/harness.h"
 
@@ -38,6 +39,42 @@ static struct buffer pack(struct bytes rest, const struct buffer *listed, size_t
     return frame;
 }
 
+/* Whatever decodes as a posting block, and is in order, encodes to the same postings. */
+static void round_trip_postings(struct bytes frame)
+{
+    static struct packer packer;
+    static struct unpacker unpacker;
+    void *decoded[2] = {0};
+    size_t size, count = 0;
+    if (unpacker_open(&unpacker, frame) || posting_block_decode(unpacker.columns, decoded, &size))
+        return;
+    const struct posting_block *block = decoded[0];
+    uint64_t *pairs = array_create(size, sizeof(*pairs));
+    bool valid = pairs;
+    for (const struct posting *at = block->postings; at < block->postings + block->count; at++) {
+        valid &= !(at->key >> (64 - POSTING_ITEM_BITS)) && (!count || at[-1].key < at->key);
+        for (uint32_t k = 0; valid && k < at->count; k++, count++) {
+            uint32_t item = block->items[at->first + k];
+            pairs[count] = at->key << POSTING_ITEM_BITS | item;
+            valid = !(item >> POSTING_ITEM_BITS) && (!k || pairs[count - 1] < pairs[count]);
+        }
+    }
+    struct buffer again = {0};
+    if (valid) {
+        require(!posting_block_encode(&packer, pairs, count, &again));
+        require(!unpacker_open(&unpacker, buffer_bytes(&again)));
+        require(!posting_block_decode(unpacker.columns, decoded + 1, &size));
+        const struct posting_block *copy = decoded[1];
+        require(copy->count == block->count);
+        require(!memcmp(copy->postings, block->postings, block->count * sizeof(struct posting)));
+        require(!memcmp(copy->items, block->items, count * sizeof(uint32_t)));
+    }
+    free(again.data);
+    free(pairs);
+    free(decoded[0]);
+    free(decoded[1]);
+}
+
 /* It covers the layer before it, and so replaces that. */
 static void store(struct archive *archive, const struct buffer *blocks, size_t count)
 {
@@ -63,7 +100,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     blocks[0] = pack(directory, blocks + 1, count - 1);
     store(archive, blocks, count);
     ask_about_blocks(archive);
-    while (count)
-        free(blocks[--count].data);
+    while (count--) {
+        round_trip_postings(buffer_bytes(&blocks[count]));
+        free(blocks[count].data);
+    }
     return 0;
 }

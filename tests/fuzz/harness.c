@@ -52,9 +52,9 @@ void host_close(struct archive *host)
 
 bool drain(struct archive *host, const char *sql, struct bytes text)
 {
-    struct error error;
-    sqlite3_stmt *statement = archive_prepare(host, sql, &error);
-    if (!statement)
+    /* Not archive_prepare(): that refuses table-valued functions. */
+    sqlite3_stmt *statement;
+    if (sqlite3_prepare_v2(host->db, sql, -1, &statement, NULL) != SQLITE_OK)
         return false;
     sqlite3_bind_text(statement, 1, (const char *)text.data, (int)text.size, SQLITE_STATIC);
     while (sqlite3_step(statement) == SQLITE_ROW) {
@@ -64,18 +64,36 @@ bool drain(struct archive *host, const char *sql, struct bytes text)
                 hash64(value, sqlite3_column_bytes(statement, i), 0);
         }
     }
-    return sqlite3_reset(statement) == SQLITE_OK;
+    return sqlite3_finalize(statement) == SQLITE_OK;
 }
 
 void ask_about_blocks(struct archive *host)
 {
     static const char *const questions[] = {
-        "WITH RECURSIVE a(x) AS (SELECT 0x1000 UNION ALL SELECT x + 9 FROM a WHERE x < 0x10c0)"
-        " SELECT * FROM a, symbolize(?1, x)",
+        ("WITH RECURSIVE a(x) AS (SELECT 0x1000 UNION ALL SELECT x + 9 FROM a WHERE x < 0x10c0)"
+         " SELECT * FROM a, symbolize(?1, x)"),
         "SELECT sym_from_offset(?1, 0x200), sym_status(?1, -1)",
-        "SELECT sym_from_name(?1, 'outer+0x4/0x40'), sym_from_name(?1, '.text'),"
-        " sym_from_name(?1, 'sink')",
+        ("SELECT sym_from_name(?1, 'outer+0x4/0x40'), sym_from_name(?1, '.text'),"
+         " sym_from_name(?1, 'sink')"),
+        "SELECT * FROM sym_symbols(?1)",
+        "SELECT * FROM sym_symbols(?1, 'outer') UNION ALL SELECT * FROM sym_symbols(?1, 'sink')",
+        "SELECT * FROM sym_symbols(?1, 0x1050)",
+        "SELECT * FROM sym_symbols(?1, 'operator()')",
+        "SELECT * FROM sym_lines(?1)",
+        "SELECT * FROM sym_lines(?1, 0x1009, 0x1050)",
+        "SELECT * FROM sym_lines(?1) WHERE file LIKE '%.h' AND function = 'leaf'",
+        "SELECT * FROM sym_inlines(?1)",
+        "SELECT * FROM sym_inlines(?1, 'leaf')",
     };
+    /* A question that cannot even be asked would look like one about damaged input. */
+    static bool checked;
+    if (!checked) {
+        struct archive *empty = host_open();
+        for (size_t i = 0; i < COUNT_OF(questions); i++)
+            require(drain(empty, questions[i], bytes_of_string(SEED_ID)));
+        host_close(empty);
+        checked = true;
+    }
     for (size_t i = 0; i < COUNT_OF(questions); i++)
         drain(host, questions[i], bytes_of_string(SEED_ID));
 }
