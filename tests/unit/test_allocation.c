@@ -110,6 +110,16 @@ void long_named(void)
     heap.left = 2;
 }
 
+static inline __attribute__((always_inline)) void inlined_once(void)
+{
+    heap.left = 3;
+}
+
+__attribute__((used, retain)) void with_inlined(void)
+{
+    inlined_once();
+}
+
 enum { PATH_SIZE = 4096 };
 static char directory[] = P_tmpdir "/symlite-allocation-XXXXXX";
 static char archive[PATH_SIZE], extension[PATH_SIZE], id[BUILD_ID_HEX_SIZE];
@@ -335,6 +345,21 @@ int main(void)
             "sym_builds",
             "SELECT (build_id = ?1) || has_lines || path || substr(archive, -11) FROM sym_builds",
             "11/proc/self/exe/symbols.db", ON_PATH),
+        QUESTION("sym_symbols by name",
+                 "SELECT name || (addr - ?2) || substr(file, -2) FROM sym_symbols(?1, 'marked')",
+                 DEMANGLED "0.c", IN_MAIN),
+        QUESTION("sym_symbols by address", "SELECT name FROM sym_symbols(?1) WHERE addr = ?2",
+                 DEMANGLED, IN_MAIN),
+        QUESTION("a variable", "SELECT kind || substr(file, -2) FROM sym_symbols(?1, 'bias')",
+                 "data.c", IN_MAIN),
+        QUESTION("sym_lines",
+                 "SELECT function || (end_addr - ?2) || substr(file, -2)"
+                 " FROM sym_lines(?1, ?2, ?2 + 1)",
+                 DEMANGLED "1.c", IN_MAIN),
+        QUESTION("sym_inlines",
+                 "SELECT caller || level || substr(call_file, -2)"
+                 " FROM sym_inlines(?1, 'inlined_once')",
+                 "with_inlined1.c", IN_MAIN),
         cmocka_unit_test(test_sym_open),
         cmocka_unit_test(test_library),
     };

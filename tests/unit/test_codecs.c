@@ -8,6 +8,7 @@
 #include "schema/file_block.h"
 #include "schema/function_block.h"
 #include "schema/hash.h"
+#include "schema/posting_block.h"
 #include "schema/symbol_block.h"
 
 enum { ROUNDS = 40, ITEMS = 200, DEPTH = 40 };
@@ -83,6 +84,10 @@ TEST(code_blocks)
             assert_int_equal(code_block_find(decoded, row.start + within, &stack), row.depth > 0);
             if (!row.depth)
                 continue;
+            struct code_span span;
+            uint32_t number = code_block_seek(decoded, row.start + within);
+            assert_true(code_block_row(decoded, number, &span, &(struct code_stack){0}));
+            assert_true(span.first == row.start && span.last == row.start + row.length - 1);
             assert_int_equal(stack.function, row.function);
             assert_int_equal(stack.function_offset, row.offset + within);
             assert_int_equal(stack.depth, row.depth);
@@ -168,10 +173,51 @@ TEST(symbol_blocks)
     }
 }
 
+/* Keys of each space, with one item or many, up to the largest of both. */
+static size_t random_pairs(uint64_t pairs[ITEMS])
+{
+    size_t count = 1 + random_below(ITEMS - 1);
+    enum posting_space space = POSTING_FUNCTION;
+    uint32_t value = 0, item = 0;
+    for (size_t i = 0; i < count; i++, item += 1 + random_number(18)) {
+        if (!random_below(3)) {
+            value += 1 + random_number(24);
+            item = random_number(27);
+            if (space < POSTING_NAME && !random_below(20)) {
+                space++;
+                value = 0;
+            }
+        }
+        pairs[i] = posting_pair(space, value, item);
+    }
+    pairs[count] = posting_pair(POSTING_NAME, UINT32_MAX, (1U << POSTING_ITEM_BITS) - 1);
+    return count + 1;
+}
+
+TEST(posting_blocks)
+{
+    for (int round = 0; round < ROUNDS; round++) {
+        uint64_t pairs[ITEMS];
+        size_t count = random_pairs(pairs), seen = 0;
+        enum fault fault = posting_block_encode(&packer, pairs, count, &stored);
+        assert_false(posting_block_decode(reopen(fault), &decoded, &decoded_size));
+        const struct posting_block *block = decoded;
+        for (const struct posting *at = block->postings; at < block->postings + block->count;
+             at++) {
+            assert_true(at == block->postings || at[-1].key < at->key);
+            assert_in_range(at->count, 1, count - seen);
+            for (uint32_t k = 0; k < at->count; k++)
+                assert_int_equal(at->key << POSTING_ITEM_BITS | block->items[at->first + k],
+                                 pairs[seen++]);
+        }
+        assert_int_equal(seen, count);
+    }
+}
+
 TEST(the_directory_loads_unless_a_bit_is_flipped)
 {
     struct block_entry blocks[3 * BLOCK_KINDS];
-    struct segment segment = {1ULL << 63, 4096, 5, 6, 7};
+    struct segment segment = {1ULL << 63, 4096, 5, 6, 7, 8};
     struct section section = {UINT64_MAX - 9, 9, 6, ".text"};
     struct directory plain = {.blocks = blocks,
                               .segments = &segment,
@@ -212,6 +258,7 @@ int main(void)
         cmocka_unit_test(function_blocks),
         cmocka_unit_test(file_blocks),
         cmocka_unit_test(symbol_blocks),
+        cmocka_unit_test(posting_blocks),
         cmocka_unit_test(the_directory_loads_unless_a_bit_is_flipped),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
