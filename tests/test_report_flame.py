@@ -2,6 +2,7 @@
 real binaries, so that each frame's width and place are known."""
 
 import os
+import platform
 
 import pytest
 from selenium.webdriver import Keys
@@ -165,6 +166,19 @@ def test_a_label_that_does_not_fit_keeps_the_name(show):
                          "pen.fillText = text => texts.push(text); dispatchEvent(new Event('resize'));"
                          "return texts")
     assert set(labels) == {"all", "rest", *LABELS.values()}
+
+
+def test_straight_from_a_recording(browser, tmp_path):
+    program, log, html = chain(), tmp_path / "qemu.log", tmp_path / "flame.html"
+    run(f"qemu-{platform.machine()}", "-d", "exec,nochain,in_asm,page", "-D", log, program.binary)
+    html.write_text(symlite("report", "--format", "flame", "--exe", program.id, program.archive, log).stdout)
+    page = Page(browser, html)
+    blocks = sum(line.startswith("Trace ") for line in log.read_text().splitlines())
+    assert page.text("summary") == f"blocks · {blocks:,} hits"
+    page.search("second")
+    assert page.press(Keys.ENTER) == "second"
+    assert page.text("facts").endswith(f"/second.c:{line_of('chain/second.c', 'void second')}")
+    page.assert_quiet()
 
 
 def test_an_empty_profile_says_so(show):
