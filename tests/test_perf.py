@@ -16,6 +16,7 @@ BINARIES = ("busy", "successor", "first.so", "second.so")
 HOT = {"in_main", "in_thread", "in_child", "after_exec", "first_plugin", "second_plugin"}
 OURS = HOT | {"main", "run_plugin", "run_generated"}
 CLOCK = ("-e", "cpu-clock:u", "-c", "500000")
+USER_ONLY = "--user-callchains"  # without it, some kernels refuse -g to an ordinary user
 MODES = {
     "plain": CLOCK,
     "chains": (*CLOCK, "-g"),
@@ -82,8 +83,8 @@ def record(tmp_path_factory):
         data, archive = directory / "perf.data", directory / "symbols.db"
         binaries = [shutil.copy(builds[flags] / name, directory) for name in BINARIES]
         piped = mode.startswith("pipe")
-        done = perf(directory, "record", "-N", "--no-bpf-event", *MODES[mode], "-o", "-" if piped else data,
-                    "./busy", text=False)
+        done = perf(directory, "record", "-N", "-m", "64", "--no-bpf-event", USER_ONLY, *MODES[mode],
+                    "-o", "-" if piped else data, "./busy", text=False)
         if piped:
             data.write_bytes(done.stdout)
         said = script(directory, data, *["-G"] * (mode == "dwarf"))
@@ -111,7 +112,7 @@ def assert_as_perf_says(imported, said):
 @pytest.mark.parametrize("mode", [mode for mode in MODES if mode != "dwarf"])
 def test_every_sample_is_as_perf_script_has_it(record, tmp_path, mode):
     made = record(mode)
-    imported = Imported(made.archive, tmp_path, made.data / "data" if mode == "directory" else made.data)
+    imported = Imported(made.archive, tmp_path, made.data)
     assert_as_perf_says(imported, made.script)
     # A group is not inherited by threads and children.
     assert set(imported.leaves()) >= (HOT if mode != "group" else {"in_main", "first_plugin"})
@@ -213,6 +214,6 @@ def test_folded_and_the_views_count_as_perf_script_does(record, tmp_path):
 def test_straight_from_perf_to_a_report(record, tmp_path):
     record("plain")
     symlite("ingest", tmp_path / "symbols.db", build(tmp_path) / "busy")
-    done = run("sh", "-c", 'HOME=. perf record -qN -e cpu-clock:u -g -o - ./busy | "$0" report symbols.db -',
-               SYMLITE, cwd=tmp_path)
+    recorder = f"HOME=. perf record -qN -e cpu-clock:u -g {USER_ONLY} -o - ./busy"
+    done = run("sh", "-c", f'{recorder} | "$0" report symbols.db -', SYMLITE, cwd=tmp_path)
     assert "in_main" in done.stdout and "in_thread" in done.stdout

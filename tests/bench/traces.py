@@ -55,7 +55,8 @@ class Traces:
         for _ in range(4):
             path.unlink(missing_ok=True)
             process.run([*self.perf, "record", "-N", "--no-bpf-event", "-e", "cpu-clock:u", "-c", str(PERIOD),
-                         "-g", "-o", path, self.program, str(round(milliseconds))], PATIENCE)
+                         "-g", "--user-callchains", "-o", path, self.program, str(round(milliseconds))],
+                        PATIENCE)
             samples = output([*self.perf, "script", "-i", path, "-G", "-F", "tid"]).count("\n")
             if samples >= wanted:
                 return Recording(path, samples)

@@ -35,7 +35,7 @@ bool is_kernel_module(const char *path)
     return suffix && (!suffix[3] || suffix[3] == '.');
 }
 
-/* Before perf 5.11 an id had no size, and was padded with zeros. */
+/* An older perf gives no size, and pads a short id with zeros. */
 bool perf_files_add_id(struct perf_files *files, struct perf_record *record, struct error *error)
 {
     static const uint8_t zeros[PERF_ID_MAX_SIZE];
