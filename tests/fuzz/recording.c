@@ -47,11 +47,20 @@ static bool segments(void *context, const struct build_id *id, segment_list *ret
            fail_nomem(error);
 }
 
-static void check_references(sqlite3 *db)
+/* Making the tables and views takes far longer than most inputs do, so one database serves all. */
+static struct {
+    sqlite3 *db;
+    sqlite3_stmt *broken;
+} kept;
+
+static void open_database(void)
 {
     struct error error;
-    sqlite3_stmt *broken = trace_db_prepare(
-        db,
+    if (!trace_db_open(NULL, true, &kept.db, &error) || !trace_db_begin(kept.db, &error) ||
+        !trace_db_end(kept.db, true, &error))
+        abort();
+    kept.broken = trace_db_prepare(
+        kept.db,
         "SELECT 1 FROM samples WHERE stack_id NOT IN (SELECT id FROM stacks)"
         " OR event_id NOT IN (SELECT id FROM events) OR hits < 0"
         " UNION ALL SELECT 1 FROM stacks WHERE caller_id >= id"
@@ -59,9 +68,19 @@ static void check_references(sqlite3 *db)
         " UNION ALL SELECT 1 FROM locations WHERE module_id NOT IN (SELECT id FROM modules)"
         " AND module_id IS NOT NULL UNION ALL SELECT 1 FROM ranges WHERE end_addr <= start_addr",
         &error);
-    if (!broken || sqlite3_step(broken) != SQLITE_DONE)
+    if (!kept.broken)
         abort();
-    sqlite3_finalize(broken);
+}
+
+static void check_and_empty(void)
+{
+    if (sqlite3_step(kept.broken) != SQLITE_DONE || sqlite3_reset(kept.broken) ||
+        sqlite3_exec(kept.db,
+                     "BEGIN; DELETE FROM recordings; DELETE FROM events; DELETE FROM threads;"
+                     "DELETE FROM modules; DELETE FROM mappings; DELETE FROM locations;"
+                     "DELETE FROM stacks; DELETE FROM samples; DELETE FROM ranges; COMMIT",
+                     NULL, NULL, NULL))
+        abort();
 }
 
 void import_recording(const uint8_t *data, size_t size)
@@ -74,16 +93,15 @@ void import_recording(const uint8_t *data, size_t size)
     int file = memfd_create("recording", MFD_CLOEXEC);
     char path[64];
     snprintf(path, sizeof(path), "/proc/self/fd/%d", file);
-    sqlite3 *db;
-    struct error error = {0};
-    if (file < 0 || write(file, data, size) != (ssize_t)size ||
-        !trace_db_open(NULL, true, &db, &error))
+    if (file < 0 || write(file, data, size) != (ssize_t)size)
         abort();
+    if (!kept.db)
+        open_database();
+    struct error error = {0};
     struct import_result result;
-    if (trace_import(db, path, &options, &result, &error))
-        check_references(db);
+    if (trace_import(kept.db, path, &options, &result, &error))
+        check_and_empty();
     else if (!error.fault || !error.message[0])
         abort();
-    sqlite3_close(db);
     close(file);
 }
