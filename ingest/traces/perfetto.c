@@ -10,6 +10,7 @@
 #include "ingest/traces/by_id.h"
 #include "ingest/traces/formats.h"
 #include "ingest/traces/perfetto_db.h"
+#include "ingest/traces/sqlite_header.h"
 
 /* What a NULL id is read as. */
 #define NO_ID UINT64_MAX
@@ -52,10 +53,11 @@ struct pending {
 struct importer {
     struct trace *trace;
     struct perfetto_db export;
-    bool has_return_addresses;
+    bool has_return_addresses, has_samples;
     VEC(struct mapping) mappings;
     VEC(struct frame) frames;
     VEC(struct callsite) callsites;
+    struct callsite lost_callsite; /* stands for any that was cut off */
     task_list threads, processes, sessions, *loading;
     VEC(struct pending) pending;
     struct arena names;
@@ -253,21 +255,31 @@ static bool store_frame(struct importer *importer, const struct pending *step, u
            trace_stack(importer->trace, *stack, location, stack, error);
 }
 
-static bool undefined(const char *kind, uint64_t id, struct error *error)
+/* What an export that was cut short refers to may be gone. In a whole one that is damage. */
+static bool allow_missing(const struct importer *importer, const char *kind, uint64_t id,
+                          struct error *error)
 {
-    return fail(error, FAULT_CORRUPT, "%s %" PRId64 " is used but not defined", kind, (int64_t)id);
+    return importer->export.is_cut ||
+           fail(error, FAULT_CORRUPT, "%s %" PRId64 " is used but not defined", kind, (int64_t)id);
 }
 
 static bool find_callsite(struct importer *importer, uint64_t id, struct pending *ret,
                           struct error *error)
 {
-    if (!(ret->callsite = vec_find_by_id(&importer->callsites, id)))
-        return undefined("callsite", id, error);
-    if (!(ret->frame = vec_find_by_id(&importer->frames, ret->callsite->frame)))
-        return undefined("frame", ret->callsite->frame, error);
+    static const struct frame lost_frame = {NO_ID, NO_ID, 0, NULL};
+    *ret = (struct pending){vec_find_by_id(&importer->callsites, id), .frame = &lost_frame};
+    if (!ret->callsite) {
+        ret->callsite = &importer->lost_callsite;
+        return allow_missing(importer, "callsite", id, error);
+    }
+    const struct frame *frame = vec_find_by_id(&importer->frames, ret->callsite->frame);
+    if (!frame && !allow_missing(importer, "frame", ret->callsite->frame, error))
+        return false;
+    ret->frame = frame ?: &lost_frame;
     ret->mapping = vec_find_by_id(&importer->mappings, ret->frame->mapping);
-    if (!ret->mapping && ret->frame->mapping != NO_ID)
-        return undefined("mapping", ret->frame->mapping, error);
+    if (!ret->mapping && ret->frame->mapping != NO_ID &&
+        !allow_missing(importer, "mapping", ret->frame->mapping, error))
+        return false;
     return !ret->callsite->is_pending ||
            fail(error, FAULT_CORRUPT, "callsite %" PRId64 " is its own ancestor", (int64_t)id);
 }
@@ -276,6 +288,7 @@ static bool find_callsite(struct importer *importer, uint64_t id, struct pending
 static bool store_stack(struct importer *importer, uint64_t id, uint32_t *ret, struct error *error)
 {
     *ret = 0;
+    importer->has_samples = true;
     for (bool is_leaf = true, callee_in_kernel = false; id != NO_ID; is_leaf = false) {
         struct pending step;
         if (!find_callsite(importer, id, &step, error))
@@ -362,17 +375,27 @@ static bool store_samples(struct importer *importer, struct error *error)
                          store_allocation, error);
 }
 
-static bool detect_perfetto(struct bytes head)
+/* Any SQLite database comes here, so say what it is instead. */
+static bool check_kind(struct perfetto_db *export, struct error *error)
 {
-    static const char magic[] = "SQLite format 3";
-    return head.size >= sizeof(magic) && !memcmp(head.data, magic, sizeof(magic));
+    if (perfetto_db_can_run(export, "SELECT 1 FROM stack_profile_frame"))
+        return true;
+    if (perfetto_db_can_run(export, "SELECT 1 FROM trace_meta"))
+        return fail(error, FAULT_FORMAT, "it is a trace database, not a recording: %s",
+                    export->is_cut ? "it is cut short, so copy it again"
+                                   : "report reads it, from a plain file");
+    return !perfetto_db_can_run(export, "SELECT 1 FROM symlite_meta") ||
+           fail(error, FAULT_FORMAT, "it is an archive, not a recording, and has none imported");
 }
 
 static bool read_perfetto(struct stream *stream, struct trace *trace, struct error *error)
 {
-    struct importer importer = {.trace = trace};
-    bool ok = perfetto_db_open(stream, &importer.export, error) && load_tables(&importer, error) &&
+    struct importer importer = {.trace = trace, .lost_callsite.parent = NO_ID};
+    bool ok = perfetto_db_open(stream, &importer.export, error) &&
+              check_kind(&importer.export, error) && load_tables(&importer, error) &&
               store_samples(&importer, error);
+    if (ok && importer.export.is_cut && (ok = importer.has_samples || perfetto_db_lost_all(error)))
+        trace_cut_short(trace, importer.export.size);
     perfetto_db_close(&importer.export);
     free(importer.mappings.items);
     free(importer.frames.items);
@@ -385,4 +408,4 @@ static bool read_perfetto(struct stream *stream, struct trace *trace, struct err
     return ok;
 }
 
-const struct trace_format perfetto_format = {"perfetto", detect_perfetto, read_perfetto};
+const struct trace_format perfetto_format = {"perfetto", starts_as_sqlite, read_perfetto};

@@ -1,12 +1,14 @@
 #include "ingest/traces/perfetto_db.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <sys/mman.h>
 #include <time.h>
 
+#include "ingest/traces/sqlite_header.h"
 #include "schema/vec.h"
 
-enum { HEADER_SIZE = 100, MAX_VALUE_SIZE = 1 << 20, ROW_COST = 16 };
+enum { MAX_VALUE_SIZE = 1 << 20, ROW_COST = 16 };
 
 static double processor_time(void)
 {
@@ -38,20 +40,41 @@ static int authorize(void *export, int action, const char *table, const char *fu
                : SQLITE_DENY;
 }
 
-/* SQLite would say only that the file is malformed. */
-static bool check_size(struct stream *stream, uint64_t size, struct error *error)
+bool perfetto_db_lost_all(struct error *error)
 {
-    struct bytes header;
-    if (!stream_peek(stream, HEADER_SIZE, &header, error))
-        return false;
-    struct reader reader = reader_at(header, 16, true);
-    uint64_t page_size = read_uint(&reader, 2);
-    reader = reader_at(header, 28, true);
-    if (size < HEADER_SIZE || size < read_uint(&reader, 4) * (page_size == 1 ? 65536 : page_size))
-        return fail(error, FAULT_CORRUPT,
-                    "the database is cut short, and SQLite cannot read part of one; copy or export "
-                    "it again");
-    return true;
+    return fail(error, FAULT_CORRUPT,
+                "the database is cut short, and what is left has no samples that can be read; copy "
+                "or export it again");
+}
+
+/* SQLite reads a file that lacks pages only if its schema is writable, and then passes over lost
+ * parts of the schema too. Part of a page is no use: its rows are at its end. */
+static bool allow_cut(struct perfetto_db *export, uint64_t *size, struct error *error)
+{
+    uint64_t page_size = page_size_of((struct bytes){export->image, *size});
+    if (*size < MAX(page_size, SQLITE_HEADER_SIZE))
+        return perfetto_db_lost_all(error);
+    *size -= *size % page_size;
+    return !sqlite3_db_config(export->db, SQLITE_DBCONFIG_WRITABLE_SCHEMA, 1, NULL) ||
+           fail_nomem(error);
+}
+
+/* The views are written after the tables that they show, and so are the first to be lost. */
+static void replace_lost_views(struct perfetto_db *export)
+{
+    static const char *const names[] = {"stack_profile_mapping", "stack_profile_frame",
+                                        "stack_profile_callsite", "perf_sample"};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        char sql[128];
+        snprintf(sql, sizeof(sql), "SELECT 1 FROM %s", names[i]);
+        if (perfetto_db_can_run(export, sql))
+            continue;
+        snprintf(sql, sizeof(sql), "CREATE TEMP VIEW %s AS SELECT * FROM __intrinsic_%s", names[i],
+                 names[i]);
+        sqlite3_set_authorizer(export->db, NULL, NULL);
+        sqlite3_exec(export->db, sql, NULL, NULL, NULL);
+        sqlite3_set_authorizer(export->db, authorize, export);
+    }
 }
 
 /* From a mapping, so that SQLite neither reads nor makes files beside it. */
@@ -63,33 +86,39 @@ static bool load_image(struct stream_file file, struct perfetto_db *export, stru
         return fail(error, FAULT_IO, "%s", strerror(errno));
     export->image = image;
     export->size = file.size;
+    export->is_cut = is_cut_sqlite((struct bytes){image, file.size}, file.size);
+    if (sqlite3_open_v2(":memory:", &export->db, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, NULL))
+        return fail_nomem(error);
+    if (export->is_cut && !allow_cut(export, &file.size, error))
+        return false;
     /* These two bytes may ask for a write-ahead log, which an image cannot have. */
     export->image[18] = export->image[19] = 1;
     int64_t size = (int64_t)file.size;
-    return (!sqlite3_open_v2(":memory:", &export->db, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX,
-                             NULL) &&
-            !sqlite3_deserialize(export->db, "main", image, size, size,
-                                 SQLITE_DESERIALIZE_READONLY)) ||
+    return !sqlite3_deserialize(export->db, "main", image, size, size,
+                                SQLITE_DESERIALIZE_READONLY) ||
            fail_nomem(error);
 }
 
 bool perfetto_db_open(struct stream *stream, struct perfetto_db *ret, struct error *error)
 {
     struct stream_file file;
-    if (!stream_as_file(stream, &file, error) || !check_size(stream, file.size, error))
+    if (!stream_as_file(stream, &file, error))
         return false;
     ret->deadline = processor_time() + 2 + (double)file.size / 1e6;
     ret->bytes_left = ROW_COST * file.size;
 
     if (!load_image(file, ret, error))
         return false;
-    sqlite3_db_config(ret->db, SQLITE_DBCONFIG_DEFENSIVE, 1, NULL);
+    /* It would undo allow_cut(). The image is read-only in any case. */
+    sqlite3_db_config(ret->db, SQLITE_DBCONFIG_DEFENSIVE, !ret->is_cut, NULL);
     sqlite3_db_config(ret->db, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL);
     sqlite3_drop_modules(ret->db, NULL);
     sqlite3_limit(ret->db, SQLITE_LIMIT_LENGTH, MAX_VALUE_SIZE);
     sqlite3_progress_handler(ret->db, 1000, is_overspent, ret);
     sqlite3_exec(ret->db, "PRAGMA cell_size_check = ON", NULL, NULL, NULL);
     sqlite3_set_authorizer(ret->db, authorize, ret);
+    if (ret->is_cut)
+        replace_lost_views(ret);
     return true;
 }
 
@@ -131,7 +160,7 @@ bool perfetto_db_each(struct perfetto_db *export, const char *sql, row_visitor *
             ok = visit(context, row, error);
     if (ok && export->overspent)
         ok = fail(error, FAULT_CORRUPT, "its views do far more work than its size explains");
-    else if (ok && status != SQLITE_DONE)
+    else if (ok && status != SQLITE_DONE && (!export->is_cut || status == SQLITE_NOMEM))
         ok = fail(error, status == SQLITE_NOMEM ? FAULT_NOMEM : FAULT_CORRUPT,
                   "cannot read it as Perfetto's export: %s", sqlite3_errmsg(export->db));
     sqlite3_finalize(row);
