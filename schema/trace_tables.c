@@ -30,6 +30,11 @@ static const char tables[] =
 
 #define AS_TIME(sum) "iif(e.unit = '" UNIT_TIME "', " sum ", NULL)"
 
+#define PART_SIZE "l.end_addr - l.start_addr"
+#define SUM_OF_LINES(share)                                                                        \
+    "(SELECT ifnull(sum(" share "), 0) FROM sym_lines(r.build_id, r.start_addr, r.end_addr) AS l)"
+#define PART(whole, share) "iif(rest.key, " whole " - " SUM_OF_LINES(share) ", " share ")"
+
 // clang-format off
 static const char stack_views[] =
     "CREATE VIEW location_frames AS\n"
@@ -40,25 +45,40 @@ static const char stack_views[] =
     "  FROM locations AS l LEFT JOIN modules AS m ON m.id = l.module_id\n"
     "  LEFT JOIN symbolize(l.build_id, " TRACE_ADDRESS ") AS f;\n"
 
+    /* Each stack is walked by a subquery of its own. With one walk for all, SQLite could not look
+     * up a stack_id, and would scan the whole view for each. */
     "CREATE VIEW stack_locations AS\n"
-    "  WITH RECURSIVE walk(stack_id, depth, caller_id, location_id) AS (\n"
-    "    SELECT id, 0, caller_id, location_id FROM stacks\n"
-    "    WHERE id IN (SELECT stack_id FROM samples)\n"
-    "    UNION ALL SELECT w.stack_id, w.depth + 1, s.caller_id, s.location_id\n"
-    "    FROM walk AS w JOIN stacks AS s ON s.id = w.caller_id)\n"
-    "  SELECT stack_id, depth, location_id, l.build_id, " TRACE_ADDRESS " AS addr\n"
-    "  FROM walk JOIN locations AS l ON l.id = location_id;\n"
+    "  SELECT k.id AS stack_id, step.key AS depth, l.id AS location_id, l.build_id,\n"
+    "    " TRACE_ADDRESS " AS addr\n"
+    "  FROM stacks AS k, json_each((\n"
+    "    WITH RECURSIVE walk(id, caller_id, location_id) AS (\n"
+    "      SELECT k.id, k.caller_id, k.location_id\n"
+    "      UNION ALL SELECT s.id, s.caller_id, s.location_id\n"
+    "      FROM walk AS w JOIN stacks AS s ON s.id = w.caller_id WHERE w.caller_id < w.id)\n"
+    "    SELECT json_group_array(location_id) FROM walk)) AS step\n"
+    "  CROSS JOIN locations AS l ON l.id = step.value\n"
+    "  WHERE +k.id IN (SELECT stack_id FROM samples);\n"
 
     "CREATE VIEW stack_frames AS\n"
     "  SELECT s.stack_id, s.depth, ifnull(f.depth, 0) AS inline_depth, s.location_id,\n"
     "    m.path AS module, s.build_id, s.addr,\n"
     "    coalesce(f.function, l.name, '[unknown]') AS function, f.linkage_name, f.file, f.line,\n"
     "    f.col, ifnull(f.inlined, 0) AS inlined, f.decl_line\n"
-    "  FROM stack_locations AS s JOIN locations AS l ON l.id = s.location_id\n"
+    "  FROM stack_locations AS s CROSS JOIN locations AS l ON l.id = s.location_id\n"
     "  LEFT JOIN modules AS m ON m.id = l.module_id\n"
     "  LEFT JOIN symbolize(s.build_id, s.addr) AS f;\n"
 
-    "CREATE VIEW range_parts AS " TRACE_RANGE_PARTS ";\n";
+    /* Each range comes twice: for its lines, and for the rest. A UNION would keep SQLite from
+     * looking up a range_id. */
+    "CREATE VIEW range_parts AS\n"
+    "  SELECT r.id AS range_id, r.event_id, r.module_id, r.build_id, l.start_addr AS addr,\n"
+    "    " PART("r.end_addr - r.start_addr", PART_SIZE) " AS size,\n"
+    "    " PART("r.hits", "iif(l.start_addr = r.start_addr, r.hits, 0)") " AS hits,\n"
+    "    " PART("r.weight", TRACE_PART_WEIGHT) " AS weight\n"
+    "  FROM ranges AS r CROSS JOIN json_each('[0, 1]') AS rest\n"
+    "  LEFT JOIN sym_lines(iif(rest.key, NULL, r.build_id), r.start_addr, r.end_addr) AS l\n"
+    "  WHERE iif(rest.key, " SUM_OF_LINES(PART_SIZE) " < r.end_addr - r.start_addr,\n"
+    "    l.start_addr IS NOT NULL);\n";
 
 static const char cost_views[] =
     "CREATE VIEW address_costs AS\n"
@@ -76,14 +96,25 @@ static const char cost_views[] =
     "  GROUP BY e.name, e.unit, ifnull(c.build_id, m.path), c.addr,\n"
     "    iif(c.addr IS NULL, c.file_offset, NULL), c.raw_addr;\n"
 
+    /* Functions are numbered, so that the many frames of all stacks are sorted without their names. */
     "CREATE VIEW function_costs AS\n"
     "  WITH costs AS (SELECT event_id, stack_id, sum(hits) AS hits, sum(weight) AS weight\n"
     "                 FROM samples GROUP BY 1, 2),\n"
+    "  frames AS MATERIALIZED (\n"
+    "    SELECT location_id, inline_depth, module, build_id, function, decl_line,\n"
+    "      dense_rank() OVER (ORDER BY ifnull(build_id, module), function, decl_line) AS number\n"
+    "    FROM location_frames),\n"
+    "  names AS (SELECT number, min(module) AS module, build_id, function, decl_line\n"
+    "            FROM frames GROUP BY number),\n"
+    "  on_stack AS (\n"
+    "    SELECT stack_id, number, max(depth = 0 AND inline_depth = 0) AS is_leaf\n"
+    "    FROM stack_locations CROSS JOIN frames USING (location_id) GROUP BY 1, 2),\n"
+    "  sampled AS (\n"
+    "    SELECT event_id, number, is_leaf, sum(hits) AS hits, sum(weight) AS weight\n"
+    "    FROM on_stack JOIN costs USING (stack_id) GROUP BY 1, 2, 3),\n"
     "  seen AS (\n"
-    "    SELECT c.event_id, min(f.module) AS module, f.build_id, f.function, f.decl_line,\n"
-    "      max(f.depth = 0 AND f.inline_depth = 0) AS is_leaf, c.hits, c.weight\n"
-    "    FROM stack_frames AS f JOIN costs AS c USING (stack_id)\n"
-    "    GROUP BY c.event_id, c.stack_id, ifnull(f.build_id, f.module), f.function, f.decl_line\n"
+    "    SELECT event_id, module, build_id, function, decl_line, is_leaf, hits, weight\n"
+    "    FROM sampled JOIN names USING (number)\n"
     "    UNION ALL\n"
     "    SELECT p.event_id, m.path, p.build_id, ifnull(f.function, '[unknown]'), f.decl_line,\n"
     "      min(ifnull(f.depth, 0)) = 0, p.hits, p.weight\n"
@@ -113,8 +144,11 @@ bool trace_db_failed(sqlite3 *db, struct error *error)
     if (code == SQLITE_NOTADB)
         return fail(error, FAULT_FORMAT, "%s: not a trace database: not a SQLite database",
                     name_of(db));
-    return fail(error, code == SQLITE_CORRUPT || code == SQLITE_ERROR ? FAULT_CORRUPT : FAULT_IO,
-                "%s: %s", name_of(db), sqlite3_errmsg(db));
+    if (code == SQLITE_CORRUPT)
+        return fail(error, FAULT_CORRUPT, "%s: the database is damaged or cut short: %s",
+                    name_of(db), sqlite3_errmsg(db));
+    return fail(error, code == SQLITE_ERROR ? FAULT_CORRUPT : FAULT_IO, "%s: %s", name_of(db),
+                sqlite3_errmsg(db));
 }
 
 static bool run(sqlite3 *db, const char *sql, struct error *error)
@@ -182,17 +216,23 @@ static bool query_number(sqlite3 *db, const char *sql, int *ret, struct error *e
     return ok;
 }
 
+/* Not a view, nor a virtual table: those could run anything. */
+#define IS_TABLE "type = 'table' AND rootpage > 0"
+
 bool trace_db_check(sqlite3 *db, bool *ret_present, struct error *error)
 {
-    int found, version = 0, real;
+    enum { ABSENT, NO_TABLE, TABLE };
+    int meta, version = 0, real;
     *ret_present = false;
-    if (!query_number(db, "SELECT 1 FROM sqlite_master WHERE name = 'trace_meta'", &found, error))
+    if (!query_number(db, "SELECT 1 + (" IS_TABLE ") FROM sqlite_master WHERE name = 'trace_meta'",
+                      &meta, error))
         return false;
-    if (!found)
+    if (meta == ABSENT)
         return true;
-    if (!query_number(db, "SELECT value FROM trace_meta WHERE key = 'format'", &version, error) ||
+    if ((meta == TABLE &&
+         !query_number(db, "SELECT value FROM trace_meta WHERE key = 'format'", &version, error)) ||
         !query_number(db,
-                      "SELECT count(*) FROM sqlite_master WHERE type = 'table' AND rootpage > 0 AND"
+                      "SELECT count(*) FROM sqlite_master WHERE " IS_TABLE " AND"
                       " name IN ('trace_meta', 'recordings', 'events', 'threads', 'modules',"
                       " 'mappings', 'locations', 'stacks', 'samples', 'ranges')",
                       &real, error))

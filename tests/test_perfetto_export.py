@@ -1,11 +1,12 @@
 """Importing Perfetto's SQLite export. The exports are composed from real binaries' addresses."""
 
 import gzip
+import re
 
 import pytest
 
-from profiles_support import (LINKERS, assert_ways, build_busy, folded, imported, mapping_of, perfetto_export,
-                              query, stack)
+from profiles_support import (EXPORT_COLUMNS, LINKERS, assert_ways, build_busy, folded, imported, mapping_of,
+                              perfetto_export, query, stack)
 from support import symlite
 
 COUNTS = {"left": 3, "right": 2, "descend": 1}
@@ -134,7 +135,49 @@ def test_a_damaged_or_endless_export_is_a_clear_error(busy, tmp_path, script, ca
     assert f"{path}: " in messages and cause in messages
 
 
-def test_an_export_that_is_cut_short_says_so(busy, tmp_path):
-    path = export(busy, tmp_path)
-    path.write_bytes(path.read_bytes()[:-700])
-    assert "cut short" in symlite("import", busy.archive, tmp_path / "trace.db", path, status=1).stderr
+# As trace_processor orders them, the views come last, and their part of the schema with them.
+LATE_VIEWS = "".join(f"CREATE TABLE filler_{n}({'x' * 200});" for n in range(8)) + "".join(
+    f"DROP VIEW {name}; CREATE VIEW {name} AS SELECT * /* {'x' * 600} */ FROM __intrinsic_{name};"
+    for name in EXPORT_COLUMNS)
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress], ids=["plain", "gzip"])
+def test_an_export_that_is_cut_short_gives_what_it_holds(busy, tmp_path, pack):
+    more = [(n, 1, 0, [("", 0, address) for address in stack(busy, "left")]) for n in range(300)]
+    path = export(busy, tmp_path, LATE_VIEWS, more=more)
+    whole = path.read_bytes()
+    expected = {"main;left;spin;churn": 303, "main;right;helper;spin;churn": 2,
+                "main;descend;descend;descend;spin;churn": 1}
+    totals = []
+    for size in 17, 99, 511, *range(512, len(whole), 1100), len(whole) - 1:
+        path.write_bytes(pack(whole[:size]))
+        done = symlite("report", busy.archive, path, "--format=folded", status=None)
+        assert "cut short" in done.stderr and str(path) in done.stderr
+        stacks = {name: int(count) for name, count in re.findall(r"(.+) (\d+)\n", done.stdout)}
+        assert done.returncode == (0 if stacks else 1)
+        assert all(count <= expected[name] for name, count in stacks.items())
+        totals.append(sum(stacks.values()))
+    assert totals == sorted(totals) and totals[0] == 0 and totals[-1] == 306
+    assert query(imported(busy.archive, path)[0], "SELECT complete FROM recordings") == [(0,)]
+
+
+def move_to_end(name):
+    """The script that gives a table new pages, after all others."""
+    return f"CREATE TABLE moved AS SELECT * FROM __intrinsic_{name}; DROP VIEW {name};" \
+           f" CREATE VIEW {name} AS SELECT * FROM moved;"
+
+
+def test_the_samples_before_a_cut_are_kept(busy, tmp_path):
+    path = export(busy, tmp_path, more=[(n, 1, 0, [("", 0, busy.marks[3])]) for n in range(1000)])
+    path.write_bytes(path.read_bytes()[:-1500])
+    stacks = folded(busy.archive, path)
+    assert 800 < stacks.pop("left") < 1000 and sorted(stacks.values()) == [1, 2, 3]
+
+
+@pytest.mark.parametrize("lost", ["mapping", "frame", "callsite"])
+def test_samples_whose_stacks_were_cut_off_are_unknown_code(busy, tmp_path, lost):
+    path = export(busy, tmp_path, move_to_end(f"stack_profile_{lost}"))
+    (page,), = query(path, "SELECT rootpage FROM sqlite_master WHERE name = 'moved'")
+    path.write_bytes(path.read_bytes()[:512 * page - 1])
+    stacks = folded(busy.archive, path)
+    assert sum(stacks.values()) == 6 and set(";".join(stacks).split(";")) == {"[unknown]"}

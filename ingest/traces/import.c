@@ -6,13 +6,8 @@
 #include "schema/trace_tables.h"
 
 static const struct trace_format *const formats[] = {
-    &perf_format,
-    &perfetto_format,
-    &etrace_format,
-    &qemu_format,
-    &gperftools_format,
-    &pprof_format,
-    NULL,
+    &perf_format,       &perfetto_format, &etrace_format, &qemu_format,
+    &gperftools_format, &pprof_format,    NULL,
 };
 
 static bool detect(struct stream *stream, const struct trace_format **ret, struct error *error)
@@ -45,8 +40,8 @@ static bool run(struct trace *trace, const char *sql, const char *text, const in
             if (numbers[i] >= 0)
                 sqlite3_bind_int64(statement, i + 2, numbers[i]);
     }
-    trace->db_failed =
-        !statement || (sqlite3_step(statement) != SQLITE_DONE && !trace_db_failed(trace->db, error));
+    trace->db_failed = !statement || (sqlite3_step(statement) != SQLITE_DONE &&
+                                      !trace_db_failed(trace->db, error));
     sqlite3_finalize(statement);
     return !trace->db_failed;
 }
@@ -55,8 +50,8 @@ static bool run(struct trace *trace, const char *sql, const char *text, const in
 #define ITS_EVENTS "(SELECT id FROM events WHERE recording_id IN " SAME_FILE ")"
 
 /* Importing a file again must not count it twice. */
-static bool add_recording(struct trace *trace, const char *path, struct import_result *ret,
-                          struct error *error)
+static bool add_recording(struct trace *trace, const char *path, const struct stream *stream,
+                          struct import_result *ret, struct error *error)
 {
     static const char *const removals[] = {
         "DELETE FROM samples WHERE event_id IN " ITS_EVENTS,
@@ -71,10 +66,10 @@ static bool add_recording(struct trace *trace, const char *path, struct import_r
     struct stat status;
     int64_t numbers[3] = {-1, -1, -1};
     bool is_input = !strcmp(path, "-");
-    if (!is_input && !stat(path, &status) && S_ISREG(status.st_mode)) {
+    if (!is_input && stream_status(stream, &status)) {
         numbers[0] = status.st_size;
-        numbers[1] = status.st_mtim.tv_sec % (INT64_MAX / 1000000000) * 1000000000 +
-                     status.st_mtim.tv_nsec;
+        numbers[1] =
+            status.st_mtim.tv_sec % (INT64_MAX / 1000000000) * 1000000000 + status.st_mtim.tv_nsec;
     }
     char *absolute = is_input ? strdup(path) : path_absolute(path);
     bool ok = (absolute || fail_nomem(error)) &&
@@ -83,7 +78,8 @@ static bool add_recording(struct trace *trace, const char *path, struct import_r
     ret->replaced = ok && sqlite3_changes(trace->db);
     for (size_t i = 0; ok && ret->replaced && i < COUNT_OF(removals); i++)
         ok = run(trace, removals[i], absolute, numbers, error);
-    ok = ok && run(trace, "DELETE FROM recordings WHERE id IN " SAME_FILE, absolute, numbers, error) &&
+    ok = ok &&
+         run(trace, "DELETE FROM recordings WHERE id IN " SAME_FILE, absolute, numbers, error) &&
          run(trace, "INSERT INTO recordings(path, size, modified) VALUES (?1, ?2, ?3)", absolute,
              numbers, error);
     ret->recording = trace->recording = sqlite3_last_insert_rowid(trace->db);
@@ -94,7 +90,7 @@ static bool add_recording(struct trace *trace, const char *path, struct import_r
 static bool store(struct trace *trace, const char *path, const struct trace_format *format,
                   struct stream *stream, struct import_result *ret, struct error *error)
 {
-    if (!add_recording(trace, path, ret, error) || !trace_start(trace, error) ||
+    if (!add_recording(trace, path, stream, ret, error) || !trace_start(trace, error) ||
         !format->read(stream, trace, error))
         return false;
     if (stream_was_cut(stream))

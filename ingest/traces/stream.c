@@ -105,6 +105,11 @@ uint64_t stream_offset(const struct stream *stream)
     return stream->offset;
 }
 
+bool stream_status(const struct stream *stream, struct stat *ret)
+{
+    return !fstat(stream->descriptor, ret) && S_ISREG(ret->st_mode);
+}
+
 bool stream_was_cut(const struct stream *stream)
 {
     return stream->was_cut;

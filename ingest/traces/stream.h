@@ -1,6 +1,8 @@
 /* A recording's bytes, front to back, from a file or a pipe. gzip is undone on the way. */
 #pragma once
 
+#include <sys/stat.h>
+
 #include "schema/bytes.h"
 #include "schema/error.h"
 
@@ -23,6 +25,9 @@ bool stream_discard(struct stream *stream, uint64_t size, uint64_t *ret_skipped,
 
 /* How many bytes have been consumed. */
 uint64_t stream_offset(const struct stream *stream);
+
+/* False unless the bytes come from a regular file. */
+bool stream_status(const struct stream *stream, struct stat *ret);
 
 /* Whether a gzip stream has ended early. What it held was given. */
 bool stream_was_cut(const struct stream *stream);

@@ -11,9 +11,14 @@ enum { MAX_WARNINGS = 10 };
 static const struct {
     const char *name, *values;
 } tables[TRACE_TABLES] = {
-    {"events", "?,?,?,?"},           {"threads", "?,?,?,?,?"},         {"modules", "?,?,?,?,?"},
-    {"mappings", "?,?,?,?,?,?,?"},   {"locations", "?,?,?,?,?,?,?,?"}, {"stacks", "?,?,?,?"},
-    {"samples", "?,?,?,?,?,?,?,?,?,?"}, {"ranges", "?,?,?,?,?,?,?,?"},
+    {"events", "?,?,?,?"},
+    {"threads", "?,?,?,?,?"},
+    {"modules", "?,?,?,?,?"},
+    {"mappings", "?,?,?,?,?,?,?"},
+    {"locations", "?,?,?,?,?,?,?,?"},
+    {"stacks", "?,?,?,?"},
+    {"samples", "?,?,?,?,?,?,?,?,?,?"},
+    {"ranges", "?,?,?,?,?,?,?,?"},
 };
 
 static bool db_failed(struct trace *trace, struct error *error)
@@ -295,9 +300,17 @@ static bool write_module(struct trace *trace, uint32_t number, struct error *err
     return end_row(&row, error);
 }
 
+static int compare_ranges(const void *left, const void *right)
+{
+    const struct total *a = left, *b = right;
+    return COMPARE(a->event, b->event) ?: COMPARE(a->module, b->module) ?: COMPARE(a->start, b->start) ?: COMPARE(a->end, b->end);
+}
+
 bool trace_finish(struct trace *trace, struct error *error)
 {
     bool ok = true;
+    /* Lookups in address order are much faster. */
+    vec_sort(&trace->range_totals, compare_ranges);
     for (size_t i = 0; ok && i < trace->stack_totals.count; i++) {
         const struct total *total = &trace->stack_totals.items[i];
         struct trace_sample sample = {total->event, 0,           (uint32_t)total->start, TRACE_NONE,
@@ -341,6 +354,7 @@ void trace_cut_short(struct trace *trace, uint64_t offset)
         return;
     trace->is_cut = true;
     trace->warnings = MIN(trace->warnings, MAX_WARNINGS - 1);
-    trace_warn(trace, "the recording is cut short (truncated) at byte %llu; what came before is used",
+    trace_warn(trace,
+               "the recording is cut short (truncated) at byte %llu; what came before is used",
                (unsigned long long)offset);
 }

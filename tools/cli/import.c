@@ -43,7 +43,8 @@ static bool import_one(struct importing *work, const char *path, struct error *e
     if (!trace_import(work->db, path, &work->recordings.options, &result, error))
         return false;
     struct profile profile;
-    bool ok = profile_load(work->db, (struct profile_filter){NULL, result.recording}, &profile, error);
+    bool ok = profile_load(work->db, (struct profile_filter){NULL, result.recording, true},
+                           &profile, error);
     if (ok) {
         if (result.replaced)
             say("%s: it replaces its earlier import", path);
@@ -73,11 +74,14 @@ static int run(const struct verb *verb, int argc, char **argv)
         RECORDING_OPTIONS, {"json", no_argument, NULL, 'J'}, HELP_OPTION, {0}};
     struct importing work = {0};
     for (int option; (option = next_option(verb, argc, argv, ":h", options)) != -1;)
-        option == 'J' ? (void)(work.json = true) : recordings_option(&work.recordings, verb, option);
+        option == 'J' ? (void)(work.json = true)
+                      : recordings_option(&work.recordings, verb, option);
     if (argc - optind < 3)
         usage_error(verb, "import needs an archive, a trace database and a recording");
 
     const char *archive = argv[optind], *path = argv[optind + 1];
+    if (!strcmp(path, "-"))
+        usage_error(verb, "the trace database must be a file; - can only be a recording");
     bool existed = !access(path, F_OK);
     struct error error;
     bool opened = recordings_open(&work.recordings, archive, &error) &&
@@ -106,8 +110,8 @@ const struct verb import_verb = {
     "Adds each recording to the tables of TRACE_DB, which is created if need be, and says what\n"
     "share of it is unresolved and which builds ARCHIVE lacks. No binaries are needed.\n\n"
     "A RECORDING is a perf.data file, a pprof profile, Perfetto's SQLite export, a QEMU\n"
-    "execution log or an etrace file. It may be gzipped, and - is standard input.\n\n" RECORDING_HELP
-    "  --json               print the summaries as one array\n\n"
+    "execution log or an etrace file. It may be gzipped, and - is standard "
+    "input.\n\n" RECORDING_HELP "  --json               print the summaries as one array\n\n"
     "Examples:\n"
     "  symlite import symbols.db trace.db perf.data\n"
     "  symlite import symbols.db trace.db --exe server qemu.log\n",

@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "ingest/traces/sqlite_header.h"
 #include "schema/path.h"
 #include "schema/trace_tables.h"
 #include "tools/cli/recordings.h"
@@ -85,24 +86,43 @@ static void take_option(struct reporting *work, const struct verb *verb, int opt
 /* *ret is NULL if the file is something else, and so maybe a recording. */
 static bool open_trace_database(const char *path, sqlite3 **ret, struct error *error)
 {
-    static const char magic[] = "SQLite format 3";
-    char head[sizeof(magic)] = "";
+    uint8_t data[SQLITE_HEADER_SIZE];
     struct stat status;
     FILE *file = strcmp(path, "-") && !stat(path, &status) && S_ISREG(status.st_mode)
                      ? fopen(path, "re")
                      : NULL;
-    bool is_sqlite =
-        file && fread(head, sizeof(head), 1, file) && !memcmp(head, magic, sizeof(magic));
+    struct bytes head = {data, file ? fread(data, 1, sizeof(data), file) : 0};
     if (file)
         fclose(file);
-    bool present = false;
     *ret = NULL;
-    bool ok = !is_sqlite ||
-              (trace_db_open(path, false, ret, error) && trace_db_check(*ret, &present, error));
+    if (!file || !starts_as_sqlite(head))
+        return true;
+    bool present = false;
+    bool ok = trace_db_open(path, false, ret, error) && trace_db_check(*ret, &present, error);
     if (!present) {
         sqlite3_close(*ret);
         *ret = NULL;
     }
+    /* Perfetto's reader can make use of part of a database. */
+    return ok || (error->fault != FAULT_VERSION && is_cut_sqlite(head, (uint64_t)status.st_size));
+}
+
+/* What their import said still holds. */
+static bool recall_losses(struct reporting *work, struct error *error)
+{
+    sqlite3_stmt *recordings = trace_db_prepare(
+        work->report.db, "SELECT path, complete, max(lost, 0) FROM recordings", error);
+    if (!recordings)
+        return false;
+    int code;
+    while ((code = sqlite3_step(recordings)) == SQLITE_ROW) {
+        if (!sqlite3_column_int(recordings, 1))
+            say("warning: %s: the recording was cut short",
+                (const char *)sqlite3_column_text(recordings, 0) ?: "");
+        work->lost += MIN((uint64_t)sqlite3_column_int64(recordings, 2), UINT64_MAX - work->lost);
+    }
+    bool ok = code == SQLITE_DONE || trace_db_failed(work->report.db, error);
+    sqlite3_finalize(recordings);
     return ok;
 }
 
@@ -116,20 +136,23 @@ static bool open_trace(struct reporting *work, const char *path, struct error *e
                     "%s: --module is for recordings; give it when you import this one", path);
     struct import_result result = {0};
     work->recordings.options.totals_only = true;
-    if (!*db && !(trace_db_open(NULL, true, db, error) &&
-                  trace_import(*db, path, &work->recordings.options, &result, error)))
+    if (*db ? !recall_losses(work, error)
+            : !(trace_db_open(NULL, true, db, error) &&
+                trace_import(*db, path, &work->recordings.options, &result, error)))
         return false;
-    work->lost = result.lost;
+    work->lost += result.lost;
     return attach_archive(*db, work->recordings.archive, error);
 }
 
-/* The one that was asked for, or else the first that has anything. */
+/* The one that was asked for, or else the first that has anything. Weights in different units
+ * cannot be added, so such an event has none. */
 static bool choose_event(struct reporting *work, const char *path, struct error *error)
 {
     sqlite3_stmt *events = trace_db_prepare(
         work->report.db,
-        "SELECT ifnull(name, ''), max(unit), max(id IN (SELECT event_id FROM samples) OR"
-        " id IN (SELECT event_id FROM ranges)) AS used FROM events GROUP BY 1"
+        "SELECT ifnull(name, ''), iif(min(ifnull(unit, '')) = max(unit), max(unit), NULL),"
+        " max(id IN (SELECT event_id FROM samples) OR id IN (SELECT event_id FROM ranges)) AS used"
+        " FROM events GROUP BY 1"
         " ORDER BY used DESC, min(id)",
         error);
     if (!events)
@@ -160,6 +183,14 @@ static bool choose_event(struct reporting *work, const char *path, struct error 
     work->report.event = work->chosen.count ? work->chosen.items[0] : "no event";
     work->report.unit = work->chosen.count > 1 ? work->chosen.items[1] : NULL;
     return ok;
+}
+
+static bool load_profile(struct reporting *work, struct error *error)
+{
+    struct report *report = &work->report;
+    bool hits_only = !report->unit || work->format->write == write_lcov;
+    return profile_load(report->db, (struct profile_filter){report->event, 0, hits_only},
+                        &report->profile, error);
 }
 
 static bool write_to_stream(struct reporting *work, struct error *error)
@@ -237,8 +268,7 @@ static int run(const struct verb *verb, int argc, char **argv)
     struct error error;
     bool ok = recordings_open(&work.recordings, argv[optind], &error) &&
               open_trace(&work, path, &error) && choose_event(&work, path, &error) &&
-              profile_load(report->db, (struct profile_filter){report->event, 0}, &report->profile,
-                           &error);
+              load_profile(&work, &error);
     report->exe = work.recordings.options.exe;
     report->has_ranges = report->profile.has_ranges;
     if ((ok = ok && (work.output ? write_to_file : write_to_stream)(&work, &error)))

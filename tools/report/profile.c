@@ -7,24 +7,10 @@
 
 #define EVENTS "(SELECT id FROM events WHERE (?1 IS NULL OR name = ?1) AND ?2 IN (0, recording_id))"
 #define RECORDINGS "(SELECT recording_id FROM events WHERE id IN " EVENTS ")"
-#define FRAME "f.function, f.linkage_name, f.file, f.line, f.col, f.inlined, f.decl_line"
 
-/* The columns that the queries for locations and for range parts share. */
-enum {
-    ID,
-    MODULE,
-    ADDRESS,
-    DEPTH,
-    NAME,
-    LINKAGE,
-    PATH,
-    LINE,
-    COL,
-    INLINED,
-    DECL_LINE,
-    HITS,
-    WEIGHT
-};
+/* The columns that the queries for locations and for ranges share, and those that ranges add. */
+enum { ID, MODULE, ADDRESS, DEPTH, NAME, LINKAGE, PATH, LINE, COL, INLINED, DECL_LINE, SHARED };
+enum { PART_WEIGHT = SHARED, RANGE_START, RANGE_HITS, RANGE_WEIGHT };
 
 /* A row's id, and where it went. These are sorted by id. */
 struct renumbered {
@@ -41,6 +27,14 @@ struct stored_stack {
     uint32_t index; /* in the profile; NO_CALLER if nothing was sampled in or below it */
 };
 
+/* What the parts so far have left of a range's cost. */
+struct range_rest {
+    bool is_open;
+    uint64_t id;
+    uint32_t module;
+    int64_t hits, weight;
+};
+
 struct loader {
     sqlite3 *db;
     struct profile_filter filter;
@@ -50,6 +44,8 @@ struct loader {
     VEC(uint32_t) file_distances; /* by function: of the frame that gave its file */
     renumbering modules, locations;
     VEC(struct stored_stack) stacks;
+    struct range_rest rest;
+    bool part_is_free; /* the part of a range whose frames are coming has no cost */
     bool out_of_memory;
 };
 
@@ -62,6 +58,8 @@ static bool each_row(struct loader *loader, const char *sql, row_reader *read, s
         return false;
     sqlite3_bind_text(statement, 1, loader->filter.event, -1, SQLITE_STATIC);
     sqlite3_bind_int64(statement, 2, loader->filter.recording);
+    if (sqlite3_bind_parameter_count(statement) > 2)
+        sqlite3_bind_int(statement, 3, !loader->filter.hits_only);
     bool ok = true;
     for (int code; ok && (code = sqlite3_step(statement)) != SQLITE_DONE;)
         ok = code == SQLITE_ROW
@@ -132,17 +130,21 @@ static const char *name_of_unknown(struct loader *loader, uint32_t module)
     return keep_text(loader, name);
 }
 
+/* With no row, the module's unknown code. */
 static bool find_function(struct loader *loader, sqlite3_stmt *row, uint32_t module,
                           struct profile_frame *frame)
 {
-    struct profile_function function = {column_text(loader, row, NAME), .module = module,
-                                        .decl_line = (uint32_t)column_word(row, DECL_LINE)};
+    struct profile_function function = {.module = module};
+    if (row) {
+        function.name = column_text(loader, row, NAME);
+        function.decl_line = (uint32_t)column_word(row, DECL_LINE);
+    }
     if ((function.is_unknown = !function.name))
         function.name = name_of_unknown(loader, module);
     const uint64_t key[] = {(uintptr_t)function.name, (uint64_t)module << 32 | function.decl_line};
     bool is_new;
     uint32_t number = intern_words(&loader->function_keys, key, COUNT_OF(key), NULL, &is_new);
-    if (is_new)
+    if (is_new && row)
         function.linkage_name = column_text(loader, row, LINKAGE);
     if (!number || (is_new && !(vec_push(&loader->profile->functions, function) &&
                                 vec_push(&loader->file_distances, UINT32_MAX))))
@@ -195,16 +197,54 @@ static bool add_cost(struct loader *loader, int64_t hits, int64_t weight, struct
     return true;
 }
 
-static bool read_range_part(struct loader *loader, sqlite3_stmt *row, struct error *error)
+/* What no function covers is unknown code, with no address. */
+static bool close_range(struct loader *loader, struct error *error)
 {
+    struct profile *profile = loader->profile;
+    const struct range_rest *rest = &loader->rest;
+    struct profile_stack stack = {NO_CALLER, (uint32_t)profile->locations.count, rest->hits,
+                                  rest->weight};
+    struct profile_location location = {rest->module, (uint32_t)profile->frames.count, 1, 0};
+    struct profile_frame frame = {0};
+    return (!rest->hits && !rest->weight) ||
+           (find_function(loader, NULL, rest->module, &frame) && !loader->out_of_memory &&
+            vec_push(&profile->frames, frame) && vec_push(&profile->locations, location) &&
+            vec_push(&profile->stacks, stack)) ||
+           fail_nomem(error);
+}
+
+static bool open_part(struct loader *loader, sqlite3_stmt *row, struct error *error)
+{
+    struct range_rest *rest = &loader->rest;
+    if (!rest->is_open || rest->id != column_word(row, ID)) {
+        if (!close_range(loader, error))
+            return false;
+        *rest = (struct range_rest){
+            true, column_word(row, ID), renumber(&loader->modules, column_word(row, MODULE), 0),
+            sqlite3_column_int64(row, RANGE_HITS), sqlite3_column_int64(row, RANGE_WEIGHT)};
+        if (!add_cost(loader, rest->hits, rest->weight, error))
+            return false;
+    }
+    bool is_first = sqlite3_column_type(row, ADDRESS) != SQLITE_NULL &&
+                    column_word(row, ADDRESS) == column_word(row, RANGE_START);
     struct profile_stack stack = {NO_CALLER, (uint32_t)loader->profile->locations.count,
-                                  sqlite3_column_int64(row, HITS),
-                                  sqlite3_column_int64(row, WEIGHT)};
+                                  is_first ? rest->hits : 0,
+                                  sqlite3_column_int64(row, PART_WEIGHT)};
+    if (stack.weight < 0 || stack.weight > rest->weight)
+        return damaged(loader, "a range is no range of code", error);
+    rest->hits -= stack.hits;
+    rest->weight -= stack.weight;
+    loader->part_is_free = !stack.hits && !stack.weight;
+    return loader->part_is_free || vec_push(&loader->profile->stacks, stack) || fail_nomem(error);
+}
+
+/* A range's parts come together, and so do the frames of each. */
+static bool read_range(struct loader *loader, sqlite3_stmt *row, struct error *error)
+{
     bool starts;
     loader->profile->has_ranges = true;
-    if (!add_frame(loader, row, &starts) || (starts && !vec_push(&loader->profile->stacks, stack)))
-        return fail_nomem(error);
-    return !starts || add_cost(loader, stack.hits, stack.weight, error);
+    return (sqlite3_column_int(row, DEPTH) || open_part(loader, row, error)) &&
+           (loader->part_is_free || add_frame(loader, row, &starts) || fail_nomem(error));
 }
 
 static struct stored_stack *find_stack(const struct loader *loader, uint64_t id)
@@ -295,12 +335,18 @@ static const char stacks_query[] = "SELECT id, caller_id, location_id FROM stack
                                    " WHERE id > 0 AND recording_id IN " RECORDINGS " ORDER BY id";
 
 static const char samples_query[] =
-    "SELECT stack_id, hits, weight FROM samples WHERE event_id IN " EVENTS;
+    "SELECT stack_id, hits, iif(?3, weight, 0) FROM samples WHERE event_id IN " EVENTS;
 
-static const char parts_query[] =
-    "SELECT 0, p.module_id, p.addr, f.depth, " FRAME ", p.hits, p.weight"
-    " FROM (" TRACE_RANGE_PARTS ") AS p LEFT JOIN symbolize(p.build_id, p.addr) AS f"
-    " WHERE (p.hits OR p.weight) AND p.event_id IN " EVENTS;
+/* The parts of the view range_parts, in one pass. With no weight to share, the first is enough. */
+// clang-format off
+static const char ranges_query[] =
+    "SELECT r.id, r.module_id, l.start_addr, f.depth, f.function, f.linkage_name, f.file, f.line,"
+    " f.col, f.inlined, f.decl_line, iif(?3 AND NOT ifnull(f.depth, 0), " TRACE_PART_WEIGHT ", 0),"
+    " r.start_addr, r.hits, iif(?3, r.weight, 0) FROM ranges AS r"
+    " LEFT JOIN sym_lines(r.build_id, r.start_addr,"
+    " iif(?3 AND r.weight, r.end_addr, r.start_addr + 1)) AS l"
+    " LEFT JOIN symbolize(r.build_id, l.start_addr) AS f WHERE r.event_id IN " EVENTS;
+// clang-format on
 
 bool profile_load(sqlite3 *db, struct profile_filter filter, struct profile *ret,
                   struct error *error)
@@ -315,7 +361,7 @@ bool profile_load(sqlite3 *db, struct profile_filter filter, struct profile *ret
               each_row(&loader, stacks_query, read_stack, error) &&
               each_row(&loader, samples_query, read_sample, error) &&
               keep_sampled_stacks(&loader, error) &&
-              each_row(&loader, parts_query, read_range_part, error);
+              each_row(&loader, ranges_query, read_range, error) && close_range(&loader, error);
     if (ok)
         count_unknown(ret);
     intern_clear(&loader.text_keys);

@@ -68,6 +68,7 @@ struct profile {
 struct profile_filter {
     const char *event; /* by name; NULL for all */
     int64_t recording; /* 0 for all */
+    bool hits_only;    /* take every weight as 0, which is faster for ranges */
 };
 
 /* `db` has the trace tables and symlite's functions. Clear the profile even after a failure. */

@@ -1,0 +1,196 @@
+"""Trace databases of earlier releases stay readable. Newer, damaged and hostile ones are refused."""
+
+import json
+import shutil
+from collections import Counter
+from contextlib import closing
+
+import pytest
+
+from execution_support import parse_lcov
+from profiles_support import folded, query, stored_stacks
+from stored_trace_support import (BUILD, FILL, FRAMES, MISSING, NANOSECONDS_PER_BYTE, NANOSECONDS_PER_HIT,
+                                  OUTSIDE_NANOSECONDS, RANGE, SAMPLES, STORED, compose, write_trace)
+from support import connect, symlite
+
+UNKNOWN = [("[unknown]", None, None)]
+STACKS = {tuple(frame for place in places for frame in FRAMES.get(place, UNKNOWN)): hits
+          for places, hits in SAMPLES.items()}
+INSTRUCTIONS = [(FRAMES[start], 2 * NANOSECONDS_PER_BYTE * (end - start))
+                for start, end in zip(FILL, FILL[1:])]
+
+
+@pytest.fixture
+def archive(tmp_path, monkeypatch):
+    monkeypatch.setenv("SYMLITE_PATH", str(tmp_path / "symbols.db"))
+    return shutil.copyfile(STORED / "symbols.db", tmp_path / "symbols.db")
+
+
+@pytest.fixture
+def old(tmp_path):
+    return shutil.copyfile(STORED / "trace.db", tmp_path / "old.db")
+
+
+@pytest.fixture(params=["stored", "fresh"])
+def trace(request, old, tmp_path):
+    return old if request.param == "stored" else write_trace(tmp_path)
+
+
+def ask(trace, sql):
+    with closing(connect(trace)) as connection:
+        return connection.execute(sql).fetchall()
+
+
+def change(trace, script):
+    with closing(connect(trace)) as connection:
+        connection.executescript(script)
+
+
+def by_function(costs):
+    """(self, total) from pairs of frames and a cost."""
+    own, total = Counter(), Counter()
+    for frames, cost in costs:
+        own[frames[0][0]] += cost
+        total.update(dict.fromkeys({frame[0] for frame in frames}, cost))
+    return {name: (own[name], total[name]) for name in total}
+
+
+FUNCTION_TIMES = {
+    "cpu": by_function((frames, NANOSECONDS_PER_HIT * hits) for frames, hits in STACKS.items()),
+    "time": by_function([*INSTRUCTIONS, (UNKNOWN, OUTSIDE_NANOSECONDS)])}
+
+
+def test_the_tables(trace):
+    assert query(trace, "SELECT * FROM trace_meta") == [("format", 1)]
+    assert query(trace, "SELECT path, format, complete, lost, name, unit FROM recordings AS r"
+                        " JOIN events ON recording_id = r.id") == [
+        ("/opt/cpu.pprof", "pprof", 1, 0, "cpu", "nanoseconds"),
+        ("/opt/run.etrace", "etrace", 1, 0, "time", "nanoseconds")]
+    assert stored_stacks(trace) == {
+        tuple((BUILD["build_id"], place) if place else (MISSING, None) for place in places): hits
+        for places, hits in SAMPLES.items()}
+    assert set(query(trace, "SELECT build_id, start_addr, end_addr, hits FROM ranges")) == {
+        (BUILD["build_id"], *RANGE, 2), (None, 0x900000, 0x900010, 1)}
+    assert b"/tmp/" not in (STORED / "trace.db").read_bytes()
+
+
+def test_the_views(archive, trace):
+    assert {tuple(ask(trace, f"SELECT function, file, line FROM stack_frames WHERE stack_id = {stack}"
+                             " ORDER BY depth, inline_depth")): hits
+            for stack, hits in query(trace, "SELECT stack_id, hits FROM samples")} == STACKS
+    for event, times in FUNCTION_TIMES.items():
+        assert {name: tuple(rest) for name, *rest in ask(
+            trace, f"SELECT function, self_time, total_time FROM function_costs WHERE event = '{event}'")
+        } == times
+    leaves, lines = Counter(), Counter({None: OUTSIDE_NANOSECONDS})
+    for places, hits in SAMPLES.items():
+        leaves[places[0]] += hits
+    for frames, time in INSTRUCTIONS:
+        lines[frames[0][2]] += time
+    assert dict(ask(trace, "SELECT addr, hits FROM address_costs WHERE event = 'cpu'")) == leaves
+    assert dict(ask(trace, "SELECT line, sum(weight) FROM range_parts AS p LEFT JOIN"
+                           " symbolize(p.build_id, p.addr) ON depth = 0 GROUP BY 1")) == lines
+    assert ask(trace, "SELECT sum(size), sum(hits) FROM range_parts") == [(RANGE[1] - RANGE[0] + 16, 3)]
+
+
+def test_the_reports(archive, trace):
+    before = trace.read_bytes()
+    assert folded(archive, trace) == {
+        ";".join(frame[0] for frame in reversed(frames)).replace("]", "] (gone.so)"): hits
+        for frames, hits in STACKS.items()}
+    for event, times in FUNCTION_TIMES.items():
+        rows = json.loads(symlite("report", archive, trace, "--json", "--event", event).stdout)
+        assert {row["function"]: (row["self_weight"], row["total_weight"]) for row in rows} == times
+    record = parse_lcov(symlite("report", archive, trace, "--format=lcov").stdout)["stack.cc"]
+    assert record.entries["_ZN5store4fillERNS_5StackIiEEi"] == 2 and record.entries["main"] == 0
+    assert trace.read_bytes() == before
+
+
+def test_an_old_database_takes_more_recordings(archive, old, tmp_path):
+    before = folded(archive, old)
+    symlite("import", archive, old, compose(tmp_path)[0])
+    assert folded(archive, old) == {stack: 2 * hits for stack, hits in before.items()}
+
+
+@pytest.mark.parametrize("view, key, table", [
+    ("location_frames", "location_id", "locations"), ("stack_locations", "stack_id", "stacks"),
+    ("stack_frames", "stack_id", "stacks"), ("range_parts", "range_id", "ranges")])
+def test_a_view_looks_up_its_key(archive, tmp_path, view, key, table):
+    """Ten times the rows take about ten times the steps, not a hundred."""
+    def steps(count):
+        trace = shutil.copyfile(original, tmp_path / f"{count}.db")
+        numbers = f"WITH n(i) AS (SELECT 100 UNION ALL SELECT i + 1 FROM n LIMIT {count})"
+        change(trace, f"""
+            {numbers} INSERT INTO locations(id) SELECT i FROM n;
+            {numbers} INSERT INTO stacks SELECT i, 1, 1, i FROM n;
+            {numbers} INSERT INTO samples(stack_id) SELECT i FROM n;
+            {numbers} INSERT INTO ranges SELECT i, 2, NULL, NULL, i, i + 1, 1, 1 FROM n;""")
+        ticks = []
+        with closing(connect(trace)) as connection:
+            connection.set_progress_handler(lambda: ticks.append(1), 100)
+            assert connection.execute(f"SELECT sum((SELECT count(*) FROM {view} WHERE {key} = t.id))"
+                                      f" FROM {table} AS t").fetchone()[0] > count
+        return len(ticks)
+
+    original = write_trace(tmp_path)
+    assert steps(1000) < 12 * steps(100)
+
+
+def as_view(table):
+    return f"ALTER TABLE {table} RENAME TO real; CREATE VIEW {table} AS WITH RECURSIVE n AS" \
+           " (SELECT * FROM real UNION ALL SELECT * FROM n) SELECT * FROM n"
+
+
+@pytest.mark.parametrize("script, cause", [
+    ("UPDATE trace_meta SET value = 2; DROP TABLE mappings", "has format 2, and this symlite reads up to 1"),
+    ("DELETE FROM trace_meta", "no format version"),
+    (as_view("trace_meta"), "no format version"),
+    ("DROP TABLE threads", "a table is missing"),
+    (as_view("samples"), "a table is missing"),
+    ("DROP TABLE mappings; CREATE VIRTUAL TABLE mappings USING rtree(id, a, b)", "a table is missing"),
+], ids=lambda value: value[:30])
+def test_other_tables_are_refused_untouched(archive, old, tmp_path, script, cause):
+    change(old, script)
+    before = old.read_bytes()
+    for command in ["report", archive, old], ["import", archive, old, compose(tmp_path)[0]]:
+        messages = symlite(*command, status=1).stderr
+        assert f"{old}: " in messages and cause in messages
+    assert old.read_bytes() == before
+
+
+@pytest.mark.parametrize("script, event, cause", [
+    ("UPDATE stacks SET caller_id = id", "cpu", "caller does not come before it"),
+    ("UPDATE stacks SET caller_id = 2 WHERE id = 1", "cpu", "caller does not come before it"),
+    ("DELETE FROM stacks WHERE id = 1", "cpu", "caller does not come before it"),
+    ("UPDATE samples SET stack_id = 99", "cpu", "a sample's stack is missing"),
+    ("DELETE FROM locations", "cpu", "a stack's location is missing"),
+    ("UPDATE samples SET hits = -1", "cpu", "counts are negative"),
+    ("UPDATE samples SET hits = 1 << 62", "cpu", "more than 2^63"),
+    ("UPDATE ranges SET hits = -1", "time", "counts are negative"),
+    ("UPDATE ranges SET hits = 1 << 62", "time", "more than 2^63"),
+], ids=lambda value: value[:30])
+def test_damaged_rows_are_refused_and_views_still_end(archive, old, script, event, cause):
+    change(old, script)
+    for form in "top", "flame", "lcov":
+        done = symlite("report", archive, old, "--format", form, "--event", event, status=1)
+        assert f"{old}: the trace database is damaged: " in done.stderr and cause in done.stderr
+        assert not done.stdout
+    assert len(ask(old, "SELECT * FROM stack_frames LIMIT 100")) < 100
+
+
+def test_a_database_that_is_cut_short_says_so(archive, old, tmp_path):
+    whole = old.read_bytes()
+    for size in 50, 1024, len(whole) - 512:
+        old.write_bytes(whole[:size])
+        for command in ["report", archive, old], ["import", archive, old, compose(tmp_path)[0]]:
+            messages = symlite(*command, status=1).stderr
+            assert f"{old}: " in messages and ("cut short" in messages or "not a SQLite" in messages)
+        assert old.read_bytes() == whole[:size]
+
+
+def test_its_views_and_triggers_are_not_run(archive, old, tmp_path):
+    before = symlite("report", archive, old, "--event=time").stdout
+    change(old, "DROP VIEW range_parts; CREATE VIEW range_parts AS SELECT 1;"
+                "CREATE TRIGGER wipe AFTER INSERT ON samples BEGIN DELETE FROM ranges; END")
+    symlite("import", archive, old, compose(tmp_path)[0])
+    assert symlite("report", archive, old, "--event=time").stdout == before
