@@ -147,6 +147,9 @@ bool trace_db_failed(sqlite3 *db, struct error *error)
     if (code == SQLITE_CORRUPT)
         return fail(error, FAULT_CORRUPT, "%s: the database is damaged or cut short: %s",
                     name_of(db), sqlite3_errmsg(db));
+    if (code == SQLITE_IOERR && sqlite3_system_errno(db))
+        return fail(error, FAULT_IO, "%s: %s: %s", name_of(db), sqlite3_errmsg(db),
+                    strerror(sqlite3_system_errno(db)));
     return fail(error, code == SQLITE_ERROR ? FAULT_CORRUPT : FAULT_IO, "%s: %s", name_of(db),
                 sqlite3_errmsg(db));
 }
@@ -216,15 +219,18 @@ static bool query_number(sqlite3 *db, const char *sql, int *ret, struct error *e
     return ok;
 }
 
-/* Not a view, nor a virtual table: those could run anything. */
-#define IS_TABLE "type = 'table' AND rootpage > 0"
+/* No view, virtual table or generated column: those could run anything. */
+#define IS_TABLE                                                                                   \
+    "iif(type = 'table' AND rootpage > 0,"                                                         \
+    " NOT EXISTS (SELECT 1 FROM pragma_table_xinfo(m.name) WHERE hidden), 0)"
 
 bool trace_db_check(sqlite3 *db, bool *ret_present, struct error *error)
 {
     enum { ABSENT, NO_TABLE, TABLE };
     int meta, version = 0, real;
     *ret_present = false;
-    if (!query_number(db, "SELECT 1 + (" IS_TABLE ") FROM sqlite_master WHERE name = 'trace_meta'",
+    if (!query_number(db,
+                      "SELECT 1 + " IS_TABLE " FROM sqlite_master AS m WHERE name = 'trace_meta'",
                       &meta, error))
         return false;
     if (meta == ABSENT)
@@ -232,7 +238,7 @@ bool trace_db_check(sqlite3 *db, bool *ret_present, struct error *error)
     if ((meta == TABLE &&
          !query_number(db, "SELECT value FROM trace_meta WHERE key = 'format'", &version, error)) ||
         !query_number(db,
-                      "SELECT count(*) FROM sqlite_master WHERE " IS_TABLE " AND"
+                      "SELECT sum(" IS_TABLE ") FROM sqlite_master AS m WHERE"
                       " name IN ('trace_meta', 'recordings', 'events', 'threads', 'modules',"
                       " 'mappings', 'locations', 'stacks', 'samples', 'ranges')",
                       &real, error))
@@ -244,7 +250,8 @@ bool trace_db_check(sqlite3 *db, bool *ret_present, struct error *error)
                     name_of(db), version, TRACE_FORMAT_VERSION);
     if (version < 1 || real != TABLE_COUNT)
         return fail(error, FAULT_CORRUPT, "%s: the trace database is damaged: %s", name_of(db),
-                    version < 1 ? "it has no format version" : "a table is missing");
+                    version < 1 ? "it has no format version"
+                                : "a table is missing, or is no plain table");
     *ret_present = true;
     return true;
 }
@@ -274,5 +281,8 @@ bool trace_db_end(sqlite3 *db, bool ok, struct error *error)
     ok = ok && run(db, "COMMIT", error);
     if (!sqlite3_get_autocommit(db))
         sqlite3_exec(db, "ROLLBACK", NULL, NULL, NULL);
+    /* After a failed write, SQLite leaves it to the next read to play its journal back. */
+    if (!ok)
+        sqlite3_exec(db, "PRAGMA schema_version", NULL, NULL, NULL);
     return ok;
 }

@@ -147,6 +147,8 @@ def as_view(table):
     (as_view("trace_meta"), "no format version"),
     ("DROP TABLE threads", "a table is missing"),
     (as_view("samples"), "a table is missing"),
+    ("ALTER TABLE samples RENAME hits TO h; ALTER TABLE samples ADD hits AS (length(hex(zeroblob(4e8))))",
+     "no plain table"),
     ("DROP TABLE mappings; CREATE VIRTUAL TABLE mappings USING rtree(id, a, b)", "a table is missing"),
 ], ids=lambda value: value[:30])
 def test_other_tables_are_refused_untouched(archive, old, tmp_path, script, cause):

@@ -14,7 +14,6 @@ enum { READ_SIZE = 256 << 10 };
 struct stream {
     int descriptor;
     char *path;
-    bool is_copy; /* `path` is a temporary file of ours */
     bool is_file; /* regular, and opened by its path */
     struct buffer held;
     size_t at; /* in `held` */
@@ -122,7 +121,8 @@ static bool start(struct stream *stream, const char *path, struct error *error)
     /* As `perf record --threads` and `--kcore` write it. */
     bool is_directory = !is_input && !stat(path, &status) && S_ISDIR(status.st_mode);
     stream->descriptor = -1;
-    stream->path = is_directory ? path_join(path, "data") : strdup(path);
+    if (asprintf(&stream->path, is_directory ? "%s/data" : "%s", path) < 0)
+        stream->path = NULL;
     if (!stream->path || !buffer_reserve(&stream->held, READ_SIZE))
         return fail_nomem(error);
     if (is_directory && (stat(stream->path, &status) || !S_ISREG(status.st_mode)))
@@ -163,8 +163,6 @@ void stream_close(struct stream *stream)
         return;
     if (stream->descriptor >= 0)
         close(stream->descriptor);
-    if (stream->is_copy)
-        unlink(stream->path);
     gunzip_destroy(stream->gunzip);
     free(stream->path);
     free(stream->held.data);
@@ -195,7 +193,8 @@ static bool become_copy(struct stream *stream, struct error *error)
     int copy = mkostemp(path, O_CLOEXEC);
     if (copy < 0)
         return fail(error, FAULT_IO, "cannot copy it to %s: %s", path, strerror(errno));
-    stream->is_copy = stream->is_file = true;
+    unlink(path); /* now, so that no signal can leave it behind */
+    stream->is_file = true;
     bool ok = copy_rest(stream, copy, path, error);
     close(stream->descriptor);
     gunzip_destroy(stream->gunzip);

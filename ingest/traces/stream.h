@@ -32,9 +32,9 @@ bool stream_status(const struct stream *stream, struct stat *ret);
 /* Whether a gzip stream has ended early. What it held was given. */
 bool stream_was_cut(const struct stream *stream);
 
-/* For formats that need to jump about, before anything is consumed: a descriptor for pread() and a
- * path, which last as long as the stream, and the size. A pipe or gzip file is first copied to a
- * temporary file. The stream can still be read from its start. */
+/* For formats that need to jump about, before anything is consumed: a descriptor for pread(), which
+ * lasts as long as the stream, and the size. A pipe or gzip file is first copied to a temporary
+ * file, whose path cannot be opened. The stream can still be read from its start. */
 struct stream_file {
     int descriptor;
     const char *path;

@@ -1,5 +1,7 @@
 #include "tools/cli/recordings.h"
 
+#include <sys/stat.h>
+
 #include "ext/api/handle.h"
 #include "ext/inventory.h"
 #include "schema/catalog.h"
@@ -48,6 +50,11 @@ bool recordings_open(struct recordings *recordings, const char *archive, struct 
     enum symlite_status status = symlite_open(archive, &only, &recordings->handle);
     if (status)
         return fail(error, (enum fault)status, "%s", symlite_error_message());
+    struct stat directory;
+    if (options->jit_directory &&
+        (stat(options->jit_directory, &directory) || !S_ISDIR(directory.st_mode)))
+        return fail(error, FAULT_INVALID, "--jit-dir %s: no such directory",
+                    options->jit_directory);
     recordings->archive = archive;
     options->builds = builds_of(recordings->handle);
     options->warn = warn;
@@ -64,7 +71,8 @@ bool recordings_open(struct recordings *recordings, const char *archive, struct 
     if (!find_build(recordings, recordings->exe, &options->exe, error) ||
         !engine_visit(recordings->handle->engine, &options->exe, add_exe_paths, recordings, error))
         return false;
-    options->exe_name = recordings->exe_paths.count ? recordings->exe_paths.items[0] : recordings->exe;
+    options->exe_name =
+        recordings->exe_paths.count ? recordings->exe_paths.items[0] : recordings->exe;
     return true;
 }
 

@@ -131,9 +131,10 @@ static bool open_trace(struct reporting *work, const char *path, struct error *e
     sqlite3 **db = &work->report.db;
     if (!open_trace_database(path, db, error))
         return false;
-    if (*db && work->recordings.module_options.count)
+    if (*db && (work->recordings.module_options.count || work->recordings.options.jit_directory))
         return fail(error, FAULT_INVALID,
-                    "%s: --module is for recordings; give it when you import this one", path);
+                    "%s: --module and --jit-dir are for recordings; give them when you import",
+                    path);
     struct import_result result = {0};
     work->recordings.options.totals_only = true;
     if (*db ? !recall_losses(work, error)

@@ -5,19 +5,12 @@
 
 const char *coverage_text(struct coverage *coverage, const char *text)
 {
-    struct index *index = &coverage->text_index;
-    if (!index_reserve(index))
-        return NULL;
-    uint32_t hash = (uint32_t)hash64(text, strlen(text), 0);
-    struct index_slot *slot = index_first(index, hash);
-    for (; slot->number; slot = index_next(index, slot))
-        if (slot->hash == hash && !strcmp(coverage->texts.items[slot->number - 1], text))
-            return coverage->texts.items[slot->number - 1];
+    bool is_new;
+    uint32_t number = intern_add(&coverage->text_keys, bytes_of_string(text), &is_new);
+    if (!number || !is_new)
+        return number ? coverage->texts.items[number - 1] : NULL;
     const char *copy = arena_copy(&coverage->arena, bytes_of_string(text));
-    if (!copy || !vec_push(&coverage->texts, copy))
-        return NULL;
-    index_fill(index, slot, hash, (uint32_t)coverage->texts.count);
-    return copy;
+    return copy && vec_push(&coverage->texts, copy) ? copy : NULL;
 }
 
 /* Units reach one header by different ways, such as a/../x.h and b/../x.h. */
@@ -118,7 +111,7 @@ void coverage_clear(struct coverage *coverage)
     free(coverage->lines.items);
     free(coverage->functions.items);
     free(coverage->line_index.slots);
-    free(coverage->text_index.slots);
+    intern_clear(&coverage->text_keys);
     free(coverage->texts.items);
     arena_clear(&coverage->arena);
 }

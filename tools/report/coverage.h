@@ -2,7 +2,7 @@
  * docs/traces/coverage.md gives the rules. */
 #pragma once
 
-#include "schema/index.h"
+#include "schema/intern.h"
 #include "tools/report/report.h"
 
 struct line_cost {
@@ -30,7 +30,8 @@ struct covered_function {
 struct coverage {
     VEC(struct covered_line) lines;
     VEC(struct covered_function) functions;
-    struct index line_index, text_index;
+    struct index line_index;
+    struct intern text_keys;
     VEC(const char *) texts;
     struct arena arena;
 };

@@ -52,20 +52,11 @@ static bool leave(struct walk *walk, const struct tree_node *node)
     return true;
 }
 
-static bool walk_tree(struct walk *walk, const struct tree_node *nodes)
+static bool walk_tree(struct walk *walk, const call_tree *tree)
 {
-    add_cost(&walk->elsewhere, nodes[0].self_hits, nodes[0].self_weight);
-    for (uint32_t at = nodes[0].first_child; at;) {
-        if (!enter(walk, &nodes[at]))
+    for (struct tree_walk step = {0}; tree_step(tree, &step);)
+        if (!(step.leaving ? leave : enter)(walk, &tree->items[step.node]))
             return false;
-        uint32_t next = nodes[at].first_child;
-        for (; !next && at; at = nodes[at].parent) {
-            if (!leave(walk, &nodes[at]))
-                return false;
-            next = nodes[at].next_sibling;
-        }
-        at = next;
-    }
     return true;
 }
 
@@ -76,7 +67,7 @@ bool coverage_add_costs(struct coverage *coverage, const struct report *report,
     struct walk walk = {coverage, &report->profile,
                         .exe = report->exe.size ? build_id_format(&report->exe, hex) : NULL};
     call_tree tree = {0};
-    bool ok = tree_build(&report->profile, TREE_BY_LINE, &tree) && walk_tree(&walk, tree.items);
+    bool ok = tree_build(&report->profile, TREE_BY_LINE, &tree) && walk_tree(&walk, &tree);
     free(tree.items);
     *ret_elsewhere = walk.elsewhere;
     return ok || fail_nomem(error);

@@ -3,16 +3,13 @@
 #include <libdeflate.h>
 #include <pprof.pb-c.h>
 
-#include "schema/hash.h"
-#include "schema/index.h"
+#include "schema/intern.h"
 #include "tools/report/report.h"
 
 struct writer {
     const struct profile *profile;
     struct buffer packed; /* also fails when anything else runs out of memory */
-    VEC(const char *) texts;
-    struct index text_index;
-    struct index function_index; /* by the first frame of each */
+    struct intern texts, functions;
 };
 
 static void put_part(struct writer *writer, const Pprof__Profile *part)
@@ -32,24 +29,14 @@ static void put_part(struct writer *writer, const Pprof__Profile *part)
         put_part(writer, &part);                                                                   \
     } while (0)
 
-/* The index of a text, which must outlast the writer. The profile's equal texts are one pointer. */
 static uint64_t text_number(struct writer *writer, const char *text)
 {
     if (!text || !*text)
         return 0;
-    struct index *index = &writer->text_index;
-    if (!index_reserve(index) || !vec_reserve(&writer->texts, writer->texts.count + 1)) {
-        writer->packed.failed = true;
-        return 0;
-    }
-    uint32_t hash = (uint32_t)hash_mix(0, (uintptr_t)text);
-    struct index_slot *slot = index_first(index, hash);
-    for (; slot->number; slot = index_next(index, slot))
-        if (writer->texts.items[slot->number - 1] == text)
-            return slot->number;
-    writer->texts.items[writer->texts.count++] = text;
-    index_fill(index, slot, hash, (uint32_t)writer->texts.count);
-    return writer->texts.count;
+    bool is_new;
+    uint32_t number = intern_add(&writer->texts, bytes_of_string(text), &is_new);
+    writer->packed.failed |= !number;
+    return number;
 }
 
 static void put_measure(struct writer *writer, const char *name, const char *unit)
@@ -115,24 +102,17 @@ static void put_mappings(struct writer *writer)
  * there. Gives the id for a frame, and puts the function the first time. */
 static uint64_t function_id(struct writer *writer, uint32_t frame_number)
 {
-    const struct profile_frame *frames = writer->profile->frames.items;
-    const struct profile_frame *frame = &frames[frame_number];
-    struct index *index = &writer->function_index;
-    if (!index_reserve(index)) {
-        writer->packed.failed = true;
-        return 0;
-    }
-    uint32_t hash = (uint32_t)hash_mix(hash_mix(0, frame->function), (uintptr_t)frame->file);
-    struct index_slot *slot = index_first(index, hash);
-    for (; slot->number; slot = index_next(index, slot))
-        if (frames[slot->number - 1].function == frame->function &&
-            frames[slot->number - 1].file == frame->file)
-            return slot->number;
-    index_fill(index, slot, hash, frame_number + 1);
+    const struct profile_frame *frame = &writer->profile->frames.items[frame_number];
+    const uint64_t key[] = {frame->function, (uintptr_t)frame->file};
+    bool is_new;
+    uint32_t id = intern_words(&writer->functions, key, COUNT_OF(key), NULL, &is_new);
+    writer->packed.failed |= !id;
+    if (!id || !is_new)
+        return id;
 
     const struct profile_function *known = &writer->profile->functions.items[frame->function];
     Pprof__Function function = PPROF__FUNCTION__INIT;
-    function.id = slot->number;
+    function.id = id;
     function.name_text = text_number(writer, known->name);
     /* Where the two are equal, pprof cuts what looks like parameters out of the name. */
     if (known->linkage_name && strcmp(known->linkage_name, known->name) != 0)
@@ -174,9 +154,9 @@ static void put_location(struct writer *writer, size_t number)
 
 static void put_texts(struct writer *writer)
 {
-    for (size_t i = 0; i <= writer->texts.count; i++) {
-        const char *text = i ? writer->texts.items[i - 1] : "";
-        PUT_ONE(writer, texts, ((ProtobufCBinaryData){strlen(text), (uint8_t *)text}));
+    for (uint32_t i = 0; i <= writer->texts.ends.count; i++) {
+        struct bytes text = i ? intern_key(&writer->texts, i) : bytes_of_string("");
+        PUT_ONE(writer, texts, ((ProtobufCBinaryData){text.size, (uint8_t *)text.data}));
     }
 }
 
@@ -208,8 +188,7 @@ bool write_pprof(struct report *report, struct error *error)
 
     bool ok = !writer.packed.failed && put_gzip(&report->out, buffer_bytes(&writer.packed));
     free(writer.packed.data);
-    free(writer.texts.items);
-    free(writer.text_index.slots);
-    free(writer.function_index.slots);
+    intern_clear(&writer.texts);
+    intern_clear(&writer.functions);
     return ok || fail_nomem(error);
 }

@@ -45,7 +45,9 @@ struct loader {
     renumbering modules, locations;
     VEC(struct stored_stack) stacks;
     struct range_rest rest;
-    bool part_is_free; /* the part of a range whose frames are coming has no cost */
+    struct intern part_keys;
+    VEC(uint32_t) part_stacks;
+    bool skips_frames; /* of this part of a range: it has no cost, or they are known */
     bool out_of_memory;
 };
 
@@ -213,6 +215,23 @@ static bool close_range(struct loader *loader, struct error *error)
            fail_nomem(error);
 }
 
+/* Ranges overlap, and so share parts. Those of no module may be of any build. */
+static bool add_part(struct loader *loader, uint64_t address, struct profile_stack stack)
+{
+    struct profile *profile = loader->profile;
+    const uint64_t key[] = {address, loader->rest.module ?: ~loader->rest.id};
+    bool is_new;
+    uint32_t number = intern_words(&loader->part_keys, key, COUNT_OF(key), NULL, &is_new);
+    loader->skips_frames = !is_new;
+    if (!number || is_new)
+        return number && vec_push(&loader->part_stacks, (uint32_t)profile->stacks.count) &&
+               vec_push(&profile->stacks, stack);
+    struct profile_stack *known = &profile->stacks.items[loader->part_stacks.items[number - 1]];
+    known->hits += stack.hits;
+    known->weight += stack.weight;
+    return true;
+}
+
 static bool open_part(struct loader *loader, sqlite3_stmt *row, struct error *error)
 {
     struct range_rest *rest = &loader->rest;
@@ -234,8 +253,9 @@ static bool open_part(struct loader *loader, sqlite3_stmt *row, struct error *er
         return damaged(loader, "a range is no range of code", error);
     rest->hits -= stack.hits;
     rest->weight -= stack.weight;
-    loader->part_is_free = !stack.hits && !stack.weight;
-    return loader->part_is_free || vec_push(&loader->profile->stacks, stack) || fail_nomem(error);
+    loader->skips_frames = true;
+    return (!stack.hits && !stack.weight) || add_part(loader, column_word(row, ADDRESS), stack) ||
+           fail_nomem(error);
 }
 
 /* A range's parts come together, and so do the frames of each. */
@@ -244,7 +264,7 @@ static bool read_range(struct loader *loader, sqlite3_stmt *row, struct error *e
     bool starts;
     loader->profile->has_ranges = true;
     return (sqlite3_column_int(row, DEPTH) || open_part(loader, row, error)) &&
-           (loader->part_is_free || add_frame(loader, row, &starts) || fail_nomem(error));
+           (loader->skips_frames || add_frame(loader, row, &starts) || fail_nomem(error));
 }
 
 static struct stored_stack *find_stack(const struct loader *loader, uint64_t id)
@@ -367,6 +387,8 @@ bool profile_load(sqlite3 *db, struct profile_filter filter, struct profile *ret
     intern_clear(&loader.text_keys);
     intern_clear(&loader.module_keys);
     intern_clear(&loader.function_keys);
+    intern_clear(&loader.part_keys);
+    free(loader.part_stacks.items);
     free(loader.texts.items);
     free(loader.file_distances.items);
     free(loader.modules.items);

@@ -25,7 +25,8 @@ static bool add_up(const struct report *report, const call_tree *tree, rows *ret
         const struct profile_function *function = &report->profile.functions.items[frame->function];
         struct row fresh = {function, report->by_line ? frame->file : function->file,
                             .line = report->by_line ? frame->line : function->decl_line};
-        const uint64_t key[] = {(uint64_t)frame->function << 32 | fresh.line, (uintptr_t)fresh.file};
+        const uint64_t key[] = {(uint64_t)frame->function << 32 | fresh.line,
+                                (uintptr_t)fresh.file};
         bool is_new;
         uint32_t number = intern_words(&keys, key, COUNT_OF(key), NULL, &is_new);
         if (!(ok = number && (!is_new || vec_push(ret, fresh)) && ret->items))
@@ -68,7 +69,8 @@ static void put_weight(struct report *report, int width, int64_t weight)
     for (; is_timed(report) && amount >= 999.995 && unit + 1 < COUNT_OF(units); unit++)
         amount /= 1000;
     if (is_timed(report))
-        put_format(&report->out, "%*.*f %-2s", MAX(width - 3, 0), unit ? 2 : 0, amount, units[unit]);
+        put_format(&report->out, "%*.*f %-*s", MAX(width - 3, 0), unit ? 2 : 0, amount,
+                   width ? 2 : 0, units[unit]);
     else
         put_format(&report->out, "%*lld", width, (long long)weight);
 }
@@ -154,9 +156,10 @@ bool write_top(struct report *report, struct error *error)
 {
     call_tree tree;
     rows table = {0};
-    bool ok = (tree_build(&report->profile, report->by_line ? TREE_BY_LINE : TREE_BY_FUNCTION, &tree) &&
-               add_up(report, &tree, &table)) ||
-              fail_nomem(error);
+    bool ok =
+        (tree_build(&report->profile, report->by_line ? TREE_BY_LINE : TREE_BY_FUNCTION, &tree) &&
+         add_up(report, &tree, &table)) ||
+        fail_nomem(error);
     vec_sort(&table, compare_rows);
     report->json ? put_u8(&report->out, '[') : put_heading(report);
     size_t count = report->limit ? MIN(report->limit, table.count) : table.count;
