@@ -56,6 +56,7 @@ static struct {
 static void open_database(void)
 {
     struct error error;
+    sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0); /* which takes a lock for each allocation */
     if (!trace_db_open(NULL, true, &kept.db, &error) || !trace_db_begin(kept.db, &error) ||
         !trace_db_end(kept.db, true, &error))
         abort();

@@ -63,8 +63,9 @@ bool recordings_open(struct recordings *recordings, const char *archive, struct 
         struct module_choice choice = {0};
         if (!find_build(recordings, equals + 1, &choice.id, error))
             return false;
-        choice.path = strndup(text, (size_t)(equals - text));
-        need_memory(choice.path && vec_push(&options->modules, choice));
+        need_memory(vec_push(&options->modules, choice));
+        options->modules.items[i].path = strndup(text, (size_t)(equals - text));
+        need_memory(options->modules.items[i].path);
     }
     if (!recordings->exe)
         return true;

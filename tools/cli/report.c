@@ -88,7 +88,7 @@ static bool open_trace_database(const char *path, sqlite3 **ret, struct error *e
 {
     uint8_t data[SQLITE_HEADER_SIZE];
     struct stat status;
-    FILE *file = strcmp(path, "-") && !stat(path, &status) && S_ISREG(status.st_mode)
+    FILE *file = strcmp(path, "-") != 0 && !stat(path, &status) && S_ISREG(status.st_mode)
                      ? fopen(path, "re")
                      : NULL;
     struct bytes head = {data, file ? fread(data, 1, sizeof(data), file) : 0};

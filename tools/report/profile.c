@@ -110,9 +110,10 @@ static uint32_t renumber(const renumbering *list, uint64_t id, uint32_t missing)
 
 static bool read_module(struct loader *loader, sqlite3_stmt *row, struct error *error)
 {
-    struct profile_module module = {
-        column_text(loader, row, 1), .build_id = column_text(loader, row, 2),
-        .is_missing = sqlite3_column_int(row, 3), .lacks_offsets = sqlite3_column_int(row, 4)};
+    struct profile_module module = {column_text(loader, row, 1) ?: keep_text(loader, ""),
+                                    .build_id = column_text(loader, row, 2),
+                                    .is_missing = sqlite3_column_int(row, 3),
+                                    .lacks_offsets = sqlite3_column_int(row, 4)};
     const char *slash = strrchr(module.path, '/');
     module.name = keep_text(loader, slash && slash[1] ? slash + 1 : module.path);
     const uint64_t key[] = {(uintptr_t)module.build_id,
@@ -339,7 +340,7 @@ static void count_unknown(struct profile *profile)
 }
 
 static const char modules_query[] =
-    "SELECT id, ifnull(path, ''), build_id, matched_by IS NOT 'anonymous' AND"
+    "SELECT id, path, build_id, matched_by IS NOT 'anonymous' AND"
     " ifnull(sym_status(build_id, -1), 'unknown-build') = 'unknown-build',"
     " id IN (SELECT module_id FROM locations WHERE addr IS NULL AND file_offset IS NOT NULL) AND"
     " build_id IN (SELECT build_id FROM sym_builds WHERE NOT has_segments)"
