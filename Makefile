@@ -9,7 +9,7 @@ MAKEFLAGS += $(if $(filter 0,$(MAKELEVEL)),-j$(shell nproc))
 # EXTRA_FLAGS goes to both the compiler and the linker: a sanitizer, or -Werror.
 WARNINGS := -Wall -Wextra -Wconversion
 GENERATED := $(BUILD)/generated
-LANGUAGE := -std=gnu11 -D_GNU_SOURCE -I. -isystem $(GENERATED)
+LANGUAGE := -std=gnu11 -D_GNU_SOURCE -I. -iquote ext -isystem $(GENERATED)
 COMPILE = $(CC) $(LANGUAGE) $(CPPFLAGS) $(WARNINGS) -fPIC -fvisibility=hidden -ffunction-sections \
 	-fdata-sections -ftree-vectorize -ffile-prefix-map=$(CURDIR)=. -MMD -MP $(CFLAGS) $(EXTRA_FLAGS)
 LINK = $(CC) $(CFLAGS) $(EXTRA_FLAGS) $(LDFLAGS) -pthread -Wl,--gc-sections,--as-needed,--exclude-libs,ALL
@@ -26,12 +26,13 @@ objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 EXTENSION_SOURCES := $(filter-out ext/api/%,$(call sources,schema ext))
 QUERY_OBJECTS := $(call objects,$(filter-out ext/sql/extension.c,$(call sources,schema ext)))
 INGEST_OBJECTS := $(call objects,$(call sources,ingest)) $(BUILD)/obj/pprof.pb-c.o
-CLI_OBJECTS := $(call objects,$(call sources,tools/cli tools/report) tools/text.c)
+CLI_OBJECTS := $(call objects,$(call sources,tools/cli tools/report tools/live) tools/text.c tools/frames.c)
 PERFETTO_OBJECTS := $(call objects,tools/perfetto.c tools/resolver.c)
 
 .PHONY: all deps clean
 all: $(BUILD)/bin/symlite $(BUILD)/lib/symlite.so $(BUILD)/lib/libsymlite.so \
-	$(BUILD)/lib/libllvm_symbolizer_wrapper.so $(BUILD)/include/symlite.h
+	$(BUILD)/lib/libllvm_symbolizer_wrapper.so $(BUILD)/include/symlite.h \
+	$(BUILD)/include/symlite_unwind.h
 
 # In `make deps test`, nothing may be compiled before the packages are there.
 AFTER_DEPS := $(filter deps,$(MAKECMDGOALS))
@@ -82,7 +83,7 @@ $(BUILD)/lib/libllvm_symbolizer_wrapper.so: $(PERFETTO_OBJECTS) $(INGEST_OBJECTS
 	$(LINK) -shared -Wl,-soname,$(@F),--version-script,tools/perfetto.map $(filter %.o,$^) \
 		$(INGEST_LIBS) -lsqlite3 $(QUERY_LIBS) -o $@
 
-$(BUILD)/include/symlite.h: ext/symlite.h
+$(BUILD)/include/%.h: ext/%.h
 	install -D -m 644 $< $@
 
 clean:

@@ -47,16 +47,18 @@ static bool is_tail(const char *text, const char *wanted)
     return !depth && (start[-1] == ':' || (start[-1] == ' ' && strchr(wanted, '(')));
 }
 
-/* In place. An ABI tag goes too. */
+/* In place. An ABI tag goes too, and the "::" of Rust's "f::<T>". */
 static void drop_template_arguments(char *text)
 {
-    char *out = text;
+    char *start = text, *out = text;
     for (int depth = 0; *text;) {
         struct bytes word = identifier_at(text);
         size_t size = word.size ?: 1;
         if (is_operator_name(word) && text[size - 1] == '<')
             size += strspn(text + size, "<=>");
         bool dropped = depth || (!word.size && (*text == '<' || !strncmp(text, "[abi:", 5)));
+        if (dropped && !depth && *text == '<' && out - start > 2 && out[-1] == ':')
+            out -= 2;
         if (dropped && !word.size)
             depth += bracket_step(*text);
         else if (!dropped)

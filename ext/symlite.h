@@ -26,6 +26,7 @@ enum symlite_status {
     SYMLITE_INVALID = 6,       /* a bad argument */
     SYMLITE_UNKNOWN_BUILD = 7, /* no archive holds it */
     SYMLITE_AMBIGUOUS = 8,     /* a name fits several builds; the message lists them */
+    SYMLITE_GONE = 9, /* a thread or process has exited */
 };
 
 /* The version of the library that is running. */
@@ -33,6 +34,9 @@ SYMLITE_API const char *symlite_version(void);
 
 /* The file and the cause of this thread's last failure. Valid until its next one. */
 SYMLITE_API const char *symlite_error_message(void);
+
+/* For callbacks, and libraries that build on this one: set that message, and give `status`. */
+SYMLITE_API enum symlite_status symlite_fail(enum symlite_status status, const char *message);
 
 struct symlite;
 
@@ -50,6 +54,11 @@ struct symlite_options {
  * after it, or alone if `path` is NULL. `options` may be NULL. */
 SYMLITE_API enum symlite_status
 symlite_open(const char *path, const struct symlite_options *options, struct symlite **ret);
+
+/* The same for an archive's bytes, which are copied. */
+SYMLITE_API enum symlite_status symlite_open_memory(const void *data, size_t size,
+                                                    const struct symlite_options *options,
+                                                    struct symlite **ret);
 
 /* Search one more archive or directory, after all the others. */
 SYMLITE_API enum symlite_status symlite_add(struct symlite *handle, const char *path);

@@ -11,7 +11,7 @@
 
 static bool has_line_table(const struct elf_file *file)
 {
-    return elf_section_named(file, ".debug_line") || elf_section_named(file, ".zdebug_line");
+    return elf_debug_section(file, "line");
 }
 
 bool binary_open(const struct job *job, const struct elf_file *input, struct binary *ret,
@@ -47,7 +47,7 @@ static int64_t count_symbols(const struct elf_file *file)
 static bool may_have_inlining(const struct elf_file *file)
 {
     const struct elf_section *section =
-        elf_section_named(file, ".debug_abbrev") ?: elf_section_named(file, ".zdebug_abbrev");
+        elf_debug_section(file, "abbrev");
     struct section_data data = {0};
     struct error reported_later;
     bool may = section_load(file, section, &data, &reported_later) &&
@@ -56,11 +56,12 @@ static bool may_have_inlining(const struct elf_file *file)
     return may;
 }
 
-struct layer_record binary_survey(const struct binary *binary)
+struct layer_record binary_survey(const struct job *job, const struct binary *binary)
 {
     int64_t in_image = count_symbols(binary->image), in_debug = count_symbols(binary->debug);
     struct layer_record layer = {.symbols = MAX(in_image, in_debug), .ingester = INGESTER_VERSION};
-    if (elf_has_dwarf(binary->debug))
+    layer.contents = unwind_survey(binary->image, binary->debug);
+    if (elf_has_dwarf(binary->debug) && !job->options->without_dwarf)
         layer.contents |= CONTENTS_DWARF |
                           (has_line_table(binary->debug) ? CONTENTS_LINE_TABLE : 0) |
                           (may_have_inlining(binary->debug) ? CONTENTS_INLINES : 0);
@@ -90,8 +91,7 @@ struct loading {
 
 enum {
     INFO_TASK,
-    FAULT_IN_TASK,
-    SYMBOLS_TASK,
+    FAULT_IN_TASK, UNWIND_TASK, SYMBOLS_TASK,
     LOAD_TASKS = 2 * DEBUG_SECTION_COUNT + SYMBOLS_TASK
 };
 
@@ -104,7 +104,7 @@ static bool blame(const struct loading *loading, const struct debug_sections *se
     return false;
 }
 
-/* No other task touches the model meanwhile. */
+/* No other task touches these parts of the model meanwhile. */
 static bool read_without_dwarf(struct model *model, const struct binary *binary,
                                struct error *error)
 {
@@ -126,6 +126,8 @@ static bool load_task(void *context, size_t task, unsigned worker, struct error 
         section_data_fault_in(&loading->main.data[DEBUG_INFO]);
         return true;
     }
+    if (task == UNWIND_TASK)
+        return unwind_read(model->job, loading->binary->image, loading->binary->debug, &model->code, &model->unwind, error);
     if (task == SYMBOLS_TASK)
         return read_without_dwarf(model, loading->binary, error);
 

@@ -21,7 +21,7 @@ bool binary_open(const struct job *job, const struct elf_file *input, struct bin
 void binary_close(struct binary *binary);
 
 /* What its layer will hold if nothing turns out to be missing. Reads little but headers. */
-struct layer_record binary_survey(const struct binary *binary);
+struct layer_record binary_survey(const struct job *job, const struct binary *binary);
 
 /* Read and encode it. `layer` comes from binary_survey(), and is corrected. */
 bool binary_encode(struct job *job, const struct binary *binary, struct layer_record *layer,

@@ -58,6 +58,17 @@ bool ingest_target_open(const char *path, struct ingest_target **ret, struct err
     return ok;
 }
 
+struct ingest_target *ingest_target_borrow(sqlite3 *db)
+{
+    struct ingest_target *target = malloc(sizeof(*target));
+    if (target)
+        *target = (struct ingest_target){NULL, archive_borrow(db, "main"), PTHREAD_MUTEX_INITIALIZER};
+    if (target && target->archive)
+        return target;
+    free(target);
+    return NULL;
+}
+
 void ingest_target_close(struct ingest_target *target)
 {
     if (!target)
@@ -170,7 +181,7 @@ static bool run(struct ingestion *work, const struct elf_file *file, struct erro
     bool unread;
     if (!identify(work, file, error) || !binary_open(&work->job, file, &work->binary, error))
         return false;
-    work->layer = binary_survey(&work->binary);
+    work->layer = binary_survey(&work->job, &work->binary);
     if (work->binary.debug->size < PARALLEL_MIN_SIZE && file->size < PARALLEL_MIN_SIZE)
         work->job.threads = 1;
     if (!look_ahead(work, &unread, error))

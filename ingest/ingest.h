@@ -19,6 +19,9 @@ struct ingest_target {
 /* Fails at once if the file is there and is no archive that this release can write, or if it is
  * not there and its directory cannot take it. */
 bool ingest_target_open(const char *path, struct ingest_target **ret, struct error *error);
+
+/* The main schema of a connection that outlives it. NULL when memory runs out. */
+struct ingest_target *ingest_target_borrow(sqlite3 *db);
 void ingest_target_close(struct ingest_target *target);
 
 enum ingest_outcome {

@@ -6,6 +6,7 @@
 #include "schema/hash.h"
 #include "schema/posting_block.h"
 #include "schema/symbol_block.h"
+#include "schema/unwind_block.h"
 
 enum { KINDS, CHECKSUM, KEY, SEGMENTS, SECTIONS, COLUMNS };
 enum { CHECKSUM_SIZE = 4 };
@@ -155,6 +156,8 @@ enum fault directory_load_block(const struct directory *directory, uint32_t inde
     const uint32_t *first = directory->first;
     if (index >= first[BLOCK_POSTINGS])
         return posting_block_decode(unpacker->columns, ret, ret_size);
+    if (index >= first[BLOCK_UNWIND])
+        return unwind_block_decode(unpacker->columns, ret, ret_size);
     if (index >= first[BLOCK_SYMBOLS])
         return symbol_block_decode(unpacker->columns, ret, ret_size);
     if (index >= first[BLOCK_FILES])

@@ -11,7 +11,8 @@ enum { BUILD_MAX_LAYERS = 8, ARCH_MAX_SIZE = 32 };
 
 /* What a layer was made from. A higher value is richer than all lower ones together. */
 enum contents {
-    CONTENTS_UNWIND = 1 << 0,
+    CONTENTS_DEBUG_FRAME = 1 << 0,
+    CONTENTS_EH_FRAME = 1 << 1,
     CONTENTS_RELOCATABLE = 1 << 2,  /* the sections' addresses are our own */
     CONTENTS_SEGMENTS = 1 << 4,     /* file offsets that can be trusted */
     CONTENTS_IMAGE = 1 << 8,        /* the loaded bytes: .dynsym */
@@ -23,6 +24,7 @@ enum contents {
     CONTENTS_LINE_TABLE = 1 << 23, /* DWARF that has its .debug_line */
     CONTENTS_DWARF = 1 << 24,
     CONTENTS_LINES = CONTENTS_GO_TABLE | CONTENTS_DWARF,
+    CONTENTS_UNWIND = CONTENTS_DEBUG_FRAME | CONTENTS_EH_FRAME,
 };
 
 struct layer_record {

@@ -108,12 +108,13 @@ def test_a_lambda_is_a_call_operator(compiler):
     assert named(program, "operator()") == ["_ZN3geo5ShapeclEi", body]
 
 
-@pytest.mark.parametrize("mangling", ["legacy"])
+@pytest.mark.parametrize("mangling", ["legacy", "v0"])
 def test_rust_names(mangling):
     program = garden(mangling)
     for word, spellings, kind, text in [
-            ("water", [], "function", "fn water"),
-            ("grow", ["<garden::beds::Rose as garden::beds::Grow>::grow"], "function", "of Rose"),
+            ("water", ["Rose::water", "garden::beds::Rose::water"], "function", "fn water"),
+            ("grow", ["<garden::beds::Rose as garden::beds::Grow>::grow", "Rose::grow"], "function",
+             "of Rose"),
             ("pick", ["beds::pick", "garden::beds::pick"], "function", "fn pick"),
             ("SEEDS", ["garden::beds::SEEDS"], "data", "SEEDS")]:
         [mangled] = [name for name in symbols(program.binary) if word in name]

@@ -21,13 +21,8 @@ DEFINE_SORT(sort_requests, struct batch_request, request_before)
 static bool find_key(struct plan *plan, const struct symlite_request *request, uint32_t *ret,
                      struct error *error)
 {
-    if (!request->build_id)
-        return fail(error, FAULT_INVALID, "the build id is NULL");
-    struct value value = {SQLITE_BLOB, .bytes = {request->build_id, request->build_id_size}};
-    if (request->build_id_size == SYMLITE_TEXT)
-        value = (struct value){SQLITE_TEXT, .bytes = bytes_of_string(request->build_id)};
     struct build_key key;
-    if (!value_to_key(&value, &key, error))
+    if (!request_key(request, &key, error))
         return false;
     if (!index_reserve(&plan->key_index))
         return fail_nomem(error);
@@ -79,10 +74,8 @@ static bool add_row(struct result_builder *builder, const struct batch_row *row,
         return row->error->fault != FAULT_NOMEM && result_add_error(builder, request, row->error);
     if (row->answer->build_known)
         return result_add_frames(builder, request, row->answer);
-    char hex[BUILD_ID_HEX_SIZE];
     struct error error;
-    error_set(&error, FAULT_NOT_FOUND, "unknown build %s: no archive holds it",
-              build_id_format(&key->id, hex));
+    fail_unknown_build(&key->id, &error);
     return result_add_error(builder, request, &error);
 }
 

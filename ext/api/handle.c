@@ -3,7 +3,7 @@
 #include "ext/inventory.h"
 #include "ext/sql/functions.h"
 
-_Static_assert((int)SYMLITE_AMBIGUOUS == (int)FAULT_AMBIGUOUS, "status_of() relies on one order");
+_Static_assert((int)SYMLITE_GONE == (int)FAULT_GONE, "status_of() relies on one order");
 _Static_assert(sizeof(((struct symlite_build_id *)0)->data) == BUILD_ID_MAX_SIZE, "ids must fit");
 
 static _Thread_local struct error last_error;
@@ -12,6 +12,30 @@ enum symlite_status api_fail(const struct error *error)
 {
     error_set(&last_error, error->fault, "%s", error->message);
     return status_of(error->fault);
+}
+
+enum symlite_status symlite_fail(enum symlite_status status, const char *message)
+{
+    struct error error;
+    error_set(&error, (enum fault)status, "%s", message);
+    return api_fail(&error);
+}
+
+bool fail_unknown_build(const struct build_id *id, struct error *error)
+{
+    char hex[BUILD_ID_HEX_SIZE];
+    return fail(error, FAULT_NOT_FOUND, "unknown build %s: no archive holds it",
+                build_id_format(id, hex));
+}
+
+bool request_key(const struct symlite_request *request, struct build_key *ret, struct error *error)
+{
+    if (!request->build_id)
+        return fail(error, FAULT_INVALID, "the build id is NULL");
+    struct value value = {SQLITE_BLOB, .bytes = {request->build_id, request->build_id_size}};
+    if (request->build_id_size == SYMLITE_TEXT)
+        value = (struct value){SQLITE_TEXT, .bytes = bytes_of_string(request->build_id)};
+    return value_to_key(&value, ret, error);
 }
 
 const char *symlite_error_message(void)
@@ -41,7 +65,27 @@ static bool copy_options(const struct symlite_options *given, struct symlite_opt
     return !unknown || fail(error, FAULT_INVALID, "an option is unknown to this symlite");
 }
 
-static bool set_up(struct symlite *handle, const char *path, const struct symlite_options *given,
+/* The connection's own schema is searched first. */
+static bool take_image(sqlite3 *db, struct bytes image, struct error *error)
+{
+    unsigned char *copy = sqlite3_malloc64(image.size + 1);
+    if (!copy || sqlite3_deserialize(db, "main", memcpy(copy, image.data, image.size), (sqlite3_int64)image.size,
+                                     (sqlite3_int64)image.size,
+                                     SQLITE_DESERIALIZE_FREEONCLOSE | SQLITE_DESERIALIZE_READONLY) != SQLITE_OK)
+        return fail_nomem(error);
+    sqlite3_db_config(db, SQLITE_DBCONFIG_DEFENSIVE, 1, NULL);
+    sqlite3_db_config(db, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL);
+    sqlite3_db_config(db, SQLITE_DBCONFIG_ENABLE_VIEW, 0, NULL);
+    struct archive *archive = archive_borrow(db, "main");
+    bool present;
+    bool ok = archive ? archive_expect(archive, &present, error) : fail_nomem(error);
+    archive_close(archive);
+    /* A table of its own would hide the function of that name. */
+    return ok && (sqlite3_table_column_metadata(db, "main", "symbolize", NULL, NULL, NULL, NULL, NULL, NULL) != SQLITE_OK ||
+                  fail(error, FAULT_FORMAT, "an archive in memory cannot have a table named symbolize"));
+}
+
+static bool set_up(struct symlite *handle, const char *path, struct bytes image, const struct symlite_options *given,
                    struct error *error)
 {
     struct symlite_options options;
@@ -50,7 +94,7 @@ static bool set_up(struct symlite *handle, const char *path, const struct symlit
     int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX;
     if (sqlite3_open_v2(":memory:", &handle->db, flags, NULL) != SQLITE_OK)
         return fail_nomem(error);
-    if (!engine_create(handle->db, &handle->engine, error))
+    if ((image.data && !take_image(handle->db, image, error)) || !engine_create(handle->db, &handle->engine, error))
         return false;
     if (functions_register(handle->engine) != SQLITE_OK)
         return fail_nomem(error);
@@ -61,17 +105,30 @@ static bool set_up(struct symlite *handle, const char *path, const struct symlit
            (options.flags & SYMLITE_IGNORE_PATH || sources_add_environment(sources, error));
 }
 
-enum symlite_status symlite_open(const char *path, const struct symlite_options *options,
+static enum symlite_status open_handle(const char *path, struct bytes image, const struct symlite_options *options,
                                  struct symlite **ret)
 {
     struct error error;
     struct symlite *handle = calloc(1, sizeof(*handle));
-    if (handle ? set_up(handle, path, options, &error) : fail_nomem(&error)) {
+    if (handle ? set_up(handle, path, image, options, &error) : fail_nomem(&error)) {
         *ret = handle;
         return SYMLITE_OK;
     }
     symlite_close(handle);
     return api_fail(&error);
+}
+
+enum symlite_status symlite_open(const char *path, const struct symlite_options *options,
+                                 struct symlite **ret)
+{
+    return open_handle(path, (struct bytes){0}, options, ret);
+}
+
+enum symlite_status symlite_open_memory(const void *data, size_t size,
+                                        const struct symlite_options *options, struct symlite **ret)
+{
+    return data ? open_handle(NULL, (struct bytes){data, size}, options, ret)
+                : symlite_fail(SYMLITE_INVALID, "the archive's bytes are NULL");
 }
 
 enum symlite_status symlite_add(struct symlite *handle, const char *path)

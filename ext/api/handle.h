@@ -17,3 +17,8 @@ static inline enum symlite_status status_of(enum fault fault)
 
 /* Keep the error for symlite_error_message(), and give its status. */
 enum symlite_status api_fail(const struct error *error);
+
+/* Yields false. */
+bool fail_unknown_build(const struct build_id *id, struct error *error);
+
+bool request_key(const struct symlite_request *request, struct build_key *ret, struct error *error);

@@ -4,7 +4,7 @@
 #include "ext/sql/table.h"
 
 extern const struct table_type symbolize_table, builds_table, symbols_table, lines_table,
-    inlines_table;
+    inlines_table, unwind_table;
 
 int scalars_register(struct engine *engine);
 

@@ -159,7 +159,7 @@ static bool read_shared_link(const struct elf_file *file, struct shared_link *re
                              struct error *error)
 {
     const struct elf_section *standard =
-        elf_section_named(file, ".debug_sup") ?: elf_section_named(file, ".zdebug_sup");
+        elf_debug_section(file, "sup");
     *ret = (struct shared_link){.is_standard = standard};
     if (!section_load(file, standard ?: elf_section_named(file, ".gnu_debugaltlink"), &ret->data,
                       error))

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <pthread.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -242,6 +243,14 @@ const struct elf_section *elf_section_named(const struct elf_file *file, const c
     return NULL;
 }
 
+const struct elf_section *elf_debug_section(const struct elf_file *file, const char *name)
+{
+    char plain[64], packed[64];
+    snprintf(plain, sizeof(plain), ".debug_%s", name);
+    snprintf(packed, sizeof(packed), ".zdebug_%s", name);
+    return elf_section_named(file, plain) ?: elf_section_named(file, packed);
+}
+
 const struct elf_section *elf_section_of_type(const struct elf_file *file, uint32_t type)
 {
     for (size_t i = 1; file && i < file->sections.count; i++) {
@@ -293,7 +302,7 @@ bool elf_has_layout(const struct elf_file *file)
 
 bool elf_has_dwarf(const struct elf_file *file)
 {
-    return elf_section_named(file, ".debug_info") || elf_section_named(file, ".zdebug_info");
+    return elf_debug_section(file, "info");
 }
 
 bool elf_is_debug_only(const struct elf_file *file)

@@ -50,6 +50,9 @@ void elf_file_close(struct elf_file *file);
 const struct elf_section *elf_section_named(const struct elf_file *file, const char *name);
 const struct elf_section *elf_section_of_type(const struct elf_file *file, uint32_t type);
 
+/* The same for .debug_NAME, or .zdebug_NAME. */
+const struct elf_section *elf_debug_section(const struct elf_file *file, const char *name);
+
 /* The section of that index, or NULL. */
 static inline const struct elf_section *elf_section_at(const struct elf_file *file, uint64_t index)
 {

@@ -7,18 +7,12 @@
 
 enum { NT_GO_BUILD_ID = 4 };
 
-static struct bytes find_note(const struct elf_file *file, const char *owner, uint32_t wanted)
+static struct bytes find_note(struct reader notes, uint64_t alignment, const char *owner, uint32_t wanted)
 {
-    for (size_t i = 1; i < file->sections.count; i++) {
-        const struct elf_section *section = &file->sections.items[i];
-        if (section->header.sh_type != SHT_NOTE)
-            continue;
-        struct reader notes = reader_at(elf_section_bytes(file, section), 0, file->big_endian);
-        struct elf_note note;
-        while (elf_next_note(&notes, section->header.sh_addralign, &note))
-            if (note.type == wanted && bytes_equal(note.owner, bytes_of_string(owner)))
-                return note.data;
-    }
+    struct elf_note note;
+    while (elf_next_note(&notes, alignment, &note))
+        if (note.type == wanted && bytes_equal(note.owner, bytes_of_string(owner)))
+            return note.data;
     return (struct bytes){0};
 }
 
@@ -30,15 +24,36 @@ static bool is_blank(struct bytes id)
     return !id.size;
 }
 
+struct bytes notes_gnu_build_id(struct reader notes, uint64_t alignment)
+{
+    struct bytes id = find_note(notes, alignment, "GNU", NT_GNU_BUILD_ID);
+    return is_blank(id) ? (struct bytes){0} : id;
+}
+
+struct bytes notes_go_build_id(struct reader notes, uint64_t alignment)
+{
+    return find_note(notes, alignment, "Go", NT_GO_BUILD_ID);
+}
+
+static struct bytes search_notes(const struct elf_file *file, struct bytes (*find)(struct reader, uint64_t))
+{
+    struct bytes id = {0};
+    for (size_t i = 1; i < file->sections.count && !id.size; i++) {
+        const struct elf_section *section = &file->sections.items[i];
+        if (section->header.sh_type == SHT_NOTE)
+            id = find(reader_at(elf_section_bytes(file, section), 0, file->big_endian), section->header.sh_addralign);
+    }
+    return id;
+}
+
 struct bytes elf_gnu_build_id(const struct elf_file *file)
 {
-    struct bytes id = find_note(file, "GNU", NT_GNU_BUILD_ID);
-    return is_blank(id) ? (struct bytes){0} : id;
+    return search_notes(file, notes_gnu_build_id);
 }
 
 struct bytes elf_go_build_id(const struct elf_file *file)
 {
-    return find_note(file, "Go", NT_GO_BUILD_ID);
+    return search_notes(file, notes_go_build_id);
 }
 
 static void add_digest(struct buffer *list, uint64_t address, struct bytes bytes)

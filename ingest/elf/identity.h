@@ -8,6 +8,10 @@
 struct bytes elf_gnu_build_id(const struct elf_file *file);
 struct bytes elf_go_build_id(const struct elf_file *file);
 
+/* The same in one section or segment of notes. */
+struct bytes notes_gnu_build_id(struct reader notes, uint64_t alignment);
+struct bytes notes_go_build_id(struct reader notes, uint64_t alignment);
+
 /* Set the record's id, Go id and architecture. The id is the GNU build id, else one made from the
  * Go build id, else a hash of the loaded bytes. FAULT_NOT_FOUND is a debug-only file with none of
  * these. Its id is then a hash of the file itself, which is not its binary's. */

@@ -176,8 +176,7 @@ bool go_read(struct model *model, struct fragment *fragment, const struct elf_fi
 {
     struct go_reader reader = {model, .fragment = fragment};
     enum fault fault = go_table_find(image, &reader.table);
-    if (fault == FAULT_VERSION && !elf_section_named(image, ".zdebug_info") &&
-        !elf_section_named(image, ".debug_info"))
+    if (fault == FAULT_VERSION && !elf_has_dwarf(image))
         job_warn(model->job, "its .gopclntab is left out: it is from before Go 1.16");
     if (fault)
         return true;

@@ -1,60 +1,12 @@
 /* What a running process has mapped. The process is not stopped. */
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
-#include <limits.h>
 #include <stdio.h>
 #include <sys/auxv.h>
 #include <unistd.h>
 
 #include "ingest/inputs/gather.h"
-#include "schema/path.h"
-
-#define DELETED " (deleted)"
-
-struct mapping {
-    uint64_t start, end, inode;
-    char permissions[5];
-    char *path; /* without DELETED */
-    bool deleted;
-};
-
-static bool parse_mapping(char *line, struct mapping *ret)
-{
-    int path_at = 0;
-    if (sscanf(line, "%" SCNx64 "-%" SCNx64 " %4s %*x %*x:%*x %" SCNu64 " %n", &ret->start,
-               &ret->end, ret->permissions, &ret->inode, &path_at) != 4)
-        return false;
-    ret->path = line + path_at;
-    size_t size = strcspn(ret->path, "\n"), mark = strlen(DELETED);
-    ret->deleted = size > mark && !strncmp(ret->path + size - mark, DELETED, mark);
-    ret->path[ret->deleted ? size - mark : size] = 0;
-    return true;
-}
-
-/* The path as it is here comes first, since debug files lie around it. The process's own root is
- * for containers. The last two reach deleted files, and the first of those needs privileges. */
-static bool locate(pid_t pid, const struct mapping *mapping, char ret[PATH_MAX],
-                   struct stat *ret_status)
-{
-    struct stat own;
-    snprintf(ret, PATH_MAX, "/proc/%d/root%s", pid, mapping->path);
-    if (!mapping->deleted && !stat(ret, ret_status)) {
-        if (!stat(mapping->path, &own) && same_file(&own, ret_status))
-            snprintf(ret, PATH_MAX, "%s", mapping->path);
-        return true;
-    }
-    /* After chroot(), the paths still count from our root. */
-    snprintf(ret, PATH_MAX, "%s", mapping->path);
-    if (!mapping->deleted && !stat(ret, ret_status) && ret_status->st_ino == mapping->inode)
-        return true;
-    snprintf(ret, PATH_MAX, "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid, mapping->start,
-             mapping->end);
-    if (!stat(ret, ret_status))
-        return true;
-    snprintf(ret, PATH_MAX, "/proc/%d/exe", pid);
-    return !stat(ret, ret_status) && ret_status->st_ino == mapping->inode;
-}
+#include "ingest/inputs/maps.h"
 
 static bool add_mapped_file(struct input_set *set, pid_t pid, const struct mapping *mapping,
                             struct error *error)
@@ -63,7 +15,7 @@ static bool add_mapped_file(struct input_set *set, pid_t pid, const struct mappi
     struct stat status;
     bool is_elf = false, is_code = mapping->permissions[2] == 'x' && mapping->permissions[3] == 'p';
     /* Data files and shared memory may be out of reach too, and are no loss. */
-    if (!locate(pid, mapping, location, &status))
+    if (!mapping_locate(pid, mapping, location, &status))
         return !is_code || !strncmp(mapping->path, "/memfd:", 7) ||
                fail(error, FAULT_IO,
                     "the file is gone, and only root can read it from the process");
@@ -132,7 +84,7 @@ void gather_process(struct input_set *set, pid_t pid)
     char *line = NULL;
     size_t capacity = 0, count = 0;
     for (struct mapping mapping;
-         getline(&line, &capacity, maps) > 0 && parse_mapping(line, &mapping); count++) {
+         getline(&line, &capacity, maps) > 0 && mapping_parse(line, &mapping); count++) {
         bool ok = !strcmp(mapping.path, "[vdso]")
                       ? add_vdso(set, pid, &mapping, &error)
                       : mapping.path[0] != '/' || add_mapped_file(set, pid, &mapping, &error);

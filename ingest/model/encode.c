@@ -160,6 +160,17 @@ static enum fault encode_code(const struct encoder *encoder, uint32_t number, un
     return code_writer_finish(&writer, ret);
 }
 
+static enum fault take_unwind(const struct encoder *encoder, uint32_t number, unsigned worker,
+                              struct buffer *ret)
+{
+    (void)worker;
+    struct keyed_block *block = &encoder->model->unwind.items[number];
+    encoder->directory.blocks[encoder->directory.first[BLOCK_UNWIND] + number].key = block->key;
+    *ret = block->bytes;
+    block->bytes = (struct buffer){0};
+    return FAULT_NONE;
+}
+
 static enum fault encode_postings(const struct encoder *encoder, uint32_t number, unsigned worker,
                                   struct buffer *ret)
 {
@@ -182,7 +193,7 @@ static bool encode_task(void *context, size_t task, unsigned worker, struct erro
 {
     static enum fault (*const encoders[BLOCK_KINDS])(const struct encoder *, uint32_t, unsigned,
                                                      struct buffer *) = {
-        encode_code, encode_functions, encode_files, encode_symbols, encode_postings};
+        encode_code, encode_functions, encode_files, encode_symbols, take_unwind, encode_postings};
     struct encoder *encoder = context;
     const uint32_t *first = encoder->directory.first;
     uint32_t index = encoder->first_task + (uint32_t)task;
@@ -250,6 +261,7 @@ static bool plan_blocks(struct encoder *encoder, struct encoded_layer *ret)
         blocks_for(encoder->numbering.functions.count, FUNCTIONS_PER_BLOCK),
         blocks_for(encoder->numbering.files.count, FILES_PER_BLOCK),
         blocks_for(encoder->model->symbols.list.count, SYMBOLS_PER_BLOCK),
+        encoder->model->unwind.count,
     };
     encoder->packers = array_create(encoder->model->job->threads, sizeof(struct packer));
     encoder->postings = array_create(encoder->model->job->threads, sizeof(posting_pairs));

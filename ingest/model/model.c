@@ -38,6 +38,9 @@ void model_destroy(struct model *model)
     names_clear(&model->files);
     symbols_clear(&model->symbols);
     free(model->code.items);
+    for (size_t i = 0; i < model->unwind.count; i++)
+        free(model->unwind.items[i].bytes.data);
+    free(model->unwind.items);
     free(model);
 }
 

@@ -5,6 +5,7 @@
 #include "ingest/elf/symbols.h"
 #include "ingest/job.h"
 #include "ingest/model/names.h"
+#include "ingest/unwind/reader.h"
 #include "schema/function_block.h"
 
 /* A place in a function's source. Its callee is an id, or NO_CALLEE. */
@@ -81,7 +82,8 @@ struct model {
     struct symbol_table symbols;
     struct fragment *fragments; /* one for each of the job's threads */
     bool is_relocatable;        /* so nothing was discarded, and 0 is an address like any other */
-    spans code;                 /* the executable sections, painted */
+    spans code; /* the executable sections, painted */
+    keyed_blocks unwind; /* finished, since they share nothing with the rest */
 };
 
 struct model *model_create(struct job *job);

@@ -7,6 +7,26 @@
 
 typedef VEC(struct segment) segment_list;
 
+/* What is mapped at a run-time address. */
+struct sampled_code {
+    bool is_code, in_file;
+    const struct build_id *build; /* NULL if the archive has none for it */
+    uint64_t file_offset;
+};
+
+/* Registers and the top of a stack, with the way to their process's map and to the frames. */
+struct sampled_stack {
+    uint16_t machine;
+    uint64_t pc, registers[32], known; /* by DWARF's numbers, and a bit for each */
+    struct bytes bytes;                /* from the stack pointer up */
+    void *context;
+    bool (*locate)(void *context, uint64_t address, struct sampled_code *ret, struct error *error);
+    /* Each frame's run-time address, innermost first; a caller's is inside its call. */
+    bool (*add)(void *context, uint64_t address, struct error *error);
+};
+
+enum stack_end { STACK_WHOLE, STACK_TOO_DEEP, STACK_LACKS_RULES, STACK_ODD, STACK_ENDS };
+
 /* None of these fails for a build or an address that is unknown. */
 struct trace_builds {
     void *context;
@@ -23,4 +43,7 @@ struct trace_builds {
      * but *ret_true_offsets is false. */
     bool (*segments)(void *context, const struct build_id *id, segment_list *ret,
                      bool *ret_true_offsets, struct error *error);
+    /* May be NULL. */
+    bool (*unwind)(void *context, const struct sampled_stack *stack, enum stack_end *ret,
+                   struct error *error);
 };

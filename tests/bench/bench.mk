@@ -20,4 +20,3 @@ bench: all $(BUILD)/bench/warm_symlite $(BUILD)/bench/warm_gsym
 
 test-distribution: all
 	@PYTHONPATH=tests $(PYTHON) -m bench.distribution --build $(BUILD) $(BENCH_FLAGS)
-	@$(if $(BENCH_FLAGS),,echo && $(MAKE) -s bench-fleet)

@@ -86,7 +86,7 @@ static void check_and_empty(void)
 
 void import_recording(const uint8_t *data, size_t size)
 {
-    struct import_options options = {{NULL, find_id, find_path, from_offset, from_name, segments},
+    struct import_options options = {{NULL, find_id, find_path, from_offset, from_name, segments, NULL},
                                      .exe = {1, {1}},
                                      .exe_name = "program",
                                      .jit_directory = "/nonexistent",

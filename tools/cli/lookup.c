@@ -5,6 +5,7 @@
 #include "ext/symlite.h"
 #include "tools/cli/address_list.h"
 #include "tools/cli/cli.h"
+#include "tools/frames.h"
 #include "tools/text.h"
 
 enum { READ_SIZE = 4 << 20, WRITE_SIZE = 60 << 10 };
@@ -12,20 +13,12 @@ enum { READ_SIZE = 4 << 20, WRITE_SIZE = 60 << 10 };
 struct lookups {
     struct symlite *handle;
     struct symlite_build_id build;
-    bool json, mangled;
-    bool plain; /* the batch's strings need no escapes */
+    bool json;
+    struct frame_style style;
     bool failed;
     size_t printed;
     struct buffer out;
 };
-
-static void put_shown(struct lookups *lookups, const char *text)
-{
-    if (lookups->plain || !text)
-        put_text(&lookups->out, text ?: "??");
-    else
-        put_terminal_text(&lookups->out, text);
-}
 
 static void print_text(struct lookups *lookups, uint64_t address,
                        const struct symlite_frame *frames, size_t count)
@@ -33,45 +26,12 @@ static void print_text(struct lookups *lookups, uint64_t address,
     struct buffer *out = &lookups->out;
     put_hex(out, address);
     put_text(out, count ? " " : " ??\n");
-    for (const struct symlite_frame *frame = frames; frame < frames + count; frame++) {
-        if (frame > frames)
+    for (size_t i = 0; i < count; i++) {
+        if (i)
             put_text(out, "    inlined into ");
-        put_shown(lookups, lookups->mangled ? frame->linkage_name : frame->function);
-        if (frame->file || frame->line) {
-            put_text(out, " at ");
-            put_shown(lookups, frame->file);
-        } else if (frame->function_offset) {
-            put_u8(out, '+');
-            put_hex(out, frame->function_offset);
-        }
-        if (frame->line) {
-            put_u8(out, ':');
-            put_decimal(out, frame->line);
-        }
-        if (frame->line && frame->column) {
-            put_u8(out, ':');
-            put_decimal(out, frame->column);
-        }
+        put_frame_text(out, &frames[i], lookups->style);
         put_u8(out, '\n');
     }
-}
-
-static void put_string_field(struct lookups *lookups, const char *key, const char *text)
-{
-    put_text(&lookups->out, key);
-    if (!lookups->plain || !text) {
-        put_json_string(&lookups->out, text);
-        return;
-    }
-    put_u8(&lookups->out, '"');
-    put_text(&lookups->out, text);
-    put_u8(&lookups->out, '"');
-}
-
-static void put_number_field(struct buffer *out, const char *key, uint64_t number, bool known)
-{
-    put_text(out, key);
-    known ? put_decimal(out, number) : put_text(out, "null");
 }
 
 static void print_json(struct lookups *lookups, uint64_t address,
@@ -80,31 +40,16 @@ static void print_json(struct lookups *lookups, uint64_t address,
     struct buffer *out = &lookups->out;
     put_text(out, lookups->printed++ ? ",\n{\"address\":\"" : "\n{\"address\":\"");
     put_hex(out, address);
-    put_text(out, "\",\"frames\":[");
-    for (const struct symlite_frame *frame = frames; frame < frames + count; frame++) {
-        put_number_field(
-            out, frame > frames ? ",{\"depth\":" : "{\"depth\":", (uint64_t)(frame - frames), true);
-        put_string_field(lookups, ",\"function\":", frame->function);
-        put_string_field(lookups, ",\"linkage_name\":", frame->linkage_name);
-        put_string_field(lookups, ",\"file\":", frame->file);
-        put_number_field(out, ",\"line\":", frame->line, frame->line);
-        put_number_field(out, ",\"col\":", frame->column, frame->column);
-        put_number_field(out, ",\"discriminator\":", frame->discriminator,
-                         frame->file || frame->line);
-        put_text(out, frame->inlined ? ",\"inlined\":true" : ",\"inlined\":false");
-        put_number_field(out, ",\"function_offset\":", frame->function_offset,
-                         !frame->inlined && frame->function);
-        put_number_field(out, ",\"decl_line\":", frame->decl_line, frame->decl_line);
-        put_u8(out, '}');
-    }
-    put_text(out, "]}");
+    put_text(out, "\",\"frames\":");
+    put_frames_json(out, frames, count, lookups->style);
+    put_u8(out, '}');
 }
 
 /* A request that failed is left out, so that damage never reads as an unknown address. */
 static bool print_batch(struct lookups *lookups, const uint64_t *addresses,
                         const struct symlite_result *result)
 {
-    lookups->plain =
+    lookups->style.plain =
         is_plain_text((struct bytes){(const uint8_t *)result->strings, result->strings_size});
     size_t failures = 0;
     for (size_t i = 0; i < result->range_count; i++) {
@@ -138,7 +83,7 @@ static bool answer(struct lookups *lookups, struct address_list *list)
     for (size_t i = 0; i < count; i++)
         requests[i] = (struct symlite_request){lookups->build.data, lookups->build.size,
                                                list->addresses.items[i]};
-    uint32_t flags = lookups->mangled ? SYMLITE_NO_FUNCTION : SYMLITE_NO_LINKAGE_NAME;
+    uint32_t flags = lookups->style.mangled ? SYMLITE_NO_FUNCTION : SYMLITE_NO_LINKAGE_NAME;
     struct symlite_result *result = NULL;
     need_memory(
         !symlite_symbolize(lookups->handle, requests, count, lookups->json ? 0 : flags, &result));
@@ -192,7 +137,7 @@ static int run(const struct verb *verb, int argc, char **argv)
                                             {0}};
     struct lookups lookups = {0};
     for (int option; (option = next_option(verb, argc, argv, ":h", options)) != -1;)
-        *(option == 'J' ? &lookups.json : &lookups.mangled) = true;
+        *(option == 'J' ? &lookups.json : &lookups.style.mangled) = true;
     if (argc - optind < 2)
         usage_error(verb, "lookup needs an archive and a build");
 

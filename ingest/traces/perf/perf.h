@@ -37,6 +37,7 @@ struct perf {
 
     uint64_t lost_records, lost_by_count, lost_samples;
     uint64_t strays; /* samples of no known event */
+    uint64_t stack_ends[STACK_ENDS], unwound_none;
     bool has_hardware_trace;
 };
 
@@ -70,6 +71,16 @@ bool perf_store_mappings(struct perf *perf, struct error *error);
 /* Make a raw position in the kernel or one of its modules an ELF address, if that can be known. */
 bool perf_kernel_position(struct trace *trace, const struct perf_mapping *mapping,
                           struct trace_position *position, struct error *error);
+
+/* unwinding.c */
+
+/* Whether the sample's user frames come from its registers and stack, and then append them. */
+bool perf_can_unwind(const struct perf *perf, const struct perf_sample *sample);
+bool perf_unwind(struct perf *perf, const struct perf_task *process, const struct perf_sample *sample,
+                 struct error *error);
+
+/* At the end: warn if many stacks are not whole. */
+void perf_report_unwinding(struct perf *perf);
 
 /* stacks.c */
 

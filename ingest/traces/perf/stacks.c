@@ -117,6 +117,16 @@ static struct reader without_user_callers(struct reader chain)
     return chain;
 }
 
+static bool has_user_frames(struct reader chain)
+{
+    while (reader_left(&chain)) {
+        uint64_t marker = read_u64(&chain);
+        if (marker == PERF_CONTEXT_USER || marker == CONTEXT_USER_DEFERRED)
+            return reader_left(&chain);
+    }
+    return false;
+}
+
 static bool collect_frames(struct perf *perf, const struct perf_sample *sample,
                            struct chain_walk *walk, struct error *error)
 {
@@ -125,6 +135,11 @@ static bool collect_frames(struct perf *perf, const struct perf_sample *sample,
     walk->chain = by_branches ? without_user_callers(sample->chain) : sample->chain;
     walk->mode = sample->mode;
     perf->frames.count = 0;
+    if (!by_branches && !has_user_frames(sample->chain) && perf_can_unwind(perf, sample))
+        return (sample->mode == PERF_RECORD_MISC_USER || chain_has_leaf(sample) ||
+                add_frame(perf, walk->process, sample->mode, sample->ip, error)) &&
+               add_chain(perf, walk, error) && perf_unwind(perf, walk->process, sample, error);
+    perf->unwound_none += sample->user_stack.size && !has_user_frames(sample->chain);
     if (sample->event->sample_type & PERF_SAMPLE_IP && !chain_has_leaf(sample) &&
         !add_frame(perf, walk->process, sample->mode, sample->ip, error))
         return false;
@@ -291,6 +306,7 @@ bool perf_take_deferred_chain(struct perf *perf, struct perf_record *record, str
 
 bool perf_finish_samples(struct perf *perf, struct error *error)
 {
+    perf_report_unwinding(perf);
     for (size_t i = 0; i < perf->deferred.count; i++) {
         if (!release_deferred(perf, &perf->deferred.items[i], 0, error))
             return false;

@@ -1,0 +1,68 @@
+/* What a `struct symlite_map` is. */
+#pragma once
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "ext/api/handle.h"
+#include "ext/unwind/unwinder.h"
+#include "schema/intern.h"
+
+/* Where the answers for one build come from. It is settled once, when it is first needed. */
+struct map_build {
+    bool is_settled;
+    struct build_key stored, loaded; /* its ids in the archives, and in `own` */
+    bool in_archives, rules_in_archives;
+    struct symlite *own; /* from the loader, or NULL */
+    enum fault fault;    /* why the archives have none, and `problem` in words */
+    char *problem;
+};
+
+struct map_module {
+    struct symlite_module shown; /* first, so that either pointer gives the other */
+    struct map_build *build;
+};
+
+struct map_entry {
+    uint64_t start;
+    struct map_module *module;
+};
+
+struct symlite_map {
+    pthread_mutex_t lock;
+    atomic_size_t references; /* the user's, and one for each backtrace */
+    struct symlite *handle;
+    symlite_loader *loader;
+    void *loader_context;
+    VEC(struct map_entry) entries;
+    VEC(struct symlite_region) regions;
+
+    /* All that it has ever given out, by the numbers of their keys. */
+    struct intern module_keys, build_keys, text_keys;
+    VEC(struct map_module *) modules;
+    VEC(struct map_build *) builds;
+    strings texts;
+};
+
+/* The rest needs the lock. */
+
+/* A copy that lasts as long as the map; NULL when memory runs out. */
+const char *map_keep(struct symlite_map *map, struct bytes text);
+
+/* An unwind_target's locate(). */
+bool map_locate(struct symlite_map *map, uint64_t address, bool kind_only, struct code_place *ret,
+                struct error *error);
+
+/* The handle that has a settled build's names, or NULL, and its key there. */
+struct symlite *map_names_of(struct symlite_map *map, const struct map_build *build,
+                             const struct build_key **ret_key);
+
+/* The function at a place, with its start left 0. */
+bool map_name_place(struct symlite_map *map, const struct code_place *place,
+                    struct symlite_function *ret, struct error *error);
+
+/* Find a module's build in the archives, and ask the loader for what they lack. */
+bool map_settle(struct symlite_map *map, const struct map_module *module, struct error *error);
+
+/* Set the bias of a module that has none, if its build's segments give it. */
+bool map_find_bias(struct symlite_map *map, struct map_module *module, struct error *error);

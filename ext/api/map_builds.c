@@ -1,0 +1,226 @@
+/* From a map's modules to their builds, rules and names. */
+#include <stdio.h>
+
+#include "ext/addresses.h"
+#include "ext/api/map.h"
+#include "ext/inventory.h"
+#include "ext/lookup.h"
+#include "ext/unwind/recipe.h"
+
+enum { MAX_PAGE_SIZE = 64 << 10 };
+
+static bool find_in_archives(struct engine *engine, const struct symlite_module *module,
+                             struct map_build *build, struct error *error)
+{
+    struct build_id *id = &build->stored.id;
+    build_id_set(id, (struct bytes){module->build_id, module->build_id_size});
+    if (!module->build_id_size && !inventory_resolve(engine, module->path, true, id, error))
+        return false;
+    build_key_finish(&build->stored);
+    struct recipe recipe = {0};
+    bool ok = recipe_find(engine, &build->stored, 0, &recipe, error);
+    build->in_archives = ok && recipe.build_known;
+    build->rules_in_archives = ok && recipe.has_eh_frame;
+    recipe_clear(&recipe);
+    char hex[BUILD_ID_HEX_SIZE];
+    return ok && (build->in_archives ||
+                  fail(error, FAULT_NOT_FOUND, "missing build %s %s", build_id_format(id, hex), module->path));
+}
+
+/* Its failure costs only this build, and its message is the thread's last. */
+static bool ask_loader(struct symlite_map *map, const struct symlite_module *module,
+                       struct map_build *build, struct error *error)
+{
+    struct symlite *own = NULL;
+    struct inventory inventory = {0};
+    if (!map->loader || map->loader(map->loader_context, module, &own))
+        return true;
+    bool ok = inventory_take(own->engine, &inventory, error) &&
+              ((inventory.entries.count == 1 &&
+                build_id_parse(bytes_of_string(inventory.entries.items[0].hex_id), &build->loaded.id)) ||
+               fail(error, FAULT_INVALID, "%s: the loader gave no archive of one build", module->path));
+    inventory_clear(&inventory);
+    if (!ok) {
+        symlite_close(own);
+        return false;
+    }
+    build_key_finish(&build->loaded);
+    build->own = own;
+    return true;
+}
+
+bool map_settle(struct symlite_map *map, const struct map_module *module, struct error *error)
+{
+    struct map_build *build = module->build;
+    if (build->is_settled)
+        return true;
+    struct error absence = {0};
+    if (!find_in_archives(map->handle->engine, &module->shown, build, &absence) &&
+        absence.fault != FAULT_NOT_FOUND && absence.fault != FAULT_AMBIGUOUS) {
+        *error = absence;
+        return false;
+    }
+    if (!build->own && !build->rules_in_archives && !ask_loader(map, &module->shown, build, error))
+        return false;
+    const char *outcome = build->own ? "; names and unwind rules come from the file itself" : "";
+    bool refused = map->loader && !build->own;
+    build->fault = build->in_archives ? FAULT_NONE : absence.fault;
+    if (build->fault && asprintf(&build->problem, "%s%s%s", absence.message, refused ? "; " : outcome,
+                                 refused ? symlite_error_message() : "") < 0) {
+        build->problem = NULL;
+        return fail_nomem(error);
+    }
+    build->is_settled = true;
+    return true;
+}
+
+struct symlite *map_names_of(struct symlite_map *map, const struct map_build *build,
+                             const struct build_key **ret_key)
+{
+    *ret_key = build->in_archives ? &build->stored : &build->loaded;
+    return build->in_archives ? map->handle : build->own;
+}
+
+static struct known_build names_of(struct symlite_map *map, const struct map_build *build)
+{
+    struct known_build known;
+    struct symlite *handle = map_names_of(map, build, &known.key);
+    known.engine = handle ? handle->engine : NULL;
+    return known;
+}
+
+static struct known_build rules_of(struct symlite_map *map, const struct map_build *build)
+{
+    return build->own ? (struct known_build){build->own->engine, &build->loaded} : names_of(map, build);
+}
+
+/* A mapping starts on a page boundary, which may be before its segment. Where segments share that
+ * page, the first that reaches the mapping's end is meant, or else the first of all. */
+static bool read_bias(struct engine *engine, struct build *build, void *context, struct error *error)
+{
+    (void)engine, (void)error;
+    struct symlite_module *module = context;
+    bool true_offsets;
+    const struct directory *directory = build_layout(build, &true_offsets);
+    uint64_t size = module->end - module->start;
+    const struct segment *best = NULL;
+    uint64_t best_misfit = UINT64_MAX;
+    for (size_t i = 0; directory && i < directory->segment_count; i++) {
+        const struct segment *segment = &directory->segments[i];
+        uint64_t lead = segment->offset - module->file_offset, reach = lead + segment->file_size;
+        bool holds = true_offsets ? lead < MAX_PAGE_SIZE || 0 - lead < segment->file_size
+                                  : !i && !module->file_offset;
+        const struct segment *last = &directory->segments[directory->segment_count - 1];
+        uint64_t whole = lead + last->address + last->memory_size - segment->address;
+        uint64_t misfit = MIN(MAX(reach, size) - MIN(reach, size), MAX(whole, size) - MIN(whole, size));
+        misfit = misfit / 4096 * 2 + !(segment->flags & 1);
+        if (holds && misfit < best_misfit) {
+            best = segment;
+            best_misfit = misfit;
+        }
+    }
+    if (best) {
+        module->load_bias = module->start - module->file_offset + best->offset - best->address;
+        module->flags &= ~SYMLITE_NO_BIAS;
+    }
+    return true;
+}
+
+bool map_find_bias(struct symlite_map *map, struct map_module *module, struct error *error)
+{
+    if (!map_settle(map, module, error))
+        return false;
+    struct known_build known = rules_of(map, module->build);
+    return !known.engine || engine_read(known.engine, known.key, read_bias, &module->shown, error);
+}
+
+bool map_locate(struct symlite_map *map, uint64_t address, bool kind_only, struct code_place *ret,
+                struct error *error)
+{
+    size_t entries = vec_count_up_to(&map->entries, address);
+    size_t regions = vec_count_up_to(&map->regions, address);
+    const struct map_module *module = entries ? map->entries.items[entries - 1].module : NULL;
+    const struct symlite_region *region = regions ? &map->regions.items[regions - 1] : NULL;
+    bool is_code = region && address < region->end && region->flags & SYMLITE_EXECUTABLE;
+    if (module && address >= module->shown.end)
+        module = NULL;
+    *ret = (struct code_place){.kind = CODE_NONE, .address = address};
+    if (is_code || !map->regions.count)
+        ret->kind = module ? CODE_MODULE : is_code ? CODE_ANONYMOUS : CODE_UNSURE;
+    if (kind_only || !module)
+        return true;
+    ret->module = module;
+    ret->address -= module->shown.load_bias;
+    if (module->shown.flags & SYMLITE_NO_BIAS)
+        ret->address = address - module->shown.start + module->shown.file_offset;
+    if (module->shown.flags & SYMLITE_NO_BIAS || ret->kind != CODE_MODULE)
+        return true;
+    if (!map_settle(map, module, error))
+        return false;
+    ret->names = names_of(map, module->build);
+    ret->rules = rules_of(map, module->build);
+    return true;
+}
+
+bool map_name_place(struct symlite_map *map, const struct code_place *place,
+                    struct symlite_function *ret, struct error *error)
+{
+    *ret = (struct symlite_function){0};
+    struct engine *engine = place->names.engine;
+    struct answer answer = {0};
+    bool ok = !engine || lookup(engine, place->names.key, place->address, false, &answer, error);
+    const struct frame *outer = answer.frames.count ? &answer.frames.items[answer.frames.count - 1] : NULL;
+    if (outer && outer->function->name_size) {
+        const struct bytes *name = function_demangled(engine, outer->function_block, outer->function);
+        ret->offset = answer.function_offset;
+        ok = (name && (ret->name = map_keep(map, *name)) &&
+              (ret->linkage_name = map_keep(map, function_name(outer->function)))) ||
+             fail_nomem(error);
+    }
+    answer_clear(&answer);
+    return ok;
+}
+
+/* "clone" without underscores, and "_start" and "__clone3" with any number. */
+static bool is_bottom_name(const char *name)
+{
+    const char *bare = name + strspn(name, "_");
+    return !strcmp(name, "_start") || !strcmp(bare, "clone") || !strcmp(bare, "clone3") ||
+           !strcmp(bare, "GI___clone") || !strcmp(bare, "GI___clone3");
+}
+
+enum symlite_status symlite_map_function(struct symlite_map *map, uint64_t address,
+                                         struct symlite_function *ret)
+{
+    struct error error;
+    struct code_place place;
+    struct symlite_function function;
+    struct recipe recipe = {0};
+    pthread_mutex_lock(&map->lock);
+    bool ok = map_locate(map, address, false, &place, &error) &&
+              map_name_place(map, &place, &function, &error) &&
+              (!place.rules.engine ||
+               recipe_find(place.rules.engine, place.rules.key, place.address, &recipe, &error));
+    if (ok) {
+        if (!function.name && recipe.rule)
+            function.offset = place.address - recipe.function_start;
+        function.start = function.name || recipe.rule ? address - function.offset : 0;
+        function.is_bottom = (recipe.rule && rule_is_outermost(recipe.rule)) ||
+                             (function.name && is_bottom_name(function.name));
+        *ret = function;
+    }
+    recipe_clear(&recipe);
+    pthread_mutex_unlock(&map->lock);
+    return ok ? SYMLITE_OK : api_fail(&error);
+}
+
+enum symlite_status symlite_map_check(struct symlite_map *map, const struct symlite_module *shown)
+{
+    const struct map_module *module = (const struct map_module *)shown;
+    struct error error;
+    pthread_mutex_lock(&map->lock);
+    bool ok = map_settle(map, module, &error) &&
+              (!module->build->fault || fail(&error, module->build->fault, "%s", module->build->problem));
+    pthread_mutex_unlock(&map->lock);
+    return ok ? SYMLITE_OK : api_fail(&error);
+}

@@ -1,0 +1,275 @@
+/* symlite stack */
+#include "schema/intern.h"
+#include "tools/cli/cli.h"
+#include "tools/frames.h"
+#include "tools/live/symlite_live.h"
+#include "tools/text.h"
+
+enum { WRITE_SIZE = 60 << 10 };
+
+struct stacks {
+    struct symlite_process *process;
+    const char *core;
+    pid_t pid, tid;
+    bool json, modules;
+    uint32_t flags;
+    size_t shown;          /* threads whose stack could be had */
+    bool failed;
+    struct intern checked; /* modules that have frames */
+    strings notes;
+    struct buffer out;
+};
+
+static void put_id(struct buffer *out, const struct symlite_module *module, bool json)
+{
+    char hex[2 * sizeof(((struct symlite_build_id *)0)->data) + 1] = "";
+    if (module)
+        hex_format((struct bytes){module->build_id, module->build_id_size}, hex);
+    json ? put_json_string(out, *hex ? hex : NULL) : put_format(out, "%-40s", *hex ? hex : "-");
+}
+
+static void put_module(struct stacks *work, const struct symlite_module *module, bool first)
+{
+    struct buffer *out = &work->out;
+    unsigned long long start = module->start, end = module->end, offset = module->file_offset;
+    char bias[24] = "";
+    if (!(module->flags & SYMLITE_NO_BIAS))
+        snprintf(bias, sizeof(bias), "0x%llx", (unsigned long long)module->load_bias);
+    if (!work->json) {
+        put_format(out, "0x%012llx 0x%012llx %#8llx %14s ", start, end, offset, *bias ? bias : "-");
+        put_id(out, module, false);
+        put_u8(out, ' ');
+        put_terminal_text(out, module->path);
+        put_text(out, module->flags & SYMLITE_DELETED ? " (deleted)\n" : "\n");
+        return;
+    }
+    put_text(out, first ? "\n{\"path\":" : ",\n{\"path\":");
+    put_json_string(out, module->path);
+    put_format(out, ",\"start\":\"0x%llx\",\"end\":\"0x%llx\",\"file_offset\":\"0x%llx\",\"load_bias\":",
+               start, end, offset);
+    put_json_string(out, *bias ? bias : NULL);
+    put_text(out, ",\"build_id\":");
+    put_id(out, module, true);
+    put_text(out, module->flags & SYMLITE_DELETED ? ",\"deleted\":true}" : ",\"deleted\":false}");
+}
+
+static void show_modules(struct stacks *work)
+{
+    if (!work->json)
+        put_format(&work->out, "%-14s %-14s %8s %14s %-40s %s\n", "START", "END", "OFFSET", "BIAS", "BUILD ID", "PATH");
+    const struct symlite_module *module;
+    for (size_t i = 0; (module = symlite_map_module(symlite_process_map(work->process), i)); i++)
+        put_module(work, module, !i);
+}
+
+/* Once for each module, after the stacks. */
+static void check_module(struct stacks *work, const struct symlite_module *module)
+{
+    const uint64_t key = (uintptr_t)module;
+    bool is_new;
+    need_memory(intern_words(&work->checked, &key, 1, NULL, &is_new));
+    if (!module || !is_new)
+        return;
+    if (symlite_map_check(symlite_process_map(work->process), module))
+        need_memory(strings_add(&work->notes, "%s", symlite_error_message()));
+    else if (!module->build_id_size)
+        need_memory(strings_add(&work->notes, "%s: its build id is not known, so it is matched by its path",
+                                module->path));
+}
+
+static void put_text_frame(struct buffer *out, const struct symlite_stack_frame *frame,
+                           const struct symlite_result *source)
+{
+    size_t size = symlite_frame_format(frame, NULL, 0) + 1;
+    char *line = malloc(size);
+    need_memory(line);
+    symlite_frame_format(frame, line, size);
+    put_text(out, "    ");
+    put_terminal_text(out, line);
+    put_u8(out, '\n');
+    free(line);
+    if (frame->method == SYMLITE_BY_FRAME_POINTER)
+        put_text(out, "        found by frame pointer: frames may be missing above it\n");
+    bool has_source = source->frame_count > 1 || (source->frame_count && source->frames->file);
+    for (size_t i = 0; has_source && i < source->frame_count; i++) {
+        put_text(out, i ? "        inlined into " : "        ");
+        put_frame_text(out, &source->frames[i], (struct frame_style){0});
+        put_u8(out, '\n');
+    }
+}
+
+static void put_json_frame(struct buffer *out, const struct symlite_stack_frame *frame,
+                           const struct symlite_result *source)
+{
+    put_format(out, "%s\n{\"number\":%u,\"pc\":\"0x%llx\",\"sp\":\"0x%llx\",\"stack_size\":%llu,\"module\":",
+               frame->number ? "," : "", frame->number, (unsigned long long)frame->pc,
+               (unsigned long long)frame->sp, (unsigned long long)frame->stack_size);
+    put_json_string(out, frame->module ? frame->module->path : NULL);
+    put_text(out, ",\"build_id\":");
+    put_id(out, frame->module, true);
+    put_format(out, ",\"address\":\"0x%llx\",\"function\":", (unsigned long long)frame->address);
+    put_json_string(out, frame->function);
+    put_format(out, frame->function ? ",\"function_offset\":%llu" : ",\"function_offset\":null",
+               (unsigned long long)frame->function_offset);
+    put_format(out, ",\"method\":\"%s\",\"signal_frame\":%s,\"source\":", symlite_method_name(frame->method),
+               frame->flags & SYMLITE_SIGNAL_FRAME ? "true" : "false");
+    put_frames_json(out, source->frames, source->frame_count, (struct frame_style){0});
+    put_u8(out, '}');
+}
+
+static void put_frames(struct stacks *work, const struct symlite_backtrace *backtrace)
+{
+    for (size_t i = 0; i < backtrace->frame_count; i++) {
+        struct symlite_result *source;
+        need_memory(!symlite_backtrace_expand(backtrace, i, 0, &source));
+        if (source->error_count && !work->failed)
+            say("%s", source->errors->message);
+        work->failed |= source->error_count > 0;
+        (work->json ? put_json_frame : put_text_frame)(&work->out, &backtrace->frames[i], source);
+        symlite_result_free(source);
+        check_module(work, backtrace->frames[i].module);
+        if (work->out.size >= WRITE_SIZE)
+            buffer_write(&work->out, stdout);
+    }
+}
+
+static void put_heading(struct stacks *work, const struct symlite_thread *thread, bool first)
+{
+    struct buffer *out = &work->out;
+    pid_t pid = symlite_process_id(work->process);
+    if (work->json) {
+        put_format(out, "%s\n{\"pid\":%d,\"tid\":%d,\"name\":", first ? "" : ",", pid, thread->tid);
+        put_json_string(out, thread->name);
+        put_format(out, thread->signal ? ",\"signal\":%d" : ",\"signal\":null", thread->signal);
+        put_text(out, ",\"frames\":[");
+        return;
+    }
+    put_format(out, "%spid: %d, tid: %d, name: ", first ? "" : "\n", pid, thread->tid);
+    put_terminal_text(out, thread->name);
+    if (thread->signal)
+        put_format(out, ", signal: %d (SIG%s)", thread->signal, sigabbrev_np(thread->signal) ?: "?");
+    put_u8(out, '\n');
+}
+
+static void show_thread(struct stacks *work, const struct symlite_thread *thread, bool first)
+{
+    struct symlite_backtrace *backtrace = NULL;
+    struct error problem = {0};
+    enum symlite_status status = symlite_backtrace(work->process, thread->tid, 0, &backtrace);
+    if (status)
+        error_set(&problem, (enum fault)status, "%s", symlite_error_message());
+    const char *message = backtrace ? backtrace->end_message : problem.message;
+    put_heading(work, thread, first);
+    if (backtrace)
+        put_frames(work, backtrace);
+    if (work->json) {
+        put_format(&work->out, "],\"end\":\"%s\",\"message\":",
+                   symlite_end_name(backtrace ? backtrace->end : SYMLITE_END_FAILED));
+        put_json_string(&work->out, message);
+        put_u8(&work->out, '}');
+    } else if (!backtrace || backtrace->end != SYMLITE_END_BOTTOM) {
+        put_text(&work->out, backtrace ? "    the stack ends early: " : "    no stack: ");
+        put_terminal_text(&work->out, message);
+        put_u8(&work->out, '\n');
+    }
+    work->shown += backtrace != NULL;
+    /* A thread that has gone meanwhile is nobody's fault. */
+    if (backtrace ? backtrace->end == SYMLITE_END_FAILED : status != SYMLITE_GONE) {
+        if (!work->failed)
+            say("%s", message);
+        work->failed = true;
+    }
+    symlite_backtrace_free(backtrace);
+}
+
+static void show_threads(struct stacks *work)
+{
+    struct symlite_thread *threads = NULL;
+    size_t count = 0, chosen = 0;
+    if ((work->failed = symlite_process_threads(work->process, &threads, &count)))
+        say("%s", symlite_error_message());
+    for (size_t i = 0; i < count; i++)
+        if (!work->tid || threads[i].tid == work->tid)
+            show_thread(work, &threads[i], !chosen++);
+    free(threads);
+    if (!work->shown && !work->failed)
+        say(chosen ? "process %d has exited" : "process %d has no such thread", symlite_process_id(work->process));
+    work->failed |= !work->shown;
+}
+
+static pid_t parse_id(const struct verb *verb, const char *option)
+{
+    char *end;
+    long id = strtol(optarg, &end, 10);
+    if (*end || id <= 0 || id > INT32_MAX)
+        usage_error(verb, "%s takes a number above 0, not '%s'", option, optarg);
+    return (pid_t)id;
+}
+
+static void parse_options(struct stacks *work, const struct verb *verb, int argc, char **argv)
+{
+    static const struct option options[] = {
+        {"pid", required_argument, NULL, 'p'}, {"core", required_argument, NULL, 'c'},
+        {"tid", required_argument, NULL, 't'}, {"modules", no_argument, NULL, 'm'},
+        {"json", no_argument, NULL, 'J'},      {"archive-only", no_argument, NULL, 'A'},
+        HELP_OPTION,                           {0}};
+    for (int option; (option = next_option(verb, argc, argv, ":hp:", options)) != -1;) {
+        if (option == 'p' || option == 't')
+            *(option == 'p' ? &work->pid : &work->tid) = parse_id(verb, option == 'p' ? "--pid" : "--tid");
+        else if (option == 'c')
+            work->core = optarg;
+        else if (option == 'A')
+            work->flags |= SYMLITE_ARCHIVES_ONLY;
+        else
+            *(option == 'm' ? &work->modules : &work->json) = true;
+    }
+    if (argc - optind != 1 || !work->pid == !work->core)
+        usage_error(verb, "stack needs an archive, and either --pid or --core");
+}
+
+static int run(const struct verb *verb, int argc, char **argv)
+{
+    struct stacks work = {.flags = SYMLITE_MANUAL_REFRESH};
+    parse_options(&work, verb, argc, argv);
+    struct symlite_options only = {sizeof(only), .flags = SYMLITE_IGNORE_PATH};
+    if (work.core ? symlite_process_open_core(work.core, argv[optind], &only, work.flags, &work.process)
+                  : symlite_process_open(work.pid, argv[optind], &only, work.flags, &work.process)) {
+        say("%s", symlite_error_message());
+        return EXIT_FAILURE;
+    }
+    put_text(&work.out, work.json ? "[" : "");
+    work.modules ? show_modules(&work) : show_threads(&work);
+    put_text(&work.out, work.json ? "\n]\n" : "");
+    need_memory(!work.out.failed);
+    buffer_write(&work.out, stdout);
+    fflush(stdout);
+    uint64_t missing = symlite_process_missing_bytes(work.process);
+    if (missing)
+        say("warning: %s: the core dump is truncated: %llu bytes are missing", work.core,
+            (unsigned long long)missing);
+    for (size_t i = 0; i < work.notes.count; i++)
+        say("%s", work.notes.items[i]);
+    symlite_process_close(work.process);
+    intern_clear(&work.checked);
+    strings_clear(&work.notes);
+    free(work.out.data);
+    return work.failed ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+const struct verb stack_verb = {
+    "stack", "show the stacks of a process or core dump",
+    "usage: symlite stack [OPTION...] ARCHIVE --pid N\n"
+    "       symlite stack [OPTION...] ARCHIVE --core FILE\n\n"
+    "Prints each thread's frames, with their inlined calls and source lines, using the unwind\n"
+    "rules of ARCHIVE. A running thread is stopped briefly with ptrace. A module that ARCHIVE\n"
+    "lacks gets its names and rules from its file, if that is still there.\n\n"
+    "  -p, --pid N      a running process\n"
+    "  --core FILE      a core dump of x86-64 or AArch64\n"
+    "  --tid N          only that thread\n"
+    "  --modules        list the executable and libraries instead\n"
+    "  --archive-only   take nothing from the modules' files\n"
+    "  --json           one array, with an object for each thread or module\n\n"
+    "Examples:\n"
+    "  symlite stack symbols.db --pid 4711\n"
+    "  symlite stack symbols.db --core core.4711 --modules\n",
+    run};

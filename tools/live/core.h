@@ -1,0 +1,32 @@
+/* A Linux core dump of an x86-64 or AArch64 process. */
+#pragma once
+
+#include "tools/live/process.h"
+
+/* Memory that the process had. The dump may hold less of it, or nothing. */
+struct core_segment {
+    uint64_t start, end;
+    struct bytes bytes;
+    uint32_t flags;
+};
+
+struct core_thread {
+    struct symlite_thread thread;
+    struct symlite_registers registers;
+};
+
+struct core {
+    struct bytes file; /* mapped */
+    pid_t pid;
+    uint64_t missing_bytes;
+    VEC(struct core_segment) segments; /* sorted */
+    VEC(struct core_thread) threads;   /* at least one */
+    struct mapping_list mappings;
+};
+
+/* Messages start with the path. */
+bool core_open(const char *path, struct core **ret, struct error *error);
+void core_close(struct core *core);
+
+/* How many bytes could be read. */
+size_t core_read(const struct core *core, uint64_t address, void *buffer, size_t size);

@@ -1,0 +1,96 @@
+/* A module that no archive has, ingested into an archive in memory. */
+#include "ingest/elf/identity.h"
+#include "ingest/ingest.h"
+#include "tools/live/core.h"
+#include "tools/live/image.h"
+
+/* Without an id, the headers that a core dump keeps are all there is to compare. */
+static bool has_same_headers(const struct elf_file *file, const struct image *image)
+{
+    size_t size = image->header.e_phnum * sizeof(Elf64_Phdr);
+    struct reader segments = reader_at((struct bytes){file->data, file->size}, image->header.e_phoff, false);
+    return file->size >= sizeof(image->header) && !memcmp(file->data, &image->header, sizeof(image->header)) &&
+           bytes_equal(read_bytes(&segments, size), (struct bytes){(const uint8_t *)image->segments, size});
+}
+
+static bool is_the_module(const struct elf_file *file, const struct symlite_module *module,
+                          const struct image *image, struct error *error)
+{
+    struct build_record record = {0};
+    if (!elf_identify(file, &record, error))
+        return false;
+    if (module->build_id_size
+            ? bytes_equal(build_id_bytes(&record.id), (struct bytes){module->build_id, module->build_id_size})
+            : image && has_same_headers(file, image))
+        return true;
+    return fail(error, FAULT_NOT_FOUND, "%s",
+                module->build_id_size || image ? "the file at that path is another build"
+                                               : "nothing shows that the file at that path is the one");
+}
+
+static bool open_module(const struct snapshot *snapshot, const struct symlite_module *module,
+                        struct elf_file **ret, struct error *error)
+{
+    const struct mapping *mapping = mapping_at(snapshot->mappings, module->start);
+    if (!mapping || strcmp(mapping->path, module->path) != 0)
+        return fail(error, FAULT_NOT_FOUND, "it is no longer loaded");
+    struct image image;
+    bool has_image = image_read(snapshot, mapping, &image);
+    char located[PATH_MAX];
+    struct stat status;
+    const char *path = !snapshot->process->core && mapping_locate(snapshot->tid, mapping, located, &status)
+                           ? located
+                           : module->path;
+    error_set(error, FAULT_NOT_FOUND, "it is no file");
+    if (module->path[0] == '/' && elf_file_open(path, ret, error) &&
+        is_the_module(*ret, module, has_image ? &image : NULL, error))
+        return true;
+    elf_file_close(*ret);
+    *ret = NULL;
+    struct buffer copy;
+    struct error lesser;
+    if (!has_image || !image_copy(snapshot, &image, &copy, &lesser) ||
+        !elf_file_adopt(module->path, copy.data, copy.size, ret, error))
+        return false;
+    /* The memory may have been given to another build since the map was made. */
+    return !elf_gnu_build_id(*ret).size || is_the_module(*ret, module, &image, error);
+}
+
+static bool ingest_in_memory(const struct elf_file *file, uint32_t flags, struct symlite **ret,
+                             struct error *error)
+{
+    sqlite3 *db = NULL;
+    struct ingest_target *target =
+        sqlite3_open_v2(":memory:", &db, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, NULL) == SQLITE_OK
+            ? ingest_target_borrow(db)
+            : NULL;
+    bool with_dwarf = flags & SYMLITE_READ_DWARF;
+    struct ingest_options options = {.threads = with_dwarf ? 0 : 1, .without_dwarf = !with_dwarf};
+    struct ingest_result result;
+    bool ok = target ? ingest_elf(target, file, file->path, &(strings){0}, &options, &result, error)
+                     : fail_nomem(error);
+    ingest_target_close(target);
+    sqlite3_int64 size = 0;
+    void *bytes = ok ? sqlite3_serialize(db, "main", &size, 0) : NULL;
+    sqlite3_close(db);
+    struct symlite_options alone = {sizeof(alone), .flags = SYMLITE_IGNORE_PATH};
+    ok = ok && (bytes || fail_nomem(error)) &&
+         succeeded(symlite_open_memory(bytes, (size_t)size, &alone, ret), error);
+    sqlite3_free(bytes);
+    return ok;
+}
+
+enum symlite_status load_module(void *context, const struct symlite_module *module, struct symlite **ret)
+{
+    struct symlite_process *process = context;
+    struct mapping_list own = {0};
+    struct snapshot snapshot = {process, .mappings = process->core ? &process->core->mappings : &own};
+    struct elf_file *file = NULL;
+    struct error error;
+    bool ok = (process->core || mappings_read(symlite_process_id(process), &own, &snapshot.tid, &error)) &&
+              open_module(&snapshot, module, &file, &error) &&
+              ingest_in_memory(file, process->flags, ret, &error);
+    elf_file_close(file);
+    mappings_clear(&own);
+    return ok ? SYMLITE_OK : live_fail(&error);
+}

@@ -1,0 +1,96 @@
+/* From mappings to modules and regions. */
+#include "ingest/elf/identity.h"
+#include "tools/live/image.h"
+
+struct finding {
+    const struct snapshot *snapshot;
+    VEC(struct symlite_module) modules;
+    VEC(struct build_id) ids; /* one for each */
+};
+
+/* The id that ingest would give a file without one. It stays empty if the file is out of reach. */
+static bool hash_file(const struct snapshot *snapshot, const struct mapping *mapping, struct build_id *ret)
+{
+    struct symlite_process *process = snapshot->process;
+    char path[PATH_MAX];
+    struct hashed_file hashed;
+    if (process->core || mapping->path[0] != '/' || !mapping_locate(snapshot->tid, mapping, path, &hashed.status))
+        return true;
+    for (size_t i = 0; i < process->hashed.count; i++) {
+        if (same_version(&process->hashed.items[i].status, &hashed.status)) {
+            *ret = process->hashed.items[i].id;
+            return true;
+        }
+    }
+    struct elf_file *file = NULL;
+    struct build_record record = {0};
+    struct error error;
+    bool known = elf_file_open(path, &file, &error) && elf_identify(file, &record, &error);
+    elf_file_close(file);
+    if (!known)
+        return error.fault != FAULT_NOMEM;
+    *ret = hashed.id = record.id;
+    return vec_push(&process->hashed, hashed);
+}
+
+/* Reading a device's memory can have effects, and a module is not mapped shared. */
+static bool may_be_module(const struct mapping *mapping)
+{
+    const char *path = mapping->path;
+    if (!strcmp(path, "[vdso]"))
+        return true;
+    return path[0] == '/' && mapping->permissions[3] != 's' && strcmp(mapping->permissions, "---p") != 0 &&
+           (strncmp(path, "/dev/", 5) != 0 || !strncmp(path, "/dev/shm/", 9));
+}
+
+static bool add_module(struct finding *finding, const struct mapping *mapping)
+{
+    const struct snapshot *snapshot = finding->snapshot;
+    struct symlite_module module = {mapping->path, mapping->start, mapping->end, mapping->offset,
+                                    .flags = mapping->deleted ? SYMLITE_DELETED : 0};
+    struct image image;
+    struct build_id id = {0};
+    if (image_read(snapshot, mapping, &image)) {
+        module.end = image.end;
+        module.load_bias = image.bias;
+        image_id(snapshot, &image, &id);
+    } else if (mapping->permissions[2] == 'x') {
+        /* A core dump may lack the headers, and then only the path can tell. */
+        module.flags |= SYMLITE_NO_BIAS;
+    } else {
+        return true;
+    }
+    return (id.size || hash_file(snapshot, mapping, &id)) && vec_push(&finding->modules, module) &&
+           vec_push(&finding->ids, id);
+}
+
+bool modules_find(const struct snapshot *snapshot, struct error *error)
+{
+    const struct mapping *mappings = snapshot->mappings->all.items;
+    size_t count = snapshot->mappings->all.count, region_count = 0;
+    struct finding finding = {.snapshot = snapshot};
+    struct symlite_region *regions = array_create(count, sizeof(*regions));
+    bool ok = regions;
+    for (size_t i = 0; ok && i < count; i++) {
+        const struct mapping *mapping = &mappings[i];
+        /* /proc is read a page at a time, and the process may change its mappings meanwhile. */
+        if (region_count && mapping->start < regions[region_count - 1].end)
+            continue;
+        regions[region_count++] = (struct symlite_region){
+            mapping->start, mapping->end, .flags = mapping->permissions[2] == '-' ? 0 : SYMLITE_EXECUTABLE};
+        size_t known = finding.modules.count;
+        if (may_be_module(mapping) && (!known || mapping->start >= finding.modules.items[known - 1].end))
+            ok = add_module(&finding, mapping);
+    }
+    for (size_t i = 0; ok && i < finding.modules.count; i++) {
+        finding.modules.items[i].build_id = finding.ids.items[i].data;
+        finding.modules.items[i].build_id_size = finding.ids.items[i].size;
+    }
+    ok = (ok || fail_nomem(error)) &&
+         succeeded(symlite_map_set(snapshot->process->map, finding.modules.items, finding.modules.count,
+                                   regions, region_count), error);
+    free(finding.modules.items);
+    free(finding.ids.items);
+    free(regions);
+    return ok;
+}
