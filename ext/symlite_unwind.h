@@ -65,8 +65,9 @@ SYMLITE_API void symlite_recipe_free(struct symlite_recipe *recipe);
 /* Module maps */
 
 #define SYMLITE_DELETED 0x1U /* the file is no longer at its path */
-/* On the way in: work `load_bias` out from `file_offset` and the build's segments. On the way out:
- * that could not be done. */
+/* On the way in: work `load_bias` out from `file_offset` and the build's segments, for a range that
+ * is one mapping or the whole module. On the way out: no one bias fits, so the module has no
+ * frames. Regions help, where code and data share a page of the file. */
 #define SYMLITE_NO_BIAS 0x2U
 
 /* An executable or library as it is loaded. Without a build id, it is matched by recorded path. */
@@ -100,11 +101,9 @@ SYMLITE_API void symlite_map_destroy(struct symlite_map *map);
 
 /* Replace the map's contents at once; the order does not matter, but modules must not overlap, nor
  * regions. Regions are optional. With them, a walk can tell a JIT's code from a corrupt stack. */
-SYMLITE_API enum symlite_status symlite_map_set(struct symlite_map *map,
-                                                const struct symlite_module *modules,
-                                                size_t module_count,
-                                                const struct symlite_region *regions,
-                                                size_t region_count);
+SYMLITE_API enum symlite_status
+symlite_map_set(struct symlite_map *map, const struct symlite_module *modules, size_t module_count,
+                const struct symlite_region *regions, size_t region_count);
 
 /* The modules and names that a map gives never change, and last until it is destroyed. */
 
@@ -112,7 +111,8 @@ SYMLITE_API enum symlite_status symlite_map_set(struct symlite_map *map,
 SYMLITE_API const struct symlite_module *symlite_map_module(struct symlite_map *map, size_t index);
 
 /* The module that holds a run-time address, or NULL. */
-SYMLITE_API const struct symlite_module *symlite_map_find(struct symlite_map *map, uint64_t address);
+SYMLITE_API const struct symlite_module *symlite_map_find(struct symlite_map *map,
+                                                          uint64_t address);
 
 /* 1 if a region holds it or, in a map without regions, a module. */
 SYMLITE_API int symlite_map_is_mapped(struct symlite_map *map, uint64_t address);
@@ -129,14 +129,15 @@ struct symlite_function {
 SYMLITE_API enum symlite_status symlite_map_function(struct symlite_map *map, uint64_t address,
                                                      struct symlite_function *ret);
 
-/* Whether the archives have a module's build. If not, the message says why, and whether the loader
- * stood in for them. */
+/* Whether the archives have the build of a module that this map gave. If not, the message says why,
+ * and whether the loader stood in for them. */
 SYMLITE_API enum symlite_status symlite_map_check(struct symlite_map *map,
                                                   const struct symlite_module *module);
 
 /* Asked once for each build that the archives lack, or whose unwind rules they lack, when it is
  * first needed. It gives a handle on an archive of that one build, which the map takes over, or
- * fails through symlite_fail(). It must not use the map. */
+ * fails through symlite_fail(); after SYMLITE_GONE or SYMLITE_NOMEM it is asked again. It must not
+ * use the map. */
 typedef enum symlite_status symlite_loader(void *context, const struct symlite_module *module,
                                            struct symlite **ret);
 

@@ -124,6 +124,7 @@ def test_what_the_libraries_link_and_export():
         return set(re.findall(r"NEEDED.*\[lib(\w+)", run("readelf", "-d", library).stdout))
     assert needed(EXTENSION) - {"asan", "ubsan"} == {"zstd", "c"}
     assert needed(LIB / "libsymlite.so") - {"asan", "ubsan"} == {"sqlite3", "zstd", "c"}
-    declared = re.findall(r"^SYMLITE_API[^(]*\b(symlite_\w+)\(", (ROOT / "ext/symlite.h").read_text(), re.M)
+    headers = (ROOT / "ext/symlite.h").read_text() + (ROOT / "ext/symlite_unwind.h").read_text()
+    declared = re.findall(r"^SYMLITE_API[^(]*\b(symlite_\w+)\(", headers, re.M)
     exported = run("nm", "-D", "--defined-only", LIB / "libsymlite.so").stdout
     assert set(re.findall(r" T (\w+)", exported)) == set(declared)

@@ -20,7 +20,14 @@ EXPORTS = {
     "libllvm_symbolizer_wrapper.so": {f"LlvmSymbolizer_{name}" for name in (
         "Create", "Destroy", "Symbolize", "FreeBatchSymbolizationResult")},
     "libsymlite.so": {"SYMLITE_1"} | {f"symlite_{name}@@SYMLITE_1" for name in (
-        "version", "error_message", "open", "add", "close", "symbolize", "result_free", "find_build")},
+        "version", "error_message", "open", "add", "close", "symbolize", "result_free", "find_build",
+        "fail", "open_memory", "find_recipe", "recipe_free", "map_create", "map_destroy", "map_set",
+        "map_module", "map_find", "map_is_mapped", "map_function", "map_check", "map_set_loader", "unwind",
+        "backtrace_free", "backtrace_expand", "frame_format", "method_name", "end_name")},
+    "libsymlite-live.so": {"SYMLITE_1"} | {f"symlite_{name}@@SYMLITE_1" for name in (
+        "process_open", "process_open_core", "process_close", "process_id", "process_missing_bytes",
+        "process_map", "process_refresh", "process_read_word", "process_threads", "backtrace", "use_signal",
+        "capture", "capture_read", "backtrace_capture")},
 }
 
 
@@ -70,6 +77,14 @@ def assert_does_its_job(prefix, lib, work, flags, **variables):
     assert places(output("./where", "symbols.db", build, hex(address))) == expected
     version = output("pkg-config", "--modversion", "symlite").strip()
     assert output(prefix / "bin/symlite", "--version").split()[1] == version
+
+    example = re.search(r"```c\n(.*?)```", (prefix / "share/doc/symlite/backtraces.md").read_text(), re.S)
+    (work / "trace.c").write_text(example.group(1))
+    found = shlex.split(output("pkg-config", "--cflags", "--libs", "symlite-live"))
+    output("cc", *flags, "-g", "trace.c", *found, "-o", "trace")
+    assert re.search(r"#00 .*/trace \(print_stack\+.*#01 .*\(main\+", output("./trace"), re.S)
+    # Loaded by its path alone, it finds the libsymlite that was installed with it.
+    assert f"=> {lib}/libsymlite.so.1 " in output("ldd", lib / "libsymlite-live.so.1", LD_LIBRARY_PATH="")
 
 
 def test_a_clone_installs_and_can_then_be_deleted(tmp_path):
@@ -125,7 +140,9 @@ def test_destdir_stages_everything_and_uninstall_leaves_only_what_was_there(tmp_
     assert files_under(prefix) >= {
         "bin/symlite", "include/symlite.h", "lib/symlite.so", "lib/libllvm_symbolizer_wrapper.so",
         f"lib/libsymlite.so.{version}", "lib/pkgconfig/symlite.pc", "share/man/man1/symlite.1",
-        "share/bash-completion/completions/symlite", "share/symlite/symbolize_parquet.py"}
+        "share/bash-completion/completions/symlite", "share/symlite/symbolize_parquet.py",
+        "include/symlite_unwind.h", "include/symlite_live.h", f"lib/libsymlite-live.so.{version}",
+        "lib/libsymlite-live.so.1", "lib/libsymlite-live.so", "lib/pkgconfig/symlite-live.pc"}
     assert os.readlink(prefix / "lib/libsymlite.so") == "libsymlite.so.1"
     assert os.readlink(prefix / "lib/libsymlite.so.1") == f"libsymlite.so.{version}"
     assert not [name for name in files_under(stage) if bytes(tmp_path) in (stage / name).read_bytes()]
@@ -149,6 +166,13 @@ def test_a_tilde_that_the_shell_left_is_the_home_directory(tmp_path, monkeypatch
 def test_exported_symbols(library):
     assert set(run("nm", "-D", "-j", "--defined-only", BUILD / "lib" / library).stdout.split()) == \
         EXPORTS[library]
+
+
+@pytest.mark.parametrize("compiler", ["gcc -std=c99 -xc", "g++ -std=c++11 -xc++"])
+@pytest.mark.parametrize("header", ["symlite.h", "symlite_unwind.h", "symlite_live.h"])
+def test_each_header_compiles_alone(header, compiler):
+    run(*compiler.split(), "-pedantic", "-Wall", "-Wextra", "-Werror", "-fsyntax-only", f"-I{BUILD}/include",
+        "-", input=f"#include <{header}>\n")
 
 
 def verbs():

@@ -33,9 +33,17 @@ static bool add_frame(void *context, const struct walked_frame *walked, struct e
     struct symlite_function function;
     if (!map_name_place(backtrace->map, &walked->place, &function, error))
         return false;
-    struct symlite_stack_frame frame = {
-        walked->pc, walked->sp, 0, walked->place.module, walked->place.address, function.name,
-        function.linkage_name, function.offset, (uint32_t)count, walked->method, .flags = walked->flags};
+    struct symlite_stack_frame frame = {walked->pc,
+                                        walked->sp,
+                                        0,
+                                        walked->place.module,
+                                        walked->place.address,
+                                        function.name,
+                                        function.linkage_name,
+                                        function.offset,
+                                        (uint32_t)count,
+                                        walked->method,
+                                        .flags = walked->flags};
     return vec_push(&backtrace->frames, frame) || fail_nomem(error);
 }
 
@@ -52,9 +60,11 @@ static void explain(struct backtrace *backtrace, struct walk_end end)
     else if (end.reason == SYMLITE_END_MISSING_BUILD && module && module->build->problem)
         error_set(out, FAULT_NONE, "%s", module->build->problem);
     else if (end.reason == SYMLITE_END_MISSING_BUILD || end.reason == SYMLITE_END_NO_RULE)
-        error_set(out, FAULT_NONE, "no unwind rule at 0x%llx in %s, and no frame pointer to follow%s",
+        error_set(out, FAULT_NONE,
+                  "no unwind rule at 0x%llx in %s, and no frame pointer to follow%s",
                   (unsigned long long)backtrace->last.place.address, path,
-                  module && module->build->in_archives && !module->build->rules_in_archives && !module->build->own
+                  module && module->build->in_archives && !module->build->rules_in_archives &&
+                          !module->build->own
                       ? "; if the archive has only its debug file, ingest the binary too"
                       : "");
     else if (end.reason == SYMLITE_END_UNREADABLE && address)
@@ -65,22 +75,30 @@ static void explain(struct backtrace *backtrace, struct walk_end end)
         error_set(out, FAULT_NONE, "the stack is corrupt: it leads to 0x%llx", address);
 }
 
-enum symlite_status symlite_unwind(struct symlite_map *map, const struct symlite_registers *registers,
-                                   symlite_reader *read, void *context, size_t skip, size_t limit,
+enum symlite_status symlite_unwind(struct symlite_map *map,
+                                   const struct symlite_registers *registers, symlite_reader *read,
+                                   void *context, size_t skip, size_t limit,
                                    struct symlite_backtrace **ret)
 {
+    if (!map || !registers || !read)
+        return symlite_fail(SYMLITE_INVALID, "the map, the registers or the reader is NULL");
     if ((registers->arch != SYMLITE_X86_64 && registers->arch != SYMLITE_AARCH64) ||
         registers->flags & ~SYMLITE_PC_RETURNS || !(registers->known >> sp_number(registers) & 1))
-        return symlite_fail(SYMLITE_INVALID,
-                            "the registers need x86-64 or AArch64, a stack pointer and no unknown flag");
+        return symlite_fail(
+            SYMLITE_INVALID,
+            "the registers need x86-64 or AArch64, a stack pointer and no unknown flag");
     struct backtrace *backtrace = calloc(1, sizeof(*backtrace));
     if (!backtrace)
         return symlite_fail(SYMLITE_NOMEM, "out of memory");
     atomic_fetch_add(&map->references, 1);
     backtrace->map = map;
     backtrace->skip = skip;
-    struct unwind_target target = {backtrace, locate, add_frame, {read, .context = context},
-                                   MIN(skip, SYMLITE_MAX_FRAMES) + MIN(limit - 1, SYMLITE_MAX_FRAMES - 1) + 1};
+    struct unwind_target target = {backtrace,
+                                   locate,
+                                   add_frame,
+                                   {read, .context = context},
+                                   MIN(skip, SYMLITE_MAX_FRAMES) +
+                                       MIN(limit - 1, SYMLITE_MAX_FRAMES - 1) + 1};
     struct walk_end end;
     pthread_mutex_lock(&map->lock);
     if (unwind(registers, &target, &end, &backtrace->ending))
@@ -118,8 +136,9 @@ enum symlite_status symlite_backtrace_expand(const struct symlite_backtrace *sho
     const struct map_module *module = (const struct map_module *)frame->module;
     const struct build_key *key = NULL;
     pthread_mutex_lock(&map->lock);
-    struct symlite *handle =
-        module && !(module->shown.flags & SYMLITE_NO_BIAS) ? map_names_of(map, module->build, &key) : NULL;
+    struct symlite *handle = module && !(module->shown.flags & SYMLITE_NO_BIAS)
+                                 ? map_names_of(map, module->build, &key)
+                                 : NULL;
     /* The empty id is that of no build. */
     struct symlite_request request = {handle ? key->id.data : (const void *)"",
                                       handle ? key->id.size : 0, frame->address};
@@ -135,7 +154,8 @@ size_t symlite_frame_format(const struct symlite_stack_frame *frame, char *buffe
     const struct symlite_module *module = frame->module;
     char id[BUILD_ID_HEX_SIZE] = "", offset[32] = "";
     if (module)
-        hex_format((struct bytes){module->build_id, MIN(module->build_id_size, BUILD_ID_MAX_SIZE)}, id);
+        hex_format((struct bytes){module->build_id, MIN(module->build_id_size, BUILD_ID_MAX_SIZE)},
+                   id);
     if (frame->function)
         snprintf(offset, sizeof(offset), frame->function_offset ? "+%llu)" : ")",
                  (unsigned long long)frame->function_offset);
@@ -147,7 +167,8 @@ size_t symlite_frame_format(const struct symlite_stack_frame *frame, char *buffe
 
 const char *symlite_method_name(enum symlite_method method)
 {
-    static const char *const names[] = {"registers", "rule", "frame-pointer", "call", "signal-context"};
+    static const char *const names[] = {"registers", "rule", "frame-pointer", "call",
+                                        "signal-context"};
     return (size_t)method < COUNT_OF(names) ? names[method] : "unknown";
 }
 

@@ -69,9 +69,10 @@ static bool copy_options(const struct symlite_options *given, struct symlite_opt
 static bool take_image(sqlite3 *db, struct bytes image, struct error *error)
 {
     unsigned char *copy = sqlite3_malloc64(image.size + 1);
-    if (!copy || sqlite3_deserialize(db, "main", memcpy(copy, image.data, image.size), (sqlite3_int64)image.size,
-                                     (sqlite3_int64)image.size,
-                                     SQLITE_DESERIALIZE_FREEONCLOSE | SQLITE_DESERIALIZE_READONLY) != SQLITE_OK)
+    if (!copy || sqlite3_deserialize(db, "main", memcpy(copy, image.data, image.size),
+                                     (sqlite3_int64)image.size, (sqlite3_int64)image.size,
+                                     SQLITE_DESERIALIZE_FREEONCLOSE |
+                                         SQLITE_DESERIALIZE_READONLY) != SQLITE_OK)
         return fail_nomem(error);
     sqlite3_db_config(db, SQLITE_DBCONFIG_DEFENSIVE, 1, NULL);
     sqlite3_db_config(db, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL);
@@ -81,12 +82,14 @@ static bool take_image(sqlite3 *db, struct bytes image, struct error *error)
     bool ok = archive ? archive_expect(archive, &present, error) : fail_nomem(error);
     archive_close(archive);
     /* A table of its own would hide the function of that name. */
-    return ok && (sqlite3_table_column_metadata(db, "main", "symbolize", NULL, NULL, NULL, NULL, NULL, NULL) != SQLITE_OK ||
-                  fail(error, FAULT_FORMAT, "an archive in memory cannot have a table named symbolize"));
+    return ok &&
+           (sqlite3_table_column_metadata(db, "main", "symbolize", NULL, NULL, NULL, NULL, NULL,
+                                          NULL) != SQLITE_OK ||
+            fail(error, FAULT_FORMAT, "an archive in memory cannot have a table named symbolize"));
 }
 
-static bool set_up(struct symlite *handle, const char *path, struct bytes image, const struct symlite_options *given,
-                   struct error *error)
+static bool set_up(struct symlite *handle, const char *path, struct bytes image,
+                   const struct symlite_options *given, struct error *error)
 {
     struct symlite_options options;
     if (!copy_options(given, &options, error))
@@ -94,7 +97,8 @@ static bool set_up(struct symlite *handle, const char *path, struct bytes image,
     int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX;
     if (sqlite3_open_v2(":memory:", &handle->db, flags, NULL) != SQLITE_OK)
         return fail_nomem(error);
-    if ((image.data && !take_image(handle->db, image, error)) || !engine_create(handle->db, &handle->engine, error))
+    if ((image.data && !take_image(handle->db, image, error)) ||
+        !engine_create(handle->db, &handle->engine, error))
         return false;
     if (functions_register(handle->engine) != SQLITE_OK)
         return fail_nomem(error);
@@ -105,8 +109,8 @@ static bool set_up(struct symlite *handle, const char *path, struct bytes image,
            (options.flags & SYMLITE_IGNORE_PATH || sources_add_environment(sources, error));
 }
 
-static enum symlite_status open_handle(const char *path, struct bytes image, const struct symlite_options *options,
-                                 struct symlite **ret)
+static enum symlite_status open_handle(const char *path, struct bytes image,
+                                       const struct symlite_options *options, struct symlite **ret)
 {
     struct error error;
     struct symlite *handle = calloc(1, sizeof(*handle));

@@ -62,7 +62,8 @@ const char *map_keep(struct symlite_map *map, struct bytes text)
 
 static struct map_build *keep_build(struct symlite_map *map, const struct symlite_module *module)
 {
-    const uint64_t key[] = {(uintptr_t)module->build_id, module->build_id ? 0 : (uintptr_t)module->path};
+    const uint64_t key[] = {(uintptr_t)module->build_id,
+                            module->build_id ? 0 : (uintptr_t)module->path};
     bool is_new = false;
     struct map_build *build =
         vec_reserve(&map->builds, map->builds.count + 1) ? calloc(1, sizeof(*build)) : NULL;
@@ -74,12 +75,24 @@ static struct map_build *keep_build(struct symlite_map *map, const struct symlit
     return number ? map->builds.items[number - 1] : NULL;
 }
 
+static const struct symlite_region *region_at(const struct symlite_region *regions, size_t count,
+                                              uint64_t address)
+{
+    for (size_t i = 0; i < count; i++)
+        if (address >= regions[i].start && address < regions[i].end)
+            return &regions[i];
+    return NULL;
+}
+
 static bool keep_module(struct symlite_map *map, const struct symlite_module *given,
+                        const struct symlite_region *regions, size_t region_count,
                         struct map_entry *ret, struct error *error)
 {
     if (!given->path || given->start >= given->end || given->build_id_size > BUILD_ID_MAX_SIZE ||
-        (given->build_id_size && !given->build_id) || given->flags & ~(SYMLITE_DELETED | SYMLITE_NO_BIAS))
-        return fail(error, FAULT_INVALID, "a module has no path, an empty range, a bad id or an unknown flag");
+        (given->build_id_size && !given->build_id) ||
+        given->flags & ~(SYMLITE_DELETED | SYMLITE_NO_BIAS))
+        return fail(error, FAULT_INVALID,
+                    "a module has no path, an empty range, a bad id or an unknown flag");
     struct map_module module = {*given, NULL};
     struct symlite_module *shown = &module.shown;
     struct bytes id = {given->build_id, given->build_id_size};
@@ -89,11 +102,12 @@ static bool keep_module(struct symlite_map *map, const struct symlite_module *gi
         return fail_nomem(error);
     if (shown->flags & SYMLITE_NO_BIAS) {
         shown->load_bias = 0;
-        if (!map_find_bias(map, &module, error))
+        if (!map_find_bias(map, &module, region_at(regions, region_count, shown->start), error))
             return false;
     }
-    const uint64_t key[] = {(uintptr_t)shown->path, (uintptr_t)shown->build_id, shown->start, shown->end,
-                            shown->file_offset, shown->load_bias, shown->flags};
+    const uint64_t key[] = {
+        (uintptr_t)shown->path, (uintptr_t)shown->build_id, shown->start, shown->end,
+        shown->file_offset,     shown->load_bias,           shown->flags};
     bool is_new = false;
     struct map_module *copy =
         vec_reserve(&map->modules, map->modules.count + 1) ? malloc(sizeof(*copy)) : NULL;
@@ -113,7 +127,8 @@ static int compare_starts(const void *a, const void *b)
 }
 
 static bool check_order(const struct map_entry *entries, size_t entry_count,
-                        const struct symlite_region *regions, size_t region_count, struct error *error)
+                        const struct symlite_region *regions, size_t region_count,
+                        struct error *error)
 {
     for (size_t i = 1; i < entry_count; i++)
         if (entries[i].start < entries[i - 1].module->shown.end)
@@ -130,13 +145,18 @@ enum symlite_status symlite_map_set(struct symlite_map *map, const struct symlit
                                     size_t module_count, const struct symlite_region *regions,
                                     size_t region_count)
 {
+    if ((module_count && !modules) || (region_count && !regions))
+        return symlite_fail(SYMLITE_INVALID, "the modules or the regions are NULL");
+    for (size_t i = 0; i < region_count; i++)
+        if (regions[i].flags & ~SYMLITE_EXECUTABLE)
+            return symlite_fail(SYMLITE_INVALID, "a region has an unknown flag");
     struct error error;
     struct map_entry *entries = array_create(module_count, sizeof(*entries));
     struct symlite_region *copies = array_create(region_count, sizeof(*copies));
     bool ok = (entries && copies) || fail_nomem(&error);
     pthread_mutex_lock(&map->lock);
     for (size_t i = 0; ok && i < module_count; i++)
-        ok = keep_module(map, &modules[i], &entries[i], &error);
+        ok = keep_module(map, &modules[i], regions, region_count, &entries[i], &error);
     for (size_t i = 0; ok && i < region_count; i++)
         copies[i] = regions[i];
     if (ok) {
@@ -167,7 +187,8 @@ const struct symlite_module *symlite_map_find(struct symlite_map *map, uint64_t 
 {
     pthread_mutex_lock(&map->lock);
     size_t count = vec_count_up_to(&map->entries, address);
-    const struct symlite_module *module = count ? &map->entries.items[count - 1].module->shown : NULL;
+    const struct symlite_module *module =
+        count ? &map->entries.items[count - 1].module->shown : NULL;
     pthread_mutex_unlock(&map->lock);
     return module && address < module->end ? module : NULL;
 }
@@ -176,7 +197,8 @@ int symlite_map_is_mapped(struct symlite_map *map, uint64_t address)
 {
     pthread_mutex_lock(&map->lock);
     size_t count = vec_count_up_to(&map->regions, address);
-    bool has_regions = map->regions.count, held = count && address < map->regions.items[count - 1].end;
+    bool has_regions = map->regions.count,
+         held = count && address < map->regions.items[count - 1].end;
     pthread_mutex_unlock(&map->lock);
     return has_regions ? held : symlite_map_find(map, address) != NULL;
 }

@@ -57,6 +57,9 @@ bool map_locate(struct symlite_map *map, uint64_t address, bool kind_only, struc
 struct symlite *map_names_of(struct symlite_map *map, const struct map_build *build,
                              const struct build_key **ret_key);
 
+/* Where a settled build's unwind rules are. */
+struct known_build map_rules_of(struct symlite_map *map, const struct map_build *build);
+
 /* The function at a place, with its start left 0. */
 bool map_name_place(struct symlite_map *map, const struct code_place *place,
                     struct symlite_function *ret, struct error *error);
@@ -64,5 +67,7 @@ bool map_name_place(struct symlite_map *map, const struct code_place *place,
 /* Find a module's build in the archives, and ask the loader for what they lack. */
 bool map_settle(struct symlite_map *map, const struct map_module *module, struct error *error);
 
-/* Set the bias of a module that has none, if its build's segments give it. */
-bool map_find_bias(struct symlite_map *map, struct map_module *module, struct error *error);
+/* Set the bias of a module that has none, if its build's segments give it. `region` holds its
+ * start, or is NULL. */
+bool map_find_bias(struct symlite_map *map, struct map_module *module,
+                   const struct symlite_region *region, struct error *error);

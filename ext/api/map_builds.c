@@ -1,13 +1,10 @@
 /* From a map's modules to their builds, rules and names. */
 #include <stdio.h>
 
-#include "ext/addresses.h"
 #include "ext/api/map.h"
 #include "ext/inventory.h"
 #include "ext/lookup.h"
 #include "ext/unwind/recipe.h"
-
-enum { MAX_PAGE_SIZE = 64 << 10 };
 
 static bool find_in_archives(struct engine *engine, const struct symlite_module *module,
                              struct map_build *build, struct error *error)
@@ -23,22 +20,25 @@ static bool find_in_archives(struct engine *engine, const struct symlite_module 
     build->rules_in_archives = ok && recipe.has_eh_frame;
     recipe_clear(&recipe);
     char hex[BUILD_ID_HEX_SIZE];
-    return ok && (build->in_archives ||
-                  fail(error, FAULT_NOT_FOUND, "missing build %s %s", build_id_format(id, hex), module->path));
+    return ok && (build->in_archives || fail(error, FAULT_NOT_FOUND, "missing build %s %s",
+                                             build_id_format(id, hex), module->path));
 }
 
-/* Its failure costs only this build, and its message is the thread's last. */
+/* Its refusal costs only this build, and its message is the thread's last. */
 static bool ask_loader(struct symlite_map *map, const struct symlite_module *module,
-                       struct map_build *build, struct error *error)
+                       struct map_build *build, enum symlite_status *ret_answer,
+                       struct error *error)
 {
     struct symlite *own = NULL;
     struct inventory inventory = {0};
-    if (!map->loader || map->loader(map->loader_context, module, &own))
-        return true;
-    bool ok = inventory_take(own->engine, &inventory, error) &&
-              ((inventory.entries.count == 1 &&
-                build_id_parse(bytes_of_string(inventory.entries.items[0].hex_id), &build->loaded.id)) ||
-               fail(error, FAULT_INVALID, "%s: the loader gave no archive of one build", module->path));
+    *ret_answer = map->loader(map->loader_context, module, &own);
+    if (*ret_answer)
+        return *ret_answer != SYMLITE_NOMEM || fail_nomem(error);
+    bool ok =
+        (!own || inventory_take(own->engine, &inventory, error)) &&
+        ((inventory.entries.count == 1 &&
+          build_id_parse(bytes_of_string(inventory.entries.items[0].hex_id), &build->loaded.id)) ||
+         fail(error, FAULT_INVALID, "%s: the loader gave no archive of one build", module->path));
     inventory_clear(&inventory);
     if (!ok) {
         symlite_close(own);
@@ -60,17 +60,22 @@ bool map_settle(struct symlite_map *map, const struct map_module *module, struct
         *error = absence;
         return false;
     }
-    if (!build->own && !build->rules_in_archives && !ask_loader(map, &module->shown, build, error))
+    enum symlite_status answer = SYMLITE_OK;
+    if (map->loader && !build->own && !build->rules_in_archives &&
+        !ask_loader(map, &module->shown, build, &answer, error))
         return false;
+    free(build->problem);
+    build->problem = NULL;
     const char *outcome = build->own ? "; names and unwind rules come from the file itself" : "";
     bool refused = map->loader && !build->own;
     build->fault = build->in_archives ? FAULT_NONE : absence.fault;
-    if (build->fault && asprintf(&build->problem, "%s%s%s", absence.message, refused ? "; " : outcome,
-                                 refused ? symlite_error_message() : "") < 0) {
+    if (build->fault &&
+        asprintf(&build->problem, "%s%s%s", absence.message, refused ? "; " : outcome,
+                 refused ? symlite_error_message() : "") < 0) {
         build->problem = NULL;
         return fail_nomem(error);
     }
-    build->is_settled = true;
+    build->is_settled = answer != SYMLITE_GONE;
     return true;
 }
 
@@ -89,49 +94,10 @@ static struct known_build names_of(struct symlite_map *map, const struct map_bui
     return known;
 }
 
-static struct known_build rules_of(struct symlite_map *map, const struct map_build *build)
+struct known_build map_rules_of(struct symlite_map *map, const struct map_build *build)
 {
-    return build->own ? (struct known_build){build->own->engine, &build->loaded} : names_of(map, build);
-}
-
-/* A mapping starts on a page boundary, which may be before its segment. Where segments share that
- * page, the first that reaches the mapping's end is meant, or else the first of all. */
-static bool read_bias(struct engine *engine, struct build *build, void *context, struct error *error)
-{
-    (void)engine, (void)error;
-    struct symlite_module *module = context;
-    bool true_offsets;
-    const struct directory *directory = build_layout(build, &true_offsets);
-    uint64_t size = module->end - module->start;
-    const struct segment *best = NULL;
-    uint64_t best_misfit = UINT64_MAX;
-    for (size_t i = 0; directory && i < directory->segment_count; i++) {
-        const struct segment *segment = &directory->segments[i];
-        uint64_t lead = segment->offset - module->file_offset, reach = lead + segment->file_size;
-        bool holds = true_offsets ? lead < MAX_PAGE_SIZE || 0 - lead < segment->file_size
-                                  : !i && !module->file_offset;
-        const struct segment *last = &directory->segments[directory->segment_count - 1];
-        uint64_t whole = lead + last->address + last->memory_size - segment->address;
-        uint64_t misfit = MIN(MAX(reach, size) - MIN(reach, size), MAX(whole, size) - MIN(whole, size));
-        misfit = misfit / 4096 * 2 + !(segment->flags & 1);
-        if (holds && misfit < best_misfit) {
-            best = segment;
-            best_misfit = misfit;
-        }
-    }
-    if (best) {
-        module->load_bias = module->start - module->file_offset + best->offset - best->address;
-        module->flags &= ~SYMLITE_NO_BIAS;
-    }
-    return true;
-}
-
-bool map_find_bias(struct symlite_map *map, struct map_module *module, struct error *error)
-{
-    if (!map_settle(map, module, error))
-        return false;
-    struct known_build known = rules_of(map, module->build);
-    return !known.engine || engine_read(known.engine, known.key, read_bias, &module->shown, error);
+    return build->own ? (struct known_build){build->own->engine, &build->loaded}
+                      : names_of(map, build);
 }
 
 bool map_locate(struct symlite_map *map, uint64_t address, bool kind_only, struct code_place *ret,
@@ -158,7 +124,7 @@ bool map_locate(struct symlite_map *map, uint64_t address, bool kind_only, struc
     if (!map_settle(map, module, error))
         return false;
     ret->names = names_of(map, module->build);
-    ret->rules = rules_of(map, module->build);
+    ret->rules = map_rules_of(map, module->build);
     return true;
 }
 
@@ -169,9 +135,11 @@ bool map_name_place(struct symlite_map *map, const struct code_place *place,
     struct engine *engine = place->names.engine;
     struct answer answer = {0};
     bool ok = !engine || lookup(engine, place->names.key, place->address, false, &answer, error);
-    const struct frame *outer = answer.frames.count ? &answer.frames.items[answer.frames.count - 1] : NULL;
+    const struct frame *outer =
+        answer.frames.count ? &answer.frames.items[answer.frames.count - 1] : NULL;
     if (outer && outer->function->name_size) {
-        const struct bytes *name = function_demangled(engine, outer->function_block, outer->function);
+        const struct bytes *name =
+            function_demangled(engine, outer->function_block, outer->function);
         ret->offset = answer.function_offset;
         ok = (name && (ret->name = map_keep(map, *name)) &&
               (ret->linkage_name = map_keep(map, function_name(outer->function)))) ||
@@ -216,11 +184,16 @@ enum symlite_status symlite_map_function(struct symlite_map *map, uint64_t addre
 
 enum symlite_status symlite_map_check(struct symlite_map *map, const struct symlite_module *shown)
 {
-    const struct map_module *module = (const struct map_module *)shown;
+    const struct map_module *module = NULL;
     struct error error;
     pthread_mutex_lock(&map->lock);
-    bool ok = map_settle(map, module, &error) &&
-              (!module->build->fault || fail(&error, module->build->fault, "%s", module->build->problem));
+    for (size_t i = 0; !module && i < map->modules.count; i++)
+        if (&map->modules.items[i]->shown == shown)
+            module = map->modules.items[i];
+    bool ok =
+        (module || fail(&error, FAULT_INVALID, "the module is not one that this map gave")) &&
+        map_settle(map, module, &error) &&
+        (!module->build->fault || fail(&error, module->build->fault, "%s", module->build->problem));
     pthread_mutex_unlock(&map->lock);
     return ok ? SYMLITE_OK : api_fail(&error);
 }

@@ -22,8 +22,8 @@ static int read_in_place(struct walking *work, uint64_t address, void *buffer, s
         return snapshot_read(&work->snapshot, address, buffer, size) != size;
     if (!work->has_page || work->page_address != address - offset) {
         work->page_address = address - offset;
-        work->has_page =
-            snapshot_read(&work->snapshot, work->page_address, work->page, SMALLEST_PAGE) == SMALLEST_PAGE;
+        work->has_page = snapshot_read(&work->snapshot, work->page_address, work->page,
+                                       SMALLEST_PAGE) == SMALLEST_PAGE;
     }
     if (work->has_page)
         memcpy(buffer, work->page + offset, size);
@@ -42,8 +42,11 @@ static bool walk(void *context, const struct symlite_registers *registers, struc
 {
     struct walking *work = context;
     struct symlite_process *process = work->snapshot.process;
-    return (process->flags & SYMLITE_MANUAL_REFRESH || succeeded(symlite_process_refresh(process), error)) &&
-           succeeded(symlite_unwind(process->map, registers, read_memory, work, work->skip, 0, work->ret), error);
+    return (process->flags & SYMLITE_MANUAL_REFRESH ||
+            succeeded(symlite_process_refresh(process), error)) &&
+           succeeded(
+               symlite_unwind(process->map, registers, read_memory, work, work->skip, 0, work->ret),
+               error);
 }
 
 static bool walk_core(struct walking *work, pid_t tid, struct error *error)
@@ -66,7 +69,8 @@ static bool walk_sibling(struct walking *work, pid_t tid, struct error *error)
     return ok;
 }
 
-static bool walk_thread(struct walking *work, pid_t tid, const struct caller *caller, struct error *error)
+static bool walk_thread(struct walking *work, pid_t tid, const struct caller *caller,
+                        struct error *error)
 {
     pid_t pid = symlite_process_id(work->snapshot.process);
     if (work->snapshot.process->core)
@@ -98,7 +102,8 @@ static enum symlite_status run(struct symlite_process *process, struct walking *
 }
 
 enum symlite_status backtrace_with_caller(struct symlite_process *process, pid_t tid, size_t skip,
-                                          struct symlite_backtrace **ret, const struct caller *caller)
+                                          struct symlite_backtrace **ret,
+                                          const struct caller *caller)
 {
     return run(process, &(struct walking){.skip = skip, .ret = ret}, tid, caller);
 }

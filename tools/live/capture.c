@@ -1,5 +1,5 @@
-/* Copying a thread's registers and stack. All of it is safe in a signal handler, and it needs nothing
- * of the library but memory.c and registers.c. */
+/* Copying a thread's registers and stack. All of it is safe in a signal handler, and it needs
+ * nothing of the library but memory.c and registers.c. */
 #include <errno.h>
 #include <pthread.h>
 #include <signal.h>
@@ -44,9 +44,12 @@ static uint64_t find_interrupted_sp(const struct symlite_capture *capture, const
 {
     enum { ALIGNMENT = 16, USED_SIZE = offsetof(ucontext_t, uc_mcontext) + 40 * sizeof(uint64_t) };
     uint64_t start = capture->pieces[0].address, end = start + capture->pieces[0].size;
-    for (uint64_t at = (end - USED_SIZE) & -(uint64_t)ALIGNMENT; at >= start && at < end; at -= ALIGNMENT) {
+    for (uint64_t at = (end - USED_SIZE) & -(uint64_t)ALIGNMENT; at >= start && at < end;
+         at -= ALIGNMENT) {
         stack_t named;
-        memcpy(&named, (const uint8_t *)(capture + 1) + (at - start) + offsetof(ucontext_t, uc_stack), sizeof(named));
+        memcpy(&named,
+               (const uint8_t *)(capture + 1) + (at - start) + offsetof(ucontext_t, uc_stack),
+               sizeof(named));
         if (named.ss_sp != stack->ss_sp || named.ss_size != stack->ss_size)
             continue;
         // NOLINTNEXTLINE(performance-no-int-to-ptr): the original, which unlike the copy is aligned
@@ -61,11 +64,12 @@ struct symlite_capture *capture_with_caller(const void *ucontext, void *buffer, 
 {
     (void)unused;
     struct symlite_capture *capture = buffer;
-    if (size < sizeof(*capture))
+    if (!buffer || (uintptr_t)buffer % _Alignof(struct symlite_capture) || size < sizeof(*capture))
         return NULL;
     int saved_errno = errno;
-    *capture = (struct symlite_capture){
-        sizeof(*capture), .registers = ucontext ? registers_of_context(ucontext) : registers_of_caller(caller)};
+    *capture = (struct symlite_capture){sizeof(*capture),
+                                        .registers = ucontext ? registers_of_context(ucontext)
+                                                              : registers_of_caller(caller)};
     uint64_t sp = stack_pointer(&capture->registers);
     stack_t stack;
     if (!sigaltstack(NULL, &stack) && !(stack.ss_flags & SS_DISABLE) &&

@@ -22,7 +22,8 @@ static bool read_whole(const struct snapshot *snapshot, uint64_t address, void *
     int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (descriptor < 0)
         return false;
-    ssize_t done = pread(descriptor, buffer, size, (off_t)(address - mapping->start + mapping->offset));
+    ssize_t done =
+        pread(descriptor, buffer, size, (off_t)(address - mapping->start + mapping->offset));
     close(descriptor);
     return done == (ssize_t)size;
 }
@@ -51,7 +52,8 @@ bool image_read(const struct snapshot *snapshot, const struct mapping *mapping, 
         return false;
     const Elf64_Phdr *first = NULL, *telling = NULL;
     ret->start = ret->end = mapping->start;
-    for (const Elf64_Phdr *segment = ret->segments; segment < ret->segments + header->e_phnum; segment++) {
+    for (const Elf64_Phdr *segment = ret->segments; segment < ret->segments + header->e_phnum;
+         segment++) {
         if (segment->p_type != PT_LOAD)
             continue;
         first = first ?: segment;
@@ -73,7 +75,8 @@ void image_id(const struct snapshot *snapshot, const struct image *image, struct
     for (size_t i = 0; i < image->header.e_phnum && !gnu.size; i++) {
         const Elf64_Phdr *segment = &image->segments[i];
         struct bytes notes = {bytes, MIN(segment->p_filesz, sizeof(bytes))};
-        if (segment->p_type != PT_NOTE || !read_whole(snapshot, image->bias + segment->p_vaddr, bytes, notes.size))
+        if (segment->p_type != PT_NOTE ||
+            !read_whole(snapshot, image->bias + segment->p_vaddr, bytes, notes.size))
             continue;
         gnu = notes_gnu_build_id(reader_at(notes, 0, false), segment->p_align);
         if (!go.size)
@@ -87,11 +90,12 @@ void image_id(const struct snapshot *snapshot, const struct image *image, struct
 }
 
 /* glibc adds the bias to the addresses in a dynamic section that it can write. */
-static void restore_dynamic(const struct image *image, const Elf64_Phdr *segment, struct buffer *file)
+static void restore_dynamic(const struct image *image, const Elf64_Phdr *segment,
+                            struct buffer *file)
 {
     Elf64_Dyn entry;
-    for (uint64_t at = segment->p_offset;
-         at < file->size && file->size - at >= sizeof(entry) && at - segment->p_offset < segment->p_filesz;
+    for (uint64_t at = segment->p_offset; at < file->size && file->size - at >= sizeof(entry) &&
+                                          at - segment->p_offset < segment->p_filesz;
          at += sizeof(entry)) {
         memcpy(&entry, file->data + at, sizeof(entry));
         if (entry.d_un.d_ptr >= image->start && entry.d_un.d_ptr < image->end)

@@ -8,9 +8,12 @@
 static bool has_same_headers(const struct elf_file *file, const struct image *image)
 {
     size_t size = image->header.e_phnum * sizeof(Elf64_Phdr);
-    struct reader segments = reader_at((struct bytes){file->data, file->size}, image->header.e_phoff, false);
-    return file->size >= sizeof(image->header) && !memcmp(file->data, &image->header, sizeof(image->header)) &&
-           bytes_equal(read_bytes(&segments, size), (struct bytes){(const uint8_t *)image->segments, size});
+    struct reader segments =
+        reader_at((struct bytes){file->data, file->size}, image->header.e_phoff, false);
+    return file->size >= sizeof(image->header) &&
+           !memcmp(file->data, &image->header, sizeof(image->header)) &&
+           bytes_equal(read_bytes(&segments, size),
+                       (struct bytes){(const uint8_t *)image->segments, size});
 }
 
 static bool is_the_module(const struct elf_file *file, const struct symlite_module *module,
@@ -19,41 +22,63 @@ static bool is_the_module(const struct elf_file *file, const struct symlite_modu
     struct build_record record = {0};
     if (!elf_identify(file, &record, error))
         return false;
-    if (module->build_id_size
-            ? bytes_equal(build_id_bytes(&record.id), (struct bytes){module->build_id, module->build_id_size})
-            : image && has_same_headers(file, image))
+    if (module->build_id_size ? bytes_equal(build_id_bytes(&record.id),
+                                            (struct bytes){module->build_id, module->build_id_size})
+                              : image && has_same_headers(file, image))
         return true;
     return fail(error, FAULT_NOT_FOUND, "%s",
-                module->build_id_size || image ? "the file at that path is another build"
-                                               : "nothing shows that the file at that path is the one");
+                module->build_id_size || image
+                    ? "the file at that path is another build"
+                    : "nothing shows that the file at that path is the one");
 }
 
-static bool open_module(const struct snapshot *snapshot, const struct symlite_module *module,
-                        struct elf_file **ret, struct error *error)
+static bool open_file(const char *path, const struct symlite_module *module,
+                      const struct image *image, struct elf_file **ret, struct error *error)
 {
-    const struct mapping *mapping = mapping_at(snapshot->mappings, module->start);
-    if (!mapping || strcmp(mapping->path, module->path) != 0)
-        return fail(error, FAULT_NOT_FOUND, "it is no longer loaded");
-    struct image image;
-    bool has_image = image_read(snapshot, mapping, &image);
-    char located[PATH_MAX];
-    struct stat status;
-    const char *path = !snapshot->process->core && mapping_locate(snapshot->tid, mapping, located, &status)
-                           ? located
-                           : module->path;
-    error_set(error, FAULT_NOT_FOUND, "it is no file");
-    if (module->path[0] == '/' && elf_file_open(path, ret, error) &&
-        is_the_module(*ret, module, has_image ? &image : NULL, error))
+    if (module->path[0] != '/')
+        return fail(error, FAULT_NOT_FOUND, "it is no file");
+    if (elf_file_open(path, ret, error) && is_the_module(*ret, module, image, error))
         return true;
     elf_file_close(*ret);
     *ret = NULL;
+    return false;
+}
+
+/* Where there is no copy either, `error` stays the reason why the file would not do. */
+static bool open_copy(const struct snapshot *snapshot, const struct symlite_module *module,
+                      const struct image *image, struct elf_file **ret, struct error *error)
+{
     struct buffer copy;
     struct error lesser;
-    if (!has_image || !image_copy(snapshot, &image, &copy, &lesser) ||
-        !elf_file_adopt(module->path, copy.data, copy.size, ret, error))
-        return false;
+    if (!image_copy(snapshot, image, &copy, &lesser))
+        return lesser.fault == FAULT_NOMEM && fail_nomem(error);
     /* The memory may have been given to another build since the map was made. */
-    return !elf_gnu_build_id(*ret).size || is_the_module(*ret, module, &image, error);
+    return elf_file_adopt(module->path, copy.data, copy.size, ret, error) &&
+           (!elf_gnu_build_id(*ret).size || is_the_module(*ret, module, image, error));
+}
+
+/* FAULT_GONE, so that the map asks again, if a running process has unloaded it. */
+static bool open_module(const struct snapshot *snapshot, const struct symlite_module *module,
+                        struct elf_file **ret, struct error *error)
+{
+    bool is_running = !snapshot->process->core;
+    const struct mapping *mapping = mapping_at(snapshot->mappings, module->start);
+    bool is_mapped = mapping && !strcmp(mapping->path, module->path);
+    struct image image;
+    bool has_image = is_mapped && image_read(snapshot, mapping, &image);
+    char located[PATH_MAX];
+    struct stat status;
+    bool is_located =
+        is_mapped && is_running && mapping_locate(snapshot->tid, mapping, located, &status);
+    if (open_file(is_located ? located : module->path, module, has_image ? &image : NULL, ret,
+                  error))
+        return true;
+    if (has_image && error->fault != FAULT_NOMEM && open_copy(snapshot, module, &image, ret, error))
+        return true;
+    /* By now, there is a file only if the memory holds another build. */
+    if (is_running && error->fault != FAULT_NOMEM && (!is_mapped || *ret))
+        return fail(error, FAULT_GONE, "it is no longer loaded");
+    return false;
 }
 
 static bool ingest_in_memory(const struct elf_file *file, uint32_t flags, struct symlite **ret,
@@ -61,7 +86,8 @@ static bool ingest_in_memory(const struct elf_file *file, uint32_t flags, struct
 {
     sqlite3 *db = NULL;
     struct ingest_target *target =
-        sqlite3_open_v2(":memory:", &db, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, NULL) == SQLITE_OK
+        sqlite3_open_v2(":memory:", &db, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, NULL) ==
+                SQLITE_OK
             ? ingest_target_borrow(db)
             : NULL;
     bool with_dwarf = flags & SYMLITE_READ_DWARF;
@@ -80,14 +106,17 @@ static bool ingest_in_memory(const struct elf_file *file, uint32_t flags, struct
     return ok;
 }
 
-enum symlite_status load_module(void *context, const struct symlite_module *module, struct symlite **ret)
+enum symlite_status load_module(void *context, const struct symlite_module *module,
+                                struct symlite **ret)
 {
     struct symlite_process *process = context;
     struct mapping_list own = {0};
-    struct snapshot snapshot = {process, .mappings = process->core ? &process->core->mappings : &own};
+    struct snapshot snapshot = {process,
+                                .mappings = process->core ? &process->core->mappings : &own};
     struct elf_file *file = NULL;
     struct error error;
-    bool ok = (process->core || mappings_read(symlite_process_id(process), &own, &snapshot.tid, &error)) &&
+    bool ok = (process->core ||
+               mappings_read(symlite_process_id(process), &own, &snapshot.tid, &error)) &&
               open_module(&snapshot, module, &file, &error) &&
               ingest_in_memory(file, process->flags, ret, &error);
     elf_file_close(file);

@@ -1,5 +1,6 @@
 /* From mappings to modules and regions. */
 #include "ingest/elf/identity.h"
+#include "schema/hash.h"
 #include "tools/live/image.h"
 
 struct finding {
@@ -9,12 +10,14 @@ struct finding {
 };
 
 /* The id that ingest would give a file without one. It stays empty if the file is out of reach. */
-static bool hash_file(const struct snapshot *snapshot, const struct mapping *mapping, struct build_id *ret)
+static bool hash_file(const struct snapshot *snapshot, const struct mapping *mapping,
+                      struct build_id *ret)
 {
     struct symlite_process *process = snapshot->process;
     char path[PATH_MAX];
     struct hashed_file hashed;
-    if (process->core || mapping->path[0] != '/' || !mapping_locate(snapshot->tid, mapping, path, &hashed.status))
+    if (process->core || mapping->path[0] != '/' ||
+        !mapping_locate(snapshot->tid, mapping, path, &hashed.status))
         return true;
     for (size_t i = 0; i < process->hashed.count; i++) {
         if (same_version(&process->hashed.items[i].status, &hashed.status)) {
@@ -33,13 +36,32 @@ static bool hash_file(const struct snapshot *snapshot, const struct mapping *map
     return vec_push(&process->hashed, hashed);
 }
 
+/* A deleted file may be out of reach, and its path then tells nothing: another build may have had
+ * it, or have it now. So the id is a hash of what the module cannot write. */
+static bool hash_memory(const struct snapshot *snapshot, const struct image *image,
+                        struct build_id *ret)
+{
+    struct buffer copy;
+    struct error error;
+    if (!image_copy(snapshot, image, &copy, &error))
+        return error.fault != FAULT_NOMEM;
+    for (size_t i = 0; i < image->header.e_phnum; i++)
+        if (image->segments[i].p_type == PT_LOAD && image->segments[i].p_flags & PF_W)
+            memset(copy.data + image->segments[i].p_offset, 0, image->segments[i].p_filesz);
+    hash128(buffer_bytes(&copy), ret->data);
+    ret->size = HASH128_SIZE;
+    free(copy.data);
+    return true;
+}
+
 /* Reading a device's memory can have effects, and a module is not mapped shared. */
 static bool may_be_module(const struct mapping *mapping)
 {
     const char *path = mapping->path;
     if (!strcmp(path, "[vdso]"))
         return true;
-    return path[0] == '/' && mapping->permissions[3] != 's' && strcmp(mapping->permissions, "---p") != 0 &&
+    return path[0] == '/' && mapping->permissions[3] != 's' &&
+           strcmp(mapping->permissions, "---p") != 0 &&
            (strncmp(path, "/dev/", 5) != 0 || !strncmp(path, "/dev/shm/", 9));
 }
 
@@ -60,8 +82,11 @@ static bool add_module(struct finding *finding, const struct mapping *mapping)
     } else {
         return true;
     }
-    return (id.size || hash_file(snapshot, mapping, &id)) && vec_push(&finding->modules, module) &&
-           vec_push(&finding->ids, id);
+    bool has_copy =
+        mapping->deleted && !snapshot->process->core && !(module.flags & SYMLITE_NO_BIAS);
+    return (id.size || hash_file(snapshot, mapping, &id)) &&
+           (id.size || !has_copy || hash_memory(snapshot, &image, &id)) &&
+           vec_push(&finding->modules, module) && vec_push(&finding->ids, id);
 }
 
 bool modules_find(const struct snapshot *snapshot, struct error *error)
@@ -77,9 +102,11 @@ bool modules_find(const struct snapshot *snapshot, struct error *error)
         if (region_count && mapping->start < regions[region_count - 1].end)
             continue;
         regions[region_count++] = (struct symlite_region){
-            mapping->start, mapping->end, .flags = mapping->permissions[2] == '-' ? 0 : SYMLITE_EXECUTABLE};
+            mapping->start, mapping->end,
+            .flags = mapping->permissions[2] == '-' ? 0 : SYMLITE_EXECUTABLE};
         size_t known = finding.modules.count;
-        if (may_be_module(mapping) && (!known || mapping->start >= finding.modules.items[known - 1].end))
+        if (may_be_module(mapping) &&
+            (!known || mapping->start >= finding.modules.items[known - 1].end))
             ok = add_module(&finding, mapping);
     }
     for (size_t i = 0; ok && i < finding.modules.count; i++) {
@@ -87,8 +114,9 @@ bool modules_find(const struct snapshot *snapshot, struct error *error)
         finding.modules.items[i].build_id_size = finding.ids.items[i].size;
     }
     ok = (ok || fail_nomem(error)) &&
-         succeeded(symlite_map_set(snapshot->process->map, finding.modules.items, finding.modules.count,
-                                   regions, region_count), error);
+         succeeded(symlite_map_set(snapshot->process->map, finding.modules.items,
+                                   finding.modules.count, regions, region_count),
+                   error);
     free(finding.modules.items);
     free(finding.ids.items);
     free(regions);

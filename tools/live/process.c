@@ -17,7 +17,8 @@ static bool read_maps_text(pid_t pid, pid_t tid, struct buffer *ret, struct erro
     snprintf(path, sizeof(path), "/proc/%d/task/%d/maps", pid, tid);
     int descriptor = open(path, O_RDONLY | O_CLOEXEC);
     if (descriptor < 0 && errno != ENOENT && errno != ESRCH)
-        return fail(error, FAULT_IO, "process %d: cannot read its mappings: %s; that needs the right to ptrace it",
+        return fail(error, FAULT_IO,
+                    "process %d: cannot read its mappings: %s; that needs the right to ptrace it",
                     pid, strerror(errno));
     for (ssize_t size = 1; descriptor >= 0 && size > 0 && buffer_reserve(ret, READ_SIZE);) {
         size = read(descriptor, ret->data + ret->size, READ_SIZE);
@@ -38,7 +39,9 @@ bool mappings_read(pid_t pid, struct mapping_list *ret, pid_t *ret_tid, struct e
         ok = read_maps_text(pid, *ret_tid = threads.items[i].tid, &ret->text, error);
     free(threads.items);
     if (!ok || !ret->text.size)
-        return ok && fail(error, FAULT_GONE, "process %d has nothing mapped: it has exited, or is a kernel thread", pid);
+        return ok &&
+               fail(error, FAULT_GONE,
+                    "process %d has nothing mapped: it has exited, or is a kernel thread", pid);
     put_u8(&ret->text, 0);
     ok = !ret->text.failed;
     struct mapping mapping;
@@ -68,10 +71,12 @@ size_t snapshot_read(const struct snapshot *snapshot, uint64_t address, void *bu
 enum symlite_status symlite_process_refresh(struct symlite_process *process)
 {
     struct mapping_list own = {0};
-    struct snapshot snapshot = {process, .mappings = process->core ? &process->core->mappings : &own};
+    struct snapshot snapshot = {process,
+                                .mappings = process->core ? &process->core->mappings : &own};
     struct error error;
     pthread_mutex_lock(&process->refresh_lock);
-    bool ok = (process->core || mappings_read(symlite_process_id(process), &own, &snapshot.tid, &error)) &&
+    bool ok = (process->core ||
+               mappings_read(symlite_process_id(process), &own, &snapshot.tid, &error)) &&
               modules_find(&snapshot, &error);
     pthread_mutex_unlock(&process->refresh_lock);
     mappings_clear(&own);
@@ -88,7 +93,8 @@ static enum symlite_status create(pid_t pid, struct core *core, const char *arch
         core_close(core);
         return symlite_fail(SYMLITE_NOMEM, "out of memory");
     }
-    *process = (struct symlite_process){NULL, pid, flags, core, .refresh_lock = PTHREAD_MUTEX_INITIALIZER};
+    *process =
+        (struct symlite_process){NULL, pid, flags, core, .refresh_lock = PTHREAD_MUTEX_INITIALIZER};
     enum symlite_status status =
         pid < 0 || flags & ~(SYMLITE_READ_DWARF | SYMLITE_MANUAL_REFRESH | SYMLITE_ARCHIVES_ONLY)
             ? symlite_fail(SYMLITE_INVALID, "the pid is negative, or a flag is unknown")
@@ -116,10 +122,13 @@ enum symlite_status symlite_process_open_core(const char *path, const char *arch
                                               const struct symlite_options *options, uint32_t flags,
                                               struct symlite_process **ret)
 {
+    if (!path)
+        return symlite_fail(SYMLITE_INVALID, "the path is NULL");
     struct core *core;
     struct error error;
-    return core_open(path, &core, &error) ? create(0, core, archive, options, flags | SYMLITE_MANUAL_REFRESH, ret)
-                                          : live_fail(&error);
+    return core_open(path, &core, &error)
+               ? create(0, core, archive, options, flags | SYMLITE_MANUAL_REFRESH, ret)
+               : live_fail(&error);
 }
 
 void symlite_process_close(struct symlite_process *process)
@@ -149,7 +158,8 @@ struct symlite_map *symlite_process_map(struct symlite_process *process)
     return process->map;
 }
 
-enum symlite_status symlite_process_read_word(struct symlite_process *process, uint64_t address, uint64_t *ret)
+enum symlite_status symlite_process_read_word(struct symlite_process *process, uint64_t address,
+                                              uint64_t *ret)
 {
     pid_t pid = symlite_process_id(process);
     struct snapshot snapshot = {process, NULL, pid};
@@ -157,7 +167,8 @@ enum symlite_status symlite_process_read_word(struct symlite_process *process, u
     struct error error;
     uint64_t word;
     bool ok = snapshot_read(&snapshot, address, &word, sizeof(word)) == sizeof(word) ||
-              (!process->core && thread_has_exited(pid, pid) && mappings_read(pid, &unused, &snapshot.tid, &error) &&
+              (!process->core && thread_has_exited(pid, pid) &&
+               mappings_read(pid, &unused, &snapshot.tid, &error) &&
                snapshot_read(&snapshot, address, &word, sizeof(word)) == sizeof(word)) ||
               fail(&error, FAULT_IO, "process %d: the memory at 0x%llx cannot be read", pid,
                    (unsigned long long)address);
@@ -168,8 +179,8 @@ enum symlite_status symlite_process_read_word(struct symlite_process *process, u
     return SYMLITE_OK;
 }
 
-enum symlite_status symlite_process_threads(struct symlite_process *process, struct symlite_thread **ret,
-                                            size_t *ret_count)
+enum symlite_status symlite_process_threads(struct symlite_process *process,
+                                            struct symlite_thread **ret, size_t *ret_count)
 {
     thread_list threads = {0};
     struct error error;

@@ -1,5 +1,5 @@
-/* Having another thread of this process copy its own stack. It goes on at once: were it to wait while
- * its stack is walked, a lock that it holds could stop the walk for ever. */
+/* Having another thread of this process copy its own stack. It goes on at once: were it to wait
+ * while its stack is walked, a lock that it holds could stop the walk for ever. */
 #include <errno.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -25,6 +25,18 @@ static atomic_int state;
 static void *request_buffer;
 static int signal_number;
 
+/* A child of fork() has not got the thread that was asking. */
+static void forget_request(void)
+{
+    lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    atomic_store(&state, IDLE);
+}
+
+__attribute__((constructor)) static void watch_forks(void)
+{
+    pthread_atfork(NULL, NULL, forget_request);
+}
+
 static void on_signal(int number, siginfo_t *info, void *context)
 {
     (void)number, (void)info;
@@ -37,11 +49,12 @@ static void on_signal(int number, siginfo_t *info, void *context)
 
 static bool take_signal(int number)
 {
-    struct sigaction old, ours = {.sa_sigaction = on_signal,
-                                  .sa_flags = SA_SIGINFO | SA_RESTART | SA_ONSTACK};
+    struct sigaction old,
+        ours = {.sa_sigaction = on_signal, .sa_flags = SA_SIGINFO | SA_RESTART | SA_ONSTACK};
     sigfillset(&ours.sa_mask);
     if (sigaction(number, NULL, &old) ||
-        (old.sa_sigaction != on_signal && (old.sa_handler != SIG_DFL || sigaction(number, &ours, NULL))))
+        (old.sa_sigaction != on_signal &&
+         (old.sa_handler != SIG_DFL || sigaction(number, &ours, NULL))))
         return false;
     signal_number = number;
     return true;
@@ -52,7 +65,8 @@ enum symlite_status symlite_use_signal(int number)
     pthread_mutex_lock(&lock);
     bool ok = take_signal(number);
     pthread_mutex_unlock(&lock);
-    return ok ? SYMLITE_OK : symlite_fail(SYMLITE_INVALID, "that signal cannot be caught, or is in use");
+    return ok ? SYMLITE_OK
+              : symlite_fail(SYMLITE_INVALID, "that signal cannot be caught, or is in use");
 }
 
 /* The program may have put its own handler in place of ours meanwhile. */
@@ -85,8 +99,9 @@ static bool explain_silence(pid_t tid, struct error *error)
     if (thread_has_exited(getpid(), tid))
         return fail_exited(getpid(), tid, error);
     if (blocks)
-        return fail(error, FAULT_IO, "thread %d blocks signal %d, by which it is asked for its stack",
-                    tid, signal_number);
+        return fail(error, FAULT_IO,
+                    "thread %d blocks signal %d, by which it is asked for its stack", tid,
+                    signal_number);
     return fail(error, FAULT_IO, "thread %d did not answer signal %d in time", tid, signal_number);
 }
 

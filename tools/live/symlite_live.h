@@ -1,7 +1,8 @@
 /* symlite-live: backtraces and module maps of this process, of others, and of core dumps.
  *
- * Link with -lsymlite-live -lsymlite. The conventions are those of symlite_unwind.h, and threads may
- * share a process. Only symlite_capture() and symlite_capture_read() are safe in a signal handler.
+ * Link with -lsymlite-live -lsymlite. The conventions are those of symlite_unwind.h, and threads
+ * may share a process. Only symlite_capture() and symlite_capture_read() are safe in a signal
+ * handler.
  *
  * A module that no archive has is read from its file, or from the target's memory, into an archive
  * in memory, so names need no set-up. Nothing is written to disk. */
@@ -66,23 +67,23 @@ SYMLITE_API enum symlite_status symlite_process_threads(struct symlite_process *
                                                         struct symlite_thread **ret,
                                                         size_t *ret_count);
 
-/* The stack of a thread, without its first `skip` frames. A `tid` of 0 is the calling thread in this
- * process, whose first frame is then the caller's, and the first thread in any other. A NULL
+/* The stack of a thread, without its first `skip` frames. A `tid` of 0 is the calling thread in
+ * this process, whose first frame is then the caller's, and the first thread in any other. A NULL
  * `process` is this one, opened for the call with the archives of SYMLITE_PATH: sharing one is much
  * quicker.
  *
  * Another thread of this process is sent a signal, and copies its own stack. A thread of another
  * process is stopped with ptrace, and then goes on as it was. SYMLITE_IO means that this was
- * refused, or that the thread blocks the signal or did not answer in two seconds. SYMLITE_GONE means
- * that it has exited. */
+ * refused, or that the thread blocks the signal or did not answer in two seconds. SYMLITE_GONE
+ * means that it has exited. */
 SYMLITE_API enum symlite_status symlite_backtrace(struct symlite_process *process, pid_t tid,
                                                   size_t skip, struct symlite_backtrace **ret);
 
 /* Choose that signal. By default it is a high real-time one that has no handler. */
 SYMLITE_API enum symlite_status symlite_use_signal(int number);
 
-/* A thread's registers and stack. The stack's bytes follow it, and it holds no pointers, so it can be
- * copied, or written to a file. */
+/* A thread's registers and stack. The stack's bytes follow it, and it holds no pointers, so it can
+ * be copied, or written to a file. */
 struct symlite_capture {
     uint64_t size; /* with those bytes */
     struct symlite_registers registers;
@@ -93,8 +94,9 @@ struct symlite_capture {
 
 /* Capture the calling thread, as much of it as fits: where it was interrupted, given a signal
  * handler's third argument, or with NULL where it calls this. `buffer` must be aligned to 8 bytes.
- * Gives `buffer`, or NULL if that is too small. It keeps errno, and never faults. */
-SYMLITE_API struct symlite_capture *symlite_capture(const void *ucontext, void *buffer, size_t size);
+ * Gives `buffer`, or NULL if that is too small or not aligned. It keeps errno, and never faults. */
+SYMLITE_API struct symlite_capture *symlite_capture(const void *ucontext, void *buffer,
+                                                    size_t size);
 
 /* A symlite_reader whose context is a capture, to unwind it over any map. */
 SYMLITE_API int symlite_capture_read(void *capture, uint64_t address, void *buffer, size_t size);

@@ -57,7 +57,8 @@ bool wait_a_little(uint64_t *waited_us)
 
 static int compare_threads(const void *a, const void *b)
 {
-    return COMPARE(((const struct symlite_thread *)a)->tid, ((const struct symlite_thread *)b)->tid);
+    return COMPARE(((const struct symlite_thread *)a)->tid,
+                   ((const struct symlite_thread *)b)->tid);
 }
 
 bool threads_list(pid_t pid, thread_list *ret, struct error *error)

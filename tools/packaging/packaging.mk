@@ -38,7 +38,8 @@ test-elfutils:
 	ln -sf $(foreach name,libdw.so libdw.so.1 libelf.so libelf.so.1,'$(ELFUTILS_ENV)/lib/$(name)') \
 		$(ELFUTILS_ONLY)/lib
 	$(MAKE) all $(ELFUTILS_FLAGS)
-	@for file in bin/symlite lib/libllvm_symbolizer_wrapper.so; do for library in libdw libelf; do \
+	@for file in bin/symlite lib/libllvm_symbolizer_wrapper.so lib/libsymlite-live.so; do \
+	for library in libdw libelf; do \
 		used=$$(ldd $(ELFUTILS_BUILD)/$$file | sed -n "s/.*$$library\.so\.1 => \(.*\) (.*/\1/p"); \
 		echo "$$file uses $$(realpath "$$used")"; \
 		[ "$$used" -ef '$(ELFUTILS_ENV)'/lib/$$library-$(ELFUTILS_VERSION).so ] || exit 1; \
