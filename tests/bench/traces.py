@@ -1,4 +1,5 @@
-"""Time folded stacks from a perf recording of a C++ program. Exits with 1 if a target is missed."""
+"""Time folded stacks from perf recordings: of call chains, and of stacks that must be unwound.
+Exits with 1 if a target is missed."""
 
 import argparse
 import os
@@ -17,6 +18,7 @@ from .measure import PATIENCE
 from .process import Command
 
 WORKLOAD = Path(__file__).parent.parent / "fixtures" / "perf" / "workload.cc"
+CALCULATOR = Path(__file__).parent / "calculator.c"
 PERIOD = 100_000  # nanoseconds of CPU time between samples
 ADDR2LINE = "llvm-addr2line-22"
 
@@ -32,12 +34,18 @@ def output(command: Command) -> str:
 
 
 class Traces:
+    """A program, its archive, and perf."""
+
+    compile: Command
+    call_graph: Command
+    landmarks: tuple[str, ...]  # some stack must have all of these
+
     def __init__(self, build: Path, scratch: Path, repeats: int) -> None:
         self.symlite, self.scratch, self.repeats = build / "bin" / "symlite", scratch, repeats
         self.program, self.archive = scratch / "workload", scratch / "symbols.db"
         self.output = scratch / "output"
-        subprocess.run(["g++", "-std=c++17", "-O2", "-g", "-fno-omit-frame-pointer", "-Wl,--build-id",
-                        WORKLOAD, "-o", self.program], check=True)
+        scratch.mkdir(parents=True)
+        subprocess.run([*self.compile, "-O2", "-g", "-Wl,--build-id", "-o", self.program], check=True)
         # The archive gets what perf will read: the libraries too, with any debug files that are installed.
         libraries = re.findall(r"(/\S+) \(0x", output(["ldd", self.program]))
         self.ingest: Command = [self.symlite, "ingest", self.archive, self.program, *libraries]
@@ -55,8 +63,8 @@ class Traces:
         for _ in range(4):
             path.unlink(missing_ok=True)
             process.run([*self.perf, "record", "-N", "--no-bpf-event", "-e", "cpu-clock:u", "-c", str(PERIOD),
-                         "-g", "--user-callchains", "-o", path, self.program, str(round(milliseconds))],
-                        PATIENCE)
+                         *self.call_graph, "--user-callchains", "-o", path, self.program,
+                         str(round(milliseconds))], PATIENCE)
             samples = output([*self.perf, "script", "-i", path, "-G", "-F", "tid"]).count("\n")
             if samples >= wanted:
                 return Recording(path, samples)
@@ -72,9 +80,15 @@ class Traces:
         lines = [line.rsplit(" ", 1) for line in self.output.read_text(errors="replace").splitlines()]
         if sum(int(count) for _, count in lines) != recording.samples:
             raise process.Failed(f"the folded stacks do not add up to perf's {recording.samples:,} samples")
-        if not any("logs::evaluate" in stack and "visit" in stack for stack, _ in lines):
-            raise process.Failed("the folded stacks lack the inline frames")
+        if not any(all(name in stack for name in self.landmarks) for stack, _ in lines):
+            raise process.Failed(f"no folded stack has {' and '.join(self.landmarks)}")
         return self.best(command)
+
+
+class Chains(Traces):
+    compile = ["g++", "-std=c++17", "-fno-omit-frame-pointer", WORKLOAD]
+    call_graph = ["-g"]
+    landmarks = ("logs::evaluate", "visit")
 
     def with_lines(self, recording: Recording, ours: float, limit: float) -> str:
         title = f"`perf script -F +srcline --inline` with {ADDR2LINE}"
@@ -111,21 +125,57 @@ class Traces:
                          verdict(longer.seconds <= 12 * ours.seconds))
 
 
+class Unwinding(Traces):
+    compile = ["gcc", "-fomit-frame-pointer", CALCULATOR, "-lm"]
+    call_graph = ["--call-graph", "dwarf", "-m", "16M"]
+    landmarks = ("_start", "bracket", "strtod")
+
+    def rows(self, samples: int) -> Iterator[str]:
+        recording = self.record("dwarf.data", samples)
+        process.run(self.ingest, PATIENCE)
+        ours = self.folded(recording)
+        lines = [line.rsplit(" ", 1) for line in self.output.read_text(errors="replace").splitlines()]
+        whole = sum(int(count) for stack, count in lines if "_start" in stack.split(";"))
+        script: Command = [*self.perf, "script", "-i", recording.path, "--no-inline"]
+        process.run(script, PATIENCE, stdout=self.output)
+        frames = [line for line in self.output.read_bytes().splitlines() if line.startswith(b"\t")]
+        theirs = sum(b" _start+" in line for line in frames)
+        if min(whole, theirs) < 0.99 * recording.samples:
+            raise process.Failed(f"of {recording.samples:,} stacks, symlite unwound {whole:,} to the bottom "
+                                 f"and perf {theirs:,}")
+        yield report.row(f"`symlite report --format folded`, `--call-graph dwarf`, {recording.samples:,} "
+                         f"samples {len(frames) / recording.samples:.0f} frames deep "
+                         f"({report.megabytes(ours.peak_bytes)})", report.duration(ours.seconds), "", "", "")
+        peer = self.best(script).seconds
+        yield report.row("`perf script --no-inline` on those", report.duration(peer),
+                         f"{peer / ours.seconds:.1f}x", "at least 5x", verdict(peer >= 5 * ours.seconds))
+
+
+def rows(options: argparse.Namespace, scratch: Path) -> Iterator[str]:
+    build = options.build.resolve()
+    if options.only != "dwarf":
+        yield from Chains(build, scratch / "chains", options.repeats).rows(options.samples, options.limit)
+    if options.only != "chains":
+        yield from Unwinding(build, scratch / "dwarf", options.repeats).rows(options.dwarf_samples)
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(prog="bench.traces", description=__doc__,
                                      formatter_class=argparse.ArgumentDefaultsHelpFormatter)
     parser.add_argument("--samples", type=int, default=100_000, help="the long run has ten times as many")
+    parser.add_argument("--dwarf-samples", type=int, default=50_000, help="each takes 8 kB of TMPDIR")
+    parser.add_argument("--only", choices=("chains", "dwarf"), help="one kind of recording")
+    parser.add_argument("--keep", type=Path, help="a new directory in which the recordings stay")
     parser.add_argument("--repeats", type=int, default=5, help="the best is kept; perf with lines runs once")
     parser.add_argument("--limit", type=float, default=300, help="seconds for perf with lines")
     parser.add_argument("--build", type=Path, default=Path("build"), help="make's output directory")
     options = parser.parse_args()
     missed = False
-    print(report.row("measure", "time", "over the first report", "target", ""), "|---|--:|--:|--:|---|",
-          sep="\n")
+    print(report.row("measure", "time", "over symlite's report", "target", ""),
+          "|---|--:|--:|--:|---|", sep="\n")
     try:
         with tempfile.TemporaryDirectory(prefix="symlite-bench-") as scratch:
-            traces = Traces(options.build.resolve(), Path(scratch), options.repeats)
-            for row in traces.rows(options.samples, options.limit):
+            for row in rows(options, (options.keep or Path(scratch)).resolve()):
                 print(row, flush=True)
                 missed |= report.MISSED in row
     except (OSError, subprocess.CalledProcessError, process.Failed, process.TooSlow) as error:
