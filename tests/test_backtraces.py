@@ -6,10 +6,8 @@ import resource
 
 import pytest
 
-from support import BUILD, FIXTURES, PROGRAM_FLAGS, ROOT, build_id, frame, run, symlite
-
-SOURCES = FIXTURES / "backtraces"
-IO, GONE = 2, 9
+from maps_support import GONE, IO, SOURCES, plugin
+from support import BUILD, PROGRAM_FLAGS, ROOT, build_id, frame, run, symlite
 
 
 def link(source, output):
@@ -17,12 +15,6 @@ def link(source, output):
         "-Wl,--build-id", f"-I{BUILD}/include", source, "-pthread", f"-L{BUILD}/lib",
         f"-Wl,-rpath,{BUILD}/lib", "-lsymlite-live", "-lsymlite", "-o", output)
     return output
-
-
-def plugin(directory, name, *flags):
-    run("gcc", "-O2", "-shared", "-fPIC", f"-DNAME={name}", f"-DROOM={100 * len(name)}", *flags,
-        SOURCES / "plugin.c", "-o", directory / f"{name}.so")
-    return directory / f"{name}.so"
 
 
 def program_fixture(name):

@@ -22,9 +22,11 @@ static bool add_frame(void *context, const struct walked_frame *walked, struct e
 {
     struct backtrace *backtrace = context;
     size_t count = backtrace->frames.count;
-    struct symlite_stack_frame *callee = count ? &backtrace->frames.items[count - 1] : NULL;
-    if (callee && callee->sp && walked->sp > callee->sp && !(callee->flags & SYMLITE_SIGNAL_FRAME))
-        callee->stack_size = walked->sp - callee->sp;
+    if (count) {
+        struct symlite_stack_frame *callee = &backtrace->frames.items[count - 1];
+        if (callee->sp && walked->sp > callee->sp && !(callee->flags & SYMLITE_SIGNAL_FRAME))
+            callee->stack_size = walked->sp - callee->sp;
+    }
     backtrace->last = *walked;
     if (backtrace->skip) {
         backtrace->skip--;
@@ -33,16 +35,15 @@ static bool add_frame(void *context, const struct walked_frame *walked, struct e
     struct symlite_function function;
     if (!map_name_place(backtrace->map, &walked->place, &function, error))
         return false;
-    struct symlite_stack_frame frame = {walked->pc,
-                                        walked->sp,
-                                        0,
-                                        walked->place.module,
-                                        walked->place.address,
-                                        function.name,
-                                        function.linkage_name,
-                                        function.offset,
-                                        (uint32_t)count,
-                                        walked->method,
+    struct symlite_stack_frame frame = {.pc = walked->pc,
+                                        .sp = walked->sp,
+                                        .module = walked->place.module,
+                                        .address = walked->place.address,
+                                        .function = function.name,
+                                        .linkage_name = function.linkage_name,
+                                        .function_offset = function.offset,
+                                        .number = (uint32_t)count,
+                                        .method = walked->method,
                                         .flags = walked->flags};
     return vec_push(&backtrace->frames, frame) || fail_nomem(error);
 }

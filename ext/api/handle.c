@@ -81,11 +81,15 @@ static bool take_image(sqlite3 *db, struct bytes image, struct error *error)
     bool present;
     bool ok = archive ? archive_expect(archive, &present, error) : fail_nomem(error);
     archive_close(archive);
+    if (!ok)
+        return false;
     /* A table of its own would hide the function of that name. */
-    return ok &&
-           (sqlite3_table_column_metadata(db, "main", "symbolize", NULL, NULL, NULL, NULL, NULL,
-                                          NULL) != SQLITE_OK ||
-            fail(error, FAULT_FORMAT, "an archive in memory cannot have a table named symbolize"));
+    int found =
+        sqlite3_table_column_metadata(db, "main", "symbolize", NULL, NULL, NULL, NULL, NULL, NULL);
+    if (found == SQLITE_NOMEM)
+        return fail_nomem(error);
+    return found != SQLITE_OK ||
+           fail(error, FAULT_FORMAT, "an archive in memory cannot have a table named symbolize");
 }
 
 static bool set_up(struct symlite *handle, const char *path, struct bytes image,

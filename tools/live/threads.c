@@ -66,6 +66,8 @@ bool threads_list(pid_t pid, thread_list *ret, struct error *error)
     char text[TASK_TEXT_SIZE];
     snprintf(text, sizeof(text), "/proc/%d/task", pid);
     DIR *directory = opendir(text);
+    if (!directory && errno == ENOMEM)
+        return fail_nomem(error);
     if (!directory)
         return fail(error, errno == ENOENT ? FAULT_GONE : FAULT_IO, "process %d: %s", pid,
                     strerror(errno == ENOENT ? ESRCH : errno));
