@@ -132,7 +132,9 @@ static bool decode_rows(struct reader *columns, struct unwind_block *block, size
             uint64_t code = read_varint(&columns[RULE]);
             uint64_t length = read_varint(&columns[left ? LENGTH : LAST_LENGTH]);
             used += code == NEW_RULE;
-            uint64_t number = code == NEW_RULE ? used : code ? code - BY_NUMBER + 1 : followers[before];
+            uint64_t number = code == NEW_RULE ? used
+                              : code           ? code - BY_NUMBER + 1
+                                               : followers[before];
             if (!number || number > rule_count || !length || length > UINT64_MAX - offset)
                 return false;
             block->rows[rows++] = (struct unwind_row){offset, (uint32_t)number - 1, function};
@@ -150,7 +152,7 @@ enum fault unwind_block_decode(struct reader *columns, void **ret, size_t *ret_s
     uint64_t machine = read_varint(&columns[COUNTS]), functions = read_varint(&columns[COUNTS]);
     uint64_t rows = read_varint(&columns[COUNTS]), rules = read_varint(&columns[COUNTS]);
     uint64_t places = read_varint(&columns[COUNTS]), rule_bytes = reader_left(&columns[RULES]);
-    if (!functions || functions > rows || rows > reader_left(&columns[RULE]) ||
+    if (!functions || functions > rows || rows > reader_left(&columns[RULE]) || !rules ||
         rules > rule_bytes / 5 || places > rule_bytes / 2)
         return FAULT_CORRUPT;
 

@@ -1,7 +1,8 @@
 /* Unwind blocks say, for each address, where the caller's registers are.
  *
- * A block is a run of whole functions, as the binary's CFI bounds them, from the address under which
- * the directory lists it. A function is a run of rows, and each row has one of the block's rules.
+ * A block is a run of whole functions, as the binary's CFI bounds them, from the address under
+ * which the directory lists it. A function is a run of rows, and each row has one of the block's
+ * rules.
  *
  *   column     per       holds
  *   0 counts   block     varints: e_machine, functions, rows, rules, the rules' registers
@@ -10,9 +11,9 @@
  *   3 length   row       varint: the bytes that it covers; not for a function's last row
  *   4 length   function  the same for its last row
  *   5 rule     row       varint: 0 for the rule that last followed the rule of the row before, or
- *                        last began a function; 1 for the next rule not yet used; else 2 + its number
- *   6 rules    rule      varints: enum rule_flags, the return address's register, the number of
- *                        registers; then the CFA, and each register by rising number
+ *                        last began a function; 1 for the next rule not yet used; else 2 + its
+ * number 6 rules    rule      varints: enum rule_flags, the return address's register, the number
+ * of registers; then the CFA, and each register by rising number
  *
  * The CFA and each register are a varint register number, a byte of enum place_kind, and then by
  * kind nothing, a varint, or a varint size and a DWARF expression. Offsets are folded as

@@ -29,19 +29,27 @@ static struct symlite_recipe *copy_recipe(const struct recipe *recipe, const str
     struct symlite_place *places = (struct symlite_place *)(copy + 1);
     uint8_t *text = (uint8_t *)(places + rule->register_count);
     *copy = (struct symlite_recipe){
-        recipe->addresses.first, recipe->addresses.last + 1, recipe->function_start, recipe->function_end,
+        recipe->addresses.first,
+        recipe->addresses.last + 1,
+        recipe->function_start,
+        recipe->function_end,
         (recipe->rule ? SYMLITE_HAS_RULE : 0) | (rule_is_outermost(rule) ? SYMLITE_OUTERMOST : 0) |
             (rule->flags & RULE_SIGNAL_FRAME ? SYMLITE_SIGNAL_FRAME : 0) |
             (rule->flags & RULE_SIGNED_RETURN ? SYMLITE_SIGNED_RETURN : 0),
-        (enum symlite_arch)recipe->machine, copy_place(&rule->cfa, &text), rule->return_register,
-        places, rule->register_count, .build_id.size = id->size};
+        (enum symlite_arch)recipe->machine,
+        copy_place(&rule->cfa, &text),
+        rule->return_register,
+        places,
+        rule->register_count,
+        .build_id.size = id->size};
     for (size_t i = 0; i < rule->register_count; i++)
         places[i] = copy_place(&rule->registers[i], &text);
     memcpy(copy->build_id.data, id->data, id->size);
     return copy;
 }
 
-enum symlite_status symlite_find_recipe(struct symlite *handle, const struct symlite_request *request,
+enum symlite_status symlite_find_recipe(struct symlite *handle,
+                                        const struct symlite_request *request,
                                         struct symlite_recipe **ret)
 {
     struct error error;

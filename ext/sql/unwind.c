@@ -32,6 +32,8 @@ struct unwind_cursor {
 static bool start(struct cursor *base, struct error *error)
 {
     struct unwind_cursor *cursor = (struct unwind_cursor *)base;
+    if (base->inputs[0].changed)
+        cursor->build.size = 0;
     if (base->inputs[0].value.type == SQLITE_NULL || base->inputs[1].value.type == SQLITE_NULL)
         return true;
     const struct build_key *key = cursor_key(base, error);
@@ -40,8 +42,6 @@ static bool start(struct cursor *base, struct error *error)
         !recipe_find(base->engine, key, address, &cursor->recipe, error))
         return false;
     base->row_count = cursor->recipe.build_known;
-    if (base->inputs[0].changed)
-        cursor->build.size = 0;
     return !base->row_count || !(base->columns_used >> BUILD & 1) || cursor->build.size ||
            inventory_find_id(base->engine, &key->id, &cursor->build, error);
 }
@@ -122,13 +122,15 @@ static void column(struct cursor *base, sqlite3_context *context, int index)
     else if (index == END_ADDR || !recipe->rule)
         return;
     else if (index == FUNCTION_START || index == FUNCTION_END)
-        sqlite3_result_int64(context, (sqlite3_int64)(index == FUNCTION_END ? recipe->function_end
-                                                                            : recipe->function_start));
+        sqlite3_result_int64(
+            context,
+            (sqlite3_int64)(index == FUNCTION_END ? recipe->function_end : recipe->function_start));
     else if (index == OUTERMOST)
         sqlite3_result_int(context, rule_is_outermost(recipe->rule));
     else if (index == SIGNAL_FRAME || index == RA_SIGNED)
-        sqlite3_result_int(context, !!(recipe->rule->flags &
-                                       (index == RA_SIGNED ? RULE_SIGNED_RETURN : RULE_SIGNAL_FRAME)));
+        sqlite3_result_int(context,
+                           !!(recipe->rule->flags &
+                              (index == RA_SIGNED ? RULE_SIGNED_RETURN : RULE_SIGNAL_FRAME)));
     else
         spell_column(recipe, context, index);
 }
@@ -141,10 +143,11 @@ static void clear(struct cursor *base)
 const struct table_type unwind_table = {
     .name = "sym_unwind",
     .usage = "sym_unwind(build_id, addr)",
-    .declaration = "CREATE TABLE x(start_addr INTEGER, end_addr INTEGER, cfa TEXT, ra TEXT, fp TEXT,"
-                   " outermost INTEGER, signal_frame INTEGER, function_start INTEGER,"
-                   " function_end INTEGER, registers TEXT, ra_signed INTEGER, build TEXT,"
-                   " arg_build_id BLOB HIDDEN, arg_addr BLOB HIDDEN)",
+    .declaration =
+        "CREATE TABLE x(start_addr INTEGER, end_addr INTEGER, cfa TEXT, ra TEXT, fp TEXT,"
+        " outermost INTEGER, signal_frame INTEGER, function_start INTEGER,"
+        " function_end INTEGER, registers TEXT, ra_signed INTEGER, build TEXT,"
+        " arg_build_id BLOB HIDDEN, arg_addr BLOB HIDDEN)",
     .column_count = COLUMNS,
     .argument_count = 2,
     .required_count = 2,

@@ -17,7 +17,8 @@ static inline bool register_get(const struct symlite_registers *registers, uint6
     return true;
 }
 
-static inline void register_set(struct symlite_registers *registers, unsigned number, uint64_t value)
+static inline void register_set(struct symlite_registers *registers, unsigned number,
+                                uint64_t value)
 {
     registers->values[number] = value;
     registers->known |= UINT64_C(1) << number;

@@ -9,6 +9,8 @@ enum {
     /* From the stack pointer to the saved registers, when a handler has returned. */
     X86_SIGNAL_REGISTERS = 40,
     ARM_SIGNAL_REGISTERS = 128 + 176 + 8,
+    ARM_SIGNAL_VECTORS = 128 + 176 + 288,
+    ARM_VECTORS_MAGIC = 0x46508001,
 };
 
 static bool is_exact(const struct symlite_registers *registers)
@@ -92,7 +94,8 @@ bool step_by_rule(const struct symlite_registers *from, const struct unwind_rule
     memory->refused = false;
     /* A function that has made a call no longer has its own return address in the register. */
     if (!place || place->kind == PLACE_SAME)
-        return is_exact(from) && (from->arch != SYMLITE_X86_64 || rule->return_register != X86_PC) &&
+        return is_exact(from) &&
+               (from->arch != SYMLITE_X86_64 || rule->return_register != X86_PC) &&
                register_get(from, rule->return_register, &ret->pc);
     return recover(from, place, cfa, memory, &ret->pc);
 }
@@ -103,8 +106,9 @@ bool step_by_frame_pointer(const struct symlite_registers *from, struct memory *
     uint64_t fp, callers_fp, sp = from->values[sp_number(from)];
     *ret = (struct symlite_registers){from->arch, SYMLITE_PC_RETURNS,
                                       .pointer_mask = from->pointer_mask};
-    if (!register_get(from, fp_number(from), &fp) || fp % WORD || fp < sp || fp - sp > FRAME_MAX_SIZE ||
-        !memory_read(memory, fp, WORD, &callers_fp) || !memory_read(memory, fp + WORD, WORD, &ret->pc))
+    if (!register_get(from, fp_number(from), &fp) || fp % WORD || fp < sp ||
+        fp - sp > FRAME_MAX_SIZE || !memory_read(memory, fp, WORD, &callers_fp) ||
+        !memory_read(memory, fp + WORD, WORD, &ret->pc))
         return false;
     register_set(ret, fp_number(from), callers_fp);
     ret->values[sp_number(from)] = fp + WORD + WORD;
@@ -125,12 +129,29 @@ bool step_by_call(const struct symlite_registers *from, struct memory *memory,
     return register_get(from, X86_SP, &sp) && memory_read(memory, sp, WORD, &ret->pc);
 }
 
+/* Linux enters a handler with x29 at a copy of the interrupted x29 and x30, above the context. */
+static bool is_at_arm_context(const struct symlite_registers *from, struct memory *memory)
+{
+    uint64_t sp, fp, magic, saved, copy;
+    if (is_exact(from) || !register_get(from, ARM_FP, &fp) || !register_get(from, ARM_SP, &sp) ||
+        fp < sp + ARM_SIGNAL_VECTORS || !memory_read(memory, sp + ARM_SIGNAL_VECTORS, 4, &magic) ||
+        magic != ARM_VECTORS_MAGIC)
+        return false;
+    for (uint64_t i = 0; i < 2; i++)
+        if (!memory_read(memory, sp + ARM_SIGNAL_REGISTERS + (ARM_FP + i) * WORD, WORD, &saved) ||
+            !memory_read(memory, fp + i * WORD, WORD, &copy) || saved != copy)
+            return false;
+    return true;
+}
+
 bool is_signal_return(const struct symlite_registers *from, struct memory *memory)
 {
     /* "mov $15, %rax; syscall" but for its last byte, and "mov x8, #139; svc #0". */
     uint64_t code, wanted = from->arch == SYMLITE_X86_64 ? UINT64_C(0x0f0000000fc0c748)
                                                          : UINT64_C(0xd4000001d2801168);
-    return memory_read(memory, from->pc, WORD, &code) && code == wanted;
+    if (memory_read(memory, from->pc, WORD, &code))
+        return code == wanted;
+    return from->arch == SYMLITE_AARCH64 && is_at_arm_context(from, memory);
 }
 
 bool step_by_signal_context(const struct symlite_registers *from, struct memory *memory,

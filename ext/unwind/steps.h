@@ -17,7 +17,8 @@ bool step_by_frame_pointer(const struct symlite_registers *from, struct memory *
 bool step_by_call(const struct symlite_registers *from, struct memory *memory,
                   struct symlite_registers *ret);
 
-/* Whether the code at the pc is Linux's return from a signal handler, and the step out of that. */
+/* Whether the code at the pc is Linux's return from a signal handler, and the step out of that.
+ * Where only the stack can be read, AArch64's is known by what lies there. */
 bool is_signal_return(const struct symlite_registers *from, struct memory *memory);
 bool step_by_signal_context(const struct symlite_registers *from, struct memory *memory,
                             struct symlite_registers *ret);

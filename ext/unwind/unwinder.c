@@ -4,7 +4,10 @@
 #include "ext/unwind/recipe.h"
 #include "ext/unwind/steps.h"
 
-enum { MAX_SIGNAL_FRAMES = 256 };
+enum {
+    MAX_SIGNAL_FRAMES = 256, /* that lead to a lower stack */
+    X86_STUB_PUSH = 6,       /* the offset at which a lazy stub touches the stack */
+};
 
 struct walk {
     struct unwind_target *target;
@@ -52,7 +55,8 @@ static bool place_frame(struct walk *walk, uint64_t address, struct error *error
          !recipe_find(place->rules.engine, place->rules.key, place->address, &walk->recipe, error)))
         return false;
     return walk->recipe.rule || !place->names.engine ||
-           lookup(place->names.engine, place->names.key, place->address, false, &walk->answer, error);
+           lookup(place->names.engine, place->names.key, place->address, false, &walk->answer,
+                  error);
 }
 
 /* A handler returns to the very start of the trampoline, with no call before it. */
@@ -75,8 +79,8 @@ static bool describe_frame(struct walk *walk, struct error *error)
     }
     /* Where AArch64's trampoline has a rule, that leaves out most registers. */
     bool flagged = rule && rule->flags & RULE_SIGNAL_FRAME;
-    if ((!rule || flagged) && (is_signal_return(registers, &walk->target->memory) ||
-                               has_name(walk, "__kernel_rt_sigreturn", false) || flagged)) {
+    if (flagged || (!rule && (is_signal_return(registers, &walk->target->memory) ||
+                              has_name(walk, "__kernel_rt_sigreturn", false)))) {
         frame->flags = SYMLITE_SIGNAL_FRAME;
         bool ok = place_frame(walk, frame->pc, error);
         recipe_clear(&walk->recipe);
@@ -135,9 +139,10 @@ static bool take_step(struct walk *walk, struct symlite_registers *next, enum sy
     if (returns && !next->pc && !is_guess)
         return stop(walk, SYMLITE_END_BOTTOM, 0);
     struct code_place place = {.kind = CODE_UNSURE}, at_pc = place;
-    if (returns && !(walk->target->locate(walk->target->context, address_of(next), true, &place, error) &&
-                     (place.kind != CODE_NONE ||
-                      walk->target->locate(walk->target->context, next->pc, true, &at_pc, error))))
+    if (returns &&
+        !(walk->target->locate(walk->target->context, address_of(next), true, &place, error) &&
+          (place.kind != CODE_NONE ||
+           walk->target->locate(walk->target->context, next->pc, true, &at_pc, error))))
         return false;
     /* A trampoline may be the first thing in its mapping. */
     if (place.kind == CODE_NONE)
@@ -152,14 +157,18 @@ static bool take_step(struct walk *walk, struct symlite_registers *next, enum sy
     return true;
 }
 
-/* After a call through a bad pointer, at a function's first instruction, and in AArch64's stubs. */
+/* After a call through a bad pointer, at a function's first instruction, and in the stubs that
+ * linkers leave without rules. */
 static bool was_just_called(const struct walk *walk)
 {
     if (walk->registers.flags & SYMLITE_PC_RETURNS)
         return false;
-    return walk->frame.place.kind == CODE_NONE || !walk->frame.pc ||
-           (walk->answer.frames.count && !walk->answer.function_offset) ||
-           (walk->registers.arch == SYMLITE_AARCH64 && has_name(walk, "@plt", true));
+    if (walk->frame.place.kind == CODE_NONE || !walk->frame.pc)
+        return true;
+    uint64_t offset = walk->answer.function_offset;
+    if (has_name(walk, "@plt", true))
+        return walk->registers.arch == SYMLITE_AARCH64 || offset <= X86_STUB_PUSH;
+    return walk->answer.frames.count && !offset && !has_name(walk, ".cold", true);
 }
 
 static bool step_without_rule(struct walk *walk, struct error *error)
@@ -175,7 +184,8 @@ static bool step_without_rule(struct walk *walk, struct error *error)
     if (walk->ended && step_by_frame_pointer(&walk->registers, memory, &next) &&
         !take_step(walk, &next, SYMLITE_BY_FRAME_POINTER, error))
         return false;
-    return !walk->ended || stop(walk, is_missing ? SYMLITE_END_MISSING_BUILD : SYMLITE_END_NO_RULE, 0);
+    return !walk->ended ||
+           stop(walk, is_missing ? SYMLITE_END_MISSING_BUILD : SYMLITE_END_NO_RULE, 0);
 }
 
 static bool step(struct walk *walk, struct error *error)

@@ -21,13 +21,13 @@ enum code_kind {
 struct code_place {
     enum code_kind kind;
     struct known_build rules, names;
-    uint64_t address; /* ELF's */
+    uint64_t address;   /* ELF's */
     const void *module; /* the caller's own */
 };
 
 struct walked_frame {
-    uint64_t pc, sp; /* sp is 0 if it is not known */
-    uint64_t address; /* run-time: the pc, or in a caller an address inside the call */
+    uint64_t pc, sp;         /* sp is 0 if it is not known */
+    uint64_t address;        /* run-time: the pc, or in a caller an address inside the call */
     struct code_place place; /* of that */
     enum symlite_method method;
     uint32_t flags; /* SYMLITE_SIGNAL_FRAME, SYMLITE_OUTERMOST */

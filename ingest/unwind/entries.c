@@ -62,7 +62,8 @@ static struct raw_entry read_entry(const struct frame_section *section, struct r
     return entry;
 }
 
-static bool read_augmentation(struct reader *reader, const char *letters, struct common_entry *entry)
+static bool read_augmentation(struct reader *reader, const char *letters,
+                              struct common_entry *entry)
 {
     if (!(entry->has_augmentation = *letters == 'z'))
         return !*letters;
@@ -101,7 +102,8 @@ bool common_entry_load(const struct frame_section *section, uint64_t offset,
     entry->code_factor = read_varint(body);
     entry->data_factor = read_signed_varint(body);
     uint64_t return_register = version == 1 ? read_u8(body) : read_varint(body);
-    if (!read_augmentation(body, augmentation, entry) || body->failed || return_register > UINT16_MAX)
+    if (!read_augmentation(body, augmentation, entry) || body->failed ||
+        return_register > UINT16_MAX)
         return false;
     entry->return_register = (uint16_t)return_register;
     entry->program = read_bytes(body, reader_left(body));

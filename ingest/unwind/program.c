@@ -55,7 +55,8 @@ static enum fault advance_by(struct frame_machine *machine, uint64_t steps)
 }
 
 /* With a NULL place, the register is no longer listed. */
-static enum fault set_register(struct frame_state *state, uint64_t number, const struct place *place)
+static enum fault set_register(struct frame_state *state, uint64_t number,
+                               const struct place *place)
 {
     struct place *at = state->registers, *end = at + state->count;
     while (at < end && at->number < number)
@@ -84,7 +85,8 @@ static enum fault restore_register(struct frame_machine *machine, uint64_t numbe
     return set_register(&machine->state, number, rule_place(&initial, (unsigned)number));
 }
 
-static int64_t read_offset(const struct frame_machine *machine, struct reader *reader, bool is_signed)
+static int64_t read_offset(const struct frame_machine *machine, struct reader *reader,
+                           bool is_signed)
 {
     return (int64_t)((is_signed ? read_signed_varint(reader) : read_varint(reader)) *
                      machine->common.data_factor);
@@ -220,9 +222,9 @@ static enum fault run_program(struct frame_machine *machine, struct bytes progra
         else if (op - operand == DW_CFA_restore)
             fault = restore_register(machine, operand);
         else if (op - operand == DW_CFA_offset)
-            fault = set_register(&machine->state, operand,
-                                 &(struct place){read_offset(machine, &reader, false),
-                                                 .kind = PLACE_AT_OFFSET});
+            fault = set_register(
+                &machine->state, operand,
+                &(struct place){read_offset(machine, &reader, false), .kind = PLACE_AT_OFFSET});
         else
             fault = run_extended_op(machine, &reader, op);
     }
@@ -233,7 +235,8 @@ enum fault frame_machine_run(struct frame_machine *machine, const struct functio
 {
     if (!common_entry_load(function->section, function->common_offset, &machine->common))
         return FAULT_CORRUPT;
-    machine->rows.count = machine->remembered.count = machine->state.count = machine->initial.count = 0;
+    machine->rows.count = machine->remembered.count = machine->state.count =
+        machine->initial.count = 0;
     buffer_reset(&machine->rules);
     machine->state.cfa = (struct place){0};
     machine->state.flags = machine->common.is_signal_frame ? RULE_SIGNAL_FRAME : 0;

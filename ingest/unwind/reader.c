@@ -59,8 +59,10 @@ static bool choose_functions(const function_entries *entries, const spans *code,
             const struct function_entry *entry = &entries->items[i];
             /* A signal trampoline's entry starts a byte early. */
             const struct span *section = spans_find(code, entry->end - 1);
-            if ((entry->start == 0) == at_zero && section && entry->start + (entry->start > 0) >= section->start)
-                ok = vec_push(&input, (struct span){entry->start, entry->end, (uint32_t)input.count}) &&
+            if ((entry->start == 0) == at_zero && section &&
+                entry->start + (entry->start > 0) >= section->start)
+                ok = vec_push(&input,
+                              (struct span){entry->start, entry->end, (uint32_t)input.count}) &&
                      vec_push(ret, (struct span){.owner = i});
         }
     }
@@ -71,7 +73,8 @@ static bool choose_functions(const function_entries *entries, const spans *code,
     for (size_t i = 0; ok && origins.items && i < ret->count; i++) {
         struct span span = ret->items[i];
         span.owner = origins.items[span.owner].owner;
-        if (span.start == entries->items[span.owner].start && span.end == entries->items[span.owner].end)
+        if (span.start == entries->items[span.owner].start &&
+            span.end == entries->items[span.owner].end)
             ret->items[kept++] = span;
     }
     ret->count = kept;
@@ -112,7 +115,8 @@ static bool write_function(struct writing *work, const struct function_entry *fu
     unwind_writer_function(&work->writer, function->start - work->end, work->machine.rows.items,
                            work->machine.rows.count, work->machine.rules.data);
     work->end = function->end;
-    return (work->writer.rows < UNWIND_BLOCK_ROWS && work->writer.rules.keys.size < BLOCK_RULE_BYTES) ||
+    return (work->writer.rows < UNWIND_BLOCK_ROWS &&
+            work->writer.rules.keys.size < BLOCK_RULE_BYTES) ||
            finish_block(work, ret);
 }
 
@@ -150,8 +154,10 @@ bool unwind_read(struct job *job, const struct elf_file *image, const struct elf
     const struct frame_section sections[] = {{.bytes = data.bytes}, find_eh_frame(image)};
     bool ok = write_blocks(&work, sections, code, ret);
     if (ok && work.damaged)
-        job_warn(job, "%zu of its functions' unwind rules are damaged or of an unknown kind, and left out",
-                 work.damaged);
+        job_warn(
+            job,
+            "%zu of its functions' unwind rules are damaged or of an unknown kind, and left out",
+            work.damaged);
     frame_machine_clear(&work.machine);
     unwind_writer_clear(&work.writer);
     packer_clear(&work.packer);
