@@ -13,7 +13,7 @@ struct stacks {
     pid_t pid, tid;
     bool json, modules;
     uint32_t flags;
-    size_t shown;          /* threads whose stack could be had */
+    size_t shown; /* threads whose stack could be had */
     bool failed;
     struct intern checked; /* modules that have frames */
     strings notes;
@@ -45,7 +45,8 @@ static void put_module(struct stacks *work, const struct symlite_module *module,
     }
     put_text(out, first ? "\n{\"path\":" : ",\n{\"path\":");
     put_json_string(out, module->path);
-    put_format(out, ",\"start\":\"0x%llx\",\"end\":\"0x%llx\",\"file_offset\":\"0x%llx\",\"load_bias\":",
+    put_format(out,
+               ",\"start\":\"0x%llx\",\"end\":\"0x%llx\",\"file_offset\":\"0x%llx\",\"load_bias\":",
                start, end, offset);
     put_json_string(out, *bias ? bias : NULL);
     put_text(out, ",\"build_id\":");
@@ -56,7 +57,8 @@ static void put_module(struct stacks *work, const struct symlite_module *module,
 static void show_modules(struct stacks *work)
 {
     if (!work->json)
-        put_format(&work->out, "%-14s %-14s %8s %14s %-40s %s\n", "START", "END", "OFFSET", "BIAS", "BUILD ID", "PATH");
+        put_format(&work->out, "%-14s %-14s %8s %14s %-40s %s\n", "START", "END", "OFFSET", "BIAS",
+                   "BUILD ID", "PATH");
     const struct symlite_module *module;
     for (size_t i = 0; (module = symlite_map_module(symlite_process_map(work->process), i)); i++)
         put_module(work, module, !i);
@@ -73,7 +75,8 @@ static void check_module(struct stacks *work, const struct symlite_module *modul
     if (symlite_map_check(symlite_process_map(work->process), module))
         need_memory(strings_add(&work->notes, "%s", symlite_error_message()));
     else if (!module->build_id_size)
-        need_memory(strings_add(&work->notes, "%s: its build id is not known, so it is matched by its path",
+        need_memory(strings_add(&work->notes,
+                                "%s: its build id is not known, so it is matched by its path",
                                 module->path));
 }
 
@@ -101,9 +104,11 @@ static void put_text_frame(struct buffer *out, const struct symlite_stack_frame 
 static void put_json_frame(struct buffer *out, const struct symlite_stack_frame *frame,
                            const struct symlite_result *source)
 {
-    put_format(out, "%s\n{\"number\":%u,\"pc\":\"0x%llx\",\"sp\":\"0x%llx\",\"stack_size\":%llu,\"module\":",
-               frame->number ? "," : "", frame->number, (unsigned long long)frame->pc,
-               (unsigned long long)frame->sp, (unsigned long long)frame->stack_size);
+    put_format(
+        out,
+        "%s\n{\"number\":%u,\"pc\":\"0x%llx\",\"sp\":\"0x%llx\",\"stack_size\":%llu,\"module\":",
+        frame->number ? "," : "", frame->number, (unsigned long long)frame->pc,
+        (unsigned long long)frame->sp, (unsigned long long)frame->stack_size);
     put_json_string(out, frame->module ? frame->module->path : NULL);
     put_text(out, ",\"build_id\":");
     put_id(out, frame->module, true);
@@ -111,7 +116,8 @@ static void put_json_frame(struct buffer *out, const struct symlite_stack_frame 
     put_json_string(out, frame->function);
     put_format(out, frame->function ? ",\"function_offset\":%llu" : ",\"function_offset\":null",
                (unsigned long long)frame->function_offset);
-    put_format(out, ",\"method\":\"%s\",\"signal_frame\":%s,\"source\":", symlite_method_name(frame->method),
+    put_format(out, ",\"method\":\"%s\",\"signal_frame\":%s,\"source\":",
+               symlite_method_name(frame->method),
                frame->flags & SYMLITE_SIGNAL_FRAME ? "true" : "false");
     put_frames_json(out, source->frames, source->frame_count, (struct frame_style){0});
     put_u8(out, '}');
@@ -147,7 +153,8 @@ static void put_heading(struct stacks *work, const struct symlite_thread *thread
     put_format(out, "%spid: %d, tid: %d, name: ", first ? "" : "\n", pid, thread->tid);
     put_terminal_text(out, thread->name);
     if (thread->signal)
-        put_format(out, ", signal: %d (SIG%s)", thread->signal, sigabbrev_np(thread->signal) ?: "?");
+        put_format(out, ", signal: %d (SIG%s)", thread->signal,
+                   sigabbrev_np(thread->signal) ?: "?");
     put_u8(out, '\n');
 }
 
@@ -163,8 +170,9 @@ static void show_thread(struct stacks *work, const struct symlite_thread *thread
     if (backtrace)
         put_frames(work, backtrace);
     if (work->json) {
-        put_format(&work->out, "],\"end\":\"%s\",\"message\":",
-                   symlite_end_name(backtrace ? backtrace->end : SYMLITE_END_FAILED));
+        const char *end = symlite_end_name(backtrace ? backtrace->end : SYMLITE_END_FAILED);
+        put_format(&work->out,
+                   "],\"end\":\"%s\",\"message\":", status == SYMLITE_GONE ? "exited" : end);
         put_json_string(&work->out, message);
         put_u8(&work->out, '}');
     } else if (!backtrace || backtrace->end != SYMLITE_END_BOTTOM) {
@@ -173,8 +181,8 @@ static void show_thread(struct stacks *work, const struct symlite_thread *thread
         put_u8(&work->out, '\n');
     }
     work->shown += backtrace != NULL;
-    /* A thread that has gone meanwhile is nobody's fault. */
-    if (backtrace ? backtrace->end == SYMLITE_END_FAILED : status != SYMLITE_GONE) {
+    /* A thread that has gone meanwhile is no failure, unless it was asked for. */
+    if (backtrace ? backtrace->end == SYMLITE_END_FAILED : status != SYMLITE_GONE || work->tid) {
         if (!work->failed)
             say("%s", message);
         work->failed = true;
@@ -186,15 +194,32 @@ static void show_threads(struct stacks *work)
 {
     struct symlite_thread *threads = NULL;
     size_t count = 0, chosen = 0;
-    if ((work->failed = symlite_process_threads(work->process, &threads, &count)))
+    work->failed = symlite_process_threads(work->process, &threads, &count);
+    if (work->failed)
         say("%s", symlite_error_message());
     for (size_t i = 0; i < count; i++)
         if (!work->tid || threads[i].tid == work->tid)
             show_thread(work, &threads[i], !chosen++);
     free(threads);
-    if (!work->shown && !work->failed)
-        say(chosen ? "process %d has exited" : "process %d has no such thread", symlite_process_id(work->process));
+    pid_t pid = symlite_process_id(work->process);
+    if (!work->shown && !work->failed && work->tid)
+        say("process %d has no thread %d", pid, work->tid);
+    else if (!work->shown && !work->failed)
+        say("process %d has exited", pid);
     work->failed |= !work->shown;
+}
+
+static void warn_about_core(const struct stacks *work)
+{
+    uint64_t missing = symlite_process_missing_bytes(work->process);
+    if (missing)
+        say("warning: %s: the core dump is truncated: %llu bytes are missing", work->core,
+            (unsigned long long)missing);
+    struct symlite_map *map = symlite_process_map(work->process);
+    const struct symlite_module *first = symlite_map_module(map, 0);
+    if (!first || (!strcmp(first->path, "[vdso]") && !symlite_map_module(map, 1)))
+        say("warning: %s: the core dump does not list its files, so its code is unknown",
+            work->core);
 }
 
 static pid_t parse_id(const struct verb *verb, const char *option)
@@ -208,14 +233,18 @@ static pid_t parse_id(const struct verb *verb, const char *option)
 
 static void parse_options(struct stacks *work, const struct verb *verb, int argc, char **argv)
 {
-    static const struct option options[] = {
-        {"pid", required_argument, NULL, 'p'}, {"core", required_argument, NULL, 'c'},
-        {"tid", required_argument, NULL, 't'}, {"modules", no_argument, NULL, 'm'},
-        {"json", no_argument, NULL, 'J'},      {"archive-only", no_argument, NULL, 'A'},
-        HELP_OPTION,                           {0}};
+    static const struct option options[] = {{"pid", required_argument, NULL, 'p'},
+                                            {"core", required_argument, NULL, 'c'},
+                                            {"tid", required_argument, NULL, 't'},
+                                            {"modules", no_argument, NULL, 'm'},
+                                            {"json", no_argument, NULL, 'J'},
+                                            {"archive-only", no_argument, NULL, 'A'},
+                                            HELP_OPTION,
+                                            {0}};
     for (int option; (option = next_option(verb, argc, argv, ":hp:", options)) != -1;) {
         if (option == 'p' || option == 't')
-            *(option == 'p' ? &work->pid : &work->tid) = parse_id(verb, option == 'p' ? "--pid" : "--tid");
+            *(option == 'p' ? &work->pid : &work->tid) =
+                parse_id(verb, option == 'p' ? "--pid" : "--tid");
         else if (option == 'c')
             work->core = optarg;
         else if (option == 'A')
@@ -232,8 +261,9 @@ static int run(const struct verb *verb, int argc, char **argv)
     struct stacks work = {.flags = SYMLITE_MANUAL_REFRESH};
     parse_options(&work, verb, argc, argv);
     struct symlite_options only = {sizeof(only), .flags = SYMLITE_IGNORE_PATH};
-    if (work.core ? symlite_process_open_core(work.core, argv[optind], &only, work.flags, &work.process)
-                  : symlite_process_open(work.pid, argv[optind], &only, work.flags, &work.process)) {
+    if (work.core
+            ? symlite_process_open_core(work.core, argv[optind], &only, work.flags, &work.process)
+            : symlite_process_open(work.pid, argv[optind], &only, work.flags, &work.process)) {
         say("%s", symlite_error_message());
         return EXIT_FAILURE;
     }
@@ -243,10 +273,8 @@ static int run(const struct verb *verb, int argc, char **argv)
     need_memory(!work.out.failed);
     buffer_write(&work.out, stdout);
     fflush(stdout);
-    uint64_t missing = symlite_process_missing_bytes(work.process);
-    if (missing)
-        say("warning: %s: the core dump is truncated: %llu bytes are missing", work.core,
-            (unsigned long long)missing);
+    if (work.core)
+        warn_about_core(&work);
     for (size_t i = 0; i < work.notes.count; i++)
         say("%s", work.notes.items[i]);
     symlite_process_close(work.process);

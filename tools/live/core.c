@@ -1,10 +1,6 @@
 #include "tools/live/core.h"
 
 #include <elf.h>
-#include <errno.h>
-#include <fcntl.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include "ingest/elf/tables.h"
 #include "tools/live/registers.h"
@@ -44,7 +40,8 @@ static bool add_thread(struct parsing *parsing, struct bytes status)
     /* Every thread's note names the signal, but the first thread got it. */
     if (!core->threads.count)
         thread.thread.signal = (int)number_at(status, STATUS_SIGNAL, 2);
-    return !registers_of_set(parsing->arch, bytes_from(status, STATUS_REGISTERS, status.size), &thread.registers) ||
+    return !registers_of_set(parsing->arch, bytes_from(status, STATUS_REGISTERS, status.size),
+                             &thread.registers) ||
            vec_push(&core->threads, thread);
 }
 
@@ -73,16 +70,23 @@ static bool read_notes(struct parsing *parsing, struct bytes bytes)
     return true;
 }
 
+static void expect_bytes(struct core *core, uint64_t offset, uint64_t size)
+{
+    uint64_t end = size > UINT64_MAX - offset ? UINT64_MAX : offset + size;
+    if (size && end > core->file.size)
+        core->missing_bytes = MAX(core->missing_bytes, end - core->file.size);
+}
+
 static bool read_segment(struct parsing *parsing, struct bytes header)
 {
     struct core *core = parsing->core;
     uint64_t type = FIELD(header, Elf64_Phdr, p_type), start = FIELD(header, Elf64_Phdr, p_vaddr);
-    uint64_t offset = FIELD(header, Elf64_Phdr, p_offset), size = FIELD(header, Elf64_Phdr, p_filesz);
+    uint64_t offset = FIELD(header, Elf64_Phdr, p_offset),
+             size = FIELD(header, Elf64_Phdr, p_filesz);
     struct core_segment segment = {start, start + FIELD(header, Elf64_Phdr, p_memsz),
                                    bytes_from(core->file, offset, size),
                                    (uint32_t)FIELD(header, Elf64_Phdr, p_flags)};
-    if (segment.bytes.size < size)
-        core->missing_bytes = MAX(core->missing_bytes, offset + size - core->file.size);
+    expect_bytes(core, offset, size);
     if (type == PT_NOTE && parsing->note_segments++ < MAX_NOTE_SEGMENTS)
         return read_notes(parsing, segment.bytes);
     return type != PT_LOAD || segment.end <= segment.start || vec_push(&core->segments, segment);
@@ -98,13 +102,17 @@ static int compare_ranges(const void *left, const void *right)
 static const struct core_segment *segment_at(const struct core *core, uint64_t address)
 {
     size_t count = vec_count_up_to(&core->segments, address);
-    return count && address < core->segments.items[count - 1].end ? &core->segments.items[count - 1] : NULL;
+    return count && address < core->segments.items[count - 1].end ? &core->segments.items[count - 1]
+                                                                  : NULL;
 }
 
 static bool add_mapping(struct core *core, struct mapping mapping)
 {
     const struct core_segment *segment = segment_at(core, mapping.start);
-    memcpy(mapping.permissions, !segment ? "????" : segment->flags & PF_X ? "r-xp" : "r--p",
+    memcpy(mapping.permissions,
+           !segment                ? "????"
+           : segment->flags & PF_X ? "r-xp"
+                                   : "r--p",
            sizeof(mapping.permissions));
     return mapping.start >= mapping.end || vec_push(&core->mappings.all, mapping);
 }
@@ -172,7 +180,9 @@ static bool check_header(struct bytes file, struct error *error)
     uint64_t machine = FIELD(file, Elf64_Ehdr, e_machine);
     if (file.size < SELFMAG || memcmp(file.data, ELFMAG, SELFMAG) != 0)
         return fail(error, FAULT_FORMAT, "not a core dump: %s",
-                    file.size ? "not an ELF file; if it is compressed, unpack it first" : "it is empty");
+                    file.size
+                        ? "not an ELF file; unpack it first if it is compressed, unless with zstd"
+                        : "it is empty");
     if (file.size < sizeof(Elf64_Ehdr))
         return fail(error, FAULT_CORRUPT, "the core dump is truncated inside its header");
     if (file.data[EI_DATA] == ELFDATA2LSB && FIELD(file, Elf64_Ehdr, e_type) != ET_CORE)
@@ -190,6 +200,8 @@ static bool parse(struct core *core, struct error *error)
     struct parsing parsing = {core, .arch = (enum symlite_arch)FIELD(file, Elf64_Ehdr, e_machine)};
     uint64_t count = FIELD(file, Elf64_Ehdr, e_phnum);
     struct bytes section = bytes_from(file, FIELD(file, Elf64_Ehdr, e_shoff), sizeof(Elf64_Shdr));
+    expect_bytes(core, FIELD(file, Elf64_Ehdr, e_shoff),
+                 FIELD(file, Elf64_Ehdr, e_shnum) * sizeof(Elf64_Shdr));
     if (count == PN_XNUM)
         count = FIELD(section, Elf64_Shdr, sh_info) ?: count;
     struct reader headers = reader_at(file, FIELD(file, Elf64_Ehdr, e_phoff), false);
@@ -198,35 +210,19 @@ static bool parse(struct core *core, struct error *error)
             return fail_nomem(error);
     if (!core->threads.count)
         return fail(error, FAULT_CORRUPT, "the core dump %s",
-                    core->missing_bytes || headers.failed ? "is truncated before the registers of its threads"
-                                                          : "has no threads");
+                    core->missing_bytes || headers.failed
+                        ? "is truncated before the registers of its threads"
+                        : "has no threads");
     for (size_t i = 0; i < core->threads.count; i++)
         memcpy(core->threads.items[i].thread.name, parsing.name, INFO_NAME_SIZE);
     core->pid = core->pid ?: core->threads.items[0].thread.tid;
     return list_mappings(&parsing) || fail_nomem(error);
 }
 
-static bool map_file(const char *path, struct bytes *ret, struct error *error)
-{
-    struct stat status;
-    int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    bool ok = (descriptor >= 0 && !fstat(descriptor, &status)) || fail(error, FAULT_IO, "%s", strerror(errno));
-    ok = ok && (S_ISREG(status.st_mode) || fail(error, FAULT_FORMAT, "not a core dump: not a regular file"));
-    void *data = ok && status.st_size
-                     ? mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0)
-                     : NULL;
-    ok = ok && (data != MAP_FAILED || fail(error, FAULT_IO, "%s", strerror(errno)));
-    if (ok && data)
-        *ret = (struct bytes){data, (size_t)status.st_size};
-    if (descriptor >= 0)
-        close(descriptor);
-    return ok;
-}
-
 bool core_open(const char *path, struct core **ret, struct error *error)
 {
     struct core *core = calloc(1, sizeof(*core));
-    if (core ? map_file(path, &core->file, error) && parse(core, error) : fail_nomem(error)) {
+    if (core ? core_file_map(path, &core->file, error) && parse(core, error) : fail_nomem(error)) {
         *ret = core;
         return true;
     }
@@ -239,8 +235,7 @@ void core_close(struct core *core)
 {
     if (!core)
         return;
-    if (core->file.size)
-        munmap((void *)core->file.data, core->file.size);
+    core_file_unmap(core->file);
     free(core->segments.items);
     free(core->threads.items);
     mappings_clear(&core->mappings);
@@ -250,8 +245,10 @@ void core_close(struct core *core)
 size_t core_read(const struct core *core, uint64_t address, void *buffer, size_t size)
 {
     size_t done = 0;
-    for (const struct core_segment *segment; done < size && (segment = segment_at(core, address + done));) {
-        struct bytes bytes = bytes_from(segment->bytes, address + done - segment->start, size - done);
+    for (const struct core_segment *segment;
+         done < size && (segment = segment_at(core, address + done));) {
+        struct bytes bytes =
+            bytes_from(segment->bytes, address + done - segment->start, size - done);
         if (!bytes.size)
             break;
         memcpy((uint8_t *)buffer + done, bytes.data, bytes.size);

@@ -30,3 +30,7 @@ void core_close(struct core *core);
 
 /* How many bytes could be read. */
 size_t core_read(const struct core *core, uint64_t address, void *buffer, size_t size);
+
+/* core_file.c: the whole file, unpacked if need be. Messages lack the path. */
+bool core_file_map(const char *path, struct bytes *ret, struct error *error);
+void core_file_unmap(struct bytes file);

@@ -1,8 +1,8 @@
 /* Stopping one thread of another process.
  *
  * The tracer is a thread that ends with the visit. The kernel then lets go of a tracee that never
- * stopped, which no ptrace request can do. No signal is sent, and no stop or exit is consumed, so even
- * if this process is killed the tracee loses nothing, and its parent still gets its status. */
+ * stopped, which no ptrace request can do. No signal is sent, and no stop or exit is consumed, so
+ * even if this process is killed the tracee loses nothing, and its parent still gets its status. */
 #include <elf.h>
 #include <errno.h>
 #include <signal.h>
@@ -38,8 +38,9 @@ static bool explain_refusal(const struct tracing *tracing, pid_t tracer, int cau
     if (cause == ESRCH || thread_has_exited(tracing->pid, tracing->tid))
         return has_exited(tracing);
     if (tracer)
-        return fail(tracing->error, FAULT_IO, "ptrace of thread %d was refused: process %d traces it already",
-                    tracing->tid, tracer);
+        return fail(tracing->error, FAULT_IO,
+                    "ptrace of thread %d was refused: process %d traces it already", tracing->tid,
+                    tracer);
     return fail(tracing->error, FAULT_IO,
                 "ptrace of thread %d was refused: %s; that needs its user or CAP_SYS_PTRACE, and "
                 "kernel.yama.ptrace_scope may forbid it",
@@ -68,7 +69,8 @@ static bool await_stop(const struct tracing *tracing, int *ret)
         return has_exited(tracing);
     for (uint64_t waited = 0;;) {
         siginfo_t info = {0};
-        if (waitid(P_PID, (id_t)tracing->tid, &info, WSTOPPED | WEXITED | WNOHANG | WNOWAIT | __WALL) ||
+        if (waitid(P_PID, (id_t)tracing->tid, &info,
+                   WSTOPPED | WEXITED | WNOHANG | WNOWAIT | __WALL) ||
             (info.si_pid && info.si_code != CLD_TRAPPED))
             return has_exited(tracing);
         *ret = info.si_status;
@@ -83,7 +85,8 @@ static bool await_stop(const struct tracing *tracing, int *ret)
             return has_exited(tracing);
         if (!wait_a_little(&waited))
             return fail(tracing->error, FAULT_IO,
-                        "thread %d did not stop in time: it is in an uninterruptible wait", tracing->tid);
+                        "thread %d did not stop in time: it is in an uninterruptible wait",
+                        tracing->tid);
     }
 }
 
@@ -93,9 +96,10 @@ static void undo_interruption(pid_t tid, uint64_t *words, struct iovec *set)
 #if defined(HOST_ARCH) && defined(__x86_64__)
     enum { RESULT_WORD = 10, CALL_WORD = 15, RESTART_UNLESS_HANDLED = 514, EPOLL_PWAIT2 = 441 };
     static const uint16_t calls[] = {
-        SYS_epoll_wait, SYS_epoll_pwait, EPOLL_PWAIT2, SYS_rt_sigtimedwait, SYS_semop,  SYS_semtimedop,
-        SYS_io_getevents, SYS_read,      SYS_readv,    SYS_recvfrom,        SYS_recvmsg, SYS_recvmmsg,
-        SYS_accept,     SYS_accept4,     SYS_write,    SYS_writev,          SYS_sendto, SYS_sendmsg};
+        SYS_epoll_wait, SYS_epoll_pwait,  EPOLL_PWAIT2, SYS_rt_sigtimedwait, SYS_semop,
+        SYS_semtimedop, SYS_io_getevents, SYS_read,     SYS_readv,           SYS_recvfrom,
+        SYS_recvmsg,    SYS_recvmmsg,     SYS_accept,   SYS_accept4,         SYS_write,
+        SYS_writev,     SYS_sendto,       SYS_sendmsg};
     for (size_t i = 0; i < COUNT_OF(calls); i++) {
         if (words[CALL_WORD] != calls[i] || words[RESULT_WORD] != (uint64_t)-EINTR)
             continue;
@@ -115,7 +119,8 @@ static bool visit_stopped(const struct tracing *tracing, int status)
     if (request(PTRACE_GETREGSET, tracing->tid, NT_PRSTATUS, (uintptr_t)&set))
         return has_exited(tracing);
     if (!HOST_ARCH_OR_NONE ||
-        !registers_of_set(HOST_ARCH_OR_NONE, (struct bytes){(uint8_t *)words, set.iov_len}, &registers))
+        !registers_of_set(HOST_ARCH_OR_NONE, (struct bytes){(uint8_t *)words, set.iov_len},
+                          &registers))
         return fail(tracing->error, FAULT_INVALID, "thread %d runs neither x86-64 nor AArch64 code",
                     tracing->tid);
     if (registers.arch == SYMLITE_AARCH64 &&
