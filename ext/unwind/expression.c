@@ -50,7 +50,7 @@ static uint64_t pop(struct machine *machine)
 
 static uint64_t extend_sign(uint64_t value, size_t size)
 {
-    uint64_t sign = UINT64_C(1) << (8 * size - 1);
+    uint64_t sign = UINT64_C(1) << (8 * size - 1) % 64;
     return (value ^ sign) - sign;
 }
 

@@ -150,7 +150,7 @@ bool unwind_read(struct job *job, const struct elf_file *image, const struct elf
         job_warn(job, ".debug_frame is left out: %s", error->message);
     }
     struct writing work = {.machine.machine = debug->header.e_machine,
-                           .writer = {&work.packer, debug->header.e_machine}};
+                           .writer = {&work.packer, .machine = debug->header.e_machine}};
     const struct frame_section sections[] = {{.bytes = data.bytes}, find_eh_frame(image)};
     bool ok = write_blocks(&work, sections, code, ret);
     if (ok && work.damaged)

@@ -82,6 +82,8 @@ void ask_about_blocks(struct archive *host)
         "SELECT * FROM sym_lines(?1)",
         "SELECT * FROM sym_lines(?1, 0x1009, 0x1050)",
         "SELECT * FROM sym_lines(?1) WHERE file LIKE '%.h' AND function = 'leaf'",
+        ("WITH RECURSIVE a(x) AS (SELECT 0xff0 UNION ALL SELECT x + 9 FROM a WHERE x < 0x10c0)"
+         " SELECT * FROM a, sym_unwind(?1, x)"),
         "SELECT * FROM sym_inlines(?1)",
         "SELECT * FROM sym_inlines(?1, 'leaf')",
     };

@@ -124,7 +124,7 @@ def columns_of(frame):
 
 def blocks_seeds():
     for name, sources in (("chain", CHAIN), ("classes", ["classes.cc"])):
-        symlite("ingest", f"{name}.db", debuggable(name, *sources, compiler="gcc"))
+        symlite("ingest", f"{name}.db", debuggable(name, *sources, "-funwind-tables", compiler="gcc"))
         rows = sqlite3.connect(f"{name}.db").execute("SELECT data FROM symlite_blocks ORDER BY id")
         blocks = [columns_of(frame) for frame, in rows]
         parted = [NEXT_PART.join(columns) for _, columns in blocks]
@@ -147,6 +147,20 @@ def archive_seeds():
         yield name, Path(f"{name}.db").read_bytes()
 
 
+def unwind_seeds():
+    Path("short.s").write_text(Path("odd.s").read_text().replace("70000", "7"))
+    stack = b"".join(word.to_bytes(8, "little") for i in range(64) for word in (0x100020 + i*16, 0x1009 + i))
+    for number, (compiler, *flags) in enumerate([
+            ("gcc", "shapes.c"),
+            ("clang-22", "short.s"),
+            ("clang-22", "--target=aarch64-linux-gnu", "-mbranch-protection=standard", *CHAIN)]):
+        Path("places.ld").write_text("SECTIONS { .text 0x1000 : { *(.plt) *(.text*) }"
+                                     " .eh_frame 0x2000 : { *(.eh_frame) } }")
+        binary = build("rules", "-funwind-tables", "-Wl,-T,places.ld,--no-check-sections",
+                       *flags, compiler=compiler)
+        yield str(number), bytes([number // 2]) + sections(binary)[".eh_frame"].data + NEXT_PART + stack
+
+
 def text_seeds():
     texts = ["a0x1004", "a 0XFFFFFFFF81000000 ", f"b{SEED_ID}0000", "b0x5EED-5EED-5EED-5EED", "bgo/id",
              "nouter+0x4/0x40", "n.text + 16", "l0x1000, ffff8000`1234_5678: # note\n```\n['10'\xa0]",
@@ -163,10 +177,10 @@ def text_seeds():
 
 def main(directory):
     with tempfile.TemporaryDirectory() as scratch:
-        for fixture in ("chain", "damage"):
+        for fixture in ("chain", "damage", "rules"):
             copy_fixture(fixture, scratch)
         os.chdir(scratch)
-        for seeds in (elf_seeds, dwarf_seeds, blocks_seeds, archive_seeds, text_seeds,
+        for seeds in (elf_seeds, dwarf_seeds, blocks_seeds, archive_seeds, text_seeds, unwind_seeds,
                       pprof_seeds, perfetto_seeds):
             corpus = directory / seeds.__name__.removesuffix("_seeds")
             corpus.mkdir(parents=True)

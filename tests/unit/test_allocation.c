@@ -13,7 +13,7 @@
 #include <cmocka.h>
 #undef fail /* schema/error.h has its own */
 
-#include "ext/symlite.h"
+#include "ext/symlite_unwind.h"
 #include "ingest/ingest.h"
 
 #define give_up(...) (print_error(__VA_ARGS__), assert_true(false))
@@ -320,6 +320,30 @@ static void test_library(void **state)
     fail_each_allocation(attempt_library, NULL);
 }
 
+static bool attempt_recipe(const void *context)
+{
+    (void)context;
+    struct symlite *handle;
+    struct symlite_recipe *recipe = NULL;
+    const struct symlite_request request = {id, SYMLITE_TEXT, address_of(marked)};
+    assert_false(symlite_open(archive, NULL, &handle));
+    heap.armed = true;
+    enum symlite_status status = symlite_find_recipe(handle, &request, &recipe);
+    heap.armed = false;
+    if (status)
+        assert_true(status == SYMLITE_NOMEM && !symlite_find_recipe(handle, &request, &recipe));
+    assert_true(recipe && recipe->function_start == request.address);
+    symlite_recipe_free(recipe);
+    symlite_close(handle);
+    return !status;
+}
+
+static void test_recipe(void **state)
+{
+    (void)state;
+    fail_each_allocation(attempt_recipe, NULL);
+}
+
 #define QUESTION(title, ...)                                                                       \
     {                                                                                              \
         title, test_question, .initial_state = &(struct question){__VA_ARGS__},                    \
@@ -360,6 +384,11 @@ int main(void)
                  "SELECT caller || level || substr(call_file, -2)"
                  " FROM sym_inlines(?1, 'inlined_once')",
                  "with_inlined1.c", IN_MAIN),
+        QUESTION("sym_unwind",
+                 "SELECT (function_start - ?2) || (build = ?1) || (cfa LIKE '%sp+_')"
+                 " FROM sym_unwind(?1, ?2)",
+                 "011", IN_MAIN),
+        cmocka_unit_test(test_recipe),
         cmocka_unit_test(test_sym_open),
         cmocka_unit_test(test_library),
     };
