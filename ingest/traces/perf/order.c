@@ -4,7 +4,7 @@
 static int compare_waiting(const void *left, const void *right)
 {
     const struct waiting_record *a = left, *b = right;
-    return a->time != b->time ? COMPARE(a->time, b->time) : COMPARE(a->at, b->at);
+    return a->time != b->time ? COMPARE(a->time, b->time) : COMPARE(b->is_old, a->is_old) ?: COMPARE(a->at, b->at);
 }
 
 static void sort_waiting(struct perf_order *order)
@@ -14,31 +14,48 @@ static void sort_waiting(struct perf_order *order)
     order->unsorted = false;
 }
 
-/* Deliver the first `count` records, and close the gaps that their bodies leave. */
-static bool deliver_first(struct perf_order *order, size_t count, struct error *error)
+static struct bytes body_of(const struct perf_order *order, const struct waiting_record *item)
 {
-    if (!count)
-        return true;
-    buffer_reset(&order->spare);
-    for (size_t i = 0; i < order->waiting.count; i++) {
-        struct waiting_record item = order->waiting.items[i];
-        struct bytes body = {order->bodies.data + item.at, item.size};
-        if (i < count) {
-            struct perf_record record = {item.type, item.misc,
-                                         reader_at(body, 0, order->big_endian), item.offset};
-            if (!order->deliver(order->context, &record, error))
-                return false;
-        } else {
-            item.at = (uint32_t)order->spare.size;
-            put_bytes(&order->spare, body.data, body.size);
-            order->waiting.items[i - count] = item;
-        }
+    return (struct bytes){(item->is_old ? order->old_bodies : order->bodies).data + item->at, item->size};
+}
+
+/* All that waits becomes old. At the end of a round none is old yet, so nothing need be copied. */
+static bool grow_old(struct perf_order *order, bool compact)
+{
+    struct waiting_record *items = order->waiting.items;
+    struct buffer kept = compact ? (struct buffer){0} : order->bodies;
+    for (size_t i = 0; i < order->waiting.count; items[i++].is_old = true) {
+        if (!compact)
+            continue;
+        struct bytes body = body_of(order, &items[i]);
+        items[i].at = (uint32_t)kept.size;
+        put_bytes(&kept, body.data, body.size);
+    }
+    if (compact)
+        free(order->old_bodies.data);
+    else
+        order->bodies = order->old_bodies;
+    order->old_bodies = kept;
+    buffer_reset(&order->bodies);
+    return !kept.failed;
+}
+
+static bool deliver_first(struct perf_order *order, size_t count, bool compact, struct error *error)
+{
+    struct waiting_record *items = order->waiting.items;
+    for (size_t i = 0; i < count; i++) {
+        struct perf_record record = {items[i].type, items[i].misc,
+                                     reader_at(body_of(order, &items[i]), 0, order->big_endian),
+                                     items[i].offset};
+        if (!order->deliver(order->context, &record, error))
+            return false;
     }
     order->waiting.count -= count;
-    struct buffer emptied = order->bodies;
-    order->bodies = order->spare;
-    order->spare = emptied;
-    return !order->bodies.failed || fail_nomem(error);
+    for (size_t i = 0; i < order->waiting.count; i++) {
+        items[i] = items[count + i];
+        compact |= items[i].is_old;
+    }
+    return grow_old(order, compact) || fail_nomem(error);
 }
 
 bool perf_order_add(struct perf_order *order, struct perf_record *record, uint64_t time,
@@ -52,17 +69,17 @@ bool perf_order_add(struct perf_order *order, struct perf_record *record, uint64
                                   (uint32_t)order->bodies.size,
                                   record->type,
                                   (uint16_t)reader_left(&record->body),
-                                  record->misc};
+                                  record->misc, false};
     put_bytes(&order->bodies, record->body.at, item.size);
     if (order->bodies.failed || !vec_push(&order->waiting, item))
         return fail_nomem(error);
     order->unsorted |= time < order->latest;
     order->latest = MAX(order->latest, time);
 
-    if (order->bodies.size + order->waiting.count * sizeof(item) < ORDER_MAX_BYTES)
+    if (order->bodies.size + order->old_bodies.size + order->waiting.count * sizeof(item) < ORDER_MAX_BYTES)
         return true;
     sort_waiting(order);
-    return deliver_first(order, order->waiting.count / 2, error);
+    return deliver_first(order, order->waiting.count / 2, true, error);
 }
 
 bool perf_order_end_round(struct perf_order *order, struct error *error)
@@ -70,18 +87,18 @@ bool perf_order_end_round(struct perf_order *order, struct error *error)
     sort_waiting(order);
     size_t count = vec_count_up_to(&order->waiting, order->latest_of_last_round);
     order->latest_of_last_round = order->latest;
-    return deliver_first(order, count, error);
+    return deliver_first(order, count, false, error);
 }
 
 bool perf_order_finish(struct perf_order *order, struct error *error)
 {
     sort_waiting(order);
-    return deliver_first(order, order->waiting.count, error);
+    return deliver_first(order, order->waiting.count, false, error);
 }
 
 void perf_order_clear(struct perf_order *order)
 {
     free(order->waiting.items);
     free(order->bodies.data);
-    free(order->spare.data);
+    free(order->old_bodies.data);
 }

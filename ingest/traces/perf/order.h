@@ -14,6 +14,7 @@ struct waiting_record {
     uint64_t time, offset;
     uint32_t at, type;
     uint16_t size, misc;
+    bool is_old; /* its body is in `old_bodies` */
 };
 
 /* Set the first three members and zero the others. */
@@ -23,7 +24,7 @@ struct perf_order {
     bool big_endian;
 
     VEC(struct waiting_record) waiting;
-    struct buffer bodies, spare;
+    struct buffer bodies, old_bodies; /* of this round, and of those before */
     uint64_t latest, latest_of_last_round;
     bool unsorted;
 };
