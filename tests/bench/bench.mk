@@ -5,9 +5,9 @@
 bench-deps: | $(AFTER_DEPS)
 	@tests/install-packages tests/bench/packages.txt >&2
 
-$(BUILD)/bench/warm_symlite: $(BUILD)/obj/tests/bench/warm_symlite.o $(BUILD)/lib/libsymlite.so
+$(BUILD)/bench/warm_symlite: $(call objects,tests/bench/warm_symlite.c tests/bench/constants.c)
 	@mkdir -p $(@D)
-	$(LINK) $< -L$(BUILD)/lib -Wl,-rpath,'$$ORIGIN/../lib' -lsymlite -lsqlite3 -o $@
+	$(LINK) $^ -lsqlite3 -o $@
 
 $(BUILD)/bench/warm_gsym: tests/bench/warm_gsym.cc | bench-deps
 	@mkdir -p $(@D)

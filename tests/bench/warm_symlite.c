@@ -1,18 +1,24 @@
-/* warm_symlite PASSES ARCHIVE BUILD_ID [EXTENSION] < ADDRESSES
+/* warm_symlite PASSES WAY ARCHIVE BINARY LIBRARY_DIRECTORY < ADDRESSES
  *
- * Symbolizes one batch several times: through the C API, or, given the extension, by a SQL join.
- * Prints the seconds and the frames of each pass. */
+ * Symbolizes one batch several times, and prints the seconds and the frames of each pass. WAY is
+ *   perfetto  through Perfetto's ABI
+ *   threads   the same on two threads at once, each with a symbolizer and the whole batch
+ *   join      by a SQL join. Each line also has the seconds of the same join over constants,
+ *             which runs in turn with it, and the bytes in the cache */
+#include <dlfcn.h>
 #include <err.h>
-#include <sqlite3.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <time.h>
 
-#include "ext/symlite.h"
+#include "tests/bench/constants.h"
+#include "tools/perfetto.h"
 
 struct batch {
-    struct symlite_request *requests;
-    size_t count;
+    SymbolizationRequest *requests;
+    uint32_t count;
 };
 
 static double now(void)
@@ -22,7 +28,7 @@ static double now(void)
     return (double)time.tv_sec + ((double)time.tv_nsec / 1e9);
 }
 
-static struct batch read_batch(const struct symlite_build_id *id)
+static struct batch read_batch(const char *binary)
 {
     struct batch batch = {0};
     char line[64];
@@ -34,21 +40,51 @@ static struct batch read_batch(const struct symlite_build_id *id)
                 err(1, "the batch");
         }
         batch.requests[batch.count] =
-            (struct symlite_request){id->data, id->size, strtoull(line, NULL, 16)};
+            (SymbolizationRequest){binary, (uint32_t)strlen(binary), strtoull(line, NULL, 16)};
     }
     return batch;
 }
 
-static size_t api_pass(struct symlite *handle, struct batch batch)
+#define ENTRY(library, name) ((__typeof__(name) *)dlsym(library, #name))
+
+struct client {
+    void *library;
+    LlvmSymbolizer *symbolizer;
+    struct batch batch;
+    size_t frames;
+};
+
+static void *perfetto_pass(void *context)
 {
-    struct symlite_result *result;
-    if (symlite_symbolize(handle, batch.requests, batch.count, SYMLITE_NO_LINKAGE_NAME, &result))
-        errx(1, "%s", symlite_error_message());
-    if (result->error_count)
-        errx(1, "%s", result->errors[0].message);
-    size_t frames = result->frame_count;
-    symlite_result_free(result);
-    return frames;
+    struct client *client = context;
+    BatchSymbolizationResult result = ENTRY(client->library, LlvmSymbolizer_Symbolize)(
+        client->symbolizer, client->batch.requests, client->batch.count);
+    if (result.num_errors)
+        errx(1, "%s", result.errors[0].message);
+    client->frames = result.total_frames;
+    ENTRY(client->library, LlvmSymbolizer_FreeBatchSymbolizationResult)(result);
+    return NULL;
+}
+
+static void run_perfetto(long passes, const char *path, struct batch batch, int on_two_threads)
+{
+    void *library = dlopen(path, RTLD_NOW);
+    if (!library)
+        errx(1, "%s", dlerror());
+    struct client own = {library, ENTRY(library, LlvmSymbolizer_Create)(), batch, 0}, other = own;
+    other.symbolizer = ENTRY(library, LlvmSymbolizer_Create)();
+    for (; passes > 0; passes--) {
+        double start = now();
+        pthread_t thread;
+        if (on_two_threads && pthread_create(&thread, NULL, perfetto_pass, &other))
+            errx(1, "cannot start a thread");
+        perfetto_pass(&own);
+        if (on_two_threads)
+            pthread_join(thread, NULL);
+        printf("%.6f %zu\n", now() - start, own.frames + other.frames);
+    }
+    ENTRY(library, LlvmSymbolizer_Destroy)(own.symbolizer);
+    ENTRY(library, LlvmSymbolizer_Destroy)(other.symbolizer);
 }
 
 static void check(sqlite3 *db, int status)
@@ -67,53 +103,70 @@ static sqlite3 *open_samples(const char *archive, const char *extension, struct 
     check(db, sqlite3_enable_load_extension(db, 1));
     if (sqlite3_load_extension(db, extension, NULL, NULL))
         errx(1, "cannot load %s", extension);
+    check(db, constants_register(db));
     check(db, sqlite3_exec(db,
                            "PRAGMA temp_store = MEMORY; BEGIN;"
-                           "CREATE TEMP TABLE samples(build_id, addr)",
+                           "CREATE TEMP TABLE samples(build_id, addr, frames)",
                            NULL, NULL, NULL));
-    check(db, sqlite3_prepare_v2(db, "INSERT INTO samples VALUES (?, ?)", -1, &insert, NULL));
+    check(db, sqlite3_prepare_v2(db, "INSERT INTO samples SELECT build_id, ?, 0 FROM symlite_builds",
+                                 -1, &insert, NULL));
     for (size_t i = 0; i < batch.count; i++) {
-        const struct symlite_request *request = &batch.requests[i];
-        check(db, sqlite3_bind_blob64(insert, 1, request->build_id, request->build_id_size, NULL));
-        check(db, sqlite3_bind_int64(insert, 2, (sqlite3_int64)request->address));
+        check(db, sqlite3_bind_int64(insert, 1, (sqlite3_int64)batch.requests[i].address));
         check(db, sqlite3_step(insert));
         check(db, sqlite3_reset(insert));
     }
     check(db, sqlite3_finalize(insert));
-    check(db, sqlite3_exec(db, "COMMIT", NULL, NULL, NULL));
+    check(db, sqlite3_exec(db,
+                           "UPDATE samples SET frames = (SELECT count(*) FROM symbolize(build_id, addr));"
+                           "COMMIT",
+                           NULL, NULL, NULL));
     return db;
 }
 
-static size_t sql_pass(sqlite3 *db)
+/* Gives the first column. */
+static long long run_query(sqlite3 *db, const char *sql, double *ret_seconds)
 {
-    sqlite3_stmt *join;
-    check(db, sqlite3_prepare_v2(db,
-                                 "SELECT count(*), count(f.function), count(f.file), sum(f.line) "
-                                 "FROM samples JOIN symbolize(build_id, addr) AS f",
-                                 -1, &join, NULL));
-    check(db, sqlite3_step(join));
-    size_t frames = (size_t)sqlite3_column_int64(join, 0);
-    check(db, sqlite3_finalize(join));
-    return frames;
+    double start = now();
+    sqlite3_stmt *query;
+    check(db, sqlite3_prepare_v2(db, sql, -1, &query, NULL));
+    check(db, sqlite3_step(query));
+    long long first = sqlite3_column_int64(query, 0);
+    check(db, sqlite3_finalize(query));
+    *ret_seconds = now() - start;
+    return first;
+}
+
+#define JOIN "SELECT count(*), count(f.function), count(f.file), sum(f.line) FROM samples JOIN "
+
+static void run_join(long passes, sqlite3 *db)
+{
+    for (; passes > 0; passes--) {
+        double seconds, floor, unused;
+        long long frames = run_query(db, JOIN "symbolize(build_id, addr) AS f", &seconds);
+        if (run_query(db, JOIN "constants(build_id, frames) AS f", &floor) != frames)
+            errx(1, "the join over constants has another number of rows");
+        printf("%.6f %lld %.6f %lld\n", seconds, frames, floor,
+               run_query(db, "SELECT sym_config('cache_used_bytes')", &unused));
+    }
+    sqlite3_close(db);
 }
 
 int main(int argc, char **argv)
 {
-    if (argc != 4 && argc != 5)
-        errx(2, "usage: warm_symlite PASSES ARCHIVE BUILD_ID [EXTENSION] < ADDRESSES");
-    struct symlite *handle;
-    struct symlite_build_id id;
-    if (symlite_open(argv[2], NULL, &handle) || symlite_find_build(handle, argv[3], 0, &id))
-        errx(1, "%s", symlite_error_message());
-    struct batch batch = read_batch(&id);
-    sqlite3 *db = argc == 5 ? open_samples(argv[2], argv[4], batch) : NULL;
-    for (long passes = strtol(argv[1], NULL, 10); passes > 0; passes--) {
-        double start = now();
-        size_t frames = db ? sql_pass(db) : api_pass(handle, batch);
-        printf("%.6f %zu\n", now() - start, frames);
-    }
-    sqlite3_close(db);
-    symlite_close(handle);
+    if (argc != 6)
+        errx(2, "usage: warm_symlite PASSES WAY ARCHIVE BINARY LIBRARY_DIRECTORY < ADDRESSES");
+    long passes = strtol(argv[1], NULL, 10);
+    int is_join = !strcmp(argv[2], "join");
+    char *library;
+    if (asprintf(&library, "%s/%s", argv[5], is_join ? "symlite.so" : "libllvm_symbolizer_wrapper.so") < 0 ||
+        (!is_join && setenv("SYMLITE_PATH", argv[3], 1)))
+        err(1, "cannot start");
+    struct batch batch = read_batch(argv[4]);
+    if (is_join)
+        run_join(passes, open_samples(argv[3], library, batch));
+    else
+        run_perfetto(passes, library, batch, !strcmp(argv[2], "threads"));
     free(batch.requests);
+    free(library);
     return 0;
 }
