@@ -1,5 +1,6 @@
 #include "ext/engine.h"
 
+#include "ext/memo.h"
 #include "schema/catalog.h"
 #include "schema/hash.h"
 
@@ -42,10 +43,25 @@ void engine_unref(void *pointer)
     struct engine *engine = pointer;
     if (!engine || --engine->references)
         return;
+    engine_forget(engine);
     cache_clear(&engine->cache);
     sources_clear(&engine->sources);
     unpacker_clear(&engine->unpacker);
     free(engine);
+}
+
+void engine_forget(struct engine *engine)
+{
+    engine->cache.size -= engine->memo ? engine->memo->size : 0;
+    memo_unref(engine->memo);
+    engine->memo = NULL;
+}
+
+void engine_trim(struct engine *engine, const struct build *keep)
+{
+    if (engine->cache.size > engine->cache.limit && engine->memo && engine->memo->size > engine->cache.limit / 2)
+        engine_forget(engine);
+    cache_trim(&engine->cache, keep);
 }
 
 void engine_hold_host(struct engine *engine)
@@ -198,6 +214,7 @@ static bool search_archives(struct engine *engine, struct build *build, const st
     for (size_t i = 0; i < build->layer_count; i++) {
         build->layers[i] = search.layers[i];
         build->layers[i]->record = search.record.layers[i];
+        build->signature = hash64(&build->layers[i]->record.digest, sizeof(int64_t), i ? build->signature : 0);
         size += build->layers[i]->size + strlen(build->source.text);
     }
     cache_resize(&engine->cache, &build->item, size);
@@ -218,7 +235,7 @@ bool engine_read(struct engine *engine, const struct build_key *key, build_reade
         ok = error->fault != FAULT_NOMEM && search_archives(engine, build, &key->id, error) &&
              reader(engine, build, context, error);
     if (engine->cache.size > engine->cache.limit)
-        cache_trim(&engine->cache, build);
+        engine_trim(engine, build);
     engine->reading = false;
     return ok;
 }

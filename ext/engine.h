@@ -10,6 +10,7 @@
 struct engine {
     struct sources sources;
     struct cache cache;
+    struct memo *memo; /* may be NULL; its size counts in the cache's */
     struct unpacker unpacker;
     uint64_t statement;           /* counts the statements that have used the engine */
     size_t references;            /* from SQLite's functions and modules */
@@ -36,6 +37,12 @@ static inline struct build_key build_key_of(const struct build_id *id)
 /* With one reference. The cache's bound comes from SYMLITE_CACHE_MB. */
 bool engine_create(sqlite3 *host, struct engine **ret, struct error *error);
 void engine_unref(void *engine);
+
+/* Drop the memo. */
+void engine_forget(struct engine *engine);
+
+/* Bring the cache within its limit. The memo may have half of that. `keep` may be NULL. */
+void engine_trim(struct engine *engine, const struct build *keep);
 
 /* Statements on the host are kept only while something that SQLite ends before it closes the
  * connection holds them. */

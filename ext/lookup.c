@@ -12,7 +12,7 @@ struct question {
     struct answer *answer;
 };
 
-static void drop_frames(struct answer *answer)
+void answer_release(struct answer *answer)
 {
     for (size_t i = 0; i < answer->frames.count; i++) {
         block_unpin(answer->frames.items[i].function_block);
@@ -23,7 +23,7 @@ static void drop_frames(struct answer *answer)
 
 void answer_clear(struct answer *answer)
 {
-    drop_frames(answer);
+    answer_release(answer);
     free(answer->frames.items);
     *answer = (struct answer){0};
 }
@@ -123,9 +123,16 @@ static bool read_frames(struct engine *engine, struct build *build, void *contex
 bool lookup(struct engine *engine, const struct build_key *key, uint64_t address, bool with_files,
             struct answer *answer, struct error *error)
 {
-    drop_frames(answer);
+    answer_release(answer);
     struct question question = {address, with_files, answer};
     return engine_read(engine, key, read_frames, &question, error);
+}
+
+bool lookup_in_build(struct engine *engine, struct build *build, uint64_t address, bool with_files,
+                     struct answer *answer, struct error *error)
+{
+    answer_release(answer);
+    return read_frames(engine, build, &(struct question){.address = address, .with_files = with_files, .answer = answer}, error);
 }
 
 static void charge(struct engine *engine, struct block *block, size_t size)

@@ -24,6 +24,12 @@ struct answer {
 bool lookup(struct engine *engine, const struct build_key *key, uint64_t address, bool with_files,
             struct answer *answer, struct error *error);
 
+/* The same for a build_reader. */
+bool lookup_in_build(struct engine *engine, struct build *build, uint64_t address, bool with_files,
+                     struct answer *answer, struct error *error);
+
+/* Drop its frames and keep its memory, or free that too. */
+void answer_release(struct answer *answer);
 void answer_clear(struct answer *answer);
 
 /* For a build_reader: an entry of the function blocks and the block that holds it, or NULL. */

@@ -140,3 +140,29 @@ uint32_t decode_utf8(const uint8_t *text, size_t *ret_size)
     *ret_size = size;
     return character;
 }
+
+bool is_ascii(struct bytes text)
+{
+    uint64_t bits = 0, word;
+    size_t i = 0;
+    for (; i + sizeof(word) <= text.size; i += sizeof(word)) {
+        memcpy(&word, text.data + i, sizeof(word));
+        bits |= word;
+    }
+    for (; i < text.size; i++)
+        bits |= text.data[i];
+    return !(bits & 0x8080808080808080);
+}
+
+void put_valid_utf8(struct buffer *buffer, const uint8_t *text)
+{
+    for (size_t size; *text; text += size) {
+        char escape[5] = "\\x";
+        if (decode_utf8(text, &size) == NOT_UTF8) {
+            hex_format((struct bytes){text, 1}, escape + 2);
+            put_text(buffer, escape);
+        } else {
+            put_bytes(buffer, text, size);
+        }
+    }
+}

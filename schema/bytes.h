@@ -188,3 +188,8 @@ enum { NOT_UTF8 = 0x110000 };
 
 /* The character at the start of NUL-terminated text, and its length; 1 for NOT_UTF8. */
 uint32_t decode_utf8(const uint8_t *text, size_t *ret_size);
+
+bool is_ascii(struct bytes text);
+
+/* NUL-terminated text without its NUL, and with each byte that is not UTF-8 as \xNN. */
+void put_valid_utf8(struct buffer *buffer, const uint8_t *text);

@@ -90,7 +90,7 @@ static bool run_config(struct call *call)
         return fail(&call->error, FAULT_INVALID, "cache_bytes must be an integer, 0 or more");
     if (setting->type) {
         cache->limit = (size_t)MIN((uint64_t)setting->integer, SIZE_MAX);
-        cache_trim(cache, NULL);
+        engine_trim(call->engine, NULL);
     }
     sqlite3_result_int64(call->context, (sqlite3_int64)(is_limit ? cache->limit : cache->size));
     return true;

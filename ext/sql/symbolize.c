@@ -1,4 +1,5 @@
 /* symbolize(build_id, addr): a row for each frame. */
+#include "ext/recall.h"
 #include "ext/sql/batch.h"
 #include "ext/sql/functions.h"
 
@@ -18,8 +19,9 @@ enum {
 
 struct symbolize_cursor {
     struct cursor base;
-    struct answer answer;
+    struct recalled recalled;
     const struct batch *batch;
+    struct answer answer; /* of a batch, which is sorted and has no repeats */
     struct batch_row batch_row;
     struct error *batch_error;
 };
@@ -45,13 +47,24 @@ static bool start(struct cursor *base, struct error *error)
         return true;
 
     const struct build_key *key = cursor_key(base, error);
+    uint32_t used = base->columns_used;
+    unsigned wanted = (used >> FUNCTION & 1 ? WANT_FUNCTION : 0U) |
+                      (used >> LINKAGE_NAME & 1 ? WANT_LINKAGE_NAME : 0U) |
+                      (used >> FILE_PATH & 1 ? WANT_FILE : 0U);
     uint64_t address;
     if (!key || !value_to_address(&base->inputs[1].value, &address, error) ||
-        !lookup(base->engine, key, address, base->columns_used >> FILE_PATH & 1, &cursor->answer,
-                error))
+        !recall(base->engine, key, address, wanted, &cursor->recalled, error))
         return false;
-    base->row_count = cursor->answer.frames.count;
+    base->row_count = cursor->recalled.answer ? cursor->recalled.answer->count : 0;
     return true;
+}
+
+static void lend_text(sqlite3_context *context, struct memo *memo, struct memo_text text)
+{
+    if (!text.size)
+        return;
+    memo->references++;
+    sqlite3_result_text(context, memo_at(memo, text.at), (int)text.size, memo_return_text);
 }
 
 static void batch_column(struct symbolize_cursor *cursor, sqlite3_context *context)
@@ -70,46 +83,48 @@ static void column(struct cursor *base, sqlite3_context *context, int index)
         batch_column(cursor, context);
         return;
     }
-    const struct frame *frame = &cursor->answer.frames.items[base->row];
+    const struct memo_answer *answer = cursor->recalled.answer;
+    const struct memo_frame *frame = &answer->frames[base->row];
     bool inlined = base->row + 1 < base->row_count;
     switch (index) {
     case DEPTH:
         sqlite3_result_int64(context, (sqlite3_int64)base->row);
         break;
     case FUNCTION:
-        result_demangled(context, base->engine, frame->function_block, frame->function);
+        lend_text(context, cursor->recalled.memo, frame->function);
         break;
     case LINKAGE_NAME:
-        result_known_text(context, function_name(frame->function));
+        lend_text(context, cursor->recalled.memo, frame->linkage_name);
         break;
     case FILE_PATH:
-        result_known_text(context, frame->file);
+        lend_text(context, cursor->recalled.memo, frame->file);
         break;
     case LINE:
-        result_known_number(context, frame->site->line);
+        result_known_number(context, frame->line);
         break;
     case COL:
-        result_known_number(context, frame->site->column);
+        result_known_number(context, frame->column);
         break;
     case DISCRIMINATOR:
-        if (frame->site->file || frame->site->line)
-            sqlite3_result_int64(context, frame->site->discriminator);
+        if (frame->discriminator)
+            sqlite3_result_int64(context, frame->discriminator - 1);
         break;
     case INLINED:
         sqlite3_result_int(context, inlined);
         break;
     case FUNCTION_OFFSET:
-        if (!inlined && frame->function->name_size)
-            sqlite3_result_int64(context, (sqlite3_int64)cursor->answer.function_offset);
+        if (!inlined && answer->is_named)
+            sqlite3_result_int64(context, (sqlite3_int64)answer->function_offset);
         break;
     default:
-        result_known_number(context, frame->function->decl_line);
+        result_known_number(context, frame->decl_line);
     }
 }
 
 static void clear(struct cursor *base)
 {
     struct symbolize_cursor *cursor = (struct symbolize_cursor *)base;
+    recalled_clear(&cursor->recalled);
     answer_clear(&cursor->answer);
     free(cursor->batch_error);
 }

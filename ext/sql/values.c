@@ -81,40 +81,20 @@ void result_value(sqlite3_context *context, const struct value *value)
         sqlite3_result_blob(context, data, (int)value->bytes.size, SQLITE_TRANSIENT);
 }
 
-static bool is_ascii(struct bytes text)
-{
-    uint64_t bits = 0, word;
-    size_t i = 0;
-    for (; i + sizeof(word) <= text.size; i += sizeof(word)) {
-        memcpy(&word, text.data + i, sizeof(word));
-        bits |= word;
-    }
-    for (; i < text.size; i++)
-        bits |= text.data[i];
-    return !(bits & 0x8080808080808080);
-}
-
 /* Python fails a whole query over one byte that is not UTF-8, as in a Latin-1 directory name. */
-static void result_repaired_text(sqlite3_context *context, const uint8_t *text)
-{
-    sqlite3_str *repaired = sqlite3_str_new(NULL);
-    for (size_t size; *text; text += size) {
-        if (decode_utf8(text, &size) == NOT_UTF8)
-            sqlite3_str_appendf(repaired, "\\x%02x", *text);
-        else
-            sqlite3_str_append(repaired, (const char *)text, (int)size);
-    }
-    char *result = sqlite3_str_finish(repaired);
-    result ? sqlite3_result_text(context, result, -1, sqlite3_free)
-           : sqlite3_result_error_nomem(context);
-}
-
 void result_known_text(sqlite3_context *context, struct bytes text)
 {
-    if (!is_ascii(text))
-        result_repaired_text(context, text.data);
+    struct buffer repaired = {0};
+    if (!is_ascii(text)) {
+        put_valid_utf8(&repaired, text.data);
+        put_u8(&repaired, 0);
+        text.data = repaired.data;
+    }
+    if (repaired.failed)
+        sqlite3_result_error_nomem(context);
     else if (text.size) /* Given no size, SQLite copies the NUL too, and need not add it later. */
         sqlite3_result_text(context, (const char *)text.data, -1, SQLITE_TRANSIENT);
+    free(repaired.data);
 }
 
 void result_known_number(sqlite3_context *context, uint32_t number)

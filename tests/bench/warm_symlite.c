@@ -4,7 +4,8 @@
  *   perfetto  through Perfetto's ABI
  *   threads   the same on two threads at once, each with a symbolizer and the whole batch
  *   join      by a SQL join. Each line also has the seconds of the same join over constants,
- *             which runs in turn with it, and the bytes in the cache */
+ *             which runs in turn with it, and the bytes in the cache
+ *   shifted   the same, with every address one byte further in each pass, and so not seen before */
 #include <dlfcn.h>
 #include <err.h>
 #include <pthread.h>
@@ -116,10 +117,7 @@ static sqlite3 *open_samples(const char *archive, const char *extension, struct 
         check(db, sqlite3_reset(insert));
     }
     check(db, sqlite3_finalize(insert));
-    check(db, sqlite3_exec(db,
-                           "UPDATE samples SET frames = (SELECT count(*) FROM symbolize(build_id, addr));"
-                           "COMMIT",
-                           NULL, NULL, NULL));
+    check(db, sqlite3_exec(db, "COMMIT", NULL, NULL, NULL));
     return db;
 }
 
@@ -138,11 +136,16 @@ static long long run_query(sqlite3 *db, const char *sql, double *ret_seconds)
 
 #define JOIN "SELECT count(*), count(f.function), count(f.file), sum(f.line) FROM samples JOIN "
 
-static void run_join(long passes, sqlite3 *db)
+static void run_join(long passes, sqlite3 *db, int shifts)
 {
-    for (; passes > 0; passes--) {
+    for (long pass = 0; pass < passes; pass++) {
         double seconds, floor, unused;
+        if (shifts)
+            run_query(db, "UPDATE samples SET addr = addr + 1", &unused);
         long long frames = run_query(db, JOIN "symbolize(build_id, addr) AS f", &seconds);
+        if (shifts || !pass)
+            run_query(db, "UPDATE samples SET frames = (SELECT max(count(*), count(function), count(file))"
+ " FROM symbolize(build_id, addr))", &unused);
         if (run_query(db, JOIN "constants(build_id, frames) AS f", &floor) != frames)
             errx(1, "the join over constants has another number of rows");
         printf("%.6f %lld %.6f %lld\n", seconds, frames, floor,
@@ -156,14 +159,14 @@ int main(int argc, char **argv)
     if (argc != 6)
         errx(2, "usage: warm_symlite PASSES WAY ARCHIVE BINARY LIBRARY_DIRECTORY < ADDRESSES");
     long passes = strtol(argv[1], NULL, 10);
-    int is_join = !strcmp(argv[2], "join");
+    int shifts = !strcmp(argv[2], "shifted"), is_join = shifts || !strcmp(argv[2], "join");
     char *library;
     if (asprintf(&library, "%s/%s", argv[5], is_join ? "symlite.so" : "libllvm_symbolizer_wrapper.so") < 0 ||
         (!is_join && setenv("SYMLITE_PATH", argv[3], 1)))
         err(1, "cannot start");
     struct batch batch = read_batch(argv[4]);
     if (is_join)
-        run_join(passes, open_samples(argv[3], library, batch));
+        run_join(passes, open_samples(argv[3], library, batch), shifts);
     else
         run_perfetto(passes, library, batch, !strcmp(argv[2], "threads"));
     free(batch.requests);
