@@ -4,6 +4,7 @@
  * drops what it is given. Callers do a run of work and then look at `failed` once. */
 #pragma once
 
+#include <endian.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -76,8 +77,14 @@ static inline uint8_t read_u8(struct reader *reader)
 /* An unsigned integer of up to 8 bytes, in the reader's byte order. */
 static inline uint64_t read_uint(struct reader *reader, size_t size)
 {
-    struct bytes bytes = read_bytes(reader, size);
     uint64_t value = 0;
+    if (size - 1 < sizeof(value) && reader_left(reader) >= sizeof(value)) {
+        unsigned unused = 8 * (unsigned)(sizeof(value) - size);
+        memcpy(&value, reader->at, sizeof(value));
+        reader->at += size;
+        return reader->big_endian ? be64toh(value) >> unused : le64toh(value) & UINT64_MAX >> unused;
+    }
+    struct bytes bytes = read_bytes(reader, size);
     for (size_t i = 0; i < bytes.size; i++)
         value = value << 8 | bytes.data[reader->big_endian ? i : bytes.size - 1 - i];
     return value;

@@ -48,11 +48,15 @@ static bool place_frame(struct walk *walk, uint64_t address, struct error *error
 {
     struct code_place *place = &walk->frame.place;
     walk->frame.address = address;
+    if (walk->answer.frames.count)
+        answer_release(&walk->answer);
+    if (!walk->target->locate(walk->target->context, address, false, place, error))
+        return false;
     recipe_clear(&walk->recipe);
-    answer_clear(&walk->answer);
-    if (!walk->target->locate(walk->target->context, address, false, place, error) ||
-        (place->rules.engine &&
-         !recipe_find(place->rules.engine, place->rules.key, place->address, &walk->recipe, error)))
+    walk->recipe.rule = place->rule;
+    walk->recipe.machine = (uint16_t)walk->registers.arch;
+    if (!place->rule && place->rules.engine &&
+        !recipe_find(place->rules.engine, place->rules.key, place->address, &walk->recipe, error))
         return false;
     return walk->recipe.rule || !place->names.engine ||
            lookup(place->names.engine, place->names.key, place->address, false, &walk->answer,

@@ -3,6 +3,7 @@
 
 #include "ext/engine.h"
 #include "ext/unwind/state.h"
+#include "schema/unwind_block.h"
 
 /* A build, and the engine that has it. */
 struct known_build {
@@ -23,6 +24,8 @@ struct code_place {
     struct known_build rules, names;
     uint64_t address;   /* ELF's */
     const void *module; /* the caller's own */
+    /* If the caller knows the rule already, and it is for the registers' architecture. */
+    const struct unwind_rule *rule;
 };
 
 struct walked_frame {

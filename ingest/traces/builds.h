@@ -19,10 +19,13 @@ struct sampled_stack {
     uint16_t machine;
     uint64_t pc, registers[32], known; /* by DWARF's numbers, and a bit for each */
     struct bytes bytes;                /* from the stack pointer up */
+    uint64_t map_version; /* not 0; the same only while locate() gives the same */
+    void **memory; /* the unwinder's own, from one stack to the next: NULL, or for free() */
     void *context;
     bool (*locate)(void *context, uint64_t address, struct sampled_code *ret, struct error *error);
-    /* Each frame's run-time address, innermost first; a caller's is inside its call. */
-    bool (*add)(void *context, uint64_t address, struct error *error);
+    /* Each frame's run-time address, innermost first; a caller's is inside its call. *note is 0, or
+     * what an earlier call left there for that address. */
+    bool (*add)(void *context, uint64_t address, uint32_t *note, struct error *error);
 };
 
 enum stack_end { STACK_WHOLE, STACK_TOO_DEEP, STACK_LACKS_RULES, STACK_ODD, STACK_ENDS };

@@ -3,13 +3,14 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "ingest/inputs/gunzip.h"
 #include "schema/path.h"
 #include "schema/vec.h"
 
-enum { READ_SIZE = 256 << 10 };
+enum { READ_SIZE = 256 << 10, RESIDENT_SIZE = 16 << 20 };
 
 struct stream {
     int descriptor;
@@ -19,6 +20,8 @@ struct stream {
     size_t at; /* in `held` */
     uint64_t offset;
     bool ended, was_cut;
+    bool is_mapped; /* `held` is the whole file */
+    size_t released; /* of that, from memory */
     struct gunzip *gunzip;
     struct buffer packed; /* what was read before it showed to be gzip, and then each next read */
 };
@@ -65,6 +68,10 @@ static bool fetch(struct stream *stream, struct error *error)
 bool stream_peek(struct stream *stream, size_t size, struct bytes *ret, struct error *error)
 {
     struct buffer *held = &stream->held;
+    if (stream->is_mapped && stream->at - stream->released > 2 * (size_t)RESIDENT_SIZE) {
+        stream->released = (stream->at / RESIDENT_SIZE - 1) * RESIDENT_SIZE;
+        madvise(held->data, stream->released, MADV_DONTNEED);
+    }
     if (held->size - stream->at < size && !stream->ended && stream->at) {
         memmove(held->data, held->data + stream->at, held->size - stream->at);
         held->size -= stream->at;
@@ -75,6 +82,21 @@ bool stream_peek(struct stream *stream, size_t size, struct bytes *ret, struct e
             return false;
     *ret = (struct bytes){held->data + stream->at, held->size - stream->at};
     return true;
+}
+
+bool stream_map(struct stream *stream)
+{
+    struct stat status;
+    if (stream->is_mapped || !stream->is_file || !stream_status(stream, &status) ||
+        (uint64_t)status.st_size < MAX(stream->offset, READ_SIZE) || (uint64_t)status.st_size > SIZE_MAX / 4)
+        return stream->is_mapped;
+    void *data = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, stream->descriptor, 0);
+    if (data == MAP_FAILED)
+        return false;
+    free(stream->held.data);
+    stream->held = (struct buffer){data, .size = (size_t)status.st_size};
+    stream->at = (size_t)stream->offset;
+    return stream->is_mapped = stream->ended = true;
 }
 
 void stream_skip(struct stream *stream, size_t size)
@@ -165,7 +187,7 @@ void stream_close(struct stream *stream)
         close(stream->descriptor);
     gunzip_destroy(stream->gunzip);
     free(stream->path);
-    free(stream->held.data);
+    stream->is_mapped ? (void)munmap(stream->held.data, stream->held.size) : free(stream->held.data);
     free(stream->packed.data);
     free(stream);
 }

@@ -16,6 +16,10 @@ void stream_close(struct stream *stream);
  * the next call other than stream_skip(). Memory grows only as bytes really come. */
 bool stream_peek(struct stream *stream, size_t size, struct bytes *ret, struct error *error);
 
+/* For a reader that skips much: have peeked bytes last as long as the stream, without any being
+ * copied. False if it is no large, plain file. */
+bool stream_map(struct stream *stream);
+
 /* Consume some of the bytes that were peeked. */
 void stream_skip(struct stream *stream, size_t size);
 

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "ingest/traces/writer.h"
+#include "schema/hash.h"
 #include "schema/trace_tables.h"
 
 enum { MAX_WARNINGS = 10 };
@@ -188,8 +189,12 @@ bool trace_stack(struct trace *trace, uint32_t caller, uint32_t location, uint32
                  struct error *error)
 {
     const uint64_t key = (uint64_t)caller << 32 | location;
+    struct recent_stack *recent = &trace->recent_stacks[hash_mix(0, key) % RECENT_STACKS];
+    if (recent->caller == caller && recent->location == location && (*ret = recent->stack))
+        return true;
     bool is_new;
     *ret = intern_words(&trace->keys[TABLE_STACKS], &key, 1, NULL, &is_new);
+    *recent = (struct recent_stack){caller, location, *ret};
     if (!is_new)
         return *ret || fail_nomem(error);
     struct row row = begin_row(trace, TABLE_STACKS, *ret);

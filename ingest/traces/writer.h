@@ -40,6 +40,8 @@ struct total {
     int64_t hits, weight;
 };
 
+enum { RECENT_STACKS = 4096 };
+
 struct trace {
     sqlite3 *db;
     const struct import_options *options;
@@ -53,6 +55,9 @@ struct trace {
     VEC(struct module) modules;
     VEC(struct leaf) leaves;       /* by location */
     VEC(uint32_t) stack_locations; /* by stack */
+    struct recent_stack {
+ uint32_t caller, location, stack;
+ } recent_stacks[RECENT_STACKS]; /* by hash: most frames are as in a sample shortly before */
     VEC(struct total) stack_totals, range_totals;
     int64_t hits, weight; /* of all events, so that no sum of them can overflow */
 

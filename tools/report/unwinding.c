@@ -1,14 +1,36 @@
 /* An importer's sampled stacks, through the unwinder. */
 #include "ext/addresses.h"
 #include "ext/api/handle.h"
+#include "ext/unwind/recipe.h"
 #include "ext/unwind/unwinder.h"
+#include "schema/hash.h"
 #include "tools/report/archive.h"
+
+enum { KNOWN_PLACES = 4096, KNOWN_REGISTERS = 12 };
+
+/* Samples keep coming back to the same addresses. A rule is copied here unless it is large or has
+ * expressions. */
+struct known_place {
+    uint64_t address, map_version;
+    enum code_kind kind;
+    uint32_t note;
+    bool has_rule;
+    struct unwind_rule rule;
+    struct place registers[KNOWN_REGISTERS];
+};
 
 struct walking {
     struct engine *engine;
     const struct sampled_stack *stack;
+    struct known_place *known;
     uint64_t sp;
-    struct build_key key; /* of the last place that was asked for in full */
+    struct build_key *key; /* of the last place that was looked up */
+};
+
+/* What lasts from one stack to the next. */
+struct unwinder_memory {
+    struct build_key key;
+    struct known_place known[KNOWN_PLACES];
 };
 
 static int read_stack(void *context, uint64_t address, void *buffer, size_t size)
@@ -18,35 +40,89 @@ static int read_stack(void *context, uint64_t address, void *buffer, size_t size
     uint64_t offset = address - work->sp;
     if (offset > bytes.size || size > bytes.size - offset)
         return -1;
-    memcpy(buffer, bytes.data + offset, size);
+    if (size == sizeof(uint64_t))
+        memcpy(buffer, bytes.data + offset, sizeof(uint64_t));
+    else
+        memcpy(buffer, bytes.data + offset, size);
     return 0;
 }
 
-static bool locate(void *context, uint64_t address, bool kind_only, struct code_place *ret,
-                   struct error *error)
+static bool look_up(struct walking *work, uint64_t address, struct code_place *ret, struct error *error)
 {
-    struct walking *work = context;
     struct sampled_code code;
     if (!work->stack->locate(work->stack->context, address, &code, error))
         return false;
     *ret = (struct code_place){.kind = code.in_file ? CODE_MODULE : code.is_code ? CODE_ANONYMOUS : CODE_NONE};
-    if (kind_only || !code.build)
+    if (!code.build)
         return true;
-    if (!bytes_equal(build_id_bytes(code.build), build_id_bytes(&work->key.id)))
-        work->key = build_key_of(code.build);
+    if (!bytes_equal(build_id_bytes(code.build), build_id_bytes(&work->key->id)))
+        *work->key = build_key_of(code.build);
     struct maybe_address found;
-    if (!address_from_offset(work->engine, &work->key, code.file_offset, &found, error))
+    if (!address_from_offset(work->engine, work->key, code.file_offset, &found, error))
         return false;
     ret->address = found.address;
     if (found.known)
-        ret->rules = ret->names = (struct known_build){work->engine, &work->key};
+        ret->rules = ret->names = (struct known_build){work->engine, work->key};
+    return true;
+}
+
+static bool is_simple(const struct unwind_rule *rule)
+{
+    for (size_t i = 0; i < rule->register_count; i++)
+        if (rule->registers[i].expression)
+            return false;
+    return rule->register_count <= KNOWN_REGISTERS && !rule->cfa.expression && !(rule->flags & RULE_SIGNAL_FRAME);
+}
+
+static bool learn(struct walking *work, uint64_t address, struct known_place *known, struct error *error)
+{
+    struct code_place place;
+    struct recipe recipe = {0};
+    if (!look_up(work, address, &place, error) ||
+        (place.rules.engine && !recipe_find(work->engine, work->key, place.address, &recipe, error)))
+        return false;
+    *known = (struct known_place){address, work->stack->map_version, .kind = place.kind};
+    if (recipe.rule && recipe.machine == work->stack->machine && is_simple(recipe.rule)) {
+        known->has_rule = true;
+        known->rule = *recipe.rule;
+        known->rule.registers = memcpy(known->registers, recipe.rule->registers,
+                                       recipe.rule->register_count * sizeof(struct place));
+    }
+    recipe_clear(&recipe);
+    return true;
+}
+
+static struct known_place *slot_of(const struct walking *work, uint64_t address)
+{
+    return &work->known[hash_mix(work->stack->map_version, address) % KNOWN_PLACES];
+}
+
+static bool is_known(const struct walking *work, const struct known_place *known, uint64_t address)
+{
+    return known->address == address && known->map_version == work->stack->map_version;
+}
+
+/* Only a frame's own place is learned, so that a mere probe cannot replace the rule in use. */
+static bool locate(void *context, uint64_t address, bool kind_only, struct code_place *ret,
+                   struct error *error)
+{
+    struct walking *work = context;
+    struct known_place *known = slot_of(work, address);
+    if (!kind_only && !is_known(work, known, address) && !learn(work, address, known, error))
+        return false;
+    if (!is_known(work, known, address) || !(kind_only || known->has_rule))
+        return look_up(work, address, ret, error);
+    *ret = (struct code_place){.kind = known->kind, .rule = &known->rule};
     return true;
 }
 
 static bool visit(void *context, const struct walked_frame *frame, struct error *error)
 {
-    const struct sampled_stack *stack = ((struct walking *)context)->stack;
-    return stack->add(stack->context, frame->address, error);
+    const struct walking *work = context;
+    struct known_place *known = slot_of(work, frame->address);
+    uint32_t note = 0;
+    return work->stack->add(work->stack->context, frame->address,
+                            is_known(work, known, frame->address) ? &known->note : &note, error);
 }
 
 bool unwind_sampled_stack(void *handle, const struct sampled_stack *stack, enum stack_end *ret,
@@ -55,8 +131,11 @@ bool unwind_sampled_stack(void *handle, const struct sampled_stack *stack, enum 
     struct symlite_registers registers = {(enum symlite_arch)stack->machine, .pc = stack->pc,
                                           .known = stack->known & UINT32_MAX};
     memcpy(registers.values, stack->registers, sizeof(registers.values));
-    struct walking work = {((struct symlite *)handle)->engine, stack,
-                           .sp = registers.values[sp_number(&registers)]};
+    struct unwinder_memory *memory = *stack->memory ?: (*stack->memory = calloc(1, sizeof(*memory)));
+    if (!memory)
+        return fail_nomem(error);
+    struct walking work = {((struct symlite *)handle)->engine, stack, memory->known,
+                           registers.values[sp_number(&registers)], &memory->key};
     struct unwind_target target = {&work, locate, visit, {read_stack, .context = &work}, stack->bytes.size / 4 + 4};
     struct walk_end end;
     if (!unwind(&registers, &target, &end, error))

@@ -63,6 +63,7 @@ bool perf_files_add_id(struct perf_files *files, struct perf_record *record, str
     memcpy(file->id, id.data, id.size);
     file->module = 0;
     file->anchor_sought = false;
+    files->id_changes++;
     return true;
 }
 

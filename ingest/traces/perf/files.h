@@ -41,6 +41,7 @@ struct perf_files {
     VEC(struct perf_file *) list;
     struct lookup by_key;
     struct arena paths;
+    uint64_t id_changes;
 };
 
 /* The file with that path and, unless it is empty, that id of its own. NULL when memory runs out.

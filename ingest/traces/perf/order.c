@@ -4,7 +4,7 @@
 static int compare_waiting(const void *left, const void *right)
 {
     const struct waiting_record *a = left, *b = right;
-    return a->time != b->time ? COMPARE(a->time, b->time) : COMPARE(b->is_old, a->is_old) ?: COMPARE(a->at, b->at);
+    return a->time != b->time ? COMPARE(a->time, b->time) : COMPARE(a->arrival, b->arrival);
 }
 
 static void sort_waiting(struct perf_order *order)
@@ -16,7 +16,7 @@ static void sort_waiting(struct perf_order *order)
 
 static struct bytes body_of(const struct perf_order *order, const struct waiting_record *item)
 {
-    return (struct bytes){(item->is_old ? order->old_bodies : order->bodies).data + item->at, item->size};
+    return (struct bytes){item->lasting_body ?: (item->is_old ? order->old_bodies : order->bodies).data + item->at, item->size};
 }
 
 /* All that waits becomes old. At the end of a round none is old yet, so nothing need be copied. */
@@ -25,7 +25,7 @@ static bool grow_old(struct perf_order *order, bool compact)
     struct waiting_record *items = order->waiting.items;
     struct buffer kept = compact ? (struct buffer){0} : order->bodies;
     for (size_t i = 0; i < order->waiting.count; items[i++].is_old = true) {
-        if (!compact)
+        if (!compact || items[i].lasting_body)
             continue;
         struct bytes body = body_of(order, &items[i]);
         items[i].at = (uint32_t)kept.size;
@@ -46,7 +46,8 @@ static bool deliver_first(struct perf_order *order, size_t count, bool compact, 
     for (size_t i = 0; i < count; i++) {
         struct perf_record record = {items[i].type, items[i].misc,
                                      reader_at(body_of(order, &items[i]), 0, order->big_endian),
-                                     items[i].offset};
+                                     items[i].offset, false};
+        order->waiting_bytes -= sizeof(*items) + items[i].size;
         if (!order->deliver(order->context, &record, error))
             return false;
     }
@@ -64,19 +65,18 @@ bool perf_order_add(struct perf_order *order, struct perf_record *record, uint64
     if (!time || time == UINT64_MAX)
         return order->deliver(order->context, record, error);
 
-    struct waiting_record item = {time,
-                                  record->offset,
-                                  (uint32_t)order->bodies.size,
-                                  record->type,
-                                  (uint16_t)reader_left(&record->body),
-                                  record->misc, false};
-    put_bytes(&order->bodies, record->body.at, item.size);
+    struct waiting_record item = {time, order->arrivals++, record->offset, record->lasts ? record->body.at : NULL,
+                                  (uint32_t)order->bodies.size, record->type,
+                                  (uint16_t)reader_left(&record->body), record->misc, false};
+    if (!record->lasts)
+        put_bytes(&order->bodies, record->body.at, item.size);
+    order->waiting_bytes += sizeof(item) + item.size;
     if (order->bodies.failed || !vec_push(&order->waiting, item))
         return fail_nomem(error);
     order->unsorted |= time < order->latest;
     order->latest = MAX(order->latest, time);
 
-    if (order->bodies.size + order->old_bodies.size + order->waiting.count * sizeof(item) < ORDER_MAX_BYTES)
+    if (order->waiting_bytes < ORDER_MAX_BYTES)
         return true;
     sort_waiting(order);
     return deliver_first(order, order->waiting.count / 2, true, error);

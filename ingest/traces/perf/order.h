@@ -11,7 +11,8 @@
 enum { ORDER_MAX_BYTES = 128 << 20 };
 
 struct waiting_record {
-    uint64_t time, offset;
+    uint64_t time, arrival, offset;
+    const uint8_t *lasting_body; /* or NULL if it was copied */
     uint32_t at, type;
     uint16_t size, misc;
     bool is_old; /* its body is in `old_bodies` */
@@ -25,7 +26,8 @@ struct perf_order {
 
     VEC(struct waiting_record) waiting;
     struct buffer bodies, old_bodies; /* of this round, and of those before */
-    uint64_t latest, latest_of_last_round;
+    uint64_t latest, latest_of_last_round, arrivals;
+    size_t waiting_bytes;
     bool unsorted;
 };
 

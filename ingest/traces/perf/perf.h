@@ -37,6 +37,8 @@ struct perf {
 
     uint64_t lost_records, lost_by_count, lost_samples;
     uint64_t strays; /* samples of no known event */
+    uint64_t map_changes; /* records so far that may have changed what an address is */
+    void *unwinder_memory;
     uint64_t stack_ends[STACK_ENDS], unwound_none;
     bool has_hardware_trace;
 };

@@ -21,12 +21,11 @@ static bool locate(void *context, uint64_t address, struct sampled_code *ret, st
            trace_module_build(work->perf->trace, module, &ret->build, error);
 }
 
-static bool add(void *context, uint64_t address, struct error *error)
+static bool add(void *context, uint64_t address, uint32_t *location, struct error *error)
 {
     const struct unwinding *work = context;
-    uint32_t location;
-    return perf_locate(work->perf, work->process, address, &location, error) &&
-           (vec_push(&work->perf->frames, location) || fail_nomem(error));
+    return (*location || perf_locate(work->perf, work->process, address, location, error)) &&
+           (vec_push(&work->perf->frames, *location) || fail_nomem(error));
 }
 
 /* False unless they are of a 64-bit process on x86-64 or AArch64, with its pc and sp. */
@@ -70,7 +69,8 @@ bool perf_unwind(struct perf *perf, const struct perf_task *process, const struc
 {
     const struct trace_builds *builds = trace_archive(perf->trace);
     struct unwinding work = {perf, process};
-    struct sampled_stack stack = {.bytes = sample->user_stack, .context = &work, .locate = locate, .add = add};
+    uint64_t version = (perf->map_changes + perf->files.id_changes + 1) << 33 | (uint64_t)!process->map_before_exec.count << 32 | (uint32_t)process->pid;
+    struct sampled_stack stack = {.bytes = sample->user_stack, .map_version = version, .memory = &perf->unwinder_memory, .context = &work, .locate = locate, .add = add};
     enum stack_end end;
     convert_registers(perf, sample, &stack);
     if (!builds->unwind(builds->context, &stack, &end, error))
