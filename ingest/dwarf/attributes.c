@@ -2,7 +2,7 @@
 
 enum { GNU_DISCRIMINATOR = 0x2136 }; /* not in every dwarf.h */
 
-static enum attribute classify(unsigned code)
+enum attribute attribute_classify(uint64_t code)
 {
     static const uint8_t standard[] = {
         [DW_AT_name] = AT_NAME,
@@ -55,7 +55,7 @@ static bool starts_outside(const Dwarf_Attribute *attribute)
 static int keep_attribute(Dwarf_Attribute *attribute, void *context)
 {
     struct attributes *attributes = context;
-    enum attribute which = classify(attribute->code);
+    enum attribute which = attribute_classify(attribute->code);
     attributes->of[which] = *attribute;
     attributes->present |= 1U << which;
     bool is_bad = ++attributes->count > DIE_MAX_ATTRIBUTES || starts_outside(attribute);

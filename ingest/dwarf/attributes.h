@@ -39,6 +39,9 @@ struct attributes {
     Dwarf_Attribute of[AT_COUNT];
 };
 
+/* Which one a DW_AT_ number is. */
+enum attribute attribute_classify(uint64_t code);
+
 /* False if the DIE is damaged. */
 bool attributes_read(Dwarf_Die *die, struct attributes *ret);
 

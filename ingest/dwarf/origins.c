@@ -116,8 +116,8 @@ bool origin_describe(struct worker *worker, Dwarf_Die die, struct description *r
     bool has_file = false;
     for (int links = 0; links < MAX_REFERENCES; links++) {
         struct attributes attributes;
-        if (!attributes_read(&die, &attributes))
-            return worker_fail(worker, FAULT_CORRUPT, "the DIE of a function");
+        if (!worker_attributes(worker, &die, "the DIE of a function", &attributes))
+            return false;
         ret->name = ret->name ?: attribute_string(&attributes, AT_NAME);
         ret->linkage_name = ret->linkage_name ?: attribute_string(&attributes, AT_LINKAGE_NAME);
         ret->decl_line = ret->decl_line ?: (uint32_t)attribute_number(&attributes, AT_DECL_LINE);

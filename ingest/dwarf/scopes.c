@@ -51,8 +51,8 @@ static bool open_function(struct worker *worker, Dwarf_Die die, struct level *le
     struct attributes attributes;
     spans *ranges = &worker->open_ranges;
     size_t first = ranges->count, kept = first;
-    if (!attributes_read(&die, &attributes))
-        return worker_fail(worker, FAULT_CORRUPT, "the DIE of a function");
+    if (!worker_attributes(worker, &die, "the DIE of a function", &attributes))
+        return false;
     if (!read_ranges(worker, &attributes))
         return false;
     for (size_t i = first; i < ranges->count; i++) {
@@ -94,8 +94,8 @@ static bool close_level(struct worker *worker, struct level level)
 static bool open_inlined_call(struct worker *worker, Dwarf_Die die, struct level *level)
 {
     struct attributes attributes;
-    if (!attributes_read(&die, &attributes))
-        return worker_fail(worker, FAULT_CORRUPT, "the DIE of an inlined call");
+    if (!worker_attributes(worker, &die, "the DIE of an inlined call", &attributes))
+        return false;
     struct scope scope = {
         .parent = level->scope,
         .depth = worker->scopes.items[level->scope].depth + 1,
@@ -119,7 +119,9 @@ static bool open_inlined_call(struct worker *worker, Dwarf_Die die, struct level
 
 static bool enter(struct worker *worker, const struct entry *entry, bool c_family)
 {
-    const struct abbreviation *abbreviation = entry->abbreviation;
+    /* A copy, since reading other DIEs may move it. */
+    const struct abbreviation *abbreviation = &(struct abbreviation){.tag = entry->abbreviation->tag,
+        .has_children = entry->abbreviation->has_children, .has_code = entry->abbreviation->has_code};
     struct level level = worker->levels.items[worker->levels.count - 1];
     level.is_root = false;
     if (abbreviation->tag == DW_TAG_subprogram) {

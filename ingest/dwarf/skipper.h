@@ -1,9 +1,12 @@
 /* Steps through a unit's DIEs without decoding them. Nineteen in twenty describe types and
  * variables, and dwarf_siblingof() would interpret each one's abbreviation anew, once for every
- * level above it. Here libdw's abbreviations are compiled into runs of bytes to jump over. */
+ * level above it. Here each abbreviation is compiled into runs of bytes to jump over, and once more,
+ * for the DIEs that matter, into the places of their attributes. libdw decodes the values. */
 #pragma once
 
 #include "ingest/dwarf/attributes.h"
+
+#define NOT_COMPILED UINT32_MAX
 
 /* Jump `skip` bytes, then step over a value of `form`, unless that is 0, which ends the DIE. */
 struct move {
@@ -12,23 +15,34 @@ struct move {
     bool is_sibling, is_location;
 };
 
+/* The same, noting where the attribute `which` is. */
+struct field {
+    uint32_t skip;
+    uint16_t form, code;
+    uint8_t which;
+    bool is_variable;        /* else its size is part of the next skip */
+    const uint8_t *constant; /* of DW_FORM_implicit_const */
+};
+
 struct abbreviation {
-    Dwarf_Abbrev *libdw;
-    uint64_t unit; /* the count of skipper_start() calls when it was compiled */
-    uint32_t first_move;
+    const uint8_t *specification; /* its tag, and what follows */
+    uint64_t unit;                /* the count of skipper_start() calls when it was found */
+    uint32_t first_move, first_field;
     int tag;
-    bool has_children, has_code;
+    bool has_children, has_code, has_indirect_form;
 };
 
 /* A zeroed one is ready for skipper_start(). It reuses its memory from unit to unit. */
 struct skipper {
     struct reader reader;
+    struct reader table; /* the abbreviations that have not been found yet */
     struct encoding encoding;
-    const uint8_t *unit_start;
+    const uint8_t *unit_start, *unit_end, *table_end;
     Dwarf_Die unit_die;
     uint64_t unit;
     VEC(struct abbreviation) abbreviations; /* by code */
     VEC(struct move) moves;
+    VEC(struct field) fields;
 };
 
 struct entry {
@@ -42,15 +56,16 @@ void skipper_start(struct skipper *skipper, const struct handle *handle,
                    const struct unit_header *header, const Dwarf_Die *unit_die);
 void skipper_clear(struct skipper *skipper);
 
-/* Step over the next DIE, which is described until the next call. */
+/* Step over the next DIE. Its abbreviation is valid until the next call on the skipper. */
 enum fault skipper_next(struct skipper *skipper, struct entry *ret);
 
 /* Jump over the children of the entry just read, if it says where they end. */
 bool skipper_jump(struct skipper *skipper, const struct entry *entry);
 
+/* attributes_read(), only quicker for a DIE of this unit. */
+enum fault skipper_attributes(struct skipper *skipper, Dwarf_Die *die, struct attributes *ret);
+
 static inline Dwarf_Die skipper_die(const struct skipper *skipper, const struct entry *entry)
 {
-    return (Dwarf_Die){.addr = (void *)entry->start,
-                       .cu = skipper->unit_die.cu,
-                       .abbrev = entry->abbreviation->libdw};
+    return (Dwarf_Die){.addr = (void *)entry->start, .cu = skipper->unit_die.cu};
 }

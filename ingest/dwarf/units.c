@@ -123,9 +123,7 @@ bool units_list(struct job *job, const struct debug_bytes *bytes, unit_headers *
     return true;
 }
 
-/* Step over an abbreviation whose code has been read, and say whether its DIEs are inlined calls or
- * skeletons, which may stand for some. */
-static bool skip_abbreviation(struct reader *table)
+bool abbreviation_skip(struct reader *table)
 {
     bool inlines = read_varint(table) == DW_TAG_inlined_subroutine;
     read_u8(table); /* whether it has children */
@@ -141,7 +139,7 @@ static bool skip_abbreviation(struct reader *table)
 bool abbreviations_allow_inlining(struct bytes section)
 {
     for (struct reader tables = reader_at(section, 0, false); reader_left(&tables);)
-        if (read_varint(&tables) && skip_abbreviation(&tables))
+        if (read_varint(&tables) && abbreviation_skip(&tables))
             return true;
     return false;
 }
@@ -151,7 +149,7 @@ static uint64_t abbreviations_size(struct bytes section, uint64_t offset)
     struct reader table = reader_at(section, offset, false);
     size_t before = reader_left(&table);
     while (read_varint(&table))
-        skip_abbreviation(&table);
+        abbreviation_skip(&table);
     return before - reader_left(&table);
 }
 

@@ -38,5 +38,9 @@ bool units_list(struct job *job, const struct debug_bytes *bytes, unit_headers *
  * could ask for any amount of memory. Call this after units_list(). */
 bool units_check_sharing(const struct debug_bytes *bytes, struct error *error);
 
+/* Step over an abbreviation whose code has been read, and say whether its DIEs are inlined calls or
+ * skeletons, which may stand for some. */
+bool abbreviation_skip(struct reader *table);
+
 /* Whether any unit may describe inlined calls, which tells full DWARF from line tables alone. */
 bool abbreviations_allow_inlining(struct bytes section);

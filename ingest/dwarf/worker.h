@@ -100,6 +100,13 @@ static inline bool worker_fail(struct worker *worker, enum fault fault, const ch
     return fail(&worker->error, FAULT_CORRUPT, "%s is damaged", what);
 }
 
+/* `what` is the DIE, for the message. */
+static inline bool worker_attributes(struct worker *worker, Dwarf_Die *die, const char *what, struct attributes *ret)
+{
+    enum fault fault = skipper_attributes(&worker->skipper, die, ret);
+    return !fault || worker_fail(worker, fault, what);
+}
+
 bool scopes_read(struct worker *worker);
 /* For the entry that the skipper has just read, which has a location. */
 bool variable_read(struct worker *worker, const struct entry *entry);
