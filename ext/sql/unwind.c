@@ -113,12 +113,13 @@ static void column(struct cursor *base, sqlite3_context *context, int index)
     const struct unwind_cursor *cursor = (struct unwind_cursor *)base;
     const struct recipe *recipe = &cursor->recipe;
     char hex[BUILD_ID_HEX_SIZE];
+    uint64_t end = recipe->addresses.last + 1;
     if (index == BUILD)
         result_known_text(context, bytes_of_string(build_id_format(&cursor->build, hex)));
     else if (index == START_ADDR)
         sqlite3_result_int64(context, (sqlite3_int64)recipe->addresses.first);
-    else if (index == END_ADDR && recipe->addresses.last < UINT64_MAX)
-        sqlite3_result_int64(context, (sqlite3_int64)(recipe->addresses.last + 1));
+    else if (index == END_ADDR && end)
+        sqlite3_result_int64(context, (sqlite3_int64)end);
     else if (index == END_ADDR || !recipe->rule)
         return;
     else if (index == FUNCTION_START || index == FUNCTION_END)
