@@ -26,7 +26,7 @@ objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 EXTENSION_SOURCES := $(filter-out ext/api/%,$(call sources,schema ext))
 QUERY_OBJECTS := $(call objects,$(filter-out ext/sql/extension.c,$(call sources,schema ext)))
 INGEST_OBJECTS := $(call objects,$(call sources,ingest)) $(BUILD)/obj/pprof.pb-c.o
-CLI_OBJECTS := $(call objects,$(call sources,tools/cli tools/report tools/live) tools/text.c tools/frames.c)
+CLI_OBJECTS := $(call objects,$(call sources,tools/cli tools/filter tools/report tools/live) tools/text.c tools/frames.c)
 PERFETTO_OBJECTS := $(call objects,tools/perfetto.c tools/resolver.c)
 
 .PHONY: all deps clean

@@ -1,0 +1,239 @@
+/* symlite filter */
+#include "tools/filter/filter.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "ext/api/handle.h"
+#include "ext/inventory.h"
+#include "schema/intern.h"
+#include "tools/cli/cli.h"
+
+enum { READ_SIZE = 128 << 10, MAX_MESSAGES = 10 };
+
+struct filtering {
+    const char *archive, *kernel;
+    VEC(const char *) modules;
+    struct filter_options options;
+    struct filter *filter;
+    struct intern said;
+    size_t said_count;
+    bool failed, cannot_write;
+};
+
+static volatile sig_atomic_t interruption;
+
+static void on_signal(int number)
+{
+    interruption = number;
+}
+
+/* The first signal ends the copy, so that the summary is still given; a second one ends all. */
+static void catch_signal(int number)
+{
+    struct sigaction action = {.sa_handler = on_signal, .sa_flags = (int)SA_RESETHAND}, old;
+    if (!sigaction(number, NULL, &old) && old.sa_handler != SIG_IGN)
+        sigaction(number, &action, NULL);
+}
+
+/* False once a signal has come. None is lost between that check and the wait. */
+static bool wait_for(int file, short events)
+{
+    sigset_t all, old;
+    sigfillset(&all);
+    sigprocmask(SIG_BLOCK, &all, &old);
+    if (!interruption)
+        ppoll(&(struct pollfd){file, events, 0}, 1, NULL, &old);
+    sigprocmask(SIG_SETMASK, &old, NULL);
+    return !interruption;
+}
+
+static void write_out(void *context, struct bytes text)
+{
+    struct filtering *work = context;
+    while (text.size && !work->cannot_write) {
+        ssize_t size = write(STDOUT_FILENO, text.data, text.size);
+        if (size >= 0) {
+            text = (struct bytes){text.data + size, text.size - (size_t)size};
+        } else if (errno != EAGAIN && errno != EINTR) {
+            say("standard output: %s", strerror(errno));
+            work->failed = work->cannot_write = true;
+        }
+        if (text.size && !work->cannot_write)
+            work->cannot_write = !wait_for(STDOUT_FILENO, POLLOUT);
+    }
+}
+
+static void say_once(void *context, const struct error *error)
+{
+    struct filtering *work = context;
+    bool is_new = true;
+    work->failed = true;
+    if (work->said_count == MAX_MESSAGES)
+        return;
+    intern_add(&work->said, bytes_of_string(error->message), &is_new);
+    if (is_new)
+        say_error(error);
+    work->said_count += is_new;
+}
+
+static void warn_unless_text(const char *name, const uint8_t *start, size_t size)
+{
+    if (size >= 2 && (!memcmp(start, "\xff\xfe", 2) || !memcmp(start, "\xfe\xff", 2)))
+        say("warning: %s is UTF-16, and is only copied; pass it through iconv -f UTF-16 -t UTF-8",
+            name);
+    else if (size >= 2 && !memcmp(start, "\x1f\x8b", 2))
+        say("warning: %s is compressed, and is only copied; pass it through zcat", name);
+}
+
+static bool is_the_output(int file)
+{
+    struct stat in, out;
+    return !fstat(file, &in) && !fstat(STDOUT_FILENO, &out) && S_ISREG(in.st_mode) && in.st_size &&
+           in.st_dev == out.st_dev && in.st_ino == out.st_ino;
+}
+
+/* Gives what went wrong, or NULL. */
+static const char *copy_file(struct filtering *work, int file, const char *name, bool more_follows)
+{
+    static uint8_t text[READ_SIZE];
+    if (is_the_output(file))
+        return "it is also the output";
+    for (bool is_first = true; !work->cannot_write && wait_for(file, POLLIN);) {
+        ssize_t size = read(file, text, sizeof(text));
+        if (size > 0) {
+            if (is_first)
+                warn_unless_text(name, text, (size_t)size);
+            is_first = false;
+            filter_feed(work->filter, (struct bytes){text, (size_t)size});
+        } else if (!size || (errno != EAGAIN && errno != EINTR)) {
+            int cause = size ? errno : 0;
+            filter_end_log(work->filter, more_follows);
+            return cause ? strerror(cause) : NULL;
+        }
+    }
+    return NULL;
+}
+
+static void copy_log(struct filtering *work, const char *path, bool more_follows)
+{
+    bool is_stdin = !strcmp(path, "-");
+    const char *name = is_stdin ? "standard input" : path;
+    int file = is_stdin ? STDIN_FILENO : open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    const char *problem = file < 0 ? strerror(errno) : copy_file(work, file, name, more_follows);
+    if (problem) {
+        say("%s: %s", name, problem);
+        work->failed = true;
+    }
+    if (!is_stdin && file >= 0)
+        close(file);
+}
+
+/* False if the user must name the build in another way. A damaged archive only leaves it empty. */
+static bool find_build(struct filtering *work, const char *name, struct build_id *ret)
+{
+    struct error error;
+    if (inventory_resolve(work->options.handle->engine, name, false, ret, &error))
+        return true;
+    bool is_misnamed = error.fault == FAULT_NOT_FOUND || error.fault == FAULT_AMBIGUOUS;
+    if (is_misnamed)
+        error_prefix(&error, "%s", work->archive);
+    say_once(work, &error);
+    return !is_misnamed;
+}
+
+/* False if there is no point in reading the log. One that comes through a pipe may come only once,
+ * so it is copied even without an archive. */
+static bool open_archive(struct filtering *work, bool log_is_typed)
+{
+    struct symlite_options only = {sizeof(only), .flags = SYMLITE_IGNORE_PATH};
+    if (symlite_open(work->archive, &only, &work->options.handle)) {
+        say("%s", symlite_error_message());
+        work->failed = true;
+        return !log_is_typed;
+    }
+    for (size_t i = 0; i < work->modules.count; i++) {
+        const char *text = work->modules.items[i], *equals = strrchr(text, '=');
+        struct chosen_build choice = {0};
+        if (!find_build(work, equals + 1, &choice.id))
+            return false;
+        need_memory(vec_push(&work->options.modules, choice));
+        work->options.modules.items[i].path = strndup(text, (size_t)(equals - text));
+        need_memory(work->options.modules.items[i].path);
+    }
+    return !work->kernel || find_build(work, work->kernel, &work->options.kernel);
+}
+
+static void parse_options(struct filtering *work, const struct verb *verb, int argc, char **argv)
+{
+    static const struct option options[] = {{"module", required_argument, NULL, 'm'},
+                                            {"kernel", required_argument, NULL, 'k'},
+                                            HELP_OPTION,
+                                            {0}};
+    for (int option; (option = next_option(verb, argc, argv, ":h", options)) != -1;) {
+        const char *equals = strrchr(optarg, '=');
+        if (option == 'k')
+            work->kernel = optarg;
+        else if (!equals || equals == optarg || !equals[1])
+            usage_error(verb, "write --module PATH=BUILD, not '%s'", optarg);
+        else
+            need_memory(vec_push(&work->modules, optarg));
+    }
+    if (optind == argc)
+        usage_error(verb, "filter needs an archive");
+    work->archive = argv[optind++];
+}
+
+static void copy_logs(struct filtering *work, char **paths, int count)
+{
+    work->filter = filter_create(&work->options);
+    need_memory(work->filter);
+    catch_signal(SIGINT);
+    catch_signal(SIGTERM);
+    if (!count)
+        copy_log(work, "-", false);
+    for (int i = 0; i < count && !interruption && !work->cannot_write; i++)
+        copy_log(work, paths[i], i + 1 < count);
+    strings summary = {0};
+    need_memory(filter_summary(work->filter, &summary));
+    for (size_t i = 0; i < summary.count; i++)
+        say("%s", summary.items[i]);
+    strings_clear(&summary);
+    filter_destroy(work->filter);
+}
+
+static int run(const struct verb *verb, int argc, char **argv)
+{
+    struct filtering work = {.options = {.context = &work, .write = write_out, .failed = say_once}};
+    parse_options(&work, verb, argc, argv);
+    if (open_archive(&work, optind == argc && isatty(STDIN_FILENO)))
+        copy_logs(&work, argv + optind, argc - optind);
+    symlite_close(work.options.handle);
+    for (size_t i = 0; i < work.options.modules.count; i++)
+        free(work.options.modules.items[i].path);
+    free(work.options.modules.items);
+    free(work.modules.items);
+    intern_clear(&work.said);
+    if (interruption)
+        raise(interruption);
+    return work.failed ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+const struct verb filter_verb = {
+    "filter", "put source lines under the stack frames of a log",
+    "usage: symlite filter [OPTION...] ARCHIVE [LOG...]\n\n"
+    "Copies each LOG, or standard input, to standard output as it comes, and adds the function,\n"
+    "file, line and inlined calls under each frame that ARCHIVE knows. It reads Android "
+    "tombstones,\n"
+    "sanitizer reports, glibc backtraces, systemd-coredump's stacks, kernel oopses and LLVM\n"
+    "symbolizer markup. At the end it lists the missing builds on standard error.\n\n"
+    "  --module PATH=BUILD  the build of a module that has no id in the log\n"
+    "  --kernel BUILD       the same for the kernel\n\n"
+    "Examples:\n"
+    "  symlite filter symbols.db tombstone_03\n"
+    "  journalctl -f | symlite filter symbols.db\n",
+    run};

@@ -1,0 +1,40 @@
+/* Copies a log, with source frames under the stack frames that it knows. See docs/filter.md. */
+#pragma once
+
+#include "ext/symlite.h"
+#include "schema/build_id.h"
+#include "schema/error.h"
+#include "schema/vec.h"
+
+/* The user's word on a module that has no id in the log. */
+struct chosen_build {
+    char *path;
+    struct build_id id;
+};
+
+struct filter_options {
+    struct symlite *handle; /* NULL only copies */
+    VEC(struct chosen_build) modules;
+    struct build_id kernel; /* may be empty */
+    void *context;
+    void (*write)(void *context, struct bytes text);
+    /* A lookup failed. The copy goes on. */
+    void (*failed)(void *context, const struct error *error);
+};
+
+struct filter;
+
+/* `options` must outlive it. NULL when memory runs out. */
+struct filter *filter_create(const struct filter_options *options);
+void filter_destroy(struct filter *filter);
+
+/* All of `text` has been written when this returns. The output does not depend on where the log is
+ * cut into pieces. */
+void filter_feed(struct filter *filter, struct bytes text);
+
+/* Handle a last line that has no line break, and forget the log's modules. What is added to such a
+ * line ends with a break only if `more_follows`. */
+void filter_end_log(struct filter *filter, bool more_follows);
+
+/* Append a sentence for each module that was missing, ambiguous or of another build. */
+bool filter_summary(const struct filter *filter, strings *ret);

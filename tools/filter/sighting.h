@@ -1,0 +1,38 @@
+/* A frame as a log shows it. */
+#pragma once
+
+#include "schema/build_id.h"
+
+/* Of a module's path, where it is kept. */
+enum { MAX_NAME = 4096 };
+
+enum module_kind { MODULE_FILE, MODULE_KERNEL, MODULE_OF_KERNEL };
+
+/* What a sighting's value counts from. */
+enum origin {
+    FROM_ELF,        /* it is the ELF address */
+    FROM_FIRST_PAGE, /* of the module */
+    FROM_FUNCTION,
+    FROM_MEMORY, /* it is the run-time address, which helps only if the program is not moved */
+};
+
+/* What the log does not give is zero. */
+struct sighting {
+    enum module_kind kind;
+    struct bytes module;
+    struct build_id id;
+    const char *release; /* the kernel's; never NULL for it and its modules */
+
+    enum origin origin;
+    uint64_t value;
+    bool is_return;     /* so the call is one byte before it */
+    bool minds_signals; /* the format does not mark the frame that a signal interrupted */
+    bool is_data;
+    bool continues_stack; /* it has a number, and that is not 0 */
+    bool is_doubtful;     /* it may be no frame at all, so its module is never called missing */
+
+    /* Evidence against a build that was matched by name. */
+    struct bytes function;
+    bool has_function_offset;
+    uint64_t function_offset, function_size, run_time_address;
+};
