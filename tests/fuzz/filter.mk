@@ -1,8 +1,8 @@
-# The target for the log filter.
+# The target for the log filter. This is read before fuzz.mk, so FUZZ_BUILD is not yet set.
 
 .PHONY: filter-seeds
 fuzzers: filter-seeds
-filter-seeds: $(FUZZ_BUILD)/seeds
+filter-seeds: $(BUILD)/fuzz/seeds
 	SYMLITE_TEST_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests $(PYTHON) tests/fuzz/filter_seeds.py $<
 
 $(BUILD)/fuzz_filter: $(call objects,$(call sources,tools/filter) tools/text.c tools/frames.c)
