@@ -66,14 +66,6 @@ void put_uint(struct buffer *buffer, uint64_t value, size_t size)
         put_u8(buffer, (uint8_t)value);
 }
 
-int hex_digit(int character)
-{
-    if (character >= '0' && character <= '9')
-        return character - '0';
-    character |= 0x20;
-    return character >= 'a' && character <= 'f' ? character - 'a' + 10 : -1;
-}
-
 void hex_format(struct bytes bytes, char *ret)
 {
     for (size_t i = 0; i < bytes.size; i++) {

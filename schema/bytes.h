@@ -82,7 +82,8 @@ static inline uint64_t read_uint(struct reader *reader, size_t size)
         unsigned unused = 8 * (unsigned)(sizeof(value) - size);
         memcpy(&value, reader->at, sizeof(value));
         reader->at += size;
-        return reader->big_endian ? be64toh(value) >> unused : le64toh(value) & UINT64_MAX >> unused;
+        return reader->big_endian ? be64toh(value) >> unused
+                                  : le64toh(value) & UINT64_MAX >> unused;
     }
     struct bytes bytes = read_bytes(reader, size);
     for (size_t i = 0; i < bytes.size; i++)
@@ -177,7 +178,11 @@ static inline void put_varint(struct buffer *buffer, uint64_t value)
 void put_uint(struct buffer *buffer, uint64_t value, size_t size);
 
 /* The value of a hex digit, or -1. */
-int hex_digit(int character);
+static inline int hex_digit(int character)
+{
+    unsigned digit = (unsigned)character - '0', letter = ((unsigned)character | 0x20) - 'a';
+    return digit < 10 ? (int)digit : letter < 6 ? (int)letter + 10 : -1;
+}
 
 /* Write 2 * bytes.size lowercase digits and a NUL. */
 void hex_format(struct bytes bytes, char *ret);

@@ -55,16 +55,19 @@ void put_json_string(struct buffer *out, const char *text)
     put_u8(out, '"');
 }
 
-bool is_plain_text(struct bytes text)
+bool is_printable_ascii(struct bytes text)
 {
     /* No early exit, so that the loop is vectorized. */
     uint8_t odd = 0;
-    for (size_t i = 0; i < text.size; i++) {
-        uint8_t byte = text.data[i];
-        odd |= (uint8_t)(((uint8_t)(byte - 1) < ' ' - 1) | (byte >= 0x7f) | (byte == '"') |
-                         (byte == '\\'));
-    }
+    for (size_t i = 0; i < text.size; i++)
+        odd |= (uint8_t)(((uint8_t)(text.data[i] - 1) < ' ' - 1) | (text.data[i] >= 0x7f));
     return !odd;
+}
+
+bool is_plain_text(struct bytes text)
+{
+    return !text.size || (is_printable_ascii(text) && !memchr(text.data, '"', text.size) &&
+                          !memchr(text.data, '\\', text.size));
 }
 
 static inline void put_digits(struct buffer *out, uint64_t number, unsigned base)

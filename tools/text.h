@@ -11,8 +11,8 @@ void put_terminal_text(struct buffer *out, const char *text);
 /* In quotes; NULL is null. Bytes that are not UTF-8 become U+FFFD. */
 void put_json_string(struct buffer *out, const char *text);
 
-/* Whether the bytes, apart from NULs, are printable ASCII without quotes and backslashes, which
- * both of those would leave alone. */
+/* Whether the bytes, apart from NULs, are such as the first of those leaves alone, or both do. */
+bool is_printable_ascii(struct bytes text);
 bool is_plain_text(struct bytes text);
 
 void put_decimal(struct buffer *out, uint64_t number);

@@ -2,6 +2,7 @@
 #include "ext/sql/batch.h"
 #include "ext/api/result.h"
 #include "ext/sql/values.h"
+#include "schema/radix.h"
 #include "schema/sort.h"
 
 struct plan {
@@ -9,6 +10,8 @@ struct plan {
     struct index key_index;
     VEC(struct batch_request) sorted; /* every request with a well-formed id */
     VEC(struct batch_request) unique;
+    struct result_builder *builder;
+    size_t answered; /* of the sorted ones */
 };
 
 static inline bool request_before(const struct batch_request *a, const struct batch_request *b)
@@ -16,7 +19,29 @@ static inline bool request_before(const struct batch_request *a, const struct ba
     return a->key != b->key ? a->key < b->key : a->address < b->address;
 }
 
-DEFINE_SORT(sort_requests, struct batch_request, request_before)
+static inline uint64_t address_of(const struct batch_request *request)
+{
+    return request->address;
+}
+
+static inline uint64_t key_of(const struct batch_request *request)
+{
+    return request->key;
+}
+
+DEFINE_SORT(sort_few, struct batch_request, request_before)
+DEFINE_RADIX_SORT(sort_by_address, struct batch_request, address_of)
+DEFINE_RADIX_SORT(sort_by_key, struct batch_request, key_of)
+
+static void sort_requests(struct plan *plan)
+{
+    if (plan->sorted.count < RADIX) {
+        sort_few(plan->sorted.items, plan->sorted.count);
+        return;
+    }
+    sort_by_address(plan->sorted.items, plan->unique.items, plan->sorted.count);
+    sort_by_key(plan->sorted.items, plan->unique.items, plan->sorted.count);
+}
 
 static bool find_key(struct plan *plan, const struct symlite_request *request, uint32_t *ret,
                      struct error *error)
@@ -60,44 +85,50 @@ static bool make_plan(struct plan *plan, const struct symlite_request *requests,
         }
     }
     const struct batch_request *sorted = plan->sorted.items;
-    sort_requests(plan->sorted.items, plan->sorted.count);
+    sort_requests(plan);
     for (size_t i = 0; i < plan->sorted.count; i++)
         if (!i || request_before(&sorted[i - 1], &sorted[i]))
             plan->unique.items[plan->unique.count++] = sorted[i];
     return true;
 }
 
-static bool add_row(struct result_builder *builder, const struct batch_row *row,
-                    const struct build_key *key, size_t request)
+static bool add_answer(struct result_builder *builder, const struct answer *answer,
+                       const struct error *failure, const struct build_key *key, size_t request)
 {
-    if (row->error)
-        return row->error->fault != FAULT_NOMEM && result_add_error(builder, request, row->error);
-    if (row->answer->build_known)
-        return result_add_frames(builder, request, row->answer);
+    if (failure)
+        return failure->fault != FAULT_NOMEM && result_add_error(builder, request, failure);
+    if (answer->build_known)
+        return result_add_frames(builder, request, answer);
     struct error error;
     fail_unknown_build(&key->id, &error);
     return result_add_error(builder, request, &error);
 }
 
+/* It is that of the next sorted request, and of all that equal it. */
+static bool take_answer(void *context, const struct answer *answer, const struct error *failure)
+{
+    struct plan *plan = context;
+    const struct batch_request *request = &plan->sorted.items[plan->answered];
+    bool ok = add_answer(plan->builder, answer, failure, &plan->keys.items[request->key],
+                         request->origin);
+    for (; ok && ++plan->answered < plan->sorted.count && !request_before(request, request + 1);
+         request++)
+        ok = result_repeat(plan->builder, request[1].origin, request->origin);
+    return ok;
+}
+
 /* The connection is ours and in memory, so a step can only fail for want of memory. */
-static bool run_plan(struct symlite *handle, const struct plan *plan,
-                     struct result_builder *builder)
+static bool run_plan(struct symlite *handle, struct plan *plan)
 {
     if (!handle->symbolize && sqlite3_prepare_v2(handle->db, "SELECT depth FROM symbolize(?, 0)",
                                                  -1, &handle->symbolize, NULL) != SQLITE_OK)
         return false;
-    struct batch batch = {plan->keys.items, plan->unique.items, plan->unique.count};
+    struct batch batch = {plan->keys.items, plan->unique.items, plan->unique.count, take_answer,
+                          plan};
     bool ok = sqlite3_bind_pointer(handle->symbolize, 1, &batch, BATCH_POINTER, NULL) == SQLITE_OK;
-    for (size_t i = 0; ok && i < plan->sorted.count; i++) {
-        const struct batch_request *request = &plan->sorted.items[i];
-        if (i && !request_before(request - 1, request)) {
-            ok = result_repeat(builder, request->origin, request[-1].origin);
-        } else if ((ok = sqlite3_step(handle->symbolize) == SQLITE_ROW)) {
-            const struct batch_row *row = sqlite3_value_pointer(
-                sqlite3_column_value(handle->symbolize, 0), BATCH_ROW_POINTER);
-            ok = row && add_row(builder, row, &plan->keys.items[request->key], request->origin);
-        }
-    }
+    while (ok && plan->answered < plan->sorted.count)
+        ok = sqlite3_step(handle->symbolize) == SQLITE_ROW &&
+             sqlite3_column_int(handle->symbolize, 0);
     sqlite3_reset(handle->symbolize);
     sqlite3_clear_bindings(handle->symbolize);
     return ok;
@@ -113,10 +144,10 @@ enum symlite_status symlite_symbolize(struct symlite *handle,
         error_set(&error, FAULT_INVALID, "the requests are NULL or too many, or a flag is unknown");
         return api_fail(&error);
     }
-    struct plan plan = {0};
     struct result_builder builder = {handle->engine, flags, .request_count = count};
+    struct plan plan = {.builder = &builder};
     bool ok = (result_start(&builder) && make_plan(&plan, requests, count, &builder) &&
-               run_plan(handle, &plan, &builder) && result_finish(&builder, ret)) ||
+               run_plan(handle, &plan) && result_finish(&builder, ret)) ||
               fail_nomem(&error);
     result_builder_clear(&builder);
     free(plan.keys.items);

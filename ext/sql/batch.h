@@ -1,12 +1,13 @@
 /* How the C API passes a whole batch through symbolize(): bound as a pointer in place of the build
- * id, it gives a row for each request, whose first column is a pointer to a batch_row. SQL text
- * can neither make nor read such pointers. */
+ * id, it gives a row for each BATCH_ROW_SIZE requests. Reading a row hands their answers to the
+ * batch, and gives 1 if it took them all. SQL text cannot make such a pointer. */
 #pragma once
 
 #include "ext/lookup.h"
 
 #define BATCH_POINTER "symlite-batch"
-#define BATCH_ROW_POINTER "symlite-batch-row"
+
+enum { BATCH_ROW_SIZE = 256 };
 
 struct batch_request {
     uint64_t address;
@@ -18,10 +19,7 @@ struct batch {
     const struct build_key *keys;
     const struct batch_request *requests;
     size_t count;
-};
-
-/* Valid until the next step. */
-struct batch_row {
-    const struct answer *answer;
-    const struct error *error; /* NULL if the request succeeded */
+    /* Called in order, with an `error` if the request failed. False stops the batch. */
+    bool (*take)(void *context, const struct answer *answer, const struct error *error);
+    void *context;
 };

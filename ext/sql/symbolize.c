@@ -22,27 +22,18 @@ struct symbolize_cursor {
     struct recalled recalled;
     const struct batch *batch;
     struct answer answer; /* of a batch, which is sorted and has no repeats */
-    struct batch_row batch_row;
-    struct error *batch_error;
 };
-
-static bool start_batch(struct symbolize_cursor *cursor, struct error *error)
-{
-    cursor->batch = sqlite3_value_pointer(cursor->base.raw_inputs[0], BATCH_POINTER);
-    if (!cursor->batch)
-        return true;
-    if (!cursor->batch_error && !(cursor->batch_error = malloc(sizeof(struct error))))
-        return fail_nomem(error);
-    cursor->base.row_count = cursor->batch->count;
-    return true;
-}
 
 static bool start(struct cursor *base, struct error *error)
 {
     struct symbolize_cursor *cursor = (struct symbolize_cursor *)base;
     cursor->batch = NULL;
-    if (base->inputs[0].value.type == SQLITE_NULL)
-        return start_batch(cursor, error);
+    if (base->inputs[0].value.type == SQLITE_NULL) {
+        cursor->batch = sqlite3_value_pointer(base->raw_inputs[0], BATCH_POINTER);
+        base->row_count =
+            cursor->batch ? (cursor->batch->count + BATCH_ROW_SIZE - 1) / BATCH_ROW_SIZE : 0;
+        return true;
+    }
     if (base->inputs[1].value.type == SQLITE_NULL)
         return true;
 
@@ -67,20 +58,26 @@ static void lend_text(sqlite3_context *context, struct memo *memo, struct memo_t
     sqlite3_result_text(context, memo_at(memo, text.at), (int)text.size, memo_return_text);
 }
 
-static void batch_column(struct symbolize_cursor *cursor, sqlite3_context *context)
+static bool answer_batch_row(struct symbolize_cursor *cursor)
 {
-    const struct batch_request *request = &cursor->batch->requests[cursor->base.row];
-    bool ok = lookup(cursor->base.engine, &cursor->batch->keys[request->key], request->address,
-                     true, &cursor->answer, cursor->batch_error);
-    cursor->batch_row = (struct batch_row){&cursor->answer, ok ? NULL : cursor->batch_error};
-    sqlite3_result_pointer(context, &cursor->batch_row, BATCH_ROW_POINTER, NULL);
+    const struct batch *batch = cursor->batch;
+    size_t first = cursor->base.row * BATCH_ROW_SIZE;
+    struct error error;
+    for (size_t i = first; i < MIN(first + BATCH_ROW_SIZE, batch->count); i++) {
+        const struct batch_request *request = &batch->requests[i];
+        bool ok = lookup(cursor->base.engine, &batch->keys[request->key], request->address, true,
+                         &cursor->answer, &error);
+        if (!batch->take(batch->context, &cursor->answer, ok ? NULL : &error))
+            return false;
+    }
+    return true;
 }
 
 static void column(struct cursor *base, sqlite3_context *context, int index)
 {
     struct symbolize_cursor *cursor = (struct symbolize_cursor *)base;
     if (cursor->batch) {
-        batch_column(cursor, context);
+        sqlite3_result_int(context, answer_batch_row(cursor));
         return;
     }
     const struct memo_answer *answer = cursor->recalled.answer;
@@ -126,7 +123,6 @@ static void clear(struct cursor *base)
     struct symbolize_cursor *cursor = (struct symbolize_cursor *)base;
     recalled_clear(&cursor->recalled);
     answer_clear(&cursor->answer);
-    free(cursor->batch_error);
 }
 
 const struct table_type symbolize_table = {

@@ -11,7 +11,7 @@ enum {
 
 struct walk {
     struct unwind_target *target;
-    struct symlite_registers registers;
+    struct symlite_registers *registers, *spare; /* the frame's, and room for its caller's */
     struct walked_frame frame;
     struct recipe recipe;
     struct answer answer; /* only of a frame without a rule */
@@ -54,7 +54,7 @@ static bool place_frame(struct walk *walk, uint64_t address, struct error *error
         return false;
     recipe_clear(&walk->recipe);
     walk->recipe.rule = place->rule;
-    walk->recipe.machine = (uint16_t)walk->registers.arch;
+    walk->recipe.machine = (uint16_t)walk->registers->arch;
     if (!place->rule && place->rules.engine &&
         !recipe_find(place->rules.engine, place->rules.key, place->address, &walk->recipe, error))
         return false;
@@ -66,7 +66,7 @@ static bool place_frame(struct walk *walk, uint64_t address, struct error *error
 /* A handler returns to the very start of the trampoline, with no call before it. */
 static bool describe_frame(struct walk *walk, struct error *error)
 {
-    const struct symlite_registers *registers = &walk->registers;
+    const struct symlite_registers *registers = walk->registers;
     struct walked_frame *frame = &walk->frame;
     frame->pc = registers->pc;
     frame->flags = 0;
@@ -118,7 +118,7 @@ static bool strip_authentication(struct walk *walk, struct symlite_registers *ne
 /* The stack must grow back, or a walk could go on for ever. A signal may switch stacks. */
 static bool makes_progress(struct walk *walk, const struct symlite_registers *next)
 {
-    uint64_t sp = walk->registers.values[sp_number(next)], next_sp = next->values[sp_number(next)];
+    uint64_t sp = walk->registers->values[sp_number(next)], next_sp = next->values[sp_number(next)];
     bool was_level = walk->was_level;
     walk->was_level = false;
     if (!(walk->frame.flags & SYMLITE_SIGNAL_FRAME))
@@ -156,7 +156,8 @@ static bool take_step(struct walk *walk, struct symlite_registers *next, enum sy
     if (!makes_progress(walk, next))
         return stop(walk, SYMLITE_END_CORRUPT, next->values[sp_number(next)]);
     walk->ended = false;
-    walk->registers = *next;
+    walk->spare = walk->registers;
+    walk->registers = next;
     walk->frame.method = method;
     return true;
 }
@@ -165,28 +166,28 @@ static bool take_step(struct walk *walk, struct symlite_registers *next, enum sy
  * linkers leave without rules. */
 static bool was_just_called(const struct walk *walk)
 {
-    if (walk->registers.flags & SYMLITE_PC_RETURNS)
+    if (walk->registers->flags & SYMLITE_PC_RETURNS)
         return false;
     if (walk->frame.place.kind == CODE_NONE || !walk->frame.pc)
         return true;
     uint64_t offset = walk->answer.function_offset;
     if (has_name(walk, "@plt", true))
-        return walk->registers.arch == SYMLITE_AARCH64 || offset <= X86_STUB_PUSH;
+        return walk->registers->arch == SYMLITE_AARCH64 || offset <= X86_STUB_PUSH;
     return walk->answer.frames.count && !offset && !has_name(walk, ".cold", true);
 }
 
 static bool step_without_rule(struct walk *walk, struct error *error)
 {
     struct memory *memory = &walk->target->memory;
-    struct symlite_registers next;
+    struct symlite_registers *next = walk->spare;
     const struct code_place *place = &walk->frame.place;
     bool is_missing = place->kind == CODE_MODULE && !walk->recipe.build_known;
     walk->ended = true;
-    if (was_just_called(walk) && step_by_call(&walk->registers, memory, &next) &&
-        !take_step(walk, &next, SYMLITE_BY_CALL, error))
+    if (was_just_called(walk) && step_by_call(walk->registers, memory, next) &&
+        !take_step(walk, next, SYMLITE_BY_CALL, error))
         return false;
-    if (walk->ended && step_by_frame_pointer(&walk->registers, memory, &next) &&
-        !take_step(walk, &next, SYMLITE_BY_FRAME_POINTER, error))
+    if (walk->ended && step_by_frame_pointer(walk->registers, memory, next) &&
+        !take_step(walk, next, SYMLITE_BY_FRAME_POINTER, error))
         return false;
     return !walk->ended ||
            stop(walk, is_missing ? SYMLITE_END_MISSING_BUILD : SYMLITE_END_NO_RULE, 0);
@@ -196,26 +197,27 @@ static bool step(struct walk *walk, struct error *error)
 {
     struct memory *memory = &walk->target->memory;
     const struct unwind_rule *rule = walk->recipe.rule;
-    struct symlite_registers next;
+    struct symlite_registers *next = walk->spare;
     memory->refused = false;
     if (walk->frame.flags & SYMLITE_OUTERMOST)
         return stop(walk, SYMLITE_END_BOTTOM, 0);
-    if (rule && walk->recipe.machine != walk->registers.arch)
+    if (rule && walk->recipe.machine != walk->registers->arch)
         return stop(walk, SYMLITE_END_NO_RULE, 0);
     if (!rule && !(walk->frame.flags & SYMLITE_SIGNAL_FRAME))
         return step_without_rule(walk, error);
-    if (rule ? step_by_rule(&walk->registers, rule, memory, &next)
-             : step_by_signal_context(&walk->registers, memory, &next))
-        return take_step(walk, &next, rule ? SYMLITE_BY_RULE : SYMLITE_BY_SIGNAL_CONTEXT, error);
+    if (rule ? step_by_rule(walk->registers, rule, memory, next)
+             : step_by_signal_context(walk->registers, memory, next))
+        return take_step(walk, next, rule ? SYMLITE_BY_RULE : SYMLITE_BY_SIGNAL_CONTEXT, error);
     return stop(walk, SYMLITE_END_UNREADABLE, memory->refused ? memory->address : 0);
 }
 
 bool unwind(const struct symlite_registers *registers, struct unwind_target *target,
             struct walk_end *ret, struct error *error)
 {
-    struct walk walk = {target, .registers = *registers};
+    struct symlite_registers first = *registers, second;
+    struct walk walk = {target, &first, .spare = &second};
     bool ok = registers->arch != SYMLITE_AARCH64 || !(registers->flags & SYMLITE_PC_RETURNS) ||
-              strip_authentication(&walk, &walk.registers, error);
+              strip_authentication(&walk, walk.registers, error);
     for (size_t count = 1; ok && !walk.ended; count++) {
         ok = describe_frame(&walk, error) && target->visit(target->context, &walk.frame, error) &&
              step(&walk, error);

@@ -2,17 +2,17 @@
 
 #include "schema/hash.h"
 #include "schema/name_key.h"
-#include "schema/sort.h"
+#include "schema/radix.h"
 
 enum { RECENT = 2048 };
 enum recent_kind { RECENT_CALL = 1, RECENT_FUNCTION, RECENT_FILE };
 
-static inline bool pair_before(const uint64_t *a, const uint64_t *b)
+static inline uint64_t pair_itself(const uint64_t *pair)
 {
-    return *a < *b;
+    return *pair;
 }
 
-DEFINE_SORT(sort_pairs, uint64_t, pair_before)
+DEFINE_RADIX_SORT(sort_pairs, uint64_t, pair_itself)
 
 /* Most repeats are caught here, and the rest by the merge. */
 static inline bool is_news(uint64_t *recent, enum recent_kind kind, uint64_t what)
@@ -93,7 +93,11 @@ bool postings_merge(posting_pairs *lists, size_t count)
         for (; lists[i].count; lists[i].count--)
             if (!vec_push(all, lists[i].items[lists[i].count - 1]))
                 return false;
-    sort_pairs(all->items, all->count);
+    uint64_t *scratch = array_create(all->count, sizeof(*scratch));
+    if (!scratch)
+        return false;
+    sort_pairs(all->items, scratch, all->count);
+    free(scratch);
     size_t kept = 0;
     for (size_t i = 0; i < all->count; i++)
         if (!kept || all->items[i] != all->items[kept - 1])

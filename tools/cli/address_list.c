@@ -64,9 +64,35 @@ static void take(struct address_list *list, uint8_t byte)
     }
 }
 
+/* Take the lines at the start that hold an address and nothing else, and give their size. */
+static size_t take_plain_lines(struct address_list *list, struct bytes text)
+{
+    enum { MAX_LINE = 19 };
+    size_t taken = 0;
+    while (text.size - taken >= MAX_LINE) {
+        const uint8_t *line = text.data + taken,
+                      *first = line + (line[0] == '0' && line[1] == 'x' ? 2 : 0);
+        uint64_t address = 0;
+        size_t count = 0;
+        for (; count < 16 && hex_digit(first[count]) >= 0; count++)
+            address = address << 4 | (uint64_t)((first[count] & 15) + (first[count] >> 6) * 9);
+        if (!count || first[count] != '\n')
+            break;
+        need_memory(vec_push(&list->addresses, address));
+        list->line++;
+        taken += (size_t)(first - line) + count + 1;
+    }
+    list->offset += taken;
+    return taken;
+}
+
 void address_list_feed(struct address_list *list, struct bytes text)
 {
     for (size_t i = 0; i < text.size; i++, list->offset++) {
+        if (list->encoding == BYTES && !list->word_size && !list->in_comment &&
+            (i += take_plain_lines(list, (struct bytes){text.data + i, text.size - i})) ==
+                text.size)
+            break;
         uint8_t byte = text.data[i];
         if (!list->offset && byte >= 0xfe)
             list->encoding = byte == 0xff ? UTF16_LITTLE : UTF16_BIG;

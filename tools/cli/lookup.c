@@ -45,18 +45,33 @@ static void print_json(struct lookups *lookups, uint64_t address,
     put_u8(out, '}');
 }
 
+/* The frames lie in the order of their addresses, not of the requests. */
+static void fetch_ahead(const struct symlite_result *result, size_t request)
+{
+    enum { FRAMES_AHEAD = 8, NAMES_AHEAD = 4 };
+    if (request + FRAMES_AHEAD >= result->range_count)
+        return;
+    struct symlite_range far = result->ranges[request + FRAMES_AHEAD],
+                         near = result->ranges[request + NAMES_AHEAD];
+    for (uint32_t i = 0; i <= far.count; i++)
+        __builtin_prefetch(&result->frames[far.offset + i]);
+    for (uint32_t i = 0; i < near.count; i++)
+        __builtin_prefetch(result->frames[near.offset + i].function);
+}
+
 /* A request that failed is left out, so that damage never reads as an unknown address. */
 static bool print_batch(struct lookups *lookups, const uint64_t *addresses,
                         const struct symlite_result *result)
 {
-    lookups->style.plain =
-        is_plain_text((struct bytes){(const uint8_t *)result->strings, result->strings_size});
+    lookups->style.plain = (lookups->json ? is_plain_text : is_printable_ascii)(
+        (struct bytes){(const uint8_t *)result->strings, result->strings_size});
     size_t failures = 0;
     for (size_t i = 0; i < result->range_count; i++) {
         if (failures < result->error_count && result->errors[failures].request == i) {
             failures++;
             continue;
         }
+        fetch_ahead(result, i);
         const struct symlite_range *range = &result->ranges[i];
         (lookups->json ? print_json : print_text)(lookups, addresses[i],
                                                   result->frames + range->offset, range->count);
