@@ -91,6 +91,13 @@ def test_line_endings(archive):
         assert re.sub(rb" {8,}", b" " * 8, output) == re.sub(rb" {8,}", b" " * 8, change(plain))
 
 
+def test_frames_that_lone_returns_divide_are_not_mixed(archive):
+    for log in samples(program(), kernel()).values():
+        whole, divided = (symlite("filter", archive, input=text.encode(), text=False).stdout
+                          for text in (log, log.replace("\n", "\r")))
+        assert re.findall(rb"\w+ at /\S+", divided) == re.findall(rb"\w+ at /\S+", whole) != []
+
+
 def in_pieces(archive, pieces):
     """The output, when each piece is a read of its own."""
     with start(archive) as process:

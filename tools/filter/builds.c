@@ -17,8 +17,8 @@ static double seconds(clockid_t clock)
 
 void builds_age(struct builds *builds)
 {
-    if (builds->fresh_until && seconds(CLOCK_MONOTONIC) > builds->fresh_until)
-        builds->fresh_until = 0;
+    if (builds->is_fresh && seconds(CLOCK_MONOTONIC) > builds->fresh_until)
+        builds->is_fresh = false;
 }
 
 static void take_list(struct builds *builds, struct engine *engine)
@@ -35,6 +35,7 @@ static void take_list(struct builds *builds, struct engine *engine)
         builds->error.fault = FAULT_NONE;
     builds->inventory.damage = NULL;
     strings_clear(&damage);
+    builds->is_fresh = true;
     builds->fresh_until =
         seconds(CLOCK_MONOTONIC) + 10 * (seconds(CLOCK_THREAD_CPUTIME_ID) - start);
 }
@@ -120,7 +121,7 @@ static enum fit fit_build(const struct inventory_entry *entry, const struct sigh
 bool builds_match(struct builds *builds, struct engine *engine, const struct sighting *frame,
                   build_ids *ret, struct error *error)
 {
-    if (!builds->fresh_until)
+    if (!builds->is_fresh)
         take_list(builds, engine);
     enum fit best = FIT_SONAME;
     for (size_t i = 0; i < builds->inventory.entries.count; i++) {

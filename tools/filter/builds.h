@@ -8,7 +8,8 @@
 /* A copy of the archive's list of paths, taken when it is first needed. Zero it. */
 struct builds {
     struct inventory inventory;
-    double fresh_until; /* 0 if there is no copy */
+    bool is_fresh;
+    double fresh_until;
     struct error error; /* what went wrong in taking it */
 };
 

@@ -77,11 +77,17 @@ static struct bytes uncolour(struct filter *filter, struct bytes line)
     return (struct bytes){filter->uncoloured, size};
 }
 
-/* Read a line that has a marker, given without its "\n". True if there is something to add. */
-static bool read_line(struct filter *filter, struct bytes line, bool is_whole)
+static void try_formats(struct log *log, struct bytes text)
 {
     static bool (*const formats[])(struct log *, struct bytes) = {
         read_markup, read_tombstone, read_coredump, read_sanitizer, read_glibc, read_kernel};
+    for (size_t i = 0; i < COUNT_OF(formats) && !formats[i](log, bytes_trim(text)); i++)
+        continue;
+}
+
+/* Read a line that has a marker, given without its "\n". True if there is something to add. */
+static bool read_line(struct filter *filter, struct bytes line, bool is_whole)
+{
     if (line.size > MAX_LINE || !filter->options->handle)
         return false;
     if (is_whole)
@@ -92,9 +98,10 @@ static bool read_line(struct filter *filter, struct bytes line, bool is_whole)
     size_t indent = line.size - text.size + 4;
     annotator_begin_line(&filter->annotator, MIN(MAX(indent, MIN_INDENT), MAX_INDENT),
                          filter->crlf ? "\r\n" : "\n");
-    text = bytes_trim(text);
-    for (size_t i = 0; i < COUNT_OF(formats) && !formats[i](&filter->log, text); i++)
-        continue;
+    /* What a lone CR divides must not be read as one frame. */
+    for (struct bytes part; take_through(&text, "\r", &part);)
+        try_formats(&filter->log, part);
+    try_formats(&filter->log, text);
     if (filter->annotator.added.failed)
         annotator_out_of_memory(&filter->annotator);
     return filter->annotator.added.size && !filter->annotator.added.failed;
