@@ -1,14 +1,19 @@
 """The benchmark's comparison finds differences, and its draw and verdicts are right."""
 
 import shutil
+import subprocess
+import sys
 from collections import Counter
 from pathlib import Path
+from types import SimpleNamespace
+from xml.etree import ElementTree
 
 import pytest
 
 import support
-from bench import agreement, answers, corpus, debian, dies, distribution, elf, process, report
-from bench.measure import GSYM, SYMLITE, Figures
+from bench import agreement, answers, corpus, debian, dies, distribution, elf
+from bench import measure, process, report, workload
+from bench.measure import Pair
 
 
 class Sample:
@@ -173,21 +178,82 @@ def test_the_draw_is_seeded_and_uniform(sample):
     assert 120 < min(hits.values()) and max(hits.values()) < 280
 
 
-@pytest.mark.parametrize("gsym_size, text", [(2e6, "(2.00x) met"), (1.9e6, "(1.90x) **missed**")])
-def test_a_target_can_be_missed(gsym_size, text):
-    tools = {SYMLITE: Figures(size=1e6), GSYM: Figures(size=gsym_size)}
-    result = report.Result(corpus.Binary("libjvm", None, ""), tools, None)
-    size = next(measure for measure in report.MEASURES if measure.title == "size")
-    assert report.cell(result, size, GSYM).endswith(text)
+def test_the_skewed_draw_follows_zipf():
+    symbols = [elf.Symbol(start, start + 1000, "") for start in range(0, 100_000, 1000)]
+    functions = SimpleNamespace(symbols=symbols)
+    drawn = workload.skewed(functions, 50_000, 1)
+    assert drawn == workload.skewed(functions, 50_000, 1) != workload.skewed(functions, 50_000, 2)
+    hits = sorted(Counter(address // 1000 for address in drawn).values(), reverse=True)
+    assert [hits[0] / hits[1], hits[0] / hits[9]] == pytest.approx([2, 10], rel=0.15)
+    assert max(Counter(address // 1000 for address in set(drawn)).values()) == workload.HOT_ADDRESSES
+
+
+def made_up(name, key, ours, peer):
+    return report.Result(name, "package 1", {key: Pair(ours, peer)}, [])
+
+
+# For libjvm, ceph-osd and vmlinux, a figure of ours that is just on target if the peer's is 300.
+ON_TARGET = {
+    "ingest": (100, 100, 150), "ingest memory": (120, 120, 120), "size": (75, 60, 120),
+    "uniform cold": (20, 20, 30), "uniform warm": (30, 30, 100), "uniform join": (750, 900, 750),
+    "start": (600, 600, 600),
+}
+
+
+@pytest.mark.parametrize("one", report.HEADLINES, ids=lambda one: one.key)
+def test_each_target_is_met_up_to_its_bound(one):
+    for name, ours in zip(["libjvm", "ceph-osd", "vmlinux"], ON_TARGET[one.key]):
+        assert report.cell(made_up(name, one.key, ours, 300), one).endswith(" met")
+        for worse in ours + 0.1, None:
+            assert report.cell(made_up(name, one.key, worse, 300), one).endswith(report.MISSED)
+    for name in "libc", corpus.HELD_OUT:
+        assert report.cell(made_up(name, one.key, 1e6, 300), one).endswith(")")
 
 
 def test_agreement_can_be_missed():
-    assert report.verdict(agreement.Agreement(1000, {"kind": [None] * 2}, {})).endswith("met")
-    assert report.verdict(agreement.Agreement(1000, {"kind": [None] * 3}, {})).endswith(report.MISSED)
+    for agreeing, missed in (998, False), (997, True):
+        result = report.Result("libc", "", {}, [], agreeing, 1000)
+        assert report.is_missed(report.Report("", "", [result])) == missed
 
 
-def test_a_slow_or_failing_peer_gives_no_timing():
+def redraw(*arguments):
+    return subprocess.run([sys.executable, "-m", "bench", "--redraw", *arguments], text=True,
+                          capture_output=True, cwd=Path(__file__).parent)
+
+
+@pytest.mark.parametrize("seconds, status, cell", [(1, 0, "6.00x (1.00 s vs 6.00 s), ≥ 3x met"),
+                                                   (4, 1, "1.50x (4.00 s vs 6.00 s), ≥ 3x **missed**")])
+def test_saved_figures_give_the_table_and_the_chart(tmp_path, seconds, status, cell):
+    report.Report("machine", "method", [made_up("libjvm", "ingest", seconds, 6)]).save(tmp_path / "saved")
+    done = redraw(tmp_path / "saved", "--chart", tmp_path / "chart.svg")
+    assert (done.returncode, done.stderr) == (status, "") and f"| {cell} |" in done.stdout
+    panel = ElementTree.parse(tmp_path / "chart.svg").find("{*}g")
+    bar, mark = panel.findall("{*}rect")
+    to_mark = float(mark.get("x")) + float(mark.get("width")) / 2 - float(bar.get("x"))
+    assert float(bar.get("width")) / to_mark == pytest.approx(6 / seconds / 3, rel=0.01)
+    assert [text.text for text in panel.findall("{*}text")][2:] == (
+        ["libjvm", "1.50x", "missed"] if status else ["libjvm", "6.00x"])
+
+
+@pytest.mark.parametrize("text", ["", "[]", '{"results": [{"name": "libc"}]}'])
+def test_other_files_are_not_redrawn(tmp_path, text):
+    (tmp_path / "other").write_text(text)
+    done = redraw(tmp_path / "other")
+    assert done.returncode == 1 and done.stderr.startswith(f"bench: {tmp_path}/other was not saved by --json")
+
+
+@pytest.mark.parametrize("step_seconds, order", [(1000, "opopopo"), (1e-9, "opo")])
+def test_a_peer_runs_between_two_runs_of_ours(step_seconds, order):
+    runs = []
+    measure.in_turn(lambda: runs.append("o"), lambda: runs.append("p"),
+                    measure.Settings(None, 1, 3, step_seconds, 1, False))
+    assert "".join(runs) == order
+
+
+def test_a_slow_or_failing_peer_gives_no_timing(tmp_path):
     with pytest.raises(process.TooSlow):
         process.run(["sleep", "60"], 0.05)
     with pytest.raises(process.Failed):
         process.run(["false"], 60)
+    with pytest.raises(process.Failed):
+        process.run_bare(["false"], tmp_path / "output")

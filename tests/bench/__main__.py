@@ -7,7 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from . import agreement, answers, corpus, elf, measure, process, report
+from . import agreement, answers, chart, corpus, elf, measure, process, report, workload
 
 
 def positive(text: str) -> int:
@@ -20,57 +20,81 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="bench", description=__doc__,
                                      formatter_class=argparse.ArgumentDefaultsHelpFormatter)
     add = parser.add_argument
-    add("--binaries", nargs="+", choices=corpus.SOURCES, default=list(corpus.SOURCES), metavar="NAME",
-        help="which to measure")
+    add("--binaries", nargs="+", choices=corpus.SOURCES, metavar="NAME",
+        help=f"which of {', '.join(corpus.SOURCES)} to measure. Otherwise all are, the small ones without "
+        "the workloads that have no targets")
     add("--addresses", type=positive, default=200_000, help="how many to draw from each binary")
     add("--seed", type=int, default=1, help="of the draw")
-    add("--repeats", type=positive, default=3, help="runs of each step, of which the best counts")
-    add("--step-seconds", type=positive, default=5, help="repeat no step that has used this much")
-    add("--addr2line-limit", type=positive, default=10, help="seconds for a batch")
+    add("--repeats", type=positive, default=3, help="runs of each peer, of which the best counts")
+    add("--step-seconds", type=positive, default=5, help="repeat no peer that has used this much")
+    add("--limit", type=positive, default=8, help="seconds for a run with a small cache, or of addr2line")
+    add("--slow-peers", action="store_true", help="also time addr2line, and llvm-symbolizer when warm")
     add("--threads", type=positive, default=len(os.sched_getaffinity(0)), help="for both ingesters")
     add("--agreement-only", action="store_true", help="take no timings")
     add("--cache", type=Path, default=corpus.default_cache(), help="for packages and debug files")
     add("--build", type=Path, default=Path("build"), help="make's output directory")
-    return parser.parse_args()
+    add("--json", type=Path, metavar="FILE", help="save the figures")
+    add("--chart", type=Path, metavar="FILE", help="draw the ratios that have targets, as SVG")
+    add("--redraw", type=Path, metavar="FILE", help="measure nothing, and show what --json saved")
+    options = parser.parse_args()
+    if options.chart and options.agreement_only:
+        parser.error("--agreement-only leaves nothing for --chart to draw")
+    for path in options.json, options.chart:
+        if path and not path.parent.is_dir():
+            parser.error(f"{path.parent} is not a directory")
+    return options
 
 
 def examine(binary: corpus.Binary, settings: measure.Settings, options: argparse.Namespace) -> report.Result:
     functions = elf.Functions(binary.path)
     addresses = functions.draw(options.addresses, options.seed)
     with tempfile.TemporaryDirectory(prefix="symlite-bench-") as scratch:
-        bench = measure.Bench(settings, binary.path, addresses, Path(scratch))
-        tools = {} if options.agreement_only else bench.all_tools()
-        if not tools:
-            process.run([settings.build / "bin" / "symlite", "ingest", bench.archive, binary.path],
-                        measure.PATIENCE)
+        bench = measure.Bench(settings, binary, Path(scratch),
+                              binary.name in (options.binaries or (*report.LARGE, corpus.HELD_OUT)))
+        if options.agreement_only:
+            process.run([bench.symlite, "ingest", bench.archive, binary.path], measure.PATIENCE)
+        else:
+            bench.measure(addresses, workload.skewed(functions, options.addresses, options.seed))
+            if binary.name == corpus.HELD_OUT:
+                return report.Result(binary.name, binary.package, bench.figures, bench.notes)
         answers.save_llvm(binary.path, addresses, bench.output)
         ours = answers.from_symlite(settings.build / "lib" / "symlite.so", bench.archive, bench.build_id,
                                     addresses)
-        return report.Result(binary, tools, agreement.compare(binary.path, functions, addresses, ours,
-                                                              answers.read_llvm(bench.output)))
+        found = agreement.compare(binary.path, functions, addresses, ours, answers.read_llvm(bench.output))
+    return report.Result(binary.name, binary.package, bench.figures,
+                         [*bench.notes, report.differences(found)], found.agreeing, found.total,
+                         list(found.examples()))
+
+
+def run(options: argparse.Namespace) -> report.Report:
+    settings = measure.Settings(options.build.resolve(), options.threads, options.repeats,
+                                options.step_seconds, options.limit, options.slow_peers)
+    method = (f"- A batch is {options.addresses:,} addresses, drawn uniformly from the functions' bytes with "
+              f"seed {options.seed}.")
+    if not options.agreement_only:
+        method += "\n" + report.method(settings)
+    found = report.Report(report.machine(settings.build), method, [])
+    for name in options.binaries or corpus.SOURCES:
+        print(f"bench: {name}", file=sys.stderr)
+        found.results.append(examine(corpus.fetch(name, options.cache.resolve()), settings, options))
+        # After each, so that a later failure loses none of them.
+        if options.json:
+            found.save(options.json)
+    return found
 
 
 def main() -> int:
     options = parse_arguments()
-    settings = measure.Settings(options.build.resolve(), options.threads, options.repeats,
-                                options.step_seconds, options.addr2line_limit)
-    results = []
     try:
-        machine = report.machine(settings.build)
-        for name in options.binaries:
-            print(f"bench: {name}", file=sys.stderr)
-            results.append(examine(corpus.fetch(name, options.cache.resolve()), settings, options))
+        found = report.load(options.redraw) if options.redraw else run(options)
+        print(*report.markdown(found), sep="\n")
+        if options.chart:
+            options.chart.write_text(chart.draw(found.results), encoding="utf-8")
     except (OSError, subprocess.CalledProcessError, corpus.CorpusError, process.Failed,
             process.TooSlow) as error:
         print(f"bench: {error}", file=sys.stderr)
         return 1
-    table = "\n".join(report.table(results))
-    print(machine, table, sep="\n\n")
-    print(f"\nA batch is {options.addresses:,} addresses, drawn with seed {options.seed}.")
-    if not options.agreement_only:
-        print(report.method(settings))
-    print("", *report.details(results), sep="\n")
-    return int(report.MISSED in table)
+    return int(report.is_missed(found))
 
 
 if __name__ == "__main__":

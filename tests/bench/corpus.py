@@ -1,10 +1,11 @@
-"""The five debug files, fetched from Debian's packages into a cache."""
+"""The debug files and their stripped binaries, fetched from Debian's packages into a cache."""
 
 import os
 import re
 import shutil
 import subprocess
 import tempfile
+import urllib.parse
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,16 +16,20 @@ class Source(NamedTuple):
     package: str  # a regular expression, of whose matches the newest is taken
     members: str  # a tar wildcard
     symbol: str  # the file is the largest member that defines this function
+    stripped: tuple[str, str] | None = None  # the package and wildcard of the binary, if the file has no code
 
 
 BY_ID = "./usr/lib/debug/.build-id/*"
 SOURCES = {
-    "libc": Source("libc6-dbg", BY_ID, "__libc_malloc"),
+    "libc": Source("libc6-dbg", BY_ID, "__libc_malloc", ("libc6", "*/libc.so.6")),
     "libstdc++": Source(r"libstdc\+\+6-12-dbg", "*/debug/libstdc++.so.*", "__cxa_throw"),
     "vmlinux": Source(r"linux-image-6\.1\.0-[0-9]+-cloud-amd64-dbg", "*/boot/vmlinux-*", "start_kernel"),
-    "libjvm": Source("openjdk-17-dbg", BY_ID, "JVM_GC"),
-    "ceph-osd": Source("ceph-osd-dbg", BY_ID, "_ZN3OSD4initEv"),
+    "libjvm": Source("openjdk-17-dbg", BY_ID, "JVM_GC", ("openjdk-17-jre-headless", "*/server/libjvm.so")),
+    "ceph-osd": Source("ceph-osd-dbg", BY_ID, "_ZN3OSD4initEv", ("ceph-osd", "*/bin/ceph-osd")),
+    "wb_view": Source("connectome-workbench-dbg", BY_ID, "main", ("connectome-workbench", "*/bin/wb_view")),
 }
+# Nothing is tuned on this one, and it has no targets: it shows whether the others' figures carry over.
+HELD_OUT = "wb_view"
 
 
 class Binary(NamedTuple):
@@ -45,6 +50,15 @@ def version_order(name: str) -> list[int]:
     return [int(number) for number in re.findall(r"\d+", name)]
 
 
+def apt_download(package: str, debs: Path) -> Path:
+    debs.mkdir(parents=True, exist_ok=True)
+    # An interrupted download must not pass for a package.
+    with tempfile.TemporaryDirectory(dir=debs) as partial:
+        subprocess.run(["apt-get", "download", package], check=True, cwd=partial, stdout=2)
+        deb, = Path(partial).glob("*.deb")
+        return deb.rename(debs / deb.name)
+
+
 def download(source: Source, debs: Path) -> Path:
     """The newest package in `debs`, which is fetched if there is none."""
     if not (have := [deb for deb in debs.glob("*.deb") if re.match(source.package + "_", deb.name)]):
@@ -52,12 +66,7 @@ def download(source: Source, debs: Path) -> Path:
                                  check=True, stdout=subprocess.PIPE, text=True).stdout
         if not (names := [line.split()[0] for line in listing.splitlines()]):
             raise CorpusError(f"apt knows no package {source.package}; run apt-get update")
-        debs.mkdir(parents=True, exist_ok=True)
-        # An interrupted download must not pass for a package.
-        with tempfile.TemporaryDirectory(dir=debs) as partial:
-            subprocess.run(["apt-get", "download", max(names, key=version_order)], check=True, cwd=partial,
-                           stdout=2)
-            have = [deb.rename(debs / deb.name) for deb in Path(partial).glob("*.deb")]
+        return apt_download(max(names, key=version_order), debs)
     return max(have, key=lambda deb: version_order(deb.name))
 
 
@@ -100,3 +109,26 @@ def fetch(name: str, cache: Path) -> Binary:
             adopt_dwz(choose(unpacked, source.symbol).rename(kept / name), deb, unpacked)
             shutil.move(kept, home)
     return Binary(name, home / name, " ".join(deb.stem.split("_")[:2]))
+
+
+def fetch_stripped(binary: Binary) -> Path | None:
+    """The file that was stripped to make this debug file, which alone has the unwind rules. None if
+    the debug file is a whole binary. Raises CorpusError if apt no longer has that version."""
+    if not (source := SOURCES[binary.name].stripped):
+        return None
+    kept = binary.path.parent / "stripped" / binary.name
+    if kept.exists():
+        return kept
+    package, member = source
+    version = urllib.parse.unquote(binary.package.split()[1])
+    with tempfile.TemporaryDirectory(dir=binary.path.parent) as scratch:
+        try:
+            unpack(apt_download(f"{package}={version}", Path(scratch)), Path(scratch), member)
+        except subprocess.CalledProcessError as error:
+            raise CorpusError(f"{package} {version} could not be fetched") from error
+        wanted = elf.build_id(binary.path)
+        for path in Path(scratch).rglob(Path(member).name):
+            if not path.is_symlink() and elf.build_id(path) == wanted:
+                kept.parent.mkdir(exist_ok=True)
+                return path.rename(kept)
+    raise CorpusError(f"{package} {version} has no file with the build id {wanted}")

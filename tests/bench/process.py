@@ -1,10 +1,11 @@
 """Time a program."""
 
 import os
+import shutil
 import subprocess
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -31,7 +32,7 @@ def environment() -> dict[str, str]:
 
 
 def run(command: Command, limit: float, stdin: Path = Path(os.devnull),
-        stdout: Path = Path(os.devnull)) -> Run:
+        stdout: Path = Path(os.devnull), variables: Mapping[str, str] | None = None) -> Run:
     """The wall time of a whole process, and its peak resident memory.
 
     A child inherits its parent's peak, so GNU time, which is small, stands between. The two wrappers add
@@ -41,7 +42,7 @@ def run(command: Command, limit: float, stdin: Path = Path(os.devnull),
         start = time.perf_counter()
         status = subprocess.run(["/usr/bin/time", "-f", "%M", "-o", peak.name, "timeout", "--foreground",
                                  str(limit), *command], stdin=source, stdout=sink, stderr=errors,
-                                env=environment()).returncode
+                                env={**environment(), **(variables or {})}).returncode
         seconds = time.perf_counter() - start
         if status == 124:
             raise TooSlow(f"{command[0]} took more than {limit:g} s")
@@ -50,6 +51,21 @@ def run(command: Command, limit: float, stdin: Path = Path(os.devnull),
             raise Failed(f"{command[0]} ended with status {status}: "
                          + errors.read()[-2000:].decode(errors="replace"))
         return Run(seconds, int(peak.read()) * 1024)
+
+
+def run_bare(command: Command, stdout: Path) -> float:
+    """The wall time of a process that is too short for run(): nothing stands between, and so there is
+    no limit."""
+    program, variables = shutil.which(command[0]) or command[0], environment()
+    with stdout.open("wb") as sink:
+        start = time.perf_counter()
+        child = os.posix_spawn(program, tuple(command), variables,
+                               file_actions=[(os.POSIX_SPAWN_DUP2, sink.fileno(), 1)])
+        _, status = os.waitpid(child, 0)
+        seconds = time.perf_counter() - start
+    if status:
+        raise Failed(f"{command[0]} ended with status {os.waitstatus_to_exitcode(status)}")
+    return seconds
 
 
 def best(runs: Sequence[Run]) -> Run:

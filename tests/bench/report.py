@@ -1,5 +1,6 @@
-"""The results as Markdown."""
+"""The measures and their targets, and the results as Markdown and JSON."""
 
+import json
 import os
 import platform
 import re
@@ -8,19 +9,44 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from . import corpus, measure, workload
 from .agreement import Agreement, Kinds
-from .corpus import Binary
-from .measure import ADDR2LINE, GSYM, SYMBOLIZER, SYMLITE, Figures, Settings
+from .measure import Pair, Settings
 from .process import Command
 
-LARGE = ("vmlinux", "libjvm", "ceph-osd")
+LARGE = ("libjvm", "ceph-osd", "vmlinux")
 AGREEMENT_TARGET = 0.998
+MISSED = "**missed**"
 
 
 class Result(NamedTuple):
-    binary: Binary
-    tools: dict[str, Figures]  # empty if only agreement was asked for
-    agreement: Agreement
+    name: str
+    package: str
+    figures: dict[str, Pair]  # empty if only agreement was asked for
+    notes: list[str]
+    agreeing: int = 0
+    compared: int = 0
+    examples: Sequence[str] = ()
+
+
+class Report(NamedTuple):
+    machine: str
+    method: str
+    results: list[Result]
+
+    def save(self, path: Path) -> None:
+        saved = self._asdict() | {"results": [result._asdict() for result in self.results]}
+        path.write_text(json.dumps(saved, indent=1) + "\n")
+
+
+def load(path: Path) -> Report:
+    try:
+        saved = json.loads(path.read_bytes())
+        results = [Result(**fields | {"figures": {key: Pair(*two) for key, two in fields["figures"].items()}})
+                   for fields in saved["results"]]
+        return Report(saved["machine"], saved["method"], results)
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        raise OSError(f"{path} was not saved by --json: {error!r}") from error
 
 
 def duration(seconds: float) -> str:
@@ -32,83 +58,158 @@ def megabytes(size: float) -> str:
 
 
 class Measure(NamedTuple):
+    """A speed is the peer's time over ours, and its target is the least. Any other ratio is our figure
+    over the peer's, and its target is the most."""
+
+    key: str
     title: str
-    value: Callable[[Figures], float | None]
-    show: Callable[[float], str]
-    tools: Sequence[str]
-    targets: dict[str, float] = {}  # for the large binaries, the least ratio of a peer's figure to ours
+    peer: str
+    is_speed: bool
+    targets: Sequence[float] = ()  # for each of LARGE
+    show: Callable[[float], str] = duration
+
+    def ratio(self, result: Result) -> float | None:
+        ours, peer = result.figures.get(self.key, (None, None))
+        if not ours or not peer:
+            return None
+        return peer / ours if self.is_speed else ours / peer
+
+    def target(self, result: Result) -> float | None:
+        return dict(zip(LARGE, self.targets)).get(result.name)
+
+    def is_missed(self, result: Result) -> bool:
+        ratio, target = self.ratio(result), self.target(result)
+        return target is not None and (ratio is None or (ratio < target if self.is_speed else ratio > target))
+
+    @property
+    def unit(self) -> str:
+        return "x" if self.show is duration else ""
+
+    def ratio_text(self, ratio: float) -> str:
+        return f"{ratio:.{3 if ratio < 1 else 2 if ratio < 10 else 1}f}{self.unit}"
 
 
-ALL = (SYMLITE, GSYM, SYMBOLIZER, ADDR2LINE)
-MEASURES = (
-    Measure("ingest", lambda f: f.ingest.seconds if f.ingest else None, duration, ALL[:2], {GSYM: 1.5}),
-    Measure("ingest memory", lambda f: f.ingest.peak_bytes if f.ingest else None, megabytes, ALL[:2]),
-    Measure("size", lambda f: f.size, megabytes, ALL[:3], {GSYM: 2}),
-    Measure("start to one answer", lambda f: f.first.seconds if f.first else None, duration, ALL),
-    Measure("cold batch", lambda f: f.cold.seconds if f.cold else None, duration, ALL, {SYMBOLIZER: 5}),
-    Measure("cold batch memory", lambda f: f.cold.peak_bytes if f.cold else None, megabytes, ALL),
-    Measure("warm batch", lambda f: f.warm, duration, ALL),
-    Measure("warm batch, SQL join", lambda f: f.warm_sql, duration, ALL[:1]),
+CONVERT, GSYM_FILE = "`llvm-gsymutil --convert`", "the GSYM file"
+SYMBOLIZER, READER = "`llvm-symbolizer`", "`GsymReader::lookup`"
+CONSTANTS, SELECT_1, DEFAULT_CACHE = "a join over constants", "`sqlite3 :memory: 'select 1'`", "default cache"
+HEADLINES = (
+    Measure("ingest", "ingest speed", CONVERT, True, (3, 3, 2)),
+    Measure("ingest memory", "ingest peak memory", CONVERT, False, (0.4, 0.4, 0.4), megabytes),
+    Measure("size", "whole archive's size", GSYM_FILE, False, (0.25, 0.2, 0.4), megabytes),
+    Measure("uniform cold", "cold batch speed", SYMBOLIZER, True, (15, 15, 10)),
+    Measure("uniform warm", "warm batch speed, Perfetto ABI", READER, True, (10, 10, 3)),
+    Measure("uniform join", "warm SQL join time", CONSTANTS, False, (2.5, 3, 2.5)),
+    Measure("start", "time from start to one answer", SELECT_1, False, (2, 2, 2)),
 )
-MISSED = "**missed**"
+OTHERS = (
+    Measure("size of debug file's", "size, from the debug file alone", GSYM_FILE, False, show=megabytes),
+    Measure("uniform cold memory", "cold batch peak memory", SYMBOLIZER, False, show=megabytes),
+    Measure("start of lookup", "time to one answer, `symlite lookup`", SELECT_1, False),
+    Measure("start of shell", "time to one answer, `sqlite3` shell", SELECT_1, False),
+    Measure("shifted join", "join time, addresses not seen before", CONSTANTS, False),
+    Measure("skewed cold", "skewed: cold batch speed", SYMBOLIZER, True),
+    Measure("skewed warm", "skewed: warm batch speed", READER, True),
+    Measure("skewed join", "skewed: join time", CONSTANTS, False),
+    Measure("uniform warm, small cache", "small cache: warm batch time", DEFAULT_CACHE, False),
+    Measure("uniform join, small cache", "small cache: join time", DEFAULT_CACHE, False),
+    Measure("skewed warm, small cache", "small cache, skewed: warm batch time", DEFAULT_CACHE, False),
+    Measure("skewed join, small cache", "small cache, skewed: join time", DEFAULT_CACHE, False),
+    Measure("threads", "warm batch speed, two threads", "one thread", True),
+    Measure("llvm-symbolizer warm", "warm batch speed", SYMBOLIZER, True),
+    Measure("addr2line cold", "cold batch speed", "`addr2line`", True),
+)
+MEASURES = HEADLINES + OTHERS
 
 
 def row(*cells: str) -> str:
     return "| " + " | ".join(cells) + " |"
 
 
-def cell(result: Result, measure: Measure, tool: str) -> str:
-    figures = result.tools[tool]
-    value, ours = measure.value(figures), measure.value(result.tools[SYMLITE])
-    if value is None:
-        return "stopped at the limit" if figures.stopped_after else "within noise"
-    if tool == SYMLITE or not ours:
-        return measure.show(value)
-    text = f"{measure.show(value)} ({value / ours:.2f}x)"
-    if tool in measure.targets and result.binary.name in LARGE:
-        text += " met" if value / ours >= measure.targets[tool] else f" {MISSED}"
+def cell(result: Result, one: Measure) -> str:
+    if one.key not in result.figures:
+        return ""
+    text = " vs ".join("none" if value is None else one.show(value) for value in result.figures[one.key])
+    if ratio := one.ratio(result):
+        text = f"{one.ratio_text(ratio)} ({text})"
+    if target := one.target(result):
+        text += f", {'≥' if one.is_speed else '≤'} {target:g}{one.unit} "
+        text += MISSED if one.is_missed(result) else "met"
     return text
 
 
-def counts(kinds: Kinds) -> str:
-    return "; ".join(f"{len(found):,} {kind}" for kind, found in sorted(kinds.items())) or "none"
+def agreement_cell(result: Result) -> str:
+    if not result.compared:
+        return ""
+    share = result.agreeing / result.compared
+    text = f"{result.agreeing:,} ({share:.3%})"
+    if result.name == corpus.HELD_OUT:
+        return text
+    return f"{text}, ≥ {AGREEMENT_TARGET:.1%} {'met' if share >= AGREEMENT_TARGET else MISSED}"
 
 
-def verdict(agreement: Agreement) -> str:
-    share = agreement.agreeing / agreement.total
-    return f"{agreement.agreeing:,} ({share:.3%}) {'met' if share >= AGREEMENT_TARGET else MISSED}"
+def table(title: str, measures: Sequence[Measure], results: Sequence[Result]) -> Iterator[str]:
+    yield row(title, "peer", *(result.name for result in results))
+    yield "|---|---|" + "--:|" * len(results)
+    for one in measures:
+        if any(one.key in result.figures for result in results):
+            yield row(one.title, one.peer, *(cell(result, one) for result in results))
 
 
-def table(results: Sequence[Result]) -> Iterator[str]:
-    yield row("measure", "tool", "target", *(result.binary.name for result in results))
-    yield "|---|---|---|" + "--:|" * len(results)
-    for measure in MEASURES if results[0].tools else ():
-        for tool in measure.tools:
-            target = f"{measure.targets[tool]:g}x" if tool in measure.targets else ""
-            yield row(measure.title if tool == SYMLITE else "", tool, target,
-                      *(cell(result, measure, tool) for result in results))
-    yield row("addresses that agree", SYMBOLIZER, f"{AGREEMENT_TARGET:.1%}",
-              *(verdict(result.agreement) for result in results))
+def markdown(report: Report) -> Iterator[str]:
+    results = report.results
+    yield from (report.machine, "", *table("measure", HEADLINES, results))
+    yield row("addresses that agree", SYMBOLIZER, *map(agreement_cell, results))
+    if any(result.figures for result in results):
+        yield from ("", *table("without targets", OTHERS, results))
+    yield from ("", report.method, "")
+    for result in results:
+        yield " ".join([f"- {result.name} ({result.package}).", *result.notes])
+    for result in results:
+        for example in result.examples:
+            yield f"\n```\n{result.name}, {example}\n```"
 
 
-def details(results: Sequence[Result]) -> Iterator[str]:
-    for binary, _, agreement in results:
-        yield (f"- {binary.name} ({binary.package}). Frames differ: {counts(agreement.differences)}. "
-               f"Only the outermost name differs: {counts(agreement.outer_names)}.")
-    for binary, _, agreement in results:
-        for example in agreement.examples():
-            yield f"\n```\n{binary.name}, {example}\n```"
+def is_missed(report: Report) -> bool:
+    return any(MISSED in agreement_cell(result) or any(MISSED in cell(result, one) for one in HEADLINES)
+               for result in report.results)
+
+
+def differences(agreement: Agreement) -> str:
+    def counts(kinds: Kinds) -> str:
+        return "; ".join(f"{len(found):,} {kind}" for kind, found in sorted(kinds.items())) or "none"
+    return (f"Frames differ: {counts(agreement.differences)}. "
+            f"Only the outermost name differs: {counts(agreement.outer_names)}.")
 
 
 def method(settings: Settings) -> str:
-    return (f"A ratio is the peer's figure over symlite's; the targets for them hold on {', '.join(LARGE)}. "
-            f"Ingest uses {settings.threads} threads. A time is the best of {settings.repeats} runs, or of "
-            f"fewer once they have taken {settings.step_seconds:g} s. Files are in the page cache.\n"
-            "Cold is a new process that prints demangled frames. Warm is the same batch again: through "
-            "symlite's C API with demangled names, through GsymReader::lookup with mangled ones, and for "
-            "the others, which also print, the time that a second copy of the batch adds. "
-            f"addr2line's limit is {settings.addr2line_limit:g} s a batch. "
-            "llvm-symbolizer's size is the debug file's.")
+    points = [
+        "A cell has the ratio, then symlite's figure and the peer's. A speed is the peer's time over "
+        "symlite's; any other ratio is symlite's figure over the peer's. "
+        f"Nothing was tuned on {corpus.HELD_OUT}.",
+        f"symlite and its peer run in turn, symlite first and last, until the peer has run {settings.repeats}"
+        f" times or for {settings.step_seconds:g} s. The least time and the most memory count. Files are in "
+        "the page cache.",
+        f"Both ingesters read the debug file with {settings.threads} threads. The whole archive also has the "
+        "stripped binary's unwind rules, and all lookups use it.",
+        "Cold is a new process that prints demangled frames. Warm is the same batch again in one process: "
+        "symlite's names are demangled, and GsymReader's are not.",
+        f"The join reads function, file and line. It and the join over as many rows of constants run in "
+        f"turn, and the best of {measure.JOIN_PASSES} passes of each counts. symbolize() remembers its "
+        "answers, so the warm join repeats answers that it has given. For addresses not seen before, each "
+        "pass moves every address on by a byte, so that the blocks are warm and the answers are not.",
+        f"Start to one answer is the median of up to {measure.STARTS} processes of each kind, run in turn, "
+        "each for another address. The worse of `symlite lookup` and the `sqlite3` shell counts.",
+        "The skewed batch follows Zipf's law over the functions, with "
+        f"{workload.HOT_ADDRESSES} hot addresses in each.",
+        "A small cache is a tenth of the working set, which is what the default cache holds after the join, "
+        f"rounded to whole MiB. Its time is that of a second pass, and \"none\" if the process took over "
+        f"{settings.limit:g} s.",
+        "Two threads have a symbolizer and the whole batch each; the time is per batch.",
+    ]
+    if settings.slow_peers:
+        points.append("llvm-symbolizer's warm time is what a second copy of the batch adds, and \"none\" if "
+                      f"that is nothing. addr2line's is \"none\" if it took over {settings.limit:g} s.")
+    return "\n".join(f"- {point}" for point in points)
 
 
 def version(program: str | Path) -> str:

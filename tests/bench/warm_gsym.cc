@@ -8,6 +8,7 @@
 
 #include <llvm/DebugInfo/GSYM/GsymReader.h>
 #include <llvm/DebugInfo/GSYM/LookupResult.h>
+#include <llvm/Support/MemoryBuffer.h>
 
 int main(int argc, char **argv)
 {
@@ -15,7 +16,10 @@ int main(int argc, char **argv)
         std::fputs("usage: warm_gsym PASSES GSYM_FILE < ADDRESSES\n", stderr);
         return 2;
     }
-    auto reader = llvm::ExitOnError("warm_gsym: ")(llvm::gsym::GsymReader::openFile(argv[2]));
+    // A copy in memory has no page faults left to take, so the first pass is already warm.
+    llvm::ExitOnError check("warm_gsym: ");
+    auto file = check(llvm::errorOrToExpected(llvm::MemoryBuffer::getFile(argv[2])));
+    auto reader = check(llvm::gsym::GsymReader::copyBuffer(file->getBuffer()));
     std::vector<uint64_t> addresses;
     for (uint64_t address; std::cin >> std::hex >> address;)
         addresses.push_back(address);

@@ -109,8 +109,9 @@ static sqlite3 *open_samples(const char *archive, const char *extension, struct 
                            "PRAGMA temp_store = MEMORY; BEGIN;"
                            "CREATE TEMP TABLE samples(build_id, addr, frames)",
                            NULL, NULL, NULL));
-    check(db, sqlite3_prepare_v2(db, "INSERT INTO samples SELECT build_id, ?, 0 FROM symlite_builds",
-                                 -1, &insert, NULL));
+    check(db,
+          sqlite3_prepare_v2(db, "INSERT INTO samples SELECT build_id, ?, 0 FROM symlite_builds",
+                             -1, &insert, NULL));
     for (size_t i = 0; i < batch.count; i++) {
         check(db, sqlite3_bind_int64(insert, 1, (sqlite3_int64)batch.requests[i].address));
         check(db, sqlite3_step(insert));
@@ -144,8 +145,11 @@ static void run_join(long passes, sqlite3 *db, int shifts)
             run_query(db, "UPDATE samples SET addr = addr + 1", &unused);
         long long frames = run_query(db, JOIN "symbolize(build_id, addr) AS f", &seconds);
         if (shifts || !pass)
-            run_query(db, "UPDATE samples SET frames = (SELECT max(count(*), count(function), count(file))"
- " FROM symbolize(build_id, addr))", &unused);
+            run_query(
+                db,
+                "UPDATE samples SET frames = (SELECT max(count(*), count(function), count(file))"
+                " FROM symbolize(build_id, addr))",
+                &unused);
         if (run_query(db, JOIN "constants(build_id, frames) AS f", &floor) != frames)
             errx(1, "the join over constants has another number of rows");
         printf("%.6f %lld %.6f %lld\n", seconds, frames, floor,
@@ -161,7 +165,8 @@ int main(int argc, char **argv)
     long passes = strtol(argv[1], NULL, 10);
     int shifts = !strcmp(argv[2], "shifted"), is_join = shifts || !strcmp(argv[2], "join");
     char *library;
-    if (asprintf(&library, "%s/%s", argv[5], is_join ? "symlite.so" : "libllvm_symbolizer_wrapper.so") < 0 ||
+    if (asprintf(&library, "%s/%s", argv[5],
+                 is_join ? "symlite.so" : "libllvm_symbolizer_wrapper.so") < 0 ||
         (!is_join && setenv("SYMLITE_PATH", argv[3], 1)))
         err(1, "cannot start");
     struct batch batch = read_batch(argv[4]);
