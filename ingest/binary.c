@@ -85,13 +85,14 @@ struct loading {
     struct model *model;
     const struct binary *binary;
     struct debug_sections main, shared;
+    struct elf_file *shared_file;
     atomic_uint done;
     atomic_bool unrelocated;
 };
 
 enum {
     INFO_TASK,
-    FAULT_IN_TASK, UNWIND_TASK, SYMBOLS_TASK,
+    FAULT_IN_TASK, SYMBOLS_TASK,
     LOAD_TASKS = 2 * DEBUG_SECTION_COUNT + SYMBOLS_TASK
 };
 
@@ -104,7 +105,7 @@ static bool blame(const struct loading *loading, const struct debug_sections *se
     return false;
 }
 
-/* No other task touches these parts of the model meanwhile. */
+/* No other task touches the model meanwhile. */
 static bool read_without_dwarf(struct model *model, const struct binary *binary,
                                struct error *error)
 {
@@ -126,8 +127,6 @@ static bool load_task(void *context, size_t task, unsigned worker, struct error 
         section_data_fault_in(&loading->main.data[DEBUG_INFO]);
         return true;
     }
-    if (task == UNWIND_TASK)
-        return unwind_read(model->job, loading->binary->image, loading->binary->debug, &model->code, &model->unwind, error);
     if (task == SYMBOLS_TASK)
         return read_without_dwarf(model, loading->binary, error);
 
@@ -151,32 +150,46 @@ static bool load(struct loading *loading, struct error *error)
            parallel_for(loading->model->job->threads, LOAD_TASKS, load_task, loading, error);
 }
 
-static bool fill_model(struct model *model, const struct binary *binary, struct layer_record *layer,
-                       struct error *error)
+static bool fill_model(struct loading *loading, struct layer_record *layer, struct error *error)
 {
+    struct model *model = loading->model;
+    const struct binary *binary = loading->binary;
     struct job *job = model->job;
     bool has_dwarf = layer->contents & CONTENTS_DWARF;
-    struct elf_file *shared = NULL;
-    if (has_dwarf && !companion_shared_file(job, binary->debug, &shared, error))
+    if (has_dwarf && !companion_shared_file(job, binary->debug, &loading->shared_file, error))
         return false;
     if (has_dwarf && error->message[0]) {
         job_warn(job, "%s; names that only it has are left out", error->message);
         job->missing++;
     }
-    struct loading loading = {model, binary, .main.file = has_dwarf ? binary->debug : NULL,
-                              .shared.file = shared};
-    bool ok = load(&loading, error);
-    if (loading.unrelocated)
+    loading->main.file = has_dwarf ? binary->debug : NULL;
+    loading->shared.file = loading->shared_file;
+    bool ok = load(loading, error);
+    if (loading->unrelocated)
         layer->contents &= ~(int64_t)(CONTENTS_DWARF | CONTENTS_LINE_TABLE | CONTENTS_INLINES);
     else if (ok && has_dwarf)
-        ok = dwarf_read(model, binary->image, &loading.main, &loading.shared, error);
+        ok = dwarf_read(model, binary->image, &loading->main, &loading->shared, error);
     if (model->symbols.lost_mini_symtab && !layer->symbols)
         layer->contents &= ~(int64_t)CONTENTS_MINI_SYMTAB;
     layer->missing = job->missing;
-    debug_sections_clear(&loading.main);
-    debug_sections_clear(&loading.shared);
-    elf_file_close(shared);
     return ok;
+}
+
+static void unload(struct loading *loading)
+{
+    debug_sections_clear(&loading->main);
+    debug_sections_clear(&loading->shared);
+    elf_file_close(loading->shared_file);
+    loading->shared_file = NULL;
+}
+
+static bool unload_and_read_unwind_rules(void *context, struct error *error)
+{
+    struct loading *loading = context;
+    struct model *model = loading->model;
+    unload(loading);
+    return unwind_read(model->job, loading->binary->image, loading->binary->debug, &model->code,
+                       &model->unwind, error);
 }
 
 /* Names may share their ends, and paths their directory, and each is copied whole. */
@@ -197,7 +210,14 @@ bool binary_encode(struct job *job, const struct binary *binary, struct layer_re
         model->is_relocatable = file->header.e_type == ET_REL;
         model->functions.text_limit = model->files.text_limit =
             (uint64_t)MAX(file->size, binary->debug->size) * TEXT_RATIO + TEXT_SLACK;
-        ok = fill_model(model, binary, layer, error) && model_encode(model, &layout, ret, error);
+        struct loading loading = {model, .binary = binary};
+        struct side_work side = {unload_and_read_unwind_rules, &loading};
+        /* One thread would hold the DWARF until the rest was numbered. */
+        ok = fill_model(&loading, layer, error);
+        if (job->threads == 1)
+            unload(&loading);
+        ok = ok && model_encode(model, &layout, side, ret, error);
+        unload(&loading);
         if (names_over_limit(&model->functions) || names_over_limit(&model->files))
             ok = fail(error, FAULT_CORRUPT,
                       "its names or paths are beyond the limit of %d times its size", TEXT_RATIO);

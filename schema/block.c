@@ -3,7 +3,9 @@
 #include "schema/vec.h"
 
 enum {
-    COMPRESSION_LEVEL = 7,
+    COMPRESSION_LEVEL = 5,
+    /* In columns of small numbers, shorter matches are chance, and cost more than they save. */
+    MIN_MATCH = 6,
     /* A column this long earns entropy tables of its own. */
     OWN_TABLES_SIZE = 192,
     FRAME_DESCRIPTOR_OFFSET = 4,
@@ -37,6 +39,7 @@ static enum fault compress_columns(struct packer *packer, size_t count, struct b
 
     ZSTD_CCtx_reset(packer->zstd, ZSTD_reset_session_only);
     ZSTD_CCtx_setParameter(packer->zstd, ZSTD_c_compressionLevel, COMPRESSION_LEVEL);
+    ZSTD_CCtx_setParameter(packer->zstd, ZSTD_c_minMatch, MIN_MATCH);
     ZSTD_CCtx_setParameter(packer->zstd, ZSTD_c_checksumFlag, 1);
     ZSTD_CCtx_setPledgedSrcSize(packer->zstd, size);
 

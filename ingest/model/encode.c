@@ -308,14 +308,31 @@ static bool encode_blocks(struct encoder *encoder, struct encoded_layer *ret, st
                          error);
 }
 
-bool model_encode(struct model *model, const struct directory *layout, struct encoded_layer *ret,
-                  struct error *error)
+struct preparation {
+    struct model *model;
+    struct settled *settled;
+    struct numbering *numbering;
+    struct side_work side;
+};
+
+static bool prepare_task(void *context, size_t task, unsigned worker, struct error *error)
+{
+    (void)worker;
+    const struct preparation *work = context;
+    if (task)
+        return work->side.run(work->side.context, error);
+    return (model_settle(work->model, work->settled) && numbering_make(work->model, work->settled, work->numbering)) ||
+           fail_nomem(error);
+}
+
+bool model_encode(struct model *model, const struct directory *layout, struct side_work side,
+                  struct encoded_layer *ret, struct error *error)
 {
     struct settled settled = {0};
     struct encoder encoder = {.model = model, .directory = *layout};
-    bool ok = model_settle(model, &settled) &&
-              numbering_make(model, &settled, &encoder.numbering) && plan_blocks(&encoder, ret);
-    ok = ok ? encode_blocks(&encoder, ret, error) : fail_nomem(error);
+    struct preparation preparation = {model, &settled, &encoder.numbering, side};
+    bool ok = parallel_for(model->job->threads, 2, prepare_task, &preparation, error) &&
+              (plan_blocks(&encoder, ret) || fail_nomem(error)) && encode_blocks(&encoder, ret, error);
 
     for (unsigned i = 0; encoder.packers && i < model->job->threads; i++)
         packer_clear(&encoder.packers[i]);

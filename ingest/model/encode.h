@@ -10,7 +10,13 @@ struct encoded_layer {
     size_t function_count; /* for the summary */
 };
 
+/* Work to be done beside the steps that only one thread can take. It may set the unwind blocks. */
+struct side_work {
+    bool (*run)(void *context, struct error *error);
+    void *context;
+};
+
 /* `layout` gives the segments and sections. The model can only be destroyed afterwards. */
-bool model_encode(struct model *model, const struct directory *layout, struct encoded_layer *ret,
+bool model_encode(struct model *model, const struct directory *layout, struct side_work side, struct encoded_layer *ret,
                   struct error *error);
 void encoded_layer_clear(struct encoded_layer *layer);

@@ -76,31 +76,48 @@ uint32_t model_add_file(struct model *model, struct bytes path)
     return names_add(&model->files, path, 0, 0);
 }
 
+/* Field by field: the caller has just stored them so, and a wider load would have to wait. */
+static inline bool same_site(const struct owned_site *known, uint32_t function, const struct site *site)
+{
+    return !((known->function ^ function) | (known->site.line ^ site->line) | (known->site.column ^ site->column) |
+             (known->site.file ^ site->file) | (known->site.discriminator ^ site->discriminator) |
+             (known->site.callee ^ site->callee));
+}
+
+static inline struct owned_site own_site(uint32_t function, const struct site *site)
+{
+    return (struct owned_site){function, {site->file, site->line, site->column, site->discriminator, site->callee}};
+}
+
+static bool grow_recent(struct fragment *fragment)
+{
+    free(fragment->recent);
+    fragment->recent_count = fragment->sites.count ? RECENT_SITES : RECENT_SITES / 64;
+    return (fragment->recent = calloc(fragment->recent_count, sizeof(*fragment->recent)));
+}
+
 /* An exact set would miss the processor's caches at every row. Repeats that this one has forgotten
  * are dropped when the sites are numbered. */
-bool fragment_add_site(struct fragment *fragment, uint32_t function, struct site site,
-                       uint32_t *ret)
+static inline bool add_site(struct fragment *fragment, uint32_t function, const struct site *site, uint32_t *ret)
 {
-    struct owned_site wanted = {function, site};
-    uint64_t hash = hash_mix(0, (uint64_t)function << 32 | site.line);
-    hash = hash_mix(hash, (uint64_t)(site.callee + site.discriminator) << 32 | site.column);
+    uint64_t hash = hash_mix(0, (uint64_t)function << 32 | site->line);
+    hash = hash_mix(hash, (uint64_t)(site->callee + site->discriminator) << 32 | site->column);
     size_t count = fragment->sites.count;
-    if (count >= fragment->recent_count && fragment->recent_count < RECENT_SITES) {
-        free(fragment->recent);
-        fragment->recent_count = count ? RECENT_SITES : RECENT_SITES / 64;
-        if (!(fragment->recent = malloc(fragment->recent_count * sizeof(*fragment->recent))))
-            return false;
-        for (size_t i = 0; i < fragment->recent_count; i++)
-            fragment->recent[i].site.function = 0;
-    }
+    if (count >= fragment->recent_count && fragment->recent_count < RECENT_SITES && !grow_recent(fragment))
+        return false;
     struct recent_site *recent = &fragment->recent[hash & (fragment->recent_count - 1)];
-    if (recent->site.function != function || memcmp(&recent->site.site, &site, sizeof(site)) != 0) {
-        if (count >= UINT32_MAX || !vec_push(&fragment->sites, wanted))
+    if (!same_site(&recent->site, function, site)) {
+        if (count >= UINT32_MAX || !vec_push(&fragment->sites, own_site(function, site)))
             return false;
-        *recent = (struct recent_site){wanted, (uint32_t)count};
+        *recent = (struct recent_site){own_site(function, site), (uint32_t)count};
     }
     *ret = recent->number;
     return true;
+}
+
+bool fragment_add_site(struct fragment *fragment, uint32_t function, struct site site, uint32_t *ret)
+{
+    return add_site(fragment, function, &site, ret);
 }
 
 bool fragment_add_call(struct fragment *fragment, uint32_t parent, uint32_t site, uint32_t *ret)
@@ -123,13 +140,12 @@ bool fragment_add_row(struct fragment *fragment, uint64_t address, uint32_t call
                       struct site site)
 {
     struct piece *piece = &fragment->pieces.items[fragment->pieces.count - 1];
-    struct owned_site wanted = {function, site};
     if (piece->row_count && fragment->rows.items[fragment->rows.count - 1].call == call &&
-        !memcmp(&fragment->last_site, &wanted, sizeof(wanted)))
+        same_site(&fragment->last_site, function, &site))
         return true;
-    fragment->last_site = wanted;
+    fragment->last_site = own_site(function, &site);
     piece->row_count++;
-    struct row row = {address, call, 0};
-    return fragment->rows.count < UINT32_MAX &&
-           fragment_add_site(fragment, function, site, &row.site) && vec_push(&fragment->rows, row);
+    uint32_t number;
+    return fragment->rows.count < UINT32_MAX && add_site(fragment, function, &site, &number) &&
+           vec_push(&fragment->rows, (struct row){address, call, number});
 }
