@@ -7,8 +7,11 @@ static uint32_t settle(struct intern *set, size_t start, bool *ret_is_new)
 {
     *ret_is_new = false;
     if (!buffer_reserve(&set->keys, 0) || set->keys.failed || set->ends.count >= INT32_MAX ||
-        !index_reserve(&set->index))
+        !index_reserve(&set->index)) {
+        set->keys.size = start;
+        set->keys.failed = false;
         return 0;
+    }
     struct bytes key = {set->keys.data + start, set->keys.size - start};
     uint32_t hash = (uint32_t)hash64(key.data, key.size, 0);
     struct index_slot *slot = index_first(&set->index, hash);

@@ -1,0 +1,1 @@
+$(BUILD)/tests/test_map_allocation: $(call objects,$(call sources,tools/live))
