@@ -108,6 +108,14 @@ void archive_close(struct archive *archive)
     free(archive);
 }
 
+void connection_distrust(sqlite3 *db)
+{
+    sqlite3_db_config(db, SQLITE_DBCONFIG_DEFENSIVE, 1, NULL);
+    sqlite3_db_config(db, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL);
+    sqlite3_db_config(db, SQLITE_DBCONFIG_ENABLE_TRIGGER, 0, NULL);
+    sqlite3_db_config(db, SQLITE_DBCONFIG_ENABLE_VIEW, 0, NULL);
+}
+
 /* SQLite's own handler backs off to 100 ms, at which a reader can starve behind busy writers. */
 static int wait_briefly(void *archive, int tries)
 {
@@ -134,10 +142,7 @@ static bool connect_file(struct archive *archive, enum archive_mode mode, struct
                     cause ? strerror(cause) : sqlite3_errmsg(archive->db));
     }
 
-    sqlite3_db_config(archive->db, SQLITE_DBCONFIG_DEFENSIVE, 1, NULL);
-    sqlite3_db_config(archive->db, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL);
-    sqlite3_db_config(archive->db, SQLITE_DBCONFIG_ENABLE_TRIGGER, 0, NULL);
-    sqlite3_db_config(archive->db, SQLITE_DBCONFIG_ENABLE_VIEW, 0, NULL);
+    connection_distrust(archive->db);
     archive->patience_ms = mode == ARCHIVE_READ ? READ_PATIENCE_MS : WRITE_PATIENCE_MS;
     sqlite3_busy_handler(archive->db, wait_briefly, archive);
     if (mode == ARCHIVE_READ) {

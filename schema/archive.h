@@ -70,6 +70,9 @@ bool archive_exec(struct archive *archive, const char *sql, struct error *error)
 /* Set `error` from a SQLite result code and the connection's message. */
 void archive_error(const struct archive *archive, int code, struct error *error);
 
+/* For a connection of ours to a stranger's database: its views and triggers never run. */
+void connection_distrust(sqlite3 *db);
+
 /* The bytes are not copied: they must outlive the statement's next reset. */
 void bind_bytes(sqlite3_stmt *statement, int parameter, struct bytes bytes);
 

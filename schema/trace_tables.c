@@ -4,6 +4,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "schema/archive.h"
+
 enum { TABLE_COUNT = 10, PATIENCE_MS = 60 * 1000 };
 
 static const char tables[] =
@@ -192,10 +194,7 @@ bool trace_db_open(const char *path, bool create, sqlite3 **ret, struct error *e
     bool ok = code == SQLITE_OK || fail(error, FAULT_IO, "%s: cannot open it: %s", path ?: "",
                                         strerror(sqlite3_system_errno(db)));
     if (ok) {
-        sqlite3_db_config(db, SQLITE_DBCONFIG_DEFENSIVE, 1, NULL);
-        sqlite3_db_config(db, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL);
-        sqlite3_db_config(db, SQLITE_DBCONFIG_ENABLE_TRIGGER, 0, NULL);
-        sqlite3_db_config(db, SQLITE_DBCONFIG_ENABLE_VIEW, 0, NULL);
+        connection_distrust(db);
         sqlite3_busy_timeout(db, PATIENCE_MS);
         ok = create || run(db, "PRAGMA query_only=1", error);
     }

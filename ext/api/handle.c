@@ -74,9 +74,7 @@ static bool take_image(sqlite3 *db, struct bytes image, struct error *error)
                                      SQLITE_DESERIALIZE_FREEONCLOSE |
                                          SQLITE_DESERIALIZE_READONLY) != SQLITE_OK)
         return fail_nomem(error);
-    sqlite3_db_config(db, SQLITE_DBCONFIG_DEFENSIVE, 1, NULL);
-    sqlite3_db_config(db, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL);
-    sqlite3_db_config(db, SQLITE_DBCONFIG_ENABLE_VIEW, 0, NULL);
+    connection_distrust(db);
     struct archive *archive = archive_borrow(db, "main");
     bool present;
     bool ok = archive ? archive_expect(archive, &present, error) : fail_nomem(error);
