@@ -26,5 +26,10 @@ __attribute__((format(printf, 2, 3))) void put_format(struct buffer *out, const 
 enum { SIZE_TEXT_SIZE = 16 };
 const char *format_size(uint64_t bytes, char ret[SIZE_TEXT_SIZE]);
 
+static inline const char *plural(size_t count)
+{
+    return count == 1 ? "" : "s";
+}
+
 /* Write the buffer and empty it. False if it had failed, or the write does. */
 bool buffer_write(struct buffer *buffer, FILE *stream);

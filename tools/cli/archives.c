@@ -2,6 +2,7 @@
 
 #include "ext/api/handle.h"
 #include "tools/cli/progress.h"
+#include "tools/status.h"
 #include "tools/text.h"
 
 static bool handle_file(const char *path, bool in_directory, archive_handler *handler,
@@ -51,8 +52,7 @@ bool resolve_build(const char *path, const char *name, build_ids *ids, struct er
              id.size)
         status = SYMLITE_OK;
     symlite_close(handle);
-    if (status) {
-        error_set(error, (enum fault)status, "%s", symlite_error_message());
+    if (!succeeded(status, error)) {
         if (status == SYMLITE_UNKNOWN_BUILD || status == SYMLITE_AMBIGUOUS)
             error_prefix(error, "%s", path);
         return false;

@@ -33,8 +33,3 @@ void report_build(struct build_report *report, const struct build_id *id, const 
 
 /* Print it all, or with `discard` nothing but JSON's empty array, and free it. */
 void report_finish(struct build_report *report, bool discard);
-
-static inline const char *plural(size_t count)
-{
-    return count == 1 ? "" : "s";
-}

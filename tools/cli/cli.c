@@ -33,6 +33,12 @@ void say(const char *format, ...)
     va_end(arguments);
 }
 
+void say_warning(void *context, const char *message)
+{
+    (void)context;
+    say("warning: %s", message);
+}
+
 int say_error(const struct error *error)
 {
     say("%s", error->message);

@@ -41,6 +41,9 @@ __attribute__((noreturn, format(printf, 2, 3))) void usage_error(const struct ve
  * may call it, and it steps around the progress bar. */
 __attribute__((format(printf, 1, 2))) void say(const char *format, ...);
 
+/* A callback for the warnings of ingest and import. It has no use for `context`. */
+void say_warning(void *context, const char *message);
+
 /* Say the error, and give EXIT_FAILURE. */
 int say_error(const struct error *error);
 

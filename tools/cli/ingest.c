@@ -28,12 +28,6 @@ struct run {
     const char *first_wanting;
 };
 
-static void warn(void *context, const char *message)
-{
-    (void)context;
-    say("warning: %s", message);
-}
-
 static void show_progress(void *context, const char *name, const char *stage, uint64_t done,
                           uint64_t total)
 {
@@ -156,13 +150,13 @@ static void summarize(const struct run *run, const char *archive, double seconds
                   {run->failures, "failed"}};
     struct buffer line = {0};
     size_t added = count_outcome(run, INGEST_ADDED);
-    put_format(&line, "%zu build%s added", added, added == 1 ? "" : "s");
+    put_format(&line, "%zu build%s added", added, plural(added));
     for (size_t i = 0; i < COUNT_OF(extras); i++)
         if (extras[i].count)
             put_format(&line, ", %zu %s", extras[i].count, extras[i].what);
     char size[SIZE_TEXT_SIZE];
     if (run->bytes)
-        put_format(&line, "; %zu function%s in %s", run->functions, run->functions == 1 ? "" : "s",
+        put_format(&line, "; %zu function%s in %s", run->functions, plural(run->functions),
                    format_size(run->bytes, size));
     need_memory(!line.failed);
     say("%s: %.*s (%.2f s)", archive, (int)line.size, line.data, seconds);
@@ -230,7 +224,7 @@ static void ingest_all(struct run *run, struct ingest_target *target, int count,
 {
     double start = seconds_now();
     struct input_set *set = &run->set;
-    set->events = (struct gather_events){note_failure, warn, show_progress, run};
+    set->events = (struct gather_events){note_failure, say_warning, show_progress, run};
     for (int i = 0; i < count; i++)
         gather_operand(run, set, operands[i]);
     for (size_t i = 0; i < run->pids.count; i++)

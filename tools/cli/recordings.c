@@ -6,6 +6,7 @@
 #include "ext/inventory.h"
 #include "schema/catalog.h"
 #include "tools/report/archive.h"
+#include "tools/status.h"
 
 void recordings_option(struct recordings *recordings, const struct verb *verb, int option)
 {
@@ -19,12 +20,6 @@ void recordings_option(struct recordings *recordings, const struct verb *verb, i
             usage_error(verb, "write --module PATH=BUILD, not '%s'", optarg);
         need_memory(vec_push(&recordings->module_options, optarg));
     }
-}
-
-static void warn(void *context, const char *message)
-{
-    (void)context;
-    say("warning: %s", message);
 }
 
 static bool find_build(struct recordings *recordings, const char *name, struct build_id *ret,
@@ -47,9 +42,8 @@ bool recordings_open(struct recordings *recordings, const char *archive, struct 
 {
     struct import_options *options = &recordings->options;
     struct symlite_options only = {sizeof(only), .flags = SYMLITE_IGNORE_PATH};
-    enum symlite_status status = symlite_open(archive, &only, &recordings->handle);
-    if (status)
-        return fail(error, (enum fault)status, "%s", symlite_error_message());
+    if (!succeeded(symlite_open(archive, &only, &recordings->handle), error))
+        return false;
     struct stat directory;
     if (options->jit_directory &&
         (stat(options->jit_directory, &directory) || !S_ISDIR(directory.st_mode)))
@@ -57,7 +51,7 @@ bool recordings_open(struct recordings *recordings, const char *archive, struct 
                     options->jit_directory);
     recordings->archive = archive;
     options->builds = builds_of(recordings->handle);
-    options->warn = warn;
+    options->warn = say_warning;
     for (size_t i = 0; i < recordings->module_options.count; i++) {
         const char *text = recordings->module_options.items[i], *equals = strrchr(text, '=');
         struct module_choice choice = {0};

@@ -3,6 +3,7 @@
 #include "tools/cli/cli.h"
 #include "tools/frames.h"
 #include "tools/live/symlite_live.h"
+#include "tools/status.h"
 #include "tools/text.h"
 
 enum { WRITE_SIZE = 60 << 10 };
@@ -162,17 +163,15 @@ static void show_thread(struct stacks *work, const struct symlite_thread *thread
 {
     struct symlite_backtrace *backtrace = NULL;
     struct error problem = {0};
-    enum symlite_status status = symlite_backtrace(work->process, thread->tid, 0, &backtrace);
-    if (status)
-        error_set(&problem, (enum fault)status, "%s", symlite_error_message());
+    succeeded(symlite_backtrace(work->process, thread->tid, 0, &backtrace), &problem);
+    bool has_exited = problem.fault == FAULT_GONE;
     const char *message = backtrace ? backtrace->end_message : problem.message;
     put_heading(work, thread, first);
     if (backtrace)
         put_frames(work, backtrace);
     if (work->json) {
         const char *end = symlite_end_name(backtrace ? backtrace->end : SYMLITE_END_FAILED);
-        put_format(&work->out,
-                   "],\"end\":\"%s\",\"message\":", status == SYMLITE_GONE ? "exited" : end);
+        put_format(&work->out, "],\"end\":\"%s\",\"message\":", has_exited ? "exited" : end);
         put_json_string(&work->out, message);
         put_u8(&work->out, '}');
     } else if (!backtrace || backtrace->end != SYMLITE_END_BOTTOM) {
@@ -182,7 +181,7 @@ static void show_thread(struct stacks *work, const struct symlite_thread *thread
     }
     work->shown += backtrace != NULL;
     /* A thread that has gone meanwhile is no failure, unless it was asked for. */
-    if (backtrace ? backtrace->end == SYMLITE_END_FAILED : status != SYMLITE_GONE || work->tid) {
+    if (backtrace ? backtrace->end == SYMLITE_END_FAILED : !has_exited || work->tid) {
         if (!work->failed)
             say("%s", message);
         work->failed = true;

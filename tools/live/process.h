@@ -8,6 +8,7 @@
 #include "schema/error.h"
 #include "schema/vec.h"
 #include "tools/live/symlite_live.h"
+#include "tools/status.h"
 
 /* Sorted by address. A core dump may leave the permissions "????". */
 struct mapping_list {
@@ -33,12 +34,6 @@ struct symlite_process {
 static inline enum symlite_status live_fail(const struct error *error)
 {
     return symlite_fail((enum symlite_status)error->fault, error->message);
-}
-
-/* Turn what a public function gave into an error. */
-static inline bool succeeded(enum symlite_status status, struct error *error)
-{
-    return !status || fail(error, (enum fault)status, "%s", symlite_error_message());
 }
 
 /* process.c */
