@@ -36,7 +36,7 @@ static inline enum symlite_status live_fail(const struct error *error)
     return symlite_fail((enum symlite_status)error->fault, error->message);
 }
 
-/* process.c */
+/* mappings.c */
 
 /* A running process's mappings, and a thread through which its memory can be read. */
 bool mappings_read(pid_t pid, struct mapping_list *ret, pid_t *ret_tid, struct error *error);
@@ -52,7 +52,7 @@ struct snapshot {
     pid_t tid; /* as from mappings_read() */
 };
 
-/* How many bytes could be read. */
+/* snapshot.c: how many bytes could be read. */
 size_t snapshot_read(const struct snapshot *snapshot, uint64_t address, void *buffer, size_t size);
 
 /* modules.c: set the process's map from its mappings. */
