@@ -1,17 +1,6 @@
 #include "tools/report/coverage.h"
 
-#include "schema/hash.h"
 #include "schema/path.h"
-
-const char *coverage_text(struct coverage *coverage, const char *text)
-{
-    bool is_new;
-    uint32_t number = intern_add(&coverage->text_keys, bytes_of_string(text), &is_new);
-    if (!number || !is_new)
-        return number ? coverage->texts.items[number - 1] : NULL;
-    const char *copy = arena_copy(&coverage->arena, bytes_of_string(text));
-    return copy && vec_push(&coverage->texts, copy) ? copy : NULL;
-}
 
 /* Units reach one header by different ways, such as a/../x.h and b/../x.h. */
 const char *coverage_file(struct coverage *coverage, const char *path)
@@ -19,7 +8,7 @@ const char *coverage_file(struct coverage *coverage, const char *path)
     /* A relative path is taken from a directory that none has, to see whether it climbs out. */
     static const char base[] = "/\n/";
     if (!strstr(path, "./"))
-        return coverage_text(coverage, path);
+        return text_pool_keep(&coverage->texts, path);
     char *plain = path_join(base, path);
     if (!plain)
         return NULL;
@@ -27,27 +16,20 @@ const char *coverage_file(struct coverage *coverage, const char *path)
         path = plain;
     else if (!strncmp(plain, base, strlen(base)))
         path = plain + strlen(base);
-    const char *file = coverage_text(coverage, path);
+    const char *file = text_pool_keep(&coverage->texts, path);
     free(plain);
     return file;
 }
 
 struct covered_line *coverage_line(struct coverage *coverage, const char *file, uint32_t number)
 {
-    struct index *index = &coverage->line_index;
-    if (!index_reserve(index))
-        return NULL;
-    uint32_t hash = (uint32_t)hash_mix(hash_mix(0, (uintptr_t)file), number);
-    struct index_slot *slot = index_first(index, hash);
-    for (; slot->number; slot = index_next(index, slot)) {
-        struct covered_line *line = &coverage->lines.items[slot->number - 1];
-        if (slot->hash == hash && line->file == file && line->number == number)
-            return line;
-    }
-    if (!vec_push(&coverage->lines, (struct covered_line){.file = file, .number = number}))
-        return NULL;
-    index_fill(index, slot, hash, (uint32_t)coverage->lines.count);
-    return &coverage->lines.items[coverage->lines.count - 1];
+    const uint64_t key[] = {(uintptr_t)file, number};
+    bool is_new;
+    uint32_t found = intern_words(&coverage->line_keys, key, COUNT_OF(key), NULL, &is_new);
+    struct covered_line line = {.file = file, .number = number};
+    return found && (!is_new || vec_push(&coverage->lines, line))
+               ? &coverage->lines.items[found - 1]
+               : NULL;
 }
 
 static int compare_texts(const char *a, const char *b)
@@ -110,8 +92,6 @@ void coverage_clear(struct coverage *coverage)
 {
     free(coverage->lines.items);
     free(coverage->functions.items);
-    free(coverage->line_index.slots);
-    intern_clear(&coverage->text_keys);
-    free(coverage->texts.items);
-    arena_clear(&coverage->arena);
+    intern_clear(&coverage->line_keys);
+    text_pool_clear(&coverage->texts);
 }

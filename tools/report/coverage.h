@@ -30,10 +30,8 @@ struct covered_function {
 struct coverage {
     VEC(struct covered_line) lines;
     VEC(struct covered_function) functions;
-    struct index line_index;
-    struct intern text_keys;
-    VEC(const char *) texts;
-    struct arena arena;
+    struct intern line_keys;
+    struct text_pool texts;
 };
 
 /* Add all lines and functions of the builds that the event's ranges are in; with NULL, any event's.
@@ -48,7 +46,6 @@ bool coverage_add_costs(struct coverage *coverage, const struct report *report,
 
 /* These give NULL when memory runs out. A line is added if it is new, and is valid until the next
  * is; its file must be from coverage_file(). */
-const char *coverage_text(struct coverage *coverage, const char *text);
 const char *coverage_file(struct coverage *coverage, const char *path);
 struct covered_line *coverage_line(struct coverage *coverage, const char *file, uint32_t number);
 

@@ -3,7 +3,6 @@
  * The ranges say how often each byte ran. A copy is one function's code in one place: out of line,
  * or one inlined call. Within a copy, a line ran as often as its busiest instruction, and the
  * copies of a line or a function add up. */
-#include "schema/hash.h"
 #include "schema/trace_tables.h"
 #include "tools/report/coverage.h"
 
@@ -56,7 +55,7 @@ struct counter {
     VEC(uint64_t) parts; /* sorted: where the parts start that were split off functions */
     VEC(struct copy) copies;
     VEC(struct copy_line) lines;
-    struct index copy_index, line_index;
+    struct intern copy_keys, line_keys;
     VEC(struct row_frame) frames; /* of `row`, innermost first */
     struct row row, previous;
 };
@@ -133,45 +132,19 @@ static struct copy *copy_at(const struct counter *counter, uint32_t number)
 /* This and the next give 0 when memory runs out. */
 static uint32_t find_copy(struct counter *counter, const struct copy *wanted)
 {
-    struct index *index = &counter->copy_index;
-    if (!index_reserve(index))
-        return 0;
-    uint64_t mixed = hash_mix(hash_mix(0, wanted->function_address), (uintptr_t)wanted->name);
-    mixed =
-        hash_mix(hash_mix(mixed, wanted->caller), (uint64_t)wanted->call << 32 | wanted->call_col);
-    uint32_t hash = (uint32_t)mixed;
-    struct index_slot *slot = index_first(index, hash);
-    for (; slot->number; slot = index_next(index, slot)) {
-        const struct copy *copy = copy_at(counter, slot->number);
-        if (slot->hash == hash && copy->function_address == wanted->function_address &&
-            copy->name == wanted->name && copy->caller == wanted->caller &&
-            copy->call == wanted->call && copy->call_col == wanted->call_col)
-            return slot->number;
-    }
-    if (!vec_push(&counter->copies, *wanted))
-        return 0;
-    index_fill(index, slot, hash, (uint32_t)counter->copies.count);
-    return slot->number;
+    const uint64_t key[] = {wanted->function_address, (uintptr_t)wanted->name, wanted->caller,
+                            (uint64_t)wanted->call << 32 | wanted->call_col};
+    bool is_new;
+    uint32_t number = intern_words(&counter->copy_keys, key, COUNT_OF(key), NULL, &is_new);
+    return !is_new || vec_push(&counter->copies, *wanted) ? number : 0;
 }
 
 static uint32_t find_line(struct counter *counter, struct copy_line wanted)
 {
-    struct index *index = &counter->line_index;
-    if (!index_reserve(index))
-        return 0;
-    uint32_t hash = (uint32_t)hash_mix(hash_mix(0, (uintptr_t)wanted.file),
-                                       (uint64_t)wanted.copy << 32 | wanted.number);
-    struct index_slot *slot = index_first(index, hash);
-    for (; slot->number; slot = index_next(index, slot)) {
-        const struct copy_line *line = &counter->lines.items[slot->number - 1];
-        if (slot->hash == hash && line->file == wanted.file && line->copy == wanted.copy &&
-            line->number == wanted.number)
-            return slot->number;
-    }
-    if (!vec_push(&counter->lines, wanted))
-        return 0;
-    index_fill(index, slot, hash, (uint32_t)counter->lines.count);
-    return slot->number;
+    const uint64_t key[] = {(uintptr_t)wanted.file, (uint64_t)wanted.copy << 32 | wanted.number};
+    bool is_new;
+    uint32_t number = intern_words(&counter->line_keys, key, COUNT_OF(key), NULL, &is_new);
+    return !is_new || vec_push(&counter->lines, wanted) ? number : 0;
 }
 
 /* Where the row touches the one before, each inlined copy that ends or begins there has a caller's
@@ -264,7 +237,7 @@ static bool take_frame(struct counter *counter, sqlite3_stmt *query)
     const char *name = (const char *)sqlite3_column_text(query, 4);
     const char *file = (const char *)sqlite3_column_text(query, 5);
     struct row_frame frame = {
-        .name = name ? coverage_text(counter->coverage, name) : NULL,
+        .name = name ? text_pool_keep(&counter->coverage->texts, name) : NULL,
         .file = file ? coverage_file(counter->coverage, file) : NULL,
         .line = file ? (uint32_t)sqlite3_column_int64(query, 6) : 0,
         .col = (uint32_t)sqlite3_column_int64(query, 7),
@@ -393,8 +366,8 @@ static bool count_build(struct coverage *coverage, sqlite3_stmt *builds, const c
     free(counter.copies.items);
     free(counter.lines.items);
     free(counter.frames.items);
-    free(counter.copy_index.slots);
-    free(counter.line_index.slots);
+    intern_clear(&counter.copy_keys);
+    intern_clear(&counter.line_keys);
     return ok;
 }
 

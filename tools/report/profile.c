@@ -39,8 +39,7 @@ struct loader {
     sqlite3 *db;
     struct profile_filter filter;
     struct profile *profile;
-    struct intern text_keys, module_keys, function_keys;
-    VEC(const char *) texts;
+    struct intern module_keys, function_keys;
     VEC(uint32_t) file_distances; /* by function: of the frame that gave its file */
     renumbering modules, locations;
     VEC(struct stored_stack) stacks;
@@ -86,14 +85,9 @@ static const char *keep_text(struct loader *loader, const char *text)
 {
     if (!text)
         return NULL;
-    bool is_new;
-    struct bytes bytes = bytes_of_string(text);
-    uint32_t number = loader->out_of_memory ? 0 : intern_add(&loader->text_keys, bytes, &is_new);
-    const char *copy = number && is_new ? arena_copy(&loader->profile->texts, bytes) : NULL;
-    if (number && (!is_new || (copy && vec_push(&loader->texts, copy))))
-        return loader->texts.items[number - 1];
-    loader->out_of_memory = true;
-    return "";
+    const char *copy = text_pool_keep(&loader->profile->texts, text);
+    loader->out_of_memory |= !copy;
+    return copy ?: "";
 }
 
 static const char *column_text(struct loader *loader, sqlite3_stmt *row, int column)
@@ -385,12 +379,11 @@ bool profile_load(sqlite3 *db, struct profile_filter filter, struct profile *ret
               each_row(&loader, ranges_query, read_range, error) && close_range(&loader, error);
     if (ok)
         count_unknown(ret);
-    intern_clear(&loader.text_keys);
+    text_pool_seal(&ret->texts);
     intern_clear(&loader.module_keys);
     intern_clear(&loader.function_keys);
     intern_clear(&loader.part_keys);
     free(loader.part_stacks.items);
-    free(loader.texts.items);
     free(loader.file_distances.items);
     free(loader.modules.items);
     free(loader.locations.items);
@@ -405,6 +398,6 @@ void profile_clear(struct profile *profile)
     free(profile->frames.items);
     free(profile->locations.items);
     free(profile->stacks.items);
-    arena_clear(&profile->texts);
+    text_pool_clear(&profile->texts);
     *profile = (struct profile){0};
 }

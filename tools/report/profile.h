@@ -5,10 +5,10 @@
  * and equal ones are the same pointer. */
 #pragma once
 
-#include "ingest/arena.h"
 #include "schema/error.h"
 #include "schema/sqlite.h"
 #include "schema/vec.h"
+#include "tools/report/text_pool.h"
 
 /* Modules of one build are one, whatever their recordings and paths. Module 0 is no module. */
 struct profile_module {
@@ -61,7 +61,7 @@ struct profile {
     VEC(struct profile_stack) stacks; /* only those with a cost, and their callers */
     int64_t hits, weight;             /* of all stacks; no sum of them overflows */
     bool has_ranges;
-    struct arena texts;
+    struct text_pool texts;
 };
 
 /* Which events to load. */
