@@ -5,14 +5,9 @@
  * copies of a line or a function add up. */
 #include "schema/trace_tables.h"
 #include "tools/report/coverage.h"
+#include "tools/report/runs.h"
 
 enum { PPC64_LOCAL_ENTRY = 8 };
-
-/* Each byte from here to the next step ran so often. */
-struct step {
-    uint64_t address;
-    int64_t runs;
-};
 
 /* Copies are numbered from 1. */
 struct copy {
@@ -51,7 +46,7 @@ struct row {
 struct counter {
     struct coverage *coverage;
     bool has_local_entries;
-    VEC(struct step) steps;
+    run_steps runs;
     VEC(uint64_t) parts; /* sorted: where the parts start that were split off functions */
     VEC(struct copy) copies;
     VEC(struct copy_line) lines;
@@ -60,44 +55,9 @@ struct counter {
     struct row row, previous;
 };
 
-static int compare_steps(const void *left, const void *right)
+static bool read_ranges(struct counter *counter, sqlite3_stmt *query, struct error *error)
 {
-    const struct step *a = left, *b = right;
-    return COMPARE(a->address, b->address) ?: COMPARE(a->runs, b->runs);
-}
-
-/* Turn the changes at the ranges' ends into running sums. */
-static bool sum_steps(struct counter *counter, struct error *error)
-{
-    vec_sort(&counter->steps, compare_steps);
-    int64_t runs = 0;
-    size_t kept = 0;
-    for (size_t i = 0; i < counter->steps.count; i++) {
-        struct step step = counter->steps.items[i];
-        if (__builtin_add_overflow(runs, step.runs, &runs))
-            return fail(error, FAULT_CORRUPT, "the hits of the ranges overflow");
-        kept -= kept && counter->steps.items[kept - 1].address == step.address;
-        counter->steps.items[kept++] = (struct step){step.address, runs};
-    }
-    counter->steps.count = kept;
-    return true;
-}
-
-static bool read_steps(struct counter *counter, sqlite3_stmt *query, struct error *error)
-{
-    int status;
-    while ((status = sqlite3_step(query)) == SQLITE_ROW) {
-        uint64_t start = (uint64_t)sqlite3_column_int64(query, 0);
-        uint64_t end = (uint64_t)sqlite3_column_int64(query, 1);
-        int64_t hits = sqlite3_column_int64(query, 2);
-        if (hits < 0 || end <= start)
-            return fail(error, FAULT_CORRUPT, "a range is backwards or has negative hits");
-        if (!vec_push(&counter->steps, (struct step){start, hits}) ||
-            !vec_push(&counter->steps, (struct step){end, -hits}))
-            return fail_nomem(error);
-    }
-    return status == SQLITE_DONE ? sum_steps(counter, error)
-                                 : trace_db_failed(sqlite3_db_handle(query), error);
+    return runs_read(query, &counter->runs, error);
 }
 
 static bool read_parts(struct counter *counter, sqlite3_stmt *query, struct error *error)
@@ -107,21 +67,6 @@ static bool read_parts(struct counter *counter, sqlite3_stmt *query, struct erro
         if (!vec_push(&counter->parts, (uint64_t)sqlite3_column_int64(query, 0)))
             return fail_nomem(error);
     return status == SQLITE_DONE || trace_db_failed(sqlite3_db_handle(query), error);
-}
-
-/* Of the busiest byte in [start, end). */
-static int64_t most_runs(const struct counter *counter, uint64_t start, uint64_t end)
-{
-    size_t i = vec_count_up_to(&counter->steps, start);
-    int64_t most = i ? counter->steps.items[i - 1].runs : 0;
-    for (; i < counter->steps.count && counter->steps.items[i].address < end; i++)
-        most = MAX(most, counter->steps.items[i].runs);
-    return most;
-}
-
-static int64_t runs_at(const struct counter *counter, uint64_t address)
-{
-    return most_runs(counter, address, address);
 }
 
 static struct copy *copy_at(const struct counter *counter, uint32_t number)
@@ -154,7 +99,8 @@ static void note_borders(struct counter *counter)
     const struct row *row = &counter->row, *previous = &counter->previous;
     if (previous->end != row->start || previous->function_address != row->function_address)
         return;
-    int64_t before = runs_at(counter, row->start - 1), after = runs_at(counter, row->start);
+    int64_t before = runs_at(&counter->runs, row->start - 1),
+            after = runs_at(&counter->runs, row->start);
     uint32_t shared = previous->innermost;
     while (shared && copy_at(counter, shared)->last_row != row->number) {
         struct copy *ended = copy_at(counter, shared);
@@ -178,8 +124,8 @@ static void note_code(struct counter *counter, struct copy *copy, const struct r
     if (row->start == row->function_address) {
         /* There, calls within a module pass over a function's first two instructions. */
         bool skips = counter->has_local_entries && row->end - row->start > PPC64_LOCAL_ENTRY;
-        copy->most_adjacent = MAX(copy->most_adjacent, runs_at(counter, row->start));
-        copy->entries = runs_at(counter, row->start + (skips ? PPC64_LOCAL_ENTRY : 0));
+        copy->most_adjacent = MAX(copy->most_adjacent, runs_at(&counter->runs, row->start));
+        copy->entries = runs_at(&counter->runs, row->start + (skips ? PPC64_LOCAL_ENTRY : 0));
     }
     if (frame->line &&
         (!copy->file || frame->line - copy->decl_line < copy->line - copy->decl_line)) {
@@ -192,7 +138,7 @@ static void note_code(struct counter *counter, struct copy *copy, const struct r
 static bool count_row(struct counter *counter)
 {
     struct row *row = &counter->row;
-    int64_t runs = most_runs(counter, row->start, row->end);
+    int64_t runs = runs_most(&counter->runs, row->start, row->end);
     struct copy wanted = {.function_address = row->function_address};
     for (size_t depth = counter->frames.count; depth--;) {
         const struct row_frame *frame = &counter->frames.items[depth];
@@ -348,7 +294,7 @@ static bool count_build(struct coverage *coverage, sqlite3_stmt *builds, const c
         const char *sql;
         query_reader *read;
     } queries[] = {
-        {RANGES_QUERY, read_steps}, {PARTS_QUERY, read_parts}, {FRAMES_QUERY, read_rows}};
+        {RANGES_QUERY, read_ranges}, {PARTS_QUERY, read_parts}, {FRAMES_QUERY, read_rows}};
     sqlite3 *db = sqlite3_db_handle(builds);
     struct counter counter = {coverage, .has_local_entries = sqlite3_column_int(builds, 1)};
     bool ok = true;
@@ -362,7 +308,7 @@ static bool count_build(struct coverage *coverage, sqlite3_stmt *builds, const c
     }
     ok = ok && (add_copies(&counter) || fail_nomem(error));
     free(counter.parts.items);
-    free(counter.steps.items);
+    free(counter.runs.items);
     free(counter.copies.items);
     free(counter.lines.items);
     free(counter.frames.items);
