@@ -48,7 +48,8 @@ static const char *why_refused(const struct archive *archive)
                : "the system gave no cause";
 }
 
-void archive_error(const struct archive *archive, int code, struct error *error)
+/* Set `error` from a SQLite result code and the connection's message. */
+static void archive_error(const struct archive *archive, int code, struct error *error)
 {
     const char *name = archive_name(archive), *cause = sqlite3_errmsg(archive->db);
     switch (code & 0xff) {

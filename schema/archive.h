@@ -67,9 +67,6 @@ enum step archive_step(struct archive *archive, sqlite3_stmt *statement, struct 
 /* Run statements that need no parameters and are not kept. */
 bool archive_exec(struct archive *archive, const char *sql, struct error *error);
 
-/* Set `error` from a SQLite result code and the connection's message. */
-void archive_error(const struct archive *archive, int code, struct error *error);
-
 /* For a connection of ours to a stranger's database: its views and triggers never run. */
 void connection_distrust(sqlite3 *db);
 
