@@ -4,14 +4,12 @@ import functools
 import json
 import re
 import shutil
-import tempfile
 from collections import namedtuple
 from contextlib import closing
-from pathlib import Path
 
 import xxhash
 
-from support import CHAIN, assert_marks, build_chain, build_id, connect, marks, run, symlite
+from support import CHAIN, assert_marks, build_chain, build_id, connect, marks, run, scratch, symlite
 
 COMPILERS = ["gcc", "clang-22"]
 # What the symbol table alone says of the `chain` fixture's marks.
@@ -20,13 +18,6 @@ CHAIN_NAMES = {mark: [[(stack[-1][0], None, None)] for stack in stacks] for mark
 Section = namedtuple("Section", "index name type address offset size flags alignment")
 Program = namedtuple("Program", "path id marks")
 Ingested = namedtuple("Ingested", "status id messages")
-
-_scratch = tempfile.TemporaryDirectory(prefix="symlite-test-")
-
-
-def scratch():
-    """A new directory for files that several tests share."""
-    return Path(tempfile.mkdtemp(dir=_scratch.name))
 
 
 def describe(path):

@@ -8,8 +8,8 @@ from collections import namedtuple
 from contextlib import closing
 from pathlib import Path
 
-from debug_files_support import by_id, chain, put, scratch, separate
-from support import builds, connect, run, symlite
+from debug_files_support import by_id, chain, put, separate
+from support import builds, connect, run, scratch, symlite
 
 Pieces = namedtuple("Pieces", "program binary debug dwz")
 Filled = namedtuple("Filled", "results messages")

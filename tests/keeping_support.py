@@ -7,8 +7,8 @@ from contextlib import closing
 from pathlib import Path
 from types import SimpleNamespace
 
-from sql_support import chain, scratch
-from support import CHAIN, assert_marks, connect, symlite
+from sql_support import chain
+from support import CHAIN, assert_marks, connect, scratch, symlite
 
 NAMES = ("ant", "bee", "cat", "dog")
 LABELS = {"ant": ["release", "v1"], "bee": ["nightly"], "cat": ["nightly", "v2"], "dog": []}

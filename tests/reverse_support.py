@@ -9,8 +9,8 @@ from types import SimpleNamespace
 from hypothesis import strategies as st
 
 from debug_files_support import sections
-from sql_support import archived, chain, scalar, scratch
-from support import build_id, connect, copy_fixture, run, symlite
+from sql_support import archived, chain, scalar
+from support import build_id, connect, copy_fixture, run, scratch, symlite
 
 KERNEL = ("-nostdlib", "-static", "-fno-pie", "-no-pie", "-mcmodel=kernel", "-Wl,-e,main",
           "-Wl,-Ttext-segment=0xffffffff81000000")

@@ -2,18 +2,12 @@
 
 import functools
 import shutil
-import tempfile
 from pathlib import Path
 from types import SimpleNamespace
 
-from support import build_chain, build_id, line_of, marks, run, symlite
+from support import build_chain, build_id, line_of, marks, run, scratch, symbols, symlite
 
-_SCRATCH = tempfile.TemporaryDirectory(prefix="symlite-sql-")
 MANY = 3000
-
-
-def scratch():
-    return Path(tempfile.mkdtemp(dir=_SCRATCH.name))
 
 
 def archived(binary):
@@ -37,12 +31,6 @@ def chain_without_lines():
     binary = scratch() / "bare"
     run("strip", "--strip-debug", chain().binary, "-o", binary)
     return archived(binary)
-
-
-def symbols(binary):
-    """The address of each defined symbol, from nm."""
-    rows = map(str.split, run("nm", "--defined-only", binary).stdout.splitlines())
-    return {name: int(address, 16) for address, _, name in rows}
 
 
 @functools.cache

@@ -10,6 +10,7 @@ import re
 import shutil
 import sqlite3
 import subprocess
+import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -26,6 +27,8 @@ os.environ["ASAN_OPTIONS"] = "exitcode=99:allocator_may_return_null=1"
 os.environ["UBSAN_OPTIONS"] = "exitcode=99:print_stacktrace=1"
 # When sanitized, this process has the runtime preloaded. Compilers and peers should not inherit that.
 PRELOAD = os.environ.pop("LD_PRELOAD", None)
+
+_SCRATCH = tempfile.TemporaryDirectory(prefix="symlite-test-")
 
 
 def run(*command, status=0, **options):
@@ -69,6 +72,11 @@ def connect(database=":memory:", **options):
     return connection
 
 
+def scratch():
+    """A new directory for files that several tests share."""
+    return Path(tempfile.mkdtemp(dir=_SCRATCH.name))
+
+
 def copy_fixture(name, directory):
     """Copy tests/fixtures/NAME into a directory, to be built there."""
     shutil.copytree(FIXTURES / name, directory, dirs_exist_ok=True)
@@ -84,6 +92,12 @@ def build_chain(directory, *flags, compiler="gcc", name="prog"):
 
 def build_id(binary):
     return re.search(r"Build ID: (\w+)", run("readelf", "-n", binary, status=None).stdout).group(1)
+
+
+def symbols(binary):
+    """The address of each defined symbol, for any architecture."""
+    rows = map(str.split, run("llvm-nm-22", "--defined-only", binary).stdout.splitlines())
+    return {name: int(address, 16) for address, _, name in rows}
 
 
 def marks(binary):

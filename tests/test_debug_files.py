@@ -10,9 +10,9 @@ import pytest
 
 from debug_files_support import (COMPILERS, Program, ask, assert_answers, assert_complete, by_id, chain,
                                  describe, drop_section_headers, hashed_id, ingest, move, named_sections,
-                                 nothing, put, scratch, sections, separate)
+                                 nothing, put, sections, separate)
 from support import (CHAIN, assert_marks, build_chain, builds, connect, copy_fixture, frames, marks, run,
-                     symlite)
+                     scratch, symlite)
 
 
 @pytest.fixture

@@ -15,8 +15,8 @@ from contextlib import ExitStack, closing, contextmanager
 import pytest
 
 from keeping_support import NAMES, archive_of, assert_answers, assert_holds, ids, program, sql, stored
-from sql_support import MARK_LINE, mark_line, scratch
-from support import EXTENSION, FIXTURES, PRELOAD, SYMLITE, connect, host_environment, run, symlite
+from sql_support import MARK_LINE, mark_line
+from support import EXTENSION, FIXTURES, PRELOAD, SYMLITE, connect, host_environment, run, scratch, symlite
 
 
 @functools.cache

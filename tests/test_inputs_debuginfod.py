@@ -11,9 +11,9 @@ from contextlib import contextmanager, suppress
 
 import pytest
 
-from debug_files_support import CHAIN_NAMES, assert_answers, chain, scratch, separate
+from debug_files_support import CHAIN_NAMES, assert_answers, chain, separate
 from inputs_support import deb, debug_files, other, paths, pieces, tree
-from support import FIXTURES, SYMLITE, build_id, builds, run
+from support import FIXTURES, SYMLITE, build_id, builds, run, scratch
 
 REAL, SHORT_LIVED, MOCK, NOBODY = (f"http://127.0.0.1:{port}" for port in range(8002, 8006))
 UNKNOWN = "ab" * 20

@@ -9,8 +9,8 @@ from selenium.webdriver import Keys
 
 from browser_support import Page, start_browser
 from composed_support import compose
-from sql_support import archived, chain, symbols
-from support import copy_fixture, line_of, run, symlite
+from sql_support import archived, chain
+from support import copy_fixture, line_of, run, symbols, symlite
 
 
 @pytest.fixture(scope="module")

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 from damage_support import sections
-from support import FIXTURES, build_id, builds, connect, run, symlite
+from support import FIXTURES, build_id, builds, connect, run, symbols, symlite
 from unwind_support import (AARCH64, HAS_RULE, OUTERMOST, SIGNAL_FRAME, SIGNED_RETURN, X86_64, Recipe,
-                            Request, assert_equals_readelf, assert_rules, check, lib, readelf_rules, symbols,
+                            Request, assert_equals_readelf, assert_rules, check, lib, readelf_rules,
                             with_gaps)
 
 ARM_GCC = "aarch64-linux-gnu-gcc"

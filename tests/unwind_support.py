@@ -87,11 +87,6 @@ class Map:
         return walk
 
 
-def symbols(binary):
-    listing = run("llvm-nm-22", "--defined-only", binary).stdout
-    return {name: int(address, 16) for address, _, name in map(str.split, listing.splitlines())}
-
-
 # A row of sym_unwind, and the bytes of its expressions by register; the CFA's are under None.
 Rule = namedtuple("Rule", "start_addr end_addr cfa ra fp outermost signal_frame function_start function_end "
                           "registers ra_signed expressions")
