@@ -1,10 +1,6 @@
-/* The envelope of every block: one zstd frame, with content size and checksum, that holds
- *
- *     varint  number of columns
- *     varint  size of each column
- *     bytes   each column
- *
- * A column that a reader does not know is ignored, and one that is absent reads as empty. */
+/* The envelope of every block: one zstd frame, with content size and checksum, that holds numbered
+ * columns. A column that a reader does not know is ignored, and one that is absent reads as empty.
+ * docs/format-blocks.md specifies it, and the columns of each kind of block. */
 #pragma once
 
 #include <zstd.h>

@@ -211,10 +211,11 @@ bool catalog_paths_of_kind(struct archive *archive, const struct build_id *id, e
                            strings *ret, struct error *error)
 {
     static const char *const searches[] = {
-        "SELECT coalesce(path, '') FROM @symlite_paths WHERE build_id = ?1 AND preference >> 32 = "
-        "0 ORDER BY preference",
-        "SELECT coalesce(path, '') FROM @symlite_paths WHERE build_id = ?1 AND preference >> 32 != "
-        "0 ORDER BY preference"};
+        [PATH_BINARY] = "SELECT coalesce(path, '') FROM @symlite_paths"
+                        " WHERE build_id = ?1 AND preference >> 32 = 0 ORDER BY preference",
+        [PATH_DEBUG_FILE] = "SELECT coalesce(path, '') FROM @symlite_paths"
+                            " WHERE build_id = ?1 AND preference >> 32 != 0 ORDER BY preference",
+    };
     return read_strings(archive, searches[kind], id, ret, error);
 }
 
@@ -236,6 +237,14 @@ bool catalog_block(struct archive *archive, int64_t block, struct bytes *ret, st
     sqlite3_bind_int64(query, 1, block);
     enum step step = archive_step(archive, query, error);
     *ret = bytes_of_string("");
+    if (step == STEP_ROW && sqlite3_column_type(query, 0) == SQLITE_INTEGER) {
+        int64_t shared = sqlite3_column_int64(query, 0);
+        if (shared >= 0)
+            return true;
+        sqlite3_reset(query);
+        sqlite3_bind_int64(query, 1, shared);
+        step = archive_step(archive, query, error);
+    }
     if (step == STEP_ROW && !column_bytes(query, 0, ret))
         return fail_nomem(error);
     return step != STEP_FAILED;

@@ -1,23 +1,9 @@
-/* Code blocks map addresses to call stacks.
+/* Code blocks map addresses to call stacks. docs/format-blocks.md specifies their columns.
  *
- * A block is a run of rows that covers addresses without holes, from the address under which the
- * directory lists it. A row names no file or line. It has a function and a stack of site numbers,
- * outermost first: each is an index into the sites of the function at that level
- * (function_block.h), and each but the last is an inlined call, whose callee is the next level.
- * A row is stored as a change to the stack of the row before.
- *
- *   column   per        holds
- *   0 counts block      varints: rows, parts, pushed sites
- *   1 length row        varint: the bytes that the row covers
- *   2 op     row        byte: pops << 4 | pushes. Pops of 14 and pushes of 15 add a varint from
- *                       column 3. Pops of 15 start a part: a stretch of one function, or a gap
- *   3 extra
- *   4 step   row        zigzag change to the site that is on top after the pops; not in a part's
- *                       first row
- *   5 site   push       varint site number; a part's first row has one more, for the function
- *   6 part   part       varint 0 for a gap, which has no sites, or 1 + the zigzag difference
- *                       from the last part's function
- *   7 offset function   varint: how far into the function the part starts */
+ * A block is a run of rows that covers addresses without holes. A row names no file or line. It has
+ * a function and a stack of site numbers, outermost first: each is an index into the sites of the
+ * function at that level (function_block.h), and each but the last is an inlined call, whose callee
+ * is the next level. A row is stored as a change to the stack of the row before. */
 #pragma once
 
 #include "schema/block.h"

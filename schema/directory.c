@@ -93,9 +93,10 @@ static bool decode_entries(struct reader *columns, struct directory *directory)
             if (__builtin_add_overflow(key, read_varint(&columns[KEY]), &key))
                 return false;
             directory->blocks[i].key = key;
-            directory->blocks[i].checksum = (uint32_t)read_uint(&columns[CHECKSUM], CHECKSUM_SIZE);
         }
     }
+    for (uint32_t i = 0; i < directory_total(directory); i++)
+        directory->blocks[i].checksum = (uint32_t)read_uint(&columns[CHECKSUM], CHECKSUM_SIZE);
     return !columns[KEY].failed;
 }
 
@@ -106,7 +107,7 @@ enum fault directory_decode(struct reader *columns, struct directory **ret, size
         return FAULT_CORRUPT;
 
     size_t text_size = reader_left(&columns[SECTIONS]);
-    size_t size = sizeof(counts) + counts.first[BLOCK_KINDS] * sizeof(struct block_entry) +
+    size_t size = sizeof(counts) + directory_total(&counts) * sizeof(struct block_entry) +
                   counts.segment_count * sizeof(struct segment) +
                   counts.section_count * sizeof(struct section) + text_size;
     struct directory *directory = malloc(size);
@@ -114,7 +115,7 @@ enum fault directory_decode(struct reader *columns, struct directory **ret, size
         return FAULT_NOMEM;
     *directory = counts;
     directory->blocks = (struct block_entry *)(directory + 1);
-    directory->segments = (struct segment *)(directory->blocks + counts.first[BLOCK_KINDS]);
+    directory->segments = (struct segment *)(directory->blocks + directory_total(&counts));
     directory->sections = (struct section *)(directory->segments + counts.segment_count);
     if (!decode_entries(columns, directory)) {
         free(directory);
@@ -154,6 +155,11 @@ enum fault directory_load_block(const struct directory *directory, uint32_t inde
         return fault;
 
     const uint32_t *first = directory->first;
+    if (index >= first[BLOCK_KINDS]) {
+        *ret = NULL;
+        *ret_size = 0;
+        return FAULT_NONE;
+    }
     if (index >= first[BLOCK_POSTINGS])
         return posting_block_decode(unpacker->columns, ret, ret_size);
     if (index >= first[BLOCK_UNWIND])

@@ -1,15 +1,6 @@
 /* The directory is a layer's first block. It lists the others, which follow it in order of kind,
- * and holds what is too small for blocks of its own.
- *
- *   column      per      holds
- *   0 kinds     kind     varint: how many blocks, in the order of enum block_kind. A reader passes
- *                        over kinds that it does not know
- *   1 checksum  block    4 bytes: the last four of the block's zstd frame
- *   2 key       block    varint: its first address or key, less that of the kind's block before;
- *                        0 for function and file blocks
- *   3 segments  segment  varints: address, file offset, size in the file, size in memory, p_flags,
- *                        p_align
- *   4 sections  section  varints: address, size, sh_flags; then the name, NUL-terminated */
+ * and holds what is too small for blocks of its own. docs/format-blocks.md specifies its columns.
+ */
 #pragma once
 
 #include "schema/block.h"
@@ -19,7 +10,9 @@ enum block_kind {
     BLOCK_CODE,
     BLOCK_FUNCTIONS,
     BLOCK_FILES,
-    BLOCK_SYMBOLS, BLOCK_UNWIND, BLOCK_POSTINGS,
+    BLOCK_SYMBOLS,
+    BLOCK_UNWIND,
+    BLOCK_POSTINGS,
     BLOCK_KINDS
 };
 
@@ -40,7 +33,7 @@ struct section {
 struct directory {
     /* The blocks of kind k are blocks[first[k]] to blocks[first[k + 1] - 1]. */
     uint32_t first[BLOCK_KINDS + 1];
-    uint32_t unknown_blocks; /* of later kinds, which follow those */
+    uint32_t unknown_blocks; /* of later kinds, which follow those, and have no key here */
     struct block_entry *blocks;
     struct segment *segments;
     struct section *sections;
@@ -50,6 +43,12 @@ struct directory {
 static inline uint32_t directory_count(const struct directory *directory, enum block_kind kind)
 {
     return directory->first[kind + 1] - directory->first[kind];
+}
+
+/* The blocks of all kinds, known or not. */
+static inline uint32_t directory_total(const struct directory *directory)
+{
+    return directory->first[BLOCK_KINDS] + directory->unknown_blocks;
 }
 
 /* How many blocks of a kind have a key of at most `key`. */
@@ -69,7 +68,7 @@ enum fault directory_load(struct unpacker *unpacker, struct bytes stored, uint64
 enum fault directory_decode(struct reader *columns, struct directory **ret, size_t *ret_size);
 
 /* Check stored bytes against blocks[index] and decode them, as its kind says, into one
- * allocation. */
+ * allocation. A block of an unknown kind is checked, and gives NULL. */
 enum fault directory_load_block(const struct directory *directory, uint32_t index,
                                 struct unpacker *unpacker, struct bytes stored, void **ret,
                                 size_t *ret_size);

@@ -1,8 +1,5 @@
 /* File blocks hold the paths of source files, sorted, FILES_PER_BLOCK to a block. File number n
- * is path n - 1.
- *
- *   column 0      varint: the number of paths
- *   columns 1, 2  the paths, front-coded (block.h) */
+ * is path n - 1. docs/format-blocks.md specifies their columns. */
 #pragma once
 
 #include "schema/block.h"

@@ -1,10 +1,6 @@
-/* How a mangled name is found by its plain one.
- *
- * Its identifier is the last one outside all brackets in its demangled name without parameters:
- * "push_back" for std::vector<int>::push_back(int&&), and "Foo" for Foo::~Foo() or "vtable for
- * Foo". The first operator outside brackets ends the search, and is "operator" with the two
- * characters of punctuation, at most, that follow it and are no '(' or '<' after the first. Its key
- * is the low 24 bits of that text's hash64(). */
+/* How a mangled name is found by its plain one: the posting blocks list it under a hash of its
+ * identifier, which is "push_back" for std::vector<int>::push_back(int&&). The keys are stored, so
+ * their definition, in docs/format-blocks.md, is part of the format. */
 #pragma once
 
 #include "schema/bytes.h"

@@ -1,17 +1,6 @@
-/* Posting blocks are a layer's indexes: under each key, a rising list of block numbers. They are
- * sorted by key, the directory lists each under its first, and no key is in two.
- *
- *   key                         lists
- *   0 << 32 | function number   the code blocks in which it has code, inlined or not
- *   1 << 32 | file number       the code blocks in which an innermost frame is in that file
- *   2 << 32 | name_key()        the function blocks with a mangled name that has this key
- *
- *   column    per    holds
- *   0 counts  block  varints: keys, items
- *   1 key     key    varint: the difference from the key before, at first from 0
- *   2 length  key    varint: its items, less one
- *   3 first   key    zigzag difference between its first item and that of the key before
- *   4 step    item   varint: the difference from the item before, less one; not for the first */
+/* Posting blocks are a layer's indexes: from a function or a file to code blocks, and from the key
+ * of a plain name (name_key.h) to function blocks. Under each key is a rising list of block
+ * numbers. docs/format-blocks.md specifies their columns. */
 #pragma once
 
 #include "schema/block.h"

@@ -48,9 +48,11 @@ int layer_compare(const struct layer_record *a, const struct layer_record *b)
 {
     if (a->contents & b->contents & CONTENTS_DWARF && a->missing != b->missing)
         return COMPARE(b->missing, a->missing);
-    if (a->contents != b->contents)
-        return COMPARE(a->contents, b->contents);
-    return COMPARE(a->symbols, b->symbols);
+    if ((a->contents ^ b->contents) & CONTENTS_RANKED)
+        return COMPARE(a->contents & CONTENTS_RANKED, b->contents & CONTENTS_RANKED);
+    if (a->symbols != b->symbols)
+        return COMPARE(a->symbols, b->symbols);
+    return COMPARE((uint64_t)a->contents, (uint64_t)b->contents);
 }
 
 bool layer_covers(const struct layer_record *a, const struct layer_record *b)

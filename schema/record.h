@@ -9,7 +9,8 @@
 
 enum { BUILD_MAX_LAYERS = 8, ARCH_MAX_SIZE = 32 };
 
-/* What a layer was made from. A higher value is richer than all lower ones together. */
+/* What a layer was made from. A higher value is richer than all lower ones together. Bits that a
+ * later release adds are kept, and must be covered, but rank below all of these. */
 enum contents {
     CONTENTS_DEBUG_FRAME = 1 << 0,
     CONTENTS_EH_FRAME = 1 << 1,
@@ -25,6 +26,9 @@ enum contents {
     CONTENTS_DWARF = 1 << 24,
     CONTENTS_LINES = CONTENTS_GO_TABLE | CONTENTS_DWARF,
     CONTENTS_UNWIND = CONTENTS_DEBUG_FRAME | CONTENTS_EH_FRAME,
+    CONTENTS_RANKED = CONTENTS_UNWIND | CONTENTS_RELOCATABLE | CONTENTS_SEGMENTS | CONTENTS_IMAGE |
+                      CONTENTS_SECTIONS | CONTENTS_MINI_SYMTAB | CONTENTS_SYMTAB | CONTENTS_LINES |
+                      CONTENTS_INLINES | CONTENTS_LINE_TABLE,
 };
 
 struct layer_record {

@@ -29,8 +29,7 @@ static bool run(struct archive *archive, struct error *error, const char *sql, c
 static bool write_blocks(struct archive *archive, struct layer_record *layer,
                          const struct buffer *blocks, struct error *error)
 {
-    /* Ids are never used twice: a damaged layer may still claim those of blocks that it has lost.
-     */
+    /* Ids are never used twice: a damaged layer may still claim those that it has lost. */
     sqlite3_stmt *last = archive_prepare(
         archive,
         "SELECT max(coalesce((SELECT max(id) FROM symlite_blocks), 0),"
@@ -76,11 +75,21 @@ static bool write_record(struct archive *archive, const struct build_record *rec
     return ok;
 }
 
+/* Delete the shared blocks that no row names. Where there are none, no other row is read. */
+static bool drop_unnamed(struct archive *archive, struct error *error)
+{
+    return run(archive, error,
+               "DELETE FROM symlite_blocks WHERE id < 0"
+               " AND id NOT IN (SELECT data FROM symlite_blocks WHERE typeof(data) = 'integer')",
+               "");
+}
+
 static bool drop_blocks(struct archive *archive, const struct layer_record *layer,
                         struct error *error)
 {
     return run(archive, error, "DELETE FROM symlite_blocks WHERE id >= ? AND id < ?", "ii",
-               layer->first_block, layer->first_block + layer->blocks);
+               layer->first_block, layer->first_block + layer->blocks) &&
+           drop_unnamed(archive, error);
 }
 
 static bool drop_covered(struct archive *archive, struct build_record *record,
@@ -155,10 +164,11 @@ static bool drop_damaged(struct archive *archive, struct bytes id, struct error 
     return run(archive, error,
                "DELETE FROM symlite_blocks WHERE id IN (SELECT b.id FROM symlite_layers l"
                " JOIN symlite_blocks b ON b.id >= l.first_block AND b.id < l.first_block + l.blocks"
-               " WHERE l.build_id = ?1 AND NOT EXISTS (SELECT 1 FROM symlite_layers o"
+               " WHERE l.build_id = ?1 AND b.id > 0 AND NOT EXISTS (SELECT 1 FROM symlite_layers o"
                " WHERE o.build_id != ?1 AND o.first_block < l.first_block + l.blocks"
                " AND l.first_block < o.first_block + o.blocks))",
                "b", id) &&
+           drop_unnamed(archive, error) &&
            run(archive, error, "DELETE FROM symlite_aliases WHERE build_id = ?", "b", id);
 }
 

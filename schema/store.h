@@ -1,5 +1,4 @@
-/* Changing an archive's builds. Call these between archive_begin_write() and archive_end_write().
- */
+/* Changing an archive's builds, between archive_begin_write() and archive_end_write(). */
 #pragma once
 
 #include "schema/catalog.h"
@@ -25,7 +24,7 @@ bool store_labels(struct archive *archive, const struct build_id *id, const stri
 bool store_time(struct archive *archive, const struct build_id *id, int64_t time,
                 struct error *error);
 
-/* Delete all of a build. `record` is NULL if it is damaged; then no block that another build claims
- * is deleted. */
+/* Delete all of a build, but no shared block that another names. `record` is NULL if it is damaged;
+ * then no block that another build claims is deleted. */
 bool store_remove(struct archive *archive, const struct build_id *id,
                   const struct build_record *record, struct error *error);

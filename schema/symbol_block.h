@@ -1,13 +1,5 @@
-/* Symbol blocks hold the function and data symbols, sorted by address.
- *
- *   column     per     holds
- *   0 count    block   varint
- *   1 address  symbol  varint: twice the distance from the end of the symbol before (at first from
- *                      0), where it starts at or after that end and less than 2^63 beyond it;
- *                      else 1, and then a varint: the distance from that symbol's start
- *   2 size     symbol  varint; 0 where the binary gives none
- *   3 kind     symbol  byte: enum symbol_kind | enum symbol_binding << 2
- *   4 name     symbol  zigzag difference between its entry in the function blocks and the last */
+/* Symbol blocks hold the function and data symbols, sorted by address. Their names are entries of
+ * the function blocks. docs/format-blocks.md specifies their columns. */
 #pragma once
 
 #include "schema/block.h"

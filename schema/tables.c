@@ -87,8 +87,25 @@ bool tables_check(struct archive *archive, int *ret_version, struct error *error
     return true;
 }
 
+bool tables_check_keepable(struct archive *archive, struct error *error)
+{
+    sqlite3_stmt *query = archive_prepare(
+        archive, "SELECT max(value + 0) FROM @symlite_meta WHERE key = 'write_format'", error);
+    if (!query || archive_step(archive, query, error) == STEP_FAILED)
+        return false;
+    long long version = sqlite3_column_int64(query, 0);
+    sqlite3_reset(query);
+    return version <= FORMAT_VERSION ||
+           fail(error, FAULT_VERSION,
+                "%s: the archive has additions of format %lld, so this symlite (format %d) can "
+                "read it but not change or copy it: upgrade symlite",
+                archive_name(archive), version, FORMAT_VERSION);
+}
+
 bool tables_migrate(struct archive *archive, int version, struct error *error)
 {
+    if (version && !tables_check_keepable(archive, error))
+        return false;
     for (; version < FORMAT_VERSION; version++) {
         char stamp[80];
         snprintf(stamp, sizeof(stamp), "REPLACE INTO symlite_meta VALUES('format', %d)",

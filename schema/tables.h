@@ -13,5 +13,10 @@ bool tables_prepare_file(struct archive *archive, struct error *error);
  * the database locked, until archive_end_read(). */
 bool tables_check(struct archive *archive, int *ret_version, struct error *error);
 
-/* Bring the tables from `version` to FORMAT_VERSION, inside the caller's transaction. */
+/* Fail if a later release has added what this one would lose or spoil by changing the archive, or
+ * by copying builds from it. The tables must be there. */
+bool tables_check_keepable(struct archive *archive, struct error *error);
+
+/* Bring the tables from `version` to FORMAT_VERSION, inside the caller's transaction. Fails as
+ * tables_check_keepable() does. */
 bool tables_migrate(struct archive *archive, int version, struct error *error);

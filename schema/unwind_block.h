@@ -1,24 +1,8 @@
-/* Unwind blocks say, for each address, where the caller's registers are.
+/* Unwind blocks say, for each address, where the caller's registers are. docs/format-blocks.md
+ * specifies their columns.
  *
- * A block is a run of whole functions, as the binary's CFI bounds them, from the address under
- * which the directory lists it. A function is a run of rows, and each row has one of the block's
- * rules.
- *
- *   column     per       holds
- *   0 counts   block     varints: e_machine, functions, rows, rules, the rules' registers
- *   1 gap      function  varint: the bytes since the end of the function before
- *   2 rows     function  varint: how many, less one
- *   3 length   row       varint: the bytes that it covers; not for a function's last row
- *   4 length   function  the same for its last row
- *   5 rule     row       varint: 0 for the rule that last followed the rule of the row before, or
- *                        last began a function; 1 for the next rule not yet used; else 2 + its
- * number 6 rules    rule      varints: enum rule_flags, the return address's register, the number
- * of registers; then the CFA, and each register by rising number
- *
- * The CFA and each register are a varint register number, a byte of enum place_kind, and then by
- * kind nothing, a varint, or a varint size and a DWARF expression. Offsets are folded as
- * (n << 1) ^ (n >> 63). The CFA is PLACE_IS_OFFSET from its register, PLACE_IS_EXPRESSION, or
- * PLACE_UNDEFINED. A register that is not listed keeps its value. */
+ * A block is a run of whole functions, as the binary's CFI bounds them. A function is a run of
+ * rows, and each row has one of the block's distinct rules. */
 #pragma once
 
 #include "schema/block.h"

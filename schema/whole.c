@@ -19,7 +19,7 @@ static bool read_layer(struct archive *archive, struct unpacker *unpacker,
     if (!catalog_block(archive, layer->first_block, &stored, error))
         return false;
     enum fault fault = directory_load(unpacker, stored, (uint64_t)layer->digest, &directory, &size);
-    if (!fault && layer->blocks != directory->first[BLOCK_KINDS] + directory->unknown_blocks + 1)
+    if (!fault && layer->blocks != directory_total(directory) + 1)
         fault = FAULT_CORRUPT;
     struct buffer *blocks = fault ? NULL : array_create((size_t)layer->blocks, sizeof(*blocks));
     build->blocks[rank] = blocks;
@@ -33,9 +33,7 @@ static bool read_layer(struct archive *archive, struct unpacker *unpacker,
         void *decoded = NULL;
         if (!(ok = catalog_block(archive, layer->first_block + index, &stored, error)))
             break;
-        fault = index <= directory->first[BLOCK_KINDS]
-                    ? directory_load_block(directory, index - 1, unpacker, stored, &decoded, &size)
-                    : unpacker_open(unpacker, stored);
+        fault = directory_load_block(directory, index - 1, unpacker, stored, &decoded, &size);
         if (!fault && !keep_block(stored, &blocks[index]))
             fault = FAULT_NOMEM;
         free(decoded);

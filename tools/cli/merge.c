@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <sys/stat.h>
 
+#include "schema/tables.h"
 #include "schema/whole.h"
 #include "tools/cli/archives.h"
 #include "tools/cli/progress.h"
@@ -172,8 +173,12 @@ static bool choose_builds(struct merge *merge, struct archive *source, build_ids
 static bool merge_source(void *context, struct archive *source, struct error *error)
 {
     struct merge *merge = context;
+    bool present;
+    bool ok = archive_begin_read(source, &present, error) &&
+              (!present || tables_check_keepable(source, error));
+    archive_end_read(source);
     build_ids ids = {0};
-    bool ok = choose_builds(merge, source, &ids, error);
+    ok = ok && choose_builds(merge, source, &ids, error);
     for (size_t i = 0; !merge->target_failed && i < ids.count; i++) {
         progress_show(basename(archive_name(source)), "copying", i, ids.count);
         take_build(merge, source, &ids.items[i]);
