@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 enum { COUNT, ADDRESS, SIZE, KIND, NAME, COLUMNS };
+enum { LATER_KINDS = 0xf0 }; /* a symbol with any of these bits is passed over */
 
 enum fault symbol_block_encode(struct packer *packer, const struct stored_symbol *symbols,
                                size_t count, struct buffer *ret)
@@ -36,7 +37,7 @@ enum fault symbol_block_decode(struct reader *columns, void **ret, size_t *ret_s
     struct symbol_block *block = malloc(size);
     if (!block)
         return FAULT_NOMEM;
-    block->count = count;
+    block->count = 0;
     struct stored_symbol symbol = {0};
     for (size_t i = 0; i < count; i++) {
         uint64_t step = read_varint(&columns[ADDRESS]);
@@ -46,7 +47,8 @@ enum fault symbol_block_decode(struct reader *columns, void **ret, size_t *ret_s
         symbol.kind = kind & 3;
         symbol.binding = kind >> 2 & 3;
         symbol.name += unzigzag(read_varint(&columns[NAME]));
-        block->symbols[i] = symbol;
+        if (!(kind & LATER_KINDS))
+            block->symbols[block->count++] = symbol;
     }
     if (!columns_consumed(columns, COLUMNS)) {
         free(block);

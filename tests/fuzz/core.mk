@@ -2,7 +2,7 @@
 
 .PHONY: core-seeds
 fuzzers: core-seeds
-core-seeds: $(FUZZ_BUILD)/seeds
+core-seeds: $(BUILD)/fuzz/seeds
 	PYTHONPATH=tests $(PYTHON) tests/fuzz/core_seeds.py $<
 
 $(BUILD)/fuzz_core: $(call objects,$(call sources,tools/live)) $(INGEST_OBJECTS)
