@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "ingest/traces/by_id.h"
 #include "schema/intern.h"
 #include "schema/trace_tables.h"
 
@@ -98,8 +99,8 @@ static const char *column_text(struct loader *loader, sqlite3_stmt *row, int col
 /* `missing` for an id that is not there. */
 static uint32_t renumber(const renumbering *list, uint64_t id, uint32_t missing)
 {
-    size_t count = vec_count_up_to(list, id);
-    return count && list->items[count - 1].id == id ? list->items[count - 1].index : missing;
+    const struct renumbered *row = vec_find_by_id(list, id);
+    return row ? row->index : missing;
 }
 
 static bool read_module(struct loader *loader, sqlite3_stmt *row, struct error *error)
@@ -262,16 +263,9 @@ static bool read_range(struct loader *loader, sqlite3_stmt *row, struct error *e
            (loader->skips_frames || add_frame(loader, row, &starts) || fail_nomem(error));
 }
 
-static struct stored_stack *find_stack(const struct loader *loader, uint64_t id)
-{
-    size_t count = vec_count_up_to(&loader->stacks, id);
-    return count && loader->stacks.items[count - 1].id == id ? &loader->stacks.items[count - 1]
-                                                             : NULL;
-}
-
 static bool read_stack(struct loader *loader, sqlite3_stmt *row, struct error *error)
 {
-    const struct stored_stack *caller = find_stack(loader, column_word(row, 1));
+    const struct stored_stack *caller = vec_find_by_id(&loader->stacks, column_word(row, 1));
     if (!caller && sqlite3_column_type(row, 1) != SQLITE_NULL)
         return damaged(loader, "a stack's caller does not come before it", error);
     struct stored_stack stack = {column_word(row, 0),
@@ -283,7 +277,7 @@ static bool read_stack(struct loader *loader, sqlite3_stmt *row, struct error *e
 
 static bool read_sample(struct loader *loader, sqlite3_stmt *row, struct error *error)
 {
-    struct stored_stack *stack = find_stack(loader, column_word(row, 0));
+    struct stored_stack *stack = vec_find_by_id(&loader->stacks, column_word(row, 0));
     int64_t hits = sqlite3_column_int64(row, 1), weight = sqlite3_column_int64(row, 2);
     if (!stack)
         return damaged(loader, "a sample's stack is missing", error);
