@@ -117,6 +117,20 @@ void connection_distrust(sqlite3 *db)
     sqlite3_db_config(db, SQLITE_DBCONFIG_ENABLE_VIEW, 0, NULL);
 }
 
+int connection_open(const char *path, bool create, sqlite3 **ret)
+{
+    /* Readers too ask for write access, and get it if they may: only then can they roll back
+     * what a killed writer left. The prefix keeps "file:x" and ":memory:" ordinary names. */
+    int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX | (create ? SQLITE_OPEN_CREATE : 0);
+    char *name = sqlite3_mprintf("%s%s", !path || path[0] == '/' ? "" : "./", path ?: ":memory:");
+    *ret = NULL;
+    int code = name ? sqlite3_open_v2(name, ret, flags, NULL) : SQLITE_NOMEM;
+    sqlite3_free(name);
+    if (code == SQLITE_OK)
+        connection_distrust(*ret);
+    return code;
+}
+
 /* SQLite's own handler backs off to 100 ms, at which a reader can starve behind busy writers. */
 static int wait_briefly(void *archive, int tries)
 {
@@ -126,15 +140,7 @@ static int wait_briefly(void *archive, int tries)
 
 static bool connect_file(struct archive *archive, enum archive_mode mode, struct error *error)
 {
-    /* Readers too ask for write access, and get it if they may: only then can they roll back
-     * what a killed writer left. The prefix keeps "file:x" and ":memory:" ordinary names. */
-    int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX;
-    char *name = sqlite3_mprintf("%s%s", archive->path[0] == '/' ? "" : "./", archive->path);
-    if (!name)
-        return fail_nomem(error);
-    int code = sqlite3_open_v2(name, &archive->db,
-                               mode == ARCHIVE_CREATE ? flags | SQLITE_OPEN_CREATE : flags, NULL);
-    sqlite3_free(name);
+    int code = connection_open(archive->path, mode == ARCHIVE_CREATE, &archive->db);
     if (!archive->db || (code & 0xff) == SQLITE_NOMEM)
         return fail_nomem(error);
     if (code != SQLITE_OK) {
@@ -143,7 +149,6 @@ static bool connect_file(struct archive *archive, enum archive_mode mode, struct
                     cause ? strerror(cause) : sqlite3_errmsg(archive->db));
     }
 
-    connection_distrust(archive->db);
     archive->patience_ms = mode == ARCHIVE_READ ? READ_PATIENCE_MS : WRITE_PATIENCE_MS;
     sqlite3_busy_handler(archive->db, wait_briefly, archive);
     if (mode == ARCHIVE_READ) {

@@ -70,6 +70,10 @@ bool archive_exec(struct archive *archive, const char *sql, struct error *error)
 /* For a connection of ours to a stranger's database: its views and triggers never run. */
 void connection_distrust(sqlite3 *db);
 
+/* Open a file, or with NULL a database in memory, and distrust it. Gives SQLite's result code. The
+ * caller closes *ret even after a failure; it is NULL if memory ran out. */
+int connection_open(const char *path, bool create, sqlite3 **ret);
+
 /* The bytes are not copied: they must outlive the statement's next reset. */
 void bind_bytes(sqlite3_stmt *statement, int parameter, struct bytes bytes);
 

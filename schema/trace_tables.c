@@ -184,17 +184,13 @@ bool trace_db_open(const char *path, bool create, sqlite3 **ret, struct error *e
 {
     if (path && !check_file(path, create, error))
         return false;
-    char *name = sqlite3_mprintf("%s%s", !path || path[0] == '/' ? "" : "./", path ?: ":memory:");
-    int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX | (create ? SQLITE_OPEN_CREATE : 0);
-    sqlite3 *db = NULL;
-    int code = name ? sqlite3_open_v2(name, &db, flags, NULL) : SQLITE_NOMEM;
-    sqlite3_free(name);
+    sqlite3 *db;
+    int code = connection_open(path, create, &db);
     if (!db)
         return fail_nomem(error);
     bool ok = code == SQLITE_OK || fail(error, FAULT_IO, "%s: cannot open it: %s", path ?: "",
                                         strerror(sqlite3_system_errno(db)));
     if (ok) {
-        connection_distrust(db);
         sqlite3_busy_timeout(db, PATIENCE_MS);
         ok = create || run(db, "PRAGMA query_only=1", error);
     }
