@@ -79,8 +79,8 @@ static bool write_record(struct archive *archive, const struct build_record *rec
 static bool drop_unnamed(struct archive *archive, struct error *error)
 {
     return run(archive, error,
-               "DELETE FROM symlite_blocks WHERE id < 0"
-               " AND id NOT IN (SELECT data FROM symlite_blocks WHERE typeof(data) = 'integer')",
+               "DELETE FROM symlite_blocks WHERE id < 0 AND id NOT IN"
+               " (SELECT data FROM symlite_blocks WHERE typeof(data) = 'integer' AND +id > 0)",
                "");
 }
 

@@ -13,6 +13,7 @@ from pathlib import Path
 import xxhash
 
 from damage_support import sections
+from format_support import observe
 from keeping_support import sql
 from sql_support import many, scratch
 from support import FIXTURES, build_chain, build_id, run, symlite
@@ -45,30 +46,13 @@ def content_id(binary):
         for name, address, _ in loaded_sections(binary)))
 
 
-def peer_answers(binary, stride):
-    """llvm-symbolizer's frames for each `stride`th instruction that has a line, padding aside."""
-    listing = run("objdump", "-d", "-j", ".text", binary).stdout
-    spans = [(int(start, 16), int(size, 16)) for start, size in
-             re.findall(r"^(\w+) (\w+) [tT] ", run("nm", "-S", binary).stdout, re.M)]
-    addresses = [address for address in re.findall(r"^ *(\w+):\t.*\t", listing, re.M)[::stride]
-                 if any(0 <= int(address, 16) - start < size for start, size in spans)]
-    output = run("llvm-symbolizer-22", "--disable-gsym", "--output-style=JSON", f"--obj={binary}",
-                 *(f"0x{address}" for address in addresses)).stdout
-    return {each["Address"]: [[frame["FunctionName"], frame["FileName"].replace(os.getcwd(), "/src"),
-                               frame["Line"], frame["Column"], frame["Discriminator"]]
-                              for frame in each["Symbol"]]
-            for each in json.loads(output) if each["Symbol"][0]["Line"]}
-
-
-def add(binary, labels, inputs=None, build=None, go_id=None, stride=1):
+def add(binary, labels, inputs=None, build=None, go_id=None, stride=1, arch="x86_64"):
     for each in inputs or [binary]:
         symlite("ingest", f"--map-prefix={os.getcwd()}=/src", *(f"--label={label}" for label in labels),
                 "symbols.db", each)
-    address, offset = next(place for name, *place in loaded_sections(binary) if name == ".text")
     return {"build_id": build or build_id(binary), "go_build_id": go_id, "labels": labels,
             "paths": [f"/opt/{each}" for each in sorted(inputs or [binary])],
-            "layers": len(inputs or [binary]), "offset": [offset, address],
-            "frames": peer_answers(binary, stride)}
+            "layers": len(inputs or [binary]), "arch": arch, "stride": stride, **observe(binary, stride)}
 
 
 def add_builds():
@@ -87,10 +71,16 @@ def add_builds():
     build_chain(".", "-Wl,--build-id=none", "-gdwarf-4", name="no-id")
     yield add("no-id", [], build=content_id("no-id"))
 
-    shutil.copy(FIXTURE / "stack.cc", ".")
+    for source in "stack.cc", "rules.S":
+        shutil.copy(FIXTURE / source, ".")
     Path("note.s").write_text(GO_NOTE)
     run("g++", "-O2", "-g", id_flag("33"), "stack.cc", "note.s", "-o", "c++")
     yield add("c++", ["größe", "nightly"], go_id=GO_ID)
+
+    for arch, byte in ("x86_64", "55"), ("aarch64", "66"):
+        run(f"{arch}-linux-gnu-gcc", "-O2", "-g", "-shared", "-fPIC", "-nostdlib", id_flag(byte), "rules.S",
+            "main.c", "-o", f"{arch}.so")
+        yield add(f"{arch}.so", [], arch=arch)
 
     Path("many-blocks").write_bytes(many().binary.read_bytes().replace(bytes.fromhex(many().id), b"D" * 20))
     yield add("many-blocks", [], stride=151)
@@ -104,8 +94,9 @@ def main():
     sql("symbols.db", "UPDATE symlite_builds SET added = ?", ADDED)
     sql("symbols.db", "VACUUM")
     shutil.copyfile("symbols.db", FIXTURE / "symbols.db")
-    text = json.dumps({"added": ADDED, "builds": expected})
-    (FIXTURE / "expected.json").write_text(re.sub(r' ?("0x\w+": |\{"build_id")', r"\n\1", text) + "\n")
+    text = json.dumps({"added": ADDED, "builds": expected}).replace(os.getcwd(), "/src")
+    text = re.sub(r' ?("0x\w+": |\{"build_id"|"(segments|sections|demangled|symbols|rules)")', r"\n\1", text)
+    (FIXTURE / "expected.json").write_text(text + "\n")
 
 
 if __name__ == "__main__":

@@ -8,12 +8,16 @@ from contextlib import closing
 
 import pytest
 
+import format_reader
+from format_support import assert_read_as_observed
 from keeping_support import archive_of, assert_answers, assert_holds, program, sql, stored
 from sql_support import scalar
-from support import FIXTURES, builds, connect, symlite
+from support import FIXTURES, builds, connect, line_of, symlite
+from unwind_support import Rule, assert_rules
 
 FIXTURE = FIXTURES / "format-1"
 EXPECTED = json.loads((FIXTURE / "expected.json").read_text())
+CXX = "33" * 20
 CURRENT = 1
 
 
@@ -22,22 +26,66 @@ def old(tmp_path):
     return shutil.copyfile(FIXTURE / "symbols.db", tmp_path / "old.db")
 
 
+def assert_places(db, build):
+    """symbolize(), sym_lines(), sym_inlines() and sym_status() at each address."""
+    key = build["go_build_id"] or build["build_id"]
+    assert len(build["frames"]) > 10
+    for address, frames in build["frames"].items():
+        number, names = int(address, 16), [build["demangled"].get(frame[0], frame[0]) for frame in frames]
+        expected = [(name, *frame) for name, frame in zip(names, frames)]
+        columns = "function, linkage_name, file, line, ifnull(col, 0), discriminator"
+        assert db.execute(f"SELECT {columns} FROM symbolize(?, ?)", (key, address)).fetchall() == expected
+        assert db.execute(f"SELECT {columns} FROM sym_lines(?1, ?2, ?2 + 1)",
+                          (key, number)).fetchall() == expected[:1]
+        assert db.execute("SELECT function, caller, call_file, call_line, call_col FROM sym_inlines(?1)"
+                          " WHERE start_addr <= ?2 AND end_addr > ?2 ORDER BY level DESC",
+                          (key, number)).fetchall() == [
+            (callee, caller, *frame[1:4]) for callee, caller, frame in zip(names, names[1:], frames[1:])]
+        assert scalar(db, "sym_status(?, ?)", key, address) == "ok"
+        # These two go through the postings.
+        for condition, value in ("file", frames[0][1]), ("linkage_name", frames[0][0]):
+            assert scalar(db, f"sum(start_addr <= ?2 AND end_addr > ?2) FROM sym_lines(?1)"
+                              f" WHERE {condition} = ?3", key, number, value) == 1
+
+
+def assert_symbols(db, build):
+    key = build["build_id"]
+    for address, size, kind, _, name in build["symbols"]:
+        assert db.execute("SELECT name, kind, addr, ifnull(size, 0) FROM sym_symbols(?, ?)",
+                          (key, name)).fetchall() == [
+            (build["demangled"].get(name, name), "data" if kind == "OBJECT" else "function", address, size)]
+        assert scalar(db, "sym_from_name(?, ?)", key, f"{name}+2") == address + 2
+    for address, offset, size, _ in build["segments"]:
+        if size:
+            assert scalar(db, "sym_from_offset(?, ?)", key, offset + size - 1) == address + size - 1
+    assert scalar(db, "sym_from_name(?, '.text')", key) == build["sections"][".text"][0]
+
+
+def assert_plain_names(db):
+    """Right answers are in stack.cc."""
+    for name, linkage_name, text in [("limit", "_ZN5store5limitE", "long limit"),
+                                     ("fill", "_ZN5store4fillERNS_5StackIiEEi", "void fill"),
+                                     ("Stack::operator+=", "_ZN5store5StackIiEpLEi", "operator+=")]:
+        rows = db.execute("SELECT linkage_name, file, line FROM sym_symbols(?, ?)", (CXX, name)).fetchall()
+        assert rows == [(linkage_name, "/src/stack.cc", line_of("format-1/stack.cc", text))]
+    assert set(db.execute("SELECT call_line FROM sym_inlines(?, 'push')", (CXX,))) == {
+        (line_of("format-1/stack.cc", text),) for text in ("stack.push(i)", "push(value)")}
+
+
 def assert_expected(archive):
     listed = {build["build_id"]: build for build in builds(archive)}
-    with closing(connect(archive)) as connection:
+    with closing(connect()) as db:
+        db.execute("SELECT sym_open(?)", (str(archive),))
         for build in EXPECTED["builds"]:
             for key in "go_build_id", "labels", "paths":
                 assert listed[build["build_id"]][key] == build[key]
-            assert all(listed[build["build_id"]][f"has_{what}"] for what in ("lines", "symbols", "segments"))
-            offset, address = build["offset"]
-            assert scalar(connection, "sym_from_offset(?, ?)", build["build_id"], offset) == address
-            assert len(build["frames"]) > 10
-            for address, frames in build["frames"].items():
-                rows = connection.execute(
-                    "SELECT function, file, line, ifnull(col, 0), ifnull(discriminator, 0)"
-                    " FROM symbolize(?, ?) ORDER BY depth",
-                    (build["go_build_id"] or build["build_id"], address))
-                assert list(map(list, rows)) == frames, (build["paths"], address)
+            assert db.execute("SELECT arch, has_lines, has_segments, has_unwind FROM sym_builds"
+                              " WHERE build_id = ?", (build["build_id"],)).fetchall() == [
+                (build["arch"], 1, 1, bool(build["rules"]))]
+            assert_places(db, build)
+            assert_symbols(db, build)
+            assert_rules(archive, build["build_id"], [Rule(*rule) for rule in build["rules"]])
+        assert_plain_names(db)
 
 
 def test_the_fixture_is_what_it_claims(old):
@@ -46,7 +94,25 @@ def test_the_fixture_is_what_it_claims(old):
         build["build_id"]: build["layers"] for build in EXPECTED["builds"]}
     assert {frame[1][:5] for build in EXPECTED["builds"] for frames in build["frames"].values()
             for frame in frames} == {"/src/"}
+    layers = [layer for build in format_reader.read(old).values() for layer in build.layers]
+    assert {path[:5] for layer in layers for path in layer.files[1:]} == {"/src/"}
     assert b"/tmp/" not in old.read_bytes()
+
+    rows = [row for layer in layers for row in layer.unwind_rows]
+    assert {row.machine for row in rows} == {62, 183}
+    assert {row.rule.flags for row in rows} == {0, 1, 2}
+    assert {place.kind for row in rows for place in row.rule.registers} == set(range(7))
+    assert {symbol.kind for layer in layers for symbol in layer.symbols} == {0, 1, 2, 3}
+    assert {space for layer in layers for space, _ in layer.postings} == {0, 1, 2}
+    for kind, count in enumerate([8, 13, 3, 5, 7, 5]):
+        assert {number for layer in layers for _, frame in layer.blocks[kind]
+                for number, column in enumerate(format_reader.split(frame)) if column} == set(range(count))
+
+
+def test_the_docs_suffice_to_read_format_1(old):
+    read = format_reader.read(old)
+    for build in EXPECTED["builds"]:
+        assert_read_as_observed(read[build["build_id"]], build, build["stride"])
 
 
 def test_format_1_is_read_and_checked_without_being_changed(old):

@@ -1,0 +1,69 @@
+"""What symlite writes today is what docs/ specifies: the Python reader gets other tools' answers from it."""
+
+import pytest
+import xxhash
+
+import format_reader
+from format_reader import CODE, FILES, FUNCTIONS, POSTINGS, SYMBOLS, UNWIND
+from format_support import assert_read_as_observed, observe
+from support import build_id, run, symlite
+
+LIBRARY_USER = """
+#include <algorithm>
+#include <map>
+#include <string>
+#include <vector>
+struct Shape {
+    virtual ~Shape() {}
+    virtual int operator()(int) const;
+    bool operator<(const Shape &) const;
+    long n;
+};
+int Shape::operator()(int i) const { return i + n; }
+bool Shape::operator<(const Shape &other) const { return n < other.n; }
+void order(std::vector<Shape> &shapes) { std::sort(shapes.begin(), shapes.end()); }
+int &slot(std::map<std::string, int> &map, const char *key) { return map[key]; }
+"""
+
+
+def read_back(binary, stride=1):
+    archive = binary.with_suffix(".db")
+    symlite("ingest", archive, binary)
+    build, observed = format_reader.read(archive)[build_id(binary)], observe(binary, stride)
+    assert len(observed["frames"]) > 300 and observed["symbols"] and observed["rules"]
+    assert_read_as_observed(build, observed, stride)
+    return build.layers[0]
+
+
+def test_templates_and_operators(tmp_path):
+    (tmp_path / "user.cc").write_text(LIBRARY_USER)
+    run("clang-22", "-O2", "-g", "-fPIC", "-shared", "-Wl,--build-id", "user.cc", "-o", "user.so",
+        cwd=tmp_path)
+    layer = read_back(tmp_path / "user.so")
+    assert max(len(row.stack) for row in layer.rows) > 5
+
+
+def test_several_blocks_of_every_kind(tmp_path):
+    """Each unit has a variable of one name, so that its entry refers to many symbol blocks."""
+    units, per_unit = 4, 2100
+    for unit in range(units):
+        lines = [f'.file {i + 1} "unit{unit}-{i}.cc"' for i in range(100)] + [".text"]
+        for i in range(per_unit):
+            name = f"_Z7fn{unit}{i:04}v"
+            lines += [f".type {name}, @function", f"{name}:", ".cfi_startproc",
+                      f".loc {i % 100 + 1} {i + 1} {i % 7}", "nop", f".cfi_def_cfa_offset {16 + i % 5 * 8}",
+                      "ret", ".cfi_endproc", f".size {name}, . - {name}"]
+        lines += [".type table, @object", "table: nop", ".size table, 1"]
+        (tmp_path / f"{unit}.s").write_text("\n".join(lines) + "\n")
+    run("gcc", "-g", "-shared", "-nostdlib", "-Wl,--build-id", *(f"{unit}.s" for unit in range(units)),
+        "-o", "large.so", cwd=tmp_path)
+    layer = read_back(tmp_path / "large.so", stride=23)
+    assert all(len(layer.blocks[kind]) > 1 for kind in (CODE, FUNCTIONS, FILES, SYMBOLS, UNWIND, POSTINGS))
+    assert [len(entry.symbol_blocks) for entry in layer.entries if entry.name == "table"] == [units]
+
+
+@pytest.mark.parametrize("name, identifier", [
+    ("std::vector<int>::push_back", "push_back"), ("Foo::~Foo", "Foo"), ("vtable for Foo", "Foo"),
+    ("Foo::operator+=", "operator+="), ("operator<< <char>", "operator<"), ("operator new", "operator")])
+def test_the_examples_of_identifiers(name, identifier):
+    assert format_reader.name_key(name) == xxhash.xxh3_64_intdigest(identifier) & 0xffffff
