@@ -59,7 +59,8 @@ void engine_forget(struct engine *engine)
 
 void engine_trim(struct engine *engine, const struct build *keep)
 {
-    if (engine->cache.size > engine->cache.limit && engine->memo && engine->memo->size > engine->cache.limit / 2)
+    if (engine->cache.size > engine->cache.limit && engine->memo &&
+        engine->memo->size > engine->cache.limit / 2)
         engine_forget(engine);
     cache_trim(&engine->cache, keep);
 }
@@ -214,7 +215,8 @@ static bool search_archives(struct engine *engine, struct build *build, const st
     for (size_t i = 0; i < build->layer_count; i++) {
         build->layers[i] = search.layers[i];
         build->layers[i]->record = search.record.layers[i];
-        build->signature = hash64(&build->layers[i]->record.digest, sizeof(int64_t), i ? build->signature : 0);
+        build->signature =
+            hash64(&build->layers[i]->record.digest, sizeof(int64_t), i ? build->signature : 0);
         size += build->layers[i]->size + strlen(build->source.text);
     }
     cache_resize(&engine->cache, &build->item, size);

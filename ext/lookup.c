@@ -132,7 +132,9 @@ bool lookup_in_build(struct engine *engine, struct build *build, uint64_t addres
                      struct answer *answer, struct error *error)
 {
     answer_release(answer);
-    return read_frames(engine, build, &(struct question){.address = address, .with_files = with_files, .answer = answer}, error);
+    return read_frames(
+        engine, build,
+        &(struct question){.address = address, .with_files = with_files, .answer = answer}, error);
 }
 
 static void charge(struct engine *engine, struct block *block, size_t size)

@@ -4,7 +4,8 @@
 
 #include "schema/hash.h"
 
-/* A slab is aligned to its usual size, so that a text leads to its memo. That is a huge page, too. */
+/* A slab is aligned to its usual size, so that a text leads to its memo. That is a huge page, too.
+ */
 enum { SLAB_SIZE = 1 << MEMO_SLAB_BITS, MAX_SLABS = 1 << 12, CACHE_LINE = 64 };
 
 struct memo_slab {
@@ -47,7 +48,8 @@ static bool add_slab(struct memo *memo, size_t needed)
     size_t size = (needed + sizeof(struct memo_slab) + SLAB_SIZE - 1) / SLAB_SIZE * SLAB_SIZE;
     if (!vec_reserve(&memo->slabs, memo->slabs.count + 1))
         return false;
-    char *mapped = mmap(NULL, size + SLAB_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    char *mapped =
+        mmap(NULL, size + SLAB_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (mapped == MAP_FAILED)
         return false;
     size_t lead = -(uintptr_t)mapped % SLAB_SIZE;
@@ -88,7 +90,8 @@ const void *memo_find(const struct memo *memo, const struct index *index, struct
     if (!index->count)
         return NULL;
     uint32_t hash = hash_of(key);
-    for (struct index_slot *slot = index_first(index, hash); slot->number; slot = index_next(index, slot)) {
+    for (struct index_slot *slot = index_first(index, hash); slot->number;
+         slot = index_next(index, slot)) {
         if (slot->hash != hash)
             continue;
         const struct memo_key *entry = memo_at(memo, slot->number);

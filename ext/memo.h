@@ -1,6 +1,6 @@
-/* The answers that symbolize() has given, ready to be given again: a trace has few addresses and many
- * samples. Finding frames in the blocks misses the processor's caches about five times a frame, and
- * finding them here twice in all.
+/* The answers that symbolize() has given, ready to be given again: a trace has few addresses and
+ * many samples. Finding frames in the blocks misses the processor's caches about five times a
+ * frame, and finding them here twice in all.
  *
  * It holds its own copy of each name and path, as valid UTF-8, so it outlasts the blocks. SQLite
  * borrows those texts instead of copying them, and a memo lives until the last one is returned. It

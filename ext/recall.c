@@ -8,7 +8,8 @@ struct question {
     struct recalled *recalled;
 };
 
-static bool store_text(struct memo *memo, struct memo_key key, struct bytes text, struct memo_text *ret)
+static bool store_text(struct memo *memo, struct memo_key key, struct bytes text,
+                       struct memo_text *ret)
 {
     struct buffer repaired = {0};
     if (!is_ascii(text)) {
@@ -32,15 +33,17 @@ static bool keep_text(struct memo *memo, const struct answer *answer, const stru
     if (!text.size)
         return true;
     struct memo_key key = {(uint64_t)answer->digest,
-                           (uint64_t)which << 32 | (which == WANT_FILE ? frame->site->file : frame->function_number)};
+                           (uint64_t)which << 32 |
+                               (which == WANT_FILE ? frame->site->file : frame->function_number)};
     const struct memo_name *known = memo_find(memo, &memo->names, key);
     if (known) {
         *ret = known->text;
         return true;
     }
     char *demangled = NULL;
-    bool ok = (which != WANT_FUNCTION || !demangle(frame->function->name, DEMANGLE_FULL, &demangled)) &&
-              store_text(memo, key, demangled ? bytes_of_string(demangled) : text, ret);
+    bool ok =
+        (which != WANT_FUNCTION || !demangle(frame->function->name, DEMANGLE_FULL, &demangled)) &&
+        store_text(memo, key, demangled ? bytes_of_string(demangled) : text, ret);
     free(demangled);
     return ok;
 }
@@ -50,7 +53,8 @@ static const struct memo_answer *remember(struct memo *memo, struct memo_key key
                                           const struct answer *answer)
 {
     uint32_t count = (uint32_t)answer->frames.count;
-    memo_ref entry = memo_allocate(memo, sizeof(struct memo_answer) + count * sizeof(struct memo_frame));
+    memo_ref entry =
+        memo_allocate(memo, sizeof(struct memo_answer) + count * sizeof(struct memo_frame));
     if (!entry)
         return NULL;
     struct memo_answer *kept = memo_at(memo, entry);
@@ -60,17 +64,23 @@ static const struct memo_answer *remember(struct memo *memo, struct memo_key key
         const struct frame *frame = &answer->frames.items[i];
         const struct site *site = frame->site;
         struct memo_frame *out = &kept->frames[i];
-        *out = (struct memo_frame){.line = site->line, site->column, frame->function->decl_line,
-                                   site->file || site->line ? MIN(site->discriminator, UINT32_MAX - 1) + 1 : 0};
-        if ((wanted & WANT_FUNCTION && !keep_text(memo, answer, frame, WANT_FUNCTION, &out->function)) ||
-            (wanted & WANT_LINKAGE_NAME && !keep_text(memo, answer, frame, WANT_LINKAGE_NAME, &out->linkage_name)) ||
+        *out = (struct memo_frame){
+            .line = site->line,
+            site->column,
+            frame->function->decl_line,
+            site->file || site->line ? MIN(site->discriminator, UINT32_MAX - 1) + 1 : 0};
+        if ((wanted & WANT_FUNCTION &&
+             !keep_text(memo, answer, frame, WANT_FUNCTION, &out->function)) ||
+            (wanted & WANT_LINKAGE_NAME &&
+             !keep_text(memo, answer, frame, WANT_LINKAGE_NAME, &out->linkage_name)) ||
             !keep_text(memo, answer, frame, WANT_FILE, &out->file))
             return NULL;
     }
     return memo_enter(memo, &memo->answers, entry) ? kept : NULL;
 }
 
-static bool read_answer(struct engine *engine, struct build *build, void *context, struct error *error)
+static bool read_answer(struct engine *engine, struct build *build, void *context,
+                        struct error *error)
 {
     const struct question *question = context;
     struct recalled *recalled = question->recalled;
@@ -89,7 +99,8 @@ static bool read_answer(struct engine *engine, struct build *build, void *contex
     struct memo_key key = {build->signature + question->wanted, question->address};
     if ((recalled->answer = memo_find(memo, &memo->answers, key)))
         return true;
-    if (!lookup_in_build(engine, build, question->address, question->wanted & WANT_FILE, &recalled->scratch, error))
+    if (!lookup_in_build(engine, build, question->address, question->wanted & WANT_FILE,
+                         &recalled->scratch, error))
         return false;
     size_t size = memo->size;
     recalled->answer = remember(memo, key, question->wanted, &recalled->scratch);
@@ -102,7 +113,8 @@ bool recall(struct engine *engine, const struct build_key *key, uint64_t address
             struct recalled *recalled, struct error *error)
 {
     recalled->answer = NULL;
-    return engine_read(engine, key, read_answer, &(struct question){address, wanted, recalled}, error);
+    return engine_read(engine, key, read_answer, &(struct question){address, wanted, recalled},
+                       error);
 }
 
 void recalled_clear(struct recalled *recalled)

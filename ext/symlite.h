@@ -26,7 +26,7 @@ enum symlite_status {
     SYMLITE_INVALID = 6,       /* a bad argument */
     SYMLITE_UNKNOWN_BUILD = 7, /* no archive holds it */
     SYMLITE_AMBIGUOUS = 8,     /* a name fits several builds; the message lists them */
-    SYMLITE_GONE = 9, /* a thread or process has exited */
+    SYMLITE_GONE = 9,          /* a thread or process has exited */
 };
 
 /* The version of the library that is running. */

@@ -46,8 +46,7 @@ static int64_t count_symbols(const struct elf_file *file)
 
 static bool may_have_inlining(const struct elf_file *file)
 {
-    const struct elf_section *section =
-        elf_debug_section(file, "abbrev");
+    const struct elf_section *section = elf_debug_section(file, "abbrev");
     struct section_data data = {0};
     struct error reported_later;
     bool may = section_load(file, section, &data, &reported_later) &&
@@ -92,7 +91,8 @@ struct loading {
 
 enum {
     INFO_TASK,
-    FAULT_IN_TASK, SYMBOLS_TASK,
+    FAULT_IN_TASK,
+    SYMBOLS_TASK,
     LOAD_TASKS = 2 * DEBUG_SECTION_COUNT + SYMBOLS_TASK
 };
 

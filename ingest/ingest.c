@@ -62,7 +62,8 @@ struct ingest_target *ingest_target_borrow(sqlite3 *db)
 {
     struct ingest_target *target = malloc(sizeof(*target));
     if (target)
-        *target = (struct ingest_target){NULL, archive_borrow(db, "main"), PTHREAD_MUTEX_INITIALIZER};
+        *target =
+            (struct ingest_target){NULL, archive_borrow(db, "main"), PTHREAD_MUTEX_INITIALIZER};
     if (target && target->archive)
         return target;
     free(target);

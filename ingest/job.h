@@ -16,7 +16,7 @@ struct prefix_map {
 struct ingest_options {
     unsigned threads; /* 0 for every core */
     bool force;
-    bool without_dwarf; /* only symbols and unwind rules, which is quick */
+    bool without_dwarf;             /* only symbols and unwind rules, which is quick */
     strings debug_dirs;             /* searched before /usr/lib/debug */
     const struct input_set *inputs; /* the run's other files, among which to look too */
     strings labels;

@@ -13,7 +13,7 @@ enum fault {
     FAULT_INVALID,   /* a bad argument */
     FAULT_NOT_FOUND, /* no such build */
     FAULT_AMBIGUOUS, /* a name fits several builds */
-    FAULT_GONE, /* a thread or process has exited */
+    FAULT_GONE,      /* a thread or process has exited */
 };
 
 struct error {

@@ -30,7 +30,8 @@ void put_frame_text(struct buffer *out, const struct symlite_frame *frame, struc
     }
 }
 
-static void put_string_field(struct buffer *out, const char *key, const char *text, struct frame_style style)
+static void put_string_field(struct buffer *out, const char *key, const char *text,
+                             struct frame_style style)
 {
     put_text(out, key);
     if (!style.plain || !text) {
@@ -60,7 +61,8 @@ void put_frames_json(struct buffer *out, const struct symlite_frame *frames, siz
         put_string_field(out, ",\"file\":", frame->file, style);
         put_number_field(out, ",\"line\":", frame->line, frame->line);
         put_number_field(out, ",\"col\":", frame->column, frame->column);
-        put_number_field(out, ",\"discriminator\":", frame->discriminator, frame->file || frame->line);
+        put_number_field(out, ",\"discriminator\":", frame->discriminator,
+                         frame->file || frame->line);
         put_text(out, frame->inlined ? ",\"inlined\":true" : ",\"inlined\":false");
         put_number_field(out, ",\"function_offset\":", frame->function_offset,
                          !frame->inlined && frame->function);

@@ -10,7 +10,8 @@ struct frame_style {
 };
 
 /* "parse at src/a.c:12:5", without a line break. */
-void put_frame_text(struct buffer *out, const struct symlite_frame *frame, struct frame_style style);
+void put_frame_text(struct buffer *out, const struct symlite_frame *frame,
+                    struct frame_style style);
 
 /* An array of objects, whose keys are the columns of symbolize(). */
 void put_frames_json(struct buffer *out, const struct symlite_frame *frames, size_t count,

@@ -3,7 +3,8 @@
 int functions_register(struct engine *engine)
 {
     static const struct table_type *const tables[] = {&symbolize_table, &builds_table,
-                                                      &symbols_table, &lines_table, &inlines_table, &unwind_table};
+                                                      &symbols_table,   &lines_table,
+                                                      &inlines_table,   &unwind_table};
     int code = scalars_register(engine);
     for (size_t i = 0; code == SQLITE_OK && i < COUNT_OF(tables); i++)
         code = table_register(engine, tables[i]);

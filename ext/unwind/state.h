@@ -39,6 +39,8 @@ struct memory {
     void *context;
     bool refused; /* the last read */
     uint64_t address;
+    struct bytes copy; /* all that there is, if `read` is NULL */
+    uint64_t copy_address;
 };
 
 /* Up to 8 little-endian bytes. */
@@ -46,6 +48,11 @@ static inline bool memory_read(struct memory *memory, uint64_t address, size_t s
 {
     uint64_t word = 0;
     memory->address = address;
+    if (!memory->read) {
+        struct reader reader = reader_at(memory->copy, address - memory->copy_address, false);
+        *ret = read_uint(&reader, size);
+        return !(memory->refused = reader.failed);
+    }
     memory->refused =
         address > UINT64_MAX - size || memory->read(memory->context, address, &word, size);
     *ret = __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__ ? __builtin_bswap64(word) : word;

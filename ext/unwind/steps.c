@@ -77,7 +77,13 @@ bool step_by_rule(const struct symlite_registers *from, const struct unwind_rule
     uint64_t cfa, value;
     if (!find_cfa(from, rule, memory, &cfa))
         return false;
-    *ret = *from;
+    /* In two parts, since compilers copy anything larger in a way that is slow to start. */
+    memcpy(ret, from, offsetof(struct symlite_registers, values[REGISTER_COUNT / 2]));
+    if (from->arch == SYMLITE_AARCH64)
+        memcpy(&ret->values[REGISTER_COUNT / 2], &from->values[REGISTER_COUNT / 2],
+               sizeof(ret->values) / 2);
+    ret->known = from->known & (from->arch == SYMLITE_AARCH64 ? UINT32_MAX : UINT16_MAX);
+    ret->pointer_mask = from->pointer_mask;
     ret->flags = rule->flags & RULE_SIGNAL_FRAME ? 0 : SYMLITE_PC_RETURNS;
     register_set(ret, sp_number(from), cfa);
     for (size_t i = 0; i < rule->register_count; i++) {

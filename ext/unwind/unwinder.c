@@ -142,15 +142,14 @@ static bool take_step(struct walk *walk, struct symlite_registers *next, enum sy
         return false;
     if (returns && !next->pc && !is_guess)
         return stop(walk, SYMLITE_END_BOTTOM, 0);
-    struct code_place place = {.kind = CODE_UNSURE}, at_pc = place;
-    if (returns &&
-        !(walk->target->locate(walk->target->context, address_of(next), true, &place, error) &&
-          (place.kind != CODE_NONE ||
-           walk->target->locate(walk->target->context, next->pc, true, &at_pc, error))))
-        return false;
+    struct code_place place;
+    place.kind = CODE_UNSURE;
+    const struct unwind_target *target = walk->target;
     /* A trampoline may be the first thing in its mapping. */
-    if (place.kind == CODE_NONE)
-        place = at_pc;
+    if (returns && !(target->locate(target->context, address_of(next), true, &place, error) &&
+                     (place.kind != CODE_NONE ||
+                      target->locate(target->context, next->pc, true, &place, error))))
+        return false;
     if (place.kind < (is_guess ? CODE_ANONYMOUS : CODE_UNSURE))
         return stop(walk, SYMLITE_END_CORRUPT, next->pc);
     if (!makes_progress(walk, next))

@@ -120,8 +120,10 @@ static bool open_inlined_call(struct worker *worker, Dwarf_Die die, struct level
 static bool enter(struct worker *worker, const struct entry *entry, bool c_family)
 {
     /* A copy, since reading other DIEs may move it. */
-    const struct abbreviation *abbreviation = &(struct abbreviation){.tag = entry->abbreviation->tag,
-        .has_children = entry->abbreviation->has_children, .has_code = entry->abbreviation->has_code};
+    const struct abbreviation *abbreviation =
+        &(struct abbreviation){.tag = entry->abbreviation->tag,
+                               .has_children = entry->abbreviation->has_children,
+                               .has_code = entry->abbreviation->has_code};
     struct level level = worker->levels.items[worker->levels.count - 1];
     level.is_root = false;
     if (abbreviation->tag == DW_TAG_subprogram) {

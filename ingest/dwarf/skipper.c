@@ -27,7 +27,8 @@ void skipper_clear(struct skipper *skipper)
 
 static bool is_found(const struct skipper *skipper, uint64_t code)
 {
-    return code < skipper->abbreviations.count && skipper->abbreviations.items[code].unit == skipper->unit;
+    return code < skipper->abbreviations.count &&
+           skipper->abbreviations.items[code].unit == skipper->unit;
 }
 
 /* Read the table as far as that code. */
@@ -35,7 +36,8 @@ static enum fault find_abbreviation(struct skipper *skipper, uint64_t wanted)
 {
     while (!is_found(skipper, wanted)) {
         uint64_t code = read_varint(&skipper->table);
-        struct abbreviation found = {skipper->table.at, skipper->unit, NOT_COMPILED, .first_field = NOT_COMPILED};
+        struct abbreviation found = {skipper->table.at, skipper->unit, NOT_COMPILED,
+                                     .first_field = NOT_COMPILED};
         abbreviation_skip(&skipper->table);
         if (!code || code >= MAX_CODE || skipper->table.failed) {
             reader_fail(&skipper->table);
@@ -58,7 +60,8 @@ struct specification {
     const uint8_t *constant;
 };
 
-static struct specification begin_specification(const struct skipper *skipper, struct abbreviation *abbreviation)
+static struct specification begin_specification(const struct skipper *skipper,
+                                                struct abbreviation *abbreviation)
 {
     struct specification at = {.reader = {abbreviation->specification, .end = skipper->table_end}};
     abbreviation->tag = (int)(read_varint(&at.reader) & INT32_MAX);
@@ -80,13 +83,15 @@ static enum fault compile_moves(struct skipper *skipper, struct abbreviation *ab
 {
     struct move move = {0};
     uint32_t first = (uint32_t)skipper->moves.count;
-    for (struct specification at = begin_specification(skipper, abbreviation); next_attribute(&at);) {
+    for (struct specification at = begin_specification(skipper, abbreviation);
+         next_attribute(&at);) {
         if (at.count++ == DIE_MAX_ATTRIBUTES || !at.form || at.form > UINT16_MAX)
             return FAULT_CORRUPT;
         abbreviation->has_code |= at.name == DW_AT_low_pc || at.name == DW_AT_ranges;
         abbreviation->has_indirect_form |= at.form == DW_FORM_indirect;
         int size = form_size(at.form, skipper->encoding);
-        move.is_sibling = at.name == DW_AT_sibling && at.form >= DW_FORM_ref1 && at.form <= DW_FORM_ref_udata;
+        move.is_sibling =
+            at.name == DW_AT_sibling && at.form >= DW_FORM_ref1 && at.form <= DW_FORM_ref_udata;
         if (size != FORM_VARIABLE && !move.is_sibling) {
             move.skip += (uint32_t)size;
             continue;
@@ -108,10 +113,15 @@ static enum fault compile_moves(struct skipper *skipper, struct abbreviation *ab
 static enum fault compile_fields(struct skipper *skipper, struct abbreviation *abbreviation)
 {
     uint32_t first = (uint32_t)skipper->fields.count, skip = 0;
-    for (struct specification at = begin_specification(skipper, abbreviation); next_attribute(&at);) {
+    for (struct specification at = begin_specification(skipper, abbreviation);
+         next_attribute(&at);) {
         int size = form_size(at.form, skipper->encoding);
-        struct field field = {skip, (uint16_t)at.form, (uint16_t)at.name, (uint8_t)attribute_classify(at.name),
-                              size == FORM_VARIABLE, at.form == DW_FORM_implicit_const ? at.constant : NULL};
+        struct field field = {skip,
+                              (uint16_t)at.form,
+                              (uint16_t)at.name,
+                              (uint8_t)attribute_classify(at.name),
+                              size == FORM_VARIABLE,
+                              at.form == DW_FORM_implicit_const ? at.constant : NULL};
         if (field.which || field.is_variable) {
             if (!vec_push(&skipper->fields, field))
                 return FAULT_NOMEM;
@@ -173,19 +183,21 @@ enum fault skipper_attributes(struct skipper *skipper, Dwarf_Die *die, struct at
 {
     struct reader reader = {die->addr, skipper->unit_end, skipper->reader.big_endian, false};
     struct abbreviation *abbreviation = NULL;
-    bool is_here = die->cu == skipper->unit_die.cu && reader.at >= skipper->unit_start && reader.at < reader.end;
+    bool is_here = die->cu == skipper->unit_die.cu && reader.at >= skipper->unit_start &&
+                   reader.at < reader.end;
     enum fault fault = is_here ? prepare(skipper, read_varint(&reader), &abbreviation) : FAULT_NONE;
     if (!fault && (!abbreviation || abbreviation->has_indirect_form))
         return attributes_read(die, ret) ? FAULT_NONE : FAULT_CORRUPT;
-    if (fault || (abbreviation->first_field == NOT_COMPILED && (fault = compile_fields(skipper, abbreviation))))
+    if (fault || (abbreviation->first_field == NOT_COMPILED &&
+                  (fault = compile_fields(skipper, abbreviation))))
         return fault;
     ret->present = 0;
     for (const struct field *field = &skipper->fields.items[abbreviation->first_field];; field++) {
         read_bytes(&reader, field->skip);
         if (!field->form)
             return reader.failed ? FAULT_CORRUPT : FAULT_NONE;
-        ret->of[field->which] =
-            (Dwarf_Attribute){field->code, field->form, (unsigned char *)(field->constant ?: reader.at), die->cu};
+        ret->of[field->which] = (Dwarf_Attribute){
+            field->code, field->form, (unsigned char *)(field->constant ?: reader.at), die->cu};
         ret->present |= 1U << field->which;
         if (field->is_variable)
             form_read(&reader, field->form, skipper->encoding);

@@ -1,7 +1,7 @@
 /* Steps through a unit's DIEs without decoding them. Nineteen in twenty describe types and
  * variables, and dwarf_siblingof() would interpret each one's abbreviation anew, once for every
- * level above it. Here each abbreviation is compiled into runs of bytes to jump over, and once more,
- * for the DIEs that matter, into the places of their attributes. libdw decodes the values. */
+ * level above it. Here each abbreviation is compiled into runs of bytes to jump over, and once
+ * more, for the DIEs that matter, into the places of their attributes. libdw decodes the values. */
 #pragma once
 
 #include "ingest/dwarf/attributes.h"

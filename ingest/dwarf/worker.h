@@ -101,7 +101,8 @@ static inline bool worker_fail(struct worker *worker, enum fault fault, const ch
 }
 
 /* `what` is the DIE, for the message. */
-static inline bool worker_attributes(struct worker *worker, Dwarf_Die *die, const char *what, struct attributes *ret)
+static inline bool worker_attributes(struct worker *worker, Dwarf_Die *die, const char *what,
+                                     struct attributes *ret)
 {
     enum fault fault = skipper_attributes(&worker->skipper, die, ret);
     return !fault || worker_fail(worker, fault, what);

@@ -158,8 +158,7 @@ struct shared_link {
 static bool read_shared_link(const struct elf_file *file, struct shared_link *ret,
                              struct error *error)
 {
-    const struct elf_section *standard =
-        elf_debug_section(file, "sup");
+    const struct elf_section *standard = elf_debug_section(file, "sup");
     *ret = (struct shared_link){.is_standard = standard};
     if (!section_load(file, standard ?: elf_section_named(file, ".gnu_debugaltlink"), &ret->data,
                       error))

@@ -7,7 +7,8 @@
 
 enum { NT_GO_BUILD_ID = 4 };
 
-static struct bytes find_note(struct reader notes, uint64_t alignment, const char *owner, uint32_t wanted)
+static struct bytes find_note(struct reader notes, uint64_t alignment, const char *owner,
+                              uint32_t wanted)
 {
     struct elf_note note;
     while (elf_next_note(&notes, alignment, &note))
@@ -35,13 +36,15 @@ struct bytes notes_go_build_id(struct reader notes, uint64_t alignment)
     return find_note(notes, alignment, "Go", NT_GO_BUILD_ID);
 }
 
-static struct bytes search_notes(const struct elf_file *file, struct bytes (*find)(struct reader, uint64_t))
+static struct bytes search_notes(const struct elf_file *file,
+                                 struct bytes (*find)(struct reader, uint64_t))
 {
     struct bytes id = {0};
     for (size_t i = 1; i < file->sections.count && !id.size; i++) {
         const struct elf_section *section = &file->sections.items[i];
         if (section->header.sh_type == SHT_NOTE)
-            id = find(reader_at(elf_section_bytes(file, section), 0, file->big_endian), section->header.sh_addralign);
+            id = find(reader_at(elf_section_bytes(file, section), 0, file->big_endian),
+                      section->header.sh_addralign);
     }
     return id;
 }

@@ -29,7 +29,7 @@ bool mapping_parse(char *line, struct mapping *ret)
 /* The path as it is here comes first, since debug files lie around it. The process's own root is
  * for containers. The last two reach deleted files, and the first of those needs privileges. */
 bool mapping_locate(pid_t pid, const struct mapping *mapping, char ret[PATH_MAX],
-                   struct stat *ret_status)
+                    struct stat *ret_status)
 {
     struct stat own;
     snprintf(ret, PATH_MAX, "/proc/%d/root%s", pid, mapping->path);

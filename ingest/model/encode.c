@@ -321,7 +321,8 @@ static bool prepare_task(void *context, size_t task, unsigned worker, struct err
     const struct preparation *work = context;
     if (task)
         return work->side.run(work->side.context, error);
-    return (model_settle(work->model, work->settled) && numbering_make(work->model, work->settled, work->numbering)) ||
+    return (model_settle(work->model, work->settled) &&
+            numbering_make(work->model, work->settled, work->numbering)) ||
            fail_nomem(error);
 }
 
@@ -332,7 +333,8 @@ bool model_encode(struct model *model, const struct directory *layout, struct si
     struct encoder encoder = {.model = model, .directory = *layout};
     struct preparation preparation = {model, &settled, &encoder.numbering, side};
     bool ok = parallel_for(model->job->threads, 2, prepare_task, &preparation, error) &&
-              (plan_blocks(&encoder, ret) || fail_nomem(error)) && encode_blocks(&encoder, ret, error);
+              (plan_blocks(&encoder, ret) || fail_nomem(error)) &&
+              encode_blocks(&encoder, ret, error);
 
     for (unsigned i = 0; encoder.packers && i < model->job->threads; i++)
         packer_clear(&encoder.packers[i]);

@@ -17,6 +17,6 @@ struct side_work {
 };
 
 /* `layout` gives the segments and sections. The model can only be destroyed afterwards. */
-bool model_encode(struct model *model, const struct directory *layout, struct side_work side, struct encoded_layer *ret,
-                  struct error *error);
+bool model_encode(struct model *model, const struct directory *layout, struct side_work side,
+                  struct encoded_layer *ret, struct error *error);
 void encoded_layer_clear(struct encoded_layer *layer);

@@ -77,16 +77,19 @@ uint32_t model_add_file(struct model *model, struct bytes path)
 }
 
 /* Field by field: the caller has just stored them so, and a wider load would have to wait. */
-static inline bool same_site(const struct owned_site *known, uint32_t function, const struct site *site)
+static inline bool same_site(const struct owned_site *known, uint32_t function,
+                             const struct site *site)
 {
-    return !((known->function ^ function) | (known->site.line ^ site->line) | (known->site.column ^ site->column) |
-             (known->site.file ^ site->file) | (known->site.discriminator ^ site->discriminator) |
+    return !((known->function ^ function) | (known->site.line ^ site->line) |
+             (known->site.column ^ site->column) | (known->site.file ^ site->file) |
+             (known->site.discriminator ^ site->discriminator) |
              (known->site.callee ^ site->callee));
 }
 
 static inline struct owned_site own_site(uint32_t function, const struct site *site)
 {
-    return (struct owned_site){function, {site->file, site->line, site->column, site->discriminator, site->callee}};
+    return (struct owned_site){
+        function, {site->file, site->line, site->column, site->discriminator, site->callee}};
 }
 
 static bool grow_recent(struct fragment *fragment)
@@ -98,12 +101,14 @@ static bool grow_recent(struct fragment *fragment)
 
 /* An exact set would miss the processor's caches at every row. Repeats that this one has forgotten
  * are dropped when the sites are numbered. */
-static inline bool add_site(struct fragment *fragment, uint32_t function, const struct site *site, uint32_t *ret)
+static inline bool add_site(struct fragment *fragment, uint32_t function, const struct site *site,
+                            uint32_t *ret)
 {
     uint64_t hash = hash_mix(0, (uint64_t)function << 32 | site->line);
     hash = hash_mix(hash, (uint64_t)(site->callee + site->discriminator) << 32 | site->column);
     size_t count = fragment->sites.count;
-    if (count >= fragment->recent_count && fragment->recent_count < RECENT_SITES && !grow_recent(fragment))
+    if (count >= fragment->recent_count && fragment->recent_count < RECENT_SITES &&
+        !grow_recent(fragment))
         return false;
     struct recent_site *recent = &fragment->recent[hash & (fragment->recent_count - 1)];
     if (!same_site(&recent->site, function, site)) {
@@ -115,7 +120,8 @@ static inline bool add_site(struct fragment *fragment, uint32_t function, const 
     return true;
 }
 
-bool fragment_add_site(struct fragment *fragment, uint32_t function, struct site site, uint32_t *ret)
+bool fragment_add_site(struct fragment *fragment, uint32_t function, struct site site,
+                       uint32_t *ret)
 {
     return add_site(fragment, function, &site, ret);
 }

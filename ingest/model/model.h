@@ -82,8 +82,8 @@ struct model {
     struct symbol_table symbols;
     struct fragment *fragments; /* one for each of the job's threads */
     bool is_relocatable;        /* so nothing was discarded, and 0 is an address like any other */
-    spans code; /* the executable sections, painted */
-    keyed_blocks unwind; /* finished, since they share nothing with the rest */
+    spans code;                 /* the executable sections, painted */
+    keyed_blocks unwind;        /* finished, since they share nothing with the rest */
 };
 
 struct model *model_create(struct job *job);

@@ -19,7 +19,7 @@ struct sampled_stack {
     uint16_t machine;
     uint64_t pc, registers[32], known; /* by DWARF's numbers, and a bit for each */
     struct bytes bytes;                /* from the stack pointer up */
-    uint64_t map_version; /* not 0; the same only while locate() gives the same */
+    uint64_t map_version;              /* not 0; the same only while locate() gives the same */
     void **memory; /* the unwinder's own, from one stack to the next: NULL, or for free() */
     void *context;
     bool (*locate)(void *context, uint64_t address, struct sampled_code *ret, struct error *error);

@@ -20,7 +20,7 @@ struct stream {
     size_t at; /* in `held` */
     uint64_t offset;
     bool ended, was_cut;
-    bool is_mapped; /* `held` is the whole file */
+    bool is_mapped;  /* `held` is the whole file */
     size_t released; /* of that, from memory */
     struct gunzip *gunzip;
     struct buffer packed; /* what was read before it showed to be gzip, and then each next read */
@@ -88,7 +88,8 @@ bool stream_map(struct stream *stream)
 {
     struct stat status;
     if (stream->is_mapped || !stream->is_file || !stream_status(stream, &status) ||
-        (uint64_t)status.st_size < MAX(stream->offset, READ_SIZE) || (uint64_t)status.st_size > SIZE_MAX / 4)
+        (uint64_t)status.st_size < MAX(stream->offset, READ_SIZE) ||
+        (uint64_t)status.st_size > SIZE_MAX / 4)
         return stream->is_mapped;
     void *data = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, stream->descriptor, 0);
     if (data == MAP_FAILED)
@@ -187,7 +188,8 @@ void stream_close(struct stream *stream)
         close(stream->descriptor);
     gunzip_destroy(stream->gunzip);
     free(stream->path);
-    stream->is_mapped ? (void)munmap(stream->held.data, stream->held.size) : free(stream->held.data);
+    stream->is_mapped ? (void)munmap(stream->held.data, stream->held.size)
+                      : free(stream->held.data);
     free(stream->packed.data);
     free(stream);
 }

@@ -1,61 +1,17 @@
-/* The rows of the trace tables. */
+/* What a recording holds, without repeats, on its way into the trace tables. */
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "ingest/traces/writer.h"
+#include "ingest/traces/rows.h"
 #include "schema/hash.h"
-#include "schema/trace_tables.h"
 
-enum { MAX_WARNINGS = 10 };
-
-/* Parameter 1 is the id. Parameter 2 is the recording, in the tables that name it. */
-static const struct {
-    const char *name, *values;
-} tables[TRACE_TABLES] = {
-    {"events", "?,?,?,?"},
-    {"threads", "?,?,?,?,?"},
-    {"modules", "?,?,?,?,?"},
-    {"mappings", "?,?,?,?,?,?,?"},
-    {"locations", "?,?,?,?,?,?,?,?"},
-    {"stacks", "?,?,?,?"},
-    {"samples", "?,?,?,?,?,?,?,?,?,?"},
-    {"ranges", "?,?,?,?,?,?,?,?"},
-};
-
-static bool db_failed(struct trace *trace, struct error *error)
-{
-    trace->db_failed = true;
-    return trace_db_failed(trace->db, error);
-}
-
-static bool start_table(struct trace *trace, enum trace_table table, struct error *error)
-{
-    char sql[128];
-    snprintf(sql, sizeof(sql), "SELECT max(id) FROM %s", tables[table].name);
-    sqlite3_stmt *last = trace_db_prepare(trace->db, sql, error);
-    bool ok = last && (sqlite3_step(last) == SQLITE_ROW || trace_db_failed(trace->db, error));
-    trace->bases[table] = ok ? MIN(MAX(sqlite3_column_int64(last, 0), 0), INT64_MAX / 2) : 0;
-    sqlite3_finalize(last);
-    snprintf(sql, sizeof(sql), "INSERT INTO %s VALUES (%s)", tables[table].name,
-             tables[table].values);
-    if (!ok || !(trace->inserts[table] = trace_db_prepare(trace->db, sql, error)))
-        return false;
-    sqlite3_bind_int64(trace->inserts[table], 2, trace->recording);
-    return true;
-}
-
-bool trace_start(struct trace *trace, struct error *error)
-{
-    for (enum trace_table table = 0; table < TRACE_TABLES; table++)
-        if ((trace->db_failed = !start_table(trace, table, error)))
-            return false;
-    return true;
-}
+enum { MAX_WARNINGS = 10, MAX_EVENTS_TRIED = 32 };
 
 void trace_clear(struct trace *trace)
 {
     for (enum trace_table table = 0; table < TRACE_TABLES; table++) {
         sqlite3_finalize(trace->inserts[table]);
+        sqlite3_finalize(trace->bulk_inserts[table]);
         intern_clear(&trace->keys[table]);
     }
     for (size_t i = 0; i < trace->modules.count; i++)
@@ -63,59 +19,10 @@ void trace_clear(struct trace *trace)
     free(trace->weighted.items);
     free(trace->modules.items);
     free(trace->leaves.items);
-    free(trace->stack_locations.items);
+    free(trace->stacks.items);
+    free(trace->stack_index.slots);
     free(trace->stack_totals.items);
     free(trace->range_totals.items);
-}
-
-/* A row on its way: each add_*() gives its next column. */
-struct row {
-    struct trace *trace;
-    sqlite3_stmt *insert;
-    int parameter;
-};
-
-static void add_if(struct row *row, bool known, int64_t value)
-{
-    known ? sqlite3_bind_int64(row->insert, ++row->parameter, value)
-          : sqlite3_bind_null(row->insert, ++row->parameter);
-}
-
-static void add_number(struct row *row, int64_t value)
-{
-    add_if(row, value != TRACE_NONE, value);
-}
-
-static void add_id(struct row *row, enum trace_table table, uint32_t number)
-{
-    add_if(row, number, row->trace->bases[table] + number);
-}
-
-static void add_text(struct row *row, const char *text)
-{
-    sqlite3_bind_text(row->insert, ++row->parameter, text, -1, SQLITE_STATIC);
-}
-
-static void add_build(struct row *row, uint32_t number)
-{
-    const struct module *module = number ? &row->trace->modules.items[number - 1] : NULL;
-    add_text(row, module && module->id.size ? module->hex : NULL);
-}
-
-/* With number 0, SQLite chooses the id. */
-static struct row begin_row(struct trace *trace, enum trace_table table, uint32_t number)
-{
-    struct row row = {trace, trace->inserts[table], 0};
-    add_id(&row, table, number);
-    row.parameter += table < TABLE_SAMPLES;
-    return row;
-}
-
-static bool end_row(struct row *row, struct error *error)
-{
-    bool ok = sqlite3_step(row->insert) == SQLITE_DONE || db_failed(row->trace, error);
-    sqlite3_reset(row->insert);
-    return ok;
 }
 
 bool trace_event(struct trace *trace, const char *name, const char *unit, uint32_t *ret,
@@ -125,10 +32,10 @@ bool trace_event(struct trace *trace, const char *name, const char *unit, uint32
     *ret = intern_words(&trace->keys[TABLE_EVENTS], NULL, 0, name, &is_new);
     if (!is_new)
         return *ret || fail_nomem(error);
-    struct row row = begin_row(trace, TABLE_EVENTS, *ret);
-    add_text(&row, name);
-    add_text(&row, unit);
-    return (vec_push(&trace->weighted, unit != NULL) || fail_nomem(error)) && end_row(&row, error);
+    struct row row = row_begin(trace, TABLE_EVENTS, *ret);
+    row_add_text(&row, name);
+    row_add_text(&row, unit);
+    return (vec_push(&trace->weighted, unit != NULL) || fail_nomem(error)) && row_end(&row, error);
 }
 
 bool trace_thread(struct trace *trace, int64_t pid, int64_t tid, const char *name, uint32_t *ret,
@@ -139,22 +46,22 @@ bool trace_thread(struct trace *trace, int64_t pid, int64_t tid, const char *nam
     *ret = intern_words(&trace->keys[TABLE_THREADS], key, COUNT_OF(key), name, &is_new);
     if (!is_new)
         return *ret || fail_nomem(error);
-    struct row row = begin_row(trace, TABLE_THREADS, *ret);
-    add_number(&row, pid);
-    add_number(&row, tid);
-    add_text(&row, name);
-    return end_row(&row, error);
+    struct row row = row_begin(trace, TABLE_THREADS, *ret);
+    row_add_number(&row, pid);
+    row_add_number(&row, tid);
+    row_add_text(&row, name);
+    return row_end(&row, error);
 }
 
 bool trace_mapping(struct trace *trace, const struct trace_mapping *mapping, struct error *error)
 {
-    struct row row = begin_row(trace, TABLE_MAPPINGS, 0);
-    add_id(&row, TABLE_MODULES, mapping->module);
-    add_number(&row, mapping->pid);
-    add_if(&row, true, (int64_t)mapping->start);
-    add_if(&row, true, (int64_t)mapping->end);
-    add_if(&row, true, (int64_t)mapping->file_offset);
-    return end_row(&row, error);
+    struct row row = row_begin(trace, TABLE_MAPPINGS, 0);
+    row_add_id(&row, TABLE_MODULES, mapping->module);
+    row_add_number(&row, mapping->pid);
+    row_add_if(&row, true, (int64_t)mapping->start);
+    row_add_if(&row, true, (int64_t)mapping->end);
+    row_add_if(&row, true, (int64_t)mapping->file_offset);
+    return row_end(&row, error);
 }
 
 bool trace_location(struct trace *trace, struct trace_position position, uint32_t *ret,
@@ -175,33 +82,39 @@ bool trace_location(struct trace *trace, struct trace_position position, uint32_
          !builds->from_offset(builds->context, build, position.value, &leaf.has_address,
                               &leaf.address, error)))
         return false;
-    struct row row = begin_row(trace, TABLE_LOCATIONS, *ret);
-    add_id(&row, TABLE_MODULES, position.module);
-    add_build(&row, position.module);
-    add_if(&row, leaf.has_address, (int64_t)leaf.address);
-    add_if(&row, kind == POSITION_FILE_OFFSET, (int64_t)position.value);
-    add_if(&row, kind == POSITION_RAW, (int64_t)position.value);
-    add_text(&row, position.name && *position.name ? position.name : NULL);
-    return (vec_push(&trace->leaves, leaf) || fail_nomem(error)) && end_row(&row, error);
+    struct row row = row_begin(trace, TABLE_LOCATIONS, *ret);
+    row_add_id(&row, TABLE_MODULES, position.module);
+    row_add_build(&row, position.module);
+    row_add_if(&row, leaf.has_address, (int64_t)leaf.address);
+    row_add_if(&row, kind == POSITION_FILE_OFFSET, (int64_t)position.value);
+    row_add_if(&row, kind == POSITION_RAW, (int64_t)position.value);
+    row_add_text(&row, position.name && *position.name ? position.name : NULL);
+    return (vec_push(&trace->leaves, leaf) || fail_nomem(error)) && row_end(&row, error);
 }
 
 bool trace_stack(struct trace *trace, uint32_t caller, uint32_t location, uint32_t *ret,
                  struct error *error)
 {
-    const uint64_t key = (uint64_t)caller << 32 | location;
-    struct recent_stack *recent = &trace->recent_stacks[hash_mix(0, key) % RECENT_STACKS];
-    if (recent->caller == caller && recent->location == location && (*ret = recent->stack))
-        return true;
-    bool is_new;
-    *ret = intern_words(&trace->keys[TABLE_STACKS], &key, 1, NULL, &is_new);
-    *recent = (struct recent_stack){caller, location, *ret};
-    if (!is_new)
-        return *ret || fail_nomem(error);
-    struct row row = begin_row(trace, TABLE_STACKS, *ret);
-    add_id(&row, TABLE_STACKS, caller);
-    add_id(&row, TABLE_LOCATIONS, location);
-    return (vec_push(&trace->stack_locations, location) || fail_nomem(error)) &&
-           end_row(&row, error);
+    if (trace->stacks.count >= INT32_MAX || !index_reserve(&trace->stack_index))
+        return fail_nomem(error);
+    uint32_t hash = (uint32_t)hash_mix(0, (uint64_t)caller << 32 | location);
+    struct index_slot *slot = index_first(&trace->stack_index, hash);
+    for (; (*ret = slot->number); slot = index_next(&trace->stack_index, slot)) {
+        const struct stack *known = &trace->stacks.items[*ret - 1];
+        if (slot->hash == hash && known->caller == caller && known->location == location)
+            return true;
+    }
+    if (!vec_push(&trace->stacks, (struct stack){caller, location, 0}))
+        return fail_nomem(error);
+    index_fill(&trace->stack_index, slot, hash, *ret = (uint32_t)trace->stacks.count);
+    return true;
+}
+
+static void add_stack(struct row *row, size_t index)
+{
+    row_add_key(row, TABLE_STACKS, (uint32_t)index + 1);
+    row_add_id(row, TABLE_STACKS, row->trace->stacks.items[index].caller);
+    row_add_id(row, TABLE_LOCATIONS, row->trace->stacks.items[index].location);
 }
 
 /* Count a cost in, and set its weight to 0 if the event has none. */
@@ -216,39 +129,72 @@ static bool account(struct trace *trace, struct total *cost, struct error *error
     return true;
 }
 
-static bool add_to_total(struct trace *trace, enum trace_table table, struct total cost,
-                         struct error *error)
+static bool add_to_range(struct trace *trace, struct total cost, struct error *error)
 {
     const uint64_t key[] = {cost.start, cost.end, (uint64_t)cost.event << 32 | cost.module};
-    bool is_new, is_range = table == TABLE_RANGES;
-    uint32_t number = intern_words(&trace->keys[table], key, COUNT_OF(key), NULL, &is_new);
+    bool is_new;
+    uint32_t number = intern_words(&trace->keys[TABLE_RANGES], key, COUNT_OF(key), NULL, &is_new);
     if (!number || is_new)
-        return (number && (is_range ? vec_push(&trace->range_totals, cost)
-                                    : vec_push(&trace->stack_totals, cost))) ||
-               fail_nomem(error);
-    struct total *total =
-        &(is_range ? trace->range_totals.items : trace->stack_totals.items)[number - 1];
-    total->hits += cost.hits;
-    total->weight += cost.weight;
+        return (number && vec_push(&trace->range_totals, cost)) || fail_nomem(error);
+    trace->range_totals.items[number - 1].hits += cost.hits;
+    trace->range_totals.items[number - 1].weight += cost.weight;
     return true;
 }
 
-static bool write_sample(struct trace *trace, const struct trace_sample *sample,
-                         struct error *error)
+/* With very many events, one may get several totals for a stack, which add up all the same. */
+static bool add_to_stack(struct trace *trace, struct total cost, struct error *error)
 {
+    uint32_t *number = &trace->stacks.items[cost.start - 1].total;
+    for (uint32_t at = *number, tries = 0; at && tries < MAX_EVENTS_TRIED; tries++) {
+        struct total *total = &trace->stack_totals.items[at - 1];
+        if (total->event == cost.event) {
+            total->hits += cost.hits;
+            total->weight += cost.weight;
+            return true;
+        }
+        at = (uint32_t)total->end;
+    }
+    cost.end = *number;
+    if (trace->stack_totals.count >= INT32_MAX || !vec_push(&trace->stack_totals, cost))
+        return fail_nomem(error);
+    *number = (uint32_t)trace->stack_totals.count;
+    return true;
+}
+
+static void add_sample(struct row *row, const struct trace_sample *sample)
+{
+    const struct trace *trace = row->trace;
     const struct leaf *leaf =
-        &trace->leaves.items[trace->stack_locations.items[sample->stack - 1] - 1];
-    struct row row = begin_row(trace, TABLE_SAMPLES, 0);
-    add_id(&row, TABLE_EVENTS, sample->event);
-    add_id(&row, TABLE_THREADS, sample->thread);
-    add_number(&row, sample->timestamp);
-    add_number(&row, sample->cpu);
-    add_number(&row, sample->hits);
-    add_if(&row, trace->weighted.items[sample->event - 1], sample->weight);
-    add_id(&row, TABLE_STACKS, sample->stack);
-    add_build(&row, leaf->module);
-    add_if(&row, leaf->has_address, (int64_t)leaf->address);
-    return end_row(&row, error);
+        &trace->leaves.items[trace->stacks.items[sample->stack - 1].location - 1];
+    row_add_key(row, TABLE_SAMPLES, 0);
+    row_add_id(row, TABLE_EVENTS, sample->event);
+    row_add_id(row, TABLE_THREADS, sample->thread);
+    row_add_number(row, sample->timestamp);
+    row_add_number(row, sample->cpu);
+    row_add_number(row, sample->hits);
+    row_add_if(row, trace->weighted.items[sample->event - 1], sample->weight);
+    row_add_id(row, TABLE_STACKS, sample->stack);
+    row_add_build(row, leaf->module);
+    row_add_if(row, leaf->has_address, (int64_t)leaf->address);
+}
+
+static void add_waiting_sample(struct row *row, size_t index)
+{
+    add_sample(row, &row->trace->waiting[index]);
+}
+
+static void add_stack_total(struct row *row, size_t index)
+{
+    const struct total *total = &row->trace->stack_totals.items[index];
+    add_sample(row, &(struct trace_sample){total->event, 0, (uint32_t)total->start, TRACE_NONE,
+                                           TRACE_NONE, total->hits, total->weight});
+}
+
+static bool write_waiting_samples(struct trace *trace, struct error *error)
+{
+    size_t count = trace->waiting_count;
+    trace->waiting_count = 0;
+    return rows_insert(trace, TABLE_SAMPLES, count, add_waiting_sample, error);
 }
 
 bool trace_sample(struct trace *trace, const struct trace_sample *given, struct error *error)
@@ -262,8 +208,10 @@ bool trace_sample(struct trace *trace, const struct trace_sample *given, struct 
     if (!account(trace, &cost, error))
         return false;
     sample.weight = cost.weight;
-    return trace->options->totals_only ? add_to_total(trace, TABLE_SAMPLES, cost, error)
-                                       : write_sample(trace, &sample, error);
+    if (trace->options->totals_only)
+        return add_to_stack(trace, cost, error);
+    trace->waiting[trace->waiting_count++] = sample;
+    return trace->waiting_count < BULK_ROWS || write_waiting_samples(trace, error);
 }
 
 bool trace_range(struct trace *trace, const struct trace_range *range, struct error *error)
@@ -274,7 +222,7 @@ bool trace_range(struct trace *trace, const struct trace_range *range, struct er
                     (unsigned long long)range->start, (unsigned long long)range->end);
     struct total cost = {range->start,  range->end,  range->event,
                          range->module, range->hits, range->weight};
-    return account(trace, &cost, error) && add_to_total(trace, TABLE_RANGES, cost, error);
+    return account(trace, &cost, error) && add_to_range(trace, cost, error);
 }
 
 static bool write_range(struct trace *trace, const struct total *range, struct error *error)
@@ -282,15 +230,15 @@ static bool write_range(struct trace *trace, const struct total *range, struct e
     const struct build_id *build;
     if (!trace_module_build(trace, range->module, &build, error))
         return false;
-    struct row row = begin_row(trace, TABLE_RANGES, 0);
-    add_id(&row, TABLE_EVENTS, range->event);
-    add_id(&row, TABLE_MODULES, range->module);
-    add_build(&row, range->module);
-    add_if(&row, true, (int64_t)range->start);
-    add_if(&row, true, (int64_t)range->end);
-    add_number(&row, range->hits);
-    add_if(&row, trace->weighted.items[range->event - 1], range->weight);
-    return end_row(&row, error);
+    struct row row = row_begin(trace, TABLE_RANGES, 0);
+    row_add_id(&row, TABLE_EVENTS, range->event);
+    row_add_id(&row, TABLE_MODULES, range->module);
+    row_add_build(&row, range->module);
+    row_add_if(&row, true, (int64_t)range->start);
+    row_add_if(&row, true, (int64_t)range->end);
+    row_add_number(&row, range->hits);
+    row_add_if(&row, trace->weighted.items[range->event - 1], range->weight);
+    return row_end(&row, error);
 }
 
 static bool write_module(struct trace *trace, uint32_t number, struct error *error)
@@ -298,11 +246,11 @@ static bool write_module(struct trace *trace, uint32_t number, struct error *err
     struct module *module = &trace->modules.items[number - 1];
     if (!module_match(trace, module, true, error))
         return false;
-    struct row row = begin_row(trace, TABLE_MODULES, number);
-    add_text(&row, module->path);
-    add_build(&row, number);
-    add_text(&row, module->matched_by);
-    return end_row(&row, error);
+    struct row row = row_begin(trace, TABLE_MODULES, number);
+    row_add_text(&row, module->path);
+    row_add_build(&row, number);
+    row_add_text(&row, module->matched_by);
+    return row_end(&row, error);
 }
 
 static int compare_ranges(const void *left, const void *right)
@@ -313,15 +261,11 @@ static int compare_ranges(const void *left, const void *right)
 
 bool trace_finish(struct trace *trace, struct error *error)
 {
-    bool ok = true;
+    bool ok = rows_insert(trace, TABLE_STACKS, trace->stacks.count, add_stack, error) &&
+              write_waiting_samples(trace, error) &&
+              rows_insert(trace, TABLE_SAMPLES, trace->stack_totals.count, add_stack_total, error);
     /* Lookups in address order are much faster. */
     vec_sort(&trace->range_totals, compare_ranges);
-    for (size_t i = 0; ok && i < trace->stack_totals.count; i++) {
-        const struct total *total = &trace->stack_totals.items[i];
-        struct trace_sample sample = {total->event, 0,           (uint32_t)total->start, TRACE_NONE,
-                                      TRACE_NONE,   total->hits, total->weight};
-        ok = write_sample(trace, &sample, error);
-    }
     for (size_t i = 0; ok && i < trace->range_totals.count; i++)
         ok = write_range(trace, &trace->range_totals.items[i], error);
     for (uint32_t i = 0; ok && i < trace->modules.count; i++)

@@ -1,4 +1,4 @@
-/* What stands behind a `struct trace`. Only trace.c, modules.c and import.c look inside. */
+/* What stands behind a `struct trace`. No reader looks inside. */
 #pragma once
 
 #include "ingest/traces/import.h"
@@ -35,12 +35,17 @@ struct leaf {
 
 /* Samples of one stack, or runs of one range, added up. */
 struct total {
-    uint64_t start, end; /* a stack's number is its `start` */
+    uint64_t start, end; /* for a stack: its number, and that of its total before */
     uint32_t event, module;
     int64_t hits, weight;
 };
 
-enum { RECENT_STACKS = 4096 };
+enum { BULK_ROWS = 32 };
+
+struct stack {
+    uint32_t caller, location;
+    uint32_t total; /* the number of its latest, or 0 */
+};
 
 struct trace {
     sqlite3 *db;
@@ -48,16 +53,17 @@ struct trace {
     const char *name; /* for messages */
     int64_t recording;
     sqlite3_stmt *inserts[TRACE_TABLES];
+    sqlite3_stmt *bulk_inserts[TRACE_TABLES]; /* of BULK_ROWS; NULL until one is needed */
     int64_t bases[TRACE_TABLES];
     struct intern keys[TRACE_TABLES];
 
     VEC(bool) weighted; /* by event */
     VEC(struct module) modules;
-    VEC(struct leaf) leaves;       /* by location */
-    VEC(uint32_t) stack_locations; /* by stack */
-    struct recent_stack {
- uint32_t caller, location, stack;
- } recent_stacks[RECENT_STACKS]; /* by hash: most frames are as in a sample shortly before */
+    VEC(struct leaf) leaves; /* by location */
+    VEC(struct stack) stacks;
+    struct index stack_index;
+    struct trace_sample waiting[BULK_ROWS];
+    size_t waiting_count;
     VEC(struct total) stack_totals, range_totals;
     int64_t hits, weight; /* of all events, so that no sum of them can overflow */
 

@@ -90,9 +90,16 @@ static int row_id(sqlite3_vtab_cursor *cursor, sqlite3_int64 *ret)
 int constants_register(sqlite3 *db)
 {
     static const sqlite3_module methods = {
-        .xConnect = connect_table, .xBestIndex = plan, .xDisconnect = disconnect_table,
-        .xOpen = open_cursor, .xClose = close_cursor, .xFilter = start, .xNext = next,
-        .xEof = at_end, .xColumn = column, .xRowid = row_id,
+        .xConnect = connect_table,
+        .xBestIndex = plan,
+        .xDisconnect = disconnect_table,
+        .xOpen = open_cursor,
+        .xClose = close_cursor,
+        .xFilter = start,
+        .xNext = next,
+        .xEof = at_end,
+        .xColumn = column,
+        .xRowid = row_id,
     };
     return sqlite3_create_module(db, "constants", &methods, NULL);
 }

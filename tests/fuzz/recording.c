@@ -86,11 +86,12 @@ static void check_and_empty(void)
 
 void import_recording(const uint8_t *data, size_t size)
 {
-    struct import_options options = {{NULL, find_id, find_path, from_offset, from_name, segments, NULL},
-                                     .exe = {1, {1}},
-                                     .exe_name = "program",
-                                     .jit_directory = "/nonexistent",
-                                     .totals_only = size % 2};
+    struct import_options options = {
+        {NULL, find_id, find_path, from_offset, from_name, segments, NULL},
+        .exe = {1, {1}},
+        .exe_name = "program",
+        .jit_directory = "/nonexistent",
+        .totals_only = size % 2};
     int file = memfd_create("recording", MFD_CLOEXEC);
     char path[64];
     snprintf(path, sizeof(path), "/proc/self/fd/%d", file);

@@ -30,8 +30,9 @@ struct symlite_registers registers_of_context(const void *ucontext)
     struct symlite_registers registers = {0};
     const mcontext_t *context = &((const ucontext_t *)ucontext)->uc_mcontext;
 #if defined(HOST_ARCH) && defined(__x86_64__)
-    static const uint8_t order[] = {REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI, REG_RBP, REG_RSP,
-                                    REG_R8,  REG_R9,  REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15};
+    static const uint8_t order[] = {REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI,
+                                    REG_RBP, REG_RSP, REG_R8,  REG_R9,  REG_R10, REG_R11,
+                                    REG_R12, REG_R13, REG_R14, REG_R15};
     registers.arch = HOST_ARCH;
     registers.pc = (uint64_t)context->gregs[REG_RIP];
     for (unsigned i = 0; i < sizeof(order); i++)

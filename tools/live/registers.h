@@ -55,8 +55,11 @@ static inline uint64_t stack_pointer(const struct symlite_registers *registers)
 }
 
 /* symlite_capture(), and symlite_backtrace(). Only assembly calls them. */
-__attribute__((used)) struct symlite_capture *capture_with_caller(const void *ucontext, void *buffer, size_t size,
-                                            void *unused, const struct caller *caller);
-__attribute__((used)) enum symlite_status backtrace_with_caller(struct symlite_process *process, pid_t tid, size_t skip,
-                                          struct symlite_backtrace **ret,
-                                          const struct caller *caller);
+__attribute__((used)) struct symlite_capture *capture_with_caller(const void *ucontext,
+                                                                  void *buffer, size_t size,
+                                                                  void *unused,
+                                                                  const struct caller *caller);
+__attribute__((used)) enum symlite_status backtrace_with_caller(struct symlite_process *process,
+                                                                pid_t tid, size_t skip,
+                                                                struct symlite_backtrace **ret,
+                                                                const struct caller *caller);

@@ -79,7 +79,8 @@ static bool segments(void *context, const struct build_id *id, segment_list *ret
 
 struct trace_builds builds_of(struct symlite *handle)
 {
-    return (struct trace_builds){handle, find_id, find_path, from_offset, from_name, segments, unwind_sampled_stack};
+    return (struct trace_builds){handle,    find_id,  find_path,           from_offset,
+                                 from_name, segments, unwind_sampled_stack};
 }
 
 bool attach_archive(sqlite3 *db, const char *path, struct error *error)

@@ -22,7 +22,8 @@ static uint32_t descend(struct builder *builder, uint32_t parent, uint32_t index
     bool is_new;
     uint32_t node =
         intern_words(&builder->nodes, key, builder->key == TREE_BY_LINE ? 3 : 2, NULL, &is_new);
-    return !is_new || vec_push(builder->tree, (struct tree_node){parent, .frame = index}) ? node : 0;
+    return !is_new || vec_push(builder->tree, (struct tree_node){parent, .frame = index}) ? node
+                                                                                          : 0;
 }
 
 static bool add_stacks(struct builder *builder, uint32_t *ends)

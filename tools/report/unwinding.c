@@ -23,7 +23,6 @@ struct walking {
     struct engine *engine;
     const struct sampled_stack *stack;
     struct known_place *known;
-    uint64_t sp;
     struct build_key *key; /* of the last place that was looked up */
 };
 
@@ -33,26 +32,15 @@ struct unwinder_memory {
     struct known_place known[KNOWN_PLACES];
 };
 
-static int read_stack(void *context, uint64_t address, void *buffer, size_t size)
-{
-    const struct walking *work = context;
-    struct bytes bytes = work->stack->bytes;
-    uint64_t offset = address - work->sp;
-    if (offset > bytes.size || size > bytes.size - offset)
-        return -1;
-    if (size == sizeof(uint64_t))
-        memcpy(buffer, bytes.data + offset, sizeof(uint64_t));
-    else
-        memcpy(buffer, bytes.data + offset, size);
-    return 0;
-}
-
-static bool look_up(struct walking *work, uint64_t address, struct code_place *ret, struct error *error)
+static bool look_up(struct walking *work, uint64_t address, struct code_place *ret,
+                    struct error *error)
 {
     struct sampled_code code;
     if (!work->stack->locate(work->stack->context, address, &code, error))
         return false;
-    *ret = (struct code_place){.kind = code.in_file ? CODE_MODULE : code.is_code ? CODE_ANONYMOUS : CODE_NONE};
+    *ret = (struct code_place){.kind = code.in_file   ? CODE_MODULE
+                                       : code.is_code ? CODE_ANONYMOUS
+                                                      : CODE_NONE};
     if (!code.build)
         return true;
     if (!bytes_equal(build_id_bytes(code.build), build_id_bytes(&work->key->id)))
@@ -71,15 +59,18 @@ static bool is_simple(const struct unwind_rule *rule)
     for (size_t i = 0; i < rule->register_count; i++)
         if (rule->registers[i].expression)
             return false;
-    return rule->register_count <= KNOWN_REGISTERS && !rule->cfa.expression && !(rule->flags & RULE_SIGNAL_FRAME);
+    return rule->register_count <= KNOWN_REGISTERS && !rule->cfa.expression &&
+           !(rule->flags & RULE_SIGNAL_FRAME);
 }
 
-static bool learn(struct walking *work, uint64_t address, struct known_place *known, struct error *error)
+static bool learn(struct walking *work, uint64_t address, struct known_place *known,
+                  struct error *error)
 {
     struct code_place place;
     struct recipe recipe = {0};
     if (!look_up(work, address, &place, error) ||
-        (place.rules.engine && !recipe_find(work->engine, work->key, place.address, &recipe, error)))
+        (place.rules.engine &&
+         !recipe_find(work->engine, work->key, place.address, &recipe, error)))
         return false;
     *known = (struct known_place){address, work->stack->map_version, .kind = place.kind};
     if (recipe.rule && recipe.machine == work->stack->machine && is_simple(recipe.rule)) {
@@ -131,19 +122,24 @@ bool unwind_sampled_stack(void *handle, const struct sampled_stack *stack, enum 
     struct symlite_registers registers = {(enum symlite_arch)stack->machine, .pc = stack->pc,
                                           .known = stack->known & UINT32_MAX};
     memcpy(registers.values, stack->registers, sizeof(registers.values));
-    struct unwinder_memory *memory = *stack->memory ?: (*stack->memory = calloc(1, sizeof(*memory)));
+    struct unwinder_memory *memory =
+        *stack->memory ?: (*stack->memory = calloc(1, sizeof(*memory)));
     if (!memory)
         return fail_nomem(error);
-    struct walking work = {((struct symlite *)handle)->engine, stack, memory->known,
-                           registers.values[sp_number(&registers)], &memory->key};
-    struct unwind_target target = {&work, locate, visit, {read_stack, .context = &work}, stack->bytes.size / 4 + 4};
+    struct walking work = {((struct symlite *)handle)->engine, stack, memory->known, &memory->key};
+    uint64_t sp = registers.values[sp_number(&registers)];
+    struct unwind_target target = {&work,
+                                   locate,
+                                   visit,
+                                   {.copy = stack->bytes, .copy_address = sp},
+                                   stack->bytes.size / 4 + 4};
     struct walk_end end;
     if (!unwind(&registers, &target, &end, error))
         return false;
     *ret = STACK_ODD;
     if (end.reason == SYMLITE_END_BOTTOM)
         *ret = STACK_WHOLE;
-    else if (end.reason == SYMLITE_END_UNREADABLE && end.address > work.sp)
+    else if (end.reason == SYMLITE_END_UNREADABLE && end.address > sp)
         *ret = STACK_TOO_DEEP;
     else if (end.reason == SYMLITE_END_MISSING_BUILD || end.reason == SYMLITE_END_NO_RULE)
         *ret = STACK_LACKS_RULES;

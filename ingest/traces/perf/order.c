@@ -16,7 +16,9 @@ static void sort_waiting(struct perf_order *order)
 
 static struct bytes body_of(const struct perf_order *order, const struct waiting_record *item)
 {
-    return (struct bytes){item->lasting_body ?: (item->is_old ? order->old_bodies : order->bodies).data + item->at, item->size};
+    return (struct bytes){item->lasting_body
+                              ?: (item->is_old ? order->old_bodies : order->bodies).data + item->at,
+                          item->size};
 }
 
 /* All that waits becomes old. At the end of a round none is old yet, so nothing need be copied. */
@@ -40,10 +42,21 @@ static bool grow_old(struct perf_order *order, bool compact)
     return !kept.failed;
 }
 
+/* A sample's registers and the top of its stack, and the stack's size at its end. */
+static void fetch_ahead(struct bytes body)
+{
+    enum { CACHE_LINE = 64, FETCHED_SIZE = 1536 };
+    for (size_t at = 0; at < MIN(body.size, FETCHED_SIZE); at += CACHE_LINE)
+        __builtin_prefetch(body.data + at);
+    __builtin_prefetch(body.data + body.size - MIN(body.size, 16));
+}
+
 static bool deliver_first(struct perf_order *order, size_t count, bool compact, struct error *error)
 {
     struct waiting_record *items = order->waiting.items;
     for (size_t i = 0; i < count; i++) {
+        if (i + 1 < count && items[i + 1].lasting_body)
+            fetch_ahead(body_of(order, &items[i + 1]));
         struct perf_record record = {items[i].type, items[i].misc,
                                      reader_at(body_of(order, &items[i]), 0, order->big_endian),
                                      items[i].offset, false};
@@ -65,9 +78,15 @@ bool perf_order_add(struct perf_order *order, struct perf_record *record, uint64
     if (!time || time == UINT64_MAX)
         return order->deliver(order->context, record, error);
 
-    struct waiting_record item = {time, order->arrivals++, record->offset, record->lasts ? record->body.at : NULL,
-                                  (uint32_t)order->bodies.size, record->type,
-                                  (uint16_t)reader_left(&record->body), record->misc, false};
+    struct waiting_record item = {time,
+                                  order->arrivals++,
+                                  record->offset,
+                                  record->lasts ? record->body.at : NULL,
+                                  (uint32_t)order->bodies.size,
+                                  record->type,
+                                  (uint16_t)reader_left(&record->body),
+                                  record->misc,
+                                  false};
     if (!record->lasts)
         put_bytes(&order->bodies, record->body.at, item.size);
     order->waiting_bytes += sizeof(item) + item.size;

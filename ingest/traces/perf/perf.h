@@ -36,7 +36,7 @@ struct perf {
     struct lookup deferred_by_tid;
 
     uint64_t lost_records, lost_by_count, lost_samples;
-    uint64_t strays; /* samples of no known event */
+    uint64_t strays;      /* samples of no known event */
     uint64_t map_changes; /* records so far that may have changed what an address is */
     void *unwinder_memory;
     uint64_t stack_ends[STACK_ENDS], unwound_none;
@@ -78,8 +78,8 @@ bool perf_kernel_position(struct trace *trace, const struct perf_mapping *mappin
 
 /* Whether the sample's user frames come from its registers and stack, and then append them. */
 bool perf_can_unwind(const struct perf *perf, const struct perf_sample *sample);
-bool perf_unwind(struct perf *perf, const struct perf_task *process, const struct perf_sample *sample,
-                 struct error *error);
+bool perf_unwind(struct perf *perf, const struct perf_task *process,
+                 const struct perf_sample *sample, struct error *error);
 
 /* At the end: warn if many stacks are not whole. */
 void perf_report_unwinding(struct perf *perf);

@@ -48,7 +48,7 @@ static bool deliver(void *context, struct perf_record *record, struct error *err
 {
     struct perf *perf = context;
     perf->map_changes += record->type == PERF_RECORD_MMAP || record->type == PERF_RECORD_MMAP2 ||
- record->type == PERF_RECORD_COMM || record->type == PERF_RECORD_FORK;
+                         record->type == PERF_RECORD_COMM || record->type == PERF_RECORD_FORK;
     switch (record->type) {
     case PERF_RECORD_SAMPLE:
         return perf_take_sample(perf, record, error);
@@ -161,7 +161,7 @@ static void perf_clear(struct perf *perf)
     free(perf->deferred_by_tid.slots);
     free(perf->counter_totals.slots);
     free(perf->frames.items);
- free(perf->unwinder_memory);
+    free(perf->unwinder_memory);
     jit_maps_clear(&perf->jit);
     perf_tasks_clear(&perf->tasks);
     perf_files_clear(&perf->files);

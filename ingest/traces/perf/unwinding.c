@@ -11,8 +11,10 @@ struct unwinding {
 static bool locate(void *context, uint64_t address, struct sampled_code *ret, struct error *error)
 {
     const struct unwinding *work = context;
-    const struct perf_mapping *mapping = perf_mapping_at(&work->perf->tasks, work->process, address);
-    *ret = (struct sampled_code){mapping, .in_file = mapping && mapping->file->kind == FILE_ORDINARY};
+    const struct perf_mapping *mapping =
+        perf_mapping_at(&work->perf->tasks, work->process, address);
+    *ret =
+        (struct sampled_code){mapping, .in_file = mapping && mapping->file->kind == FILE_ORDINARY};
     if (!ret->in_file || mapping->file->id_in_doubt)
         return true;
     uint32_t module;
@@ -34,14 +36,15 @@ static bool convert_registers(const struct perf *perf, const struct perf_sample 
 {
     enum { PC = 32, OTHER };
     /* DWARF's numbers, by the kernel's. AArch64's are the same. */
-    static const uint8_t x86[] = {0, 3, 2, 1, 4, 5, 6, 7, PC, OTHER, OTHER, OTHER, OTHER, OTHER, OTHER, OTHER,
-                                  8, 9, 10, 11, 12, 13, 14, 15};
+    static const uint8_t x86[] = {0,     3,     2,     1,     4, 5, 6,  7,  PC, OTHER, OTHER, OTHER,
+                                  OTHER, OTHER, OTHER, OTHER, 8, 9, 10, 11, 12, 13,    14,    15};
     uint64_t mask = sample->user_registers.mask;
     /* A recording that was cut short has lost its architecture. */
     bool is_x86 = *perf->arch ? !strcmp(perf->arch, "x86_64") : mask == 0xff0fff;
     bool is_arm = *perf->arch ? !strcmp(perf->arch, "aarch64") || !strcmp(perf->arch, "arm64")
                               : (mask & 0x1ffffffff) == 0x1ffffffff;
-    if (sample->user_registers.abi != PERF_SAMPLE_REGS_ABI_64 || perf->big_endian || !(is_x86 || is_arm))
+    if (sample->user_registers.abi != PERF_SAMPLE_REGS_ABI_64 || perf->big_endian ||
+        !(is_x86 || is_arm))
         return false;
     ret->machine = is_x86 ? EM_X86_64 : EM_AARCH64;
     struct reader values = sample->user_registers.values;
@@ -60,17 +63,24 @@ static bool convert_registers(const struct perf *perf, const struct perf_sample 
 bool perf_can_unwind(const struct perf *perf, const struct perf_sample *sample)
 {
     struct sampled_stack stack = {0};
-    return sample->event->sample_type & PERF_SAMPLE_STACK_USER && trace_archive(perf->trace)->unwind &&
-           !mode_is_guest(sample->mode) && convert_registers(perf, sample, &stack);
+    return sample->event->sample_type & PERF_SAMPLE_STACK_USER &&
+           trace_archive(perf->trace)->unwind && !mode_is_guest(sample->mode) &&
+           convert_registers(perf, sample, &stack);
 }
 
-bool perf_unwind(struct perf *perf, const struct perf_task *process, const struct perf_sample *sample,
-                 struct error *error)
+bool perf_unwind(struct perf *perf, const struct perf_task *process,
+                 const struct perf_sample *sample, struct error *error)
 {
     const struct trace_builds *builds = trace_archive(perf->trace);
     struct unwinding work = {perf, process};
-    uint64_t version = (perf->map_changes + perf->files.id_changes + 1) << 33 | (uint64_t)!process->map_before_exec.count << 32 | (uint32_t)process->pid;
-    struct sampled_stack stack = {.bytes = sample->user_stack, .map_version = version, .memory = &perf->unwinder_memory, .context = &work, .locate = locate, .add = add};
+    uint64_t version = (perf->map_changes + perf->files.id_changes + 1) << 33 |
+                       (uint64_t)!process->map_before_exec.count << 32 | (uint32_t)process->pid;
+    struct sampled_stack stack = {.bytes = sample->user_stack,
+                                  .map_version = version,
+                                  .memory = &perf->unwinder_memory,
+                                  .context = &work,
+                                  .locate = locate,
+                                  .add = add};
     enum stack_end end;
     convert_registers(perf, sample, &stack);
     if (!builds->unwind(builds->context, &stack, &end, error))
@@ -82,18 +92,21 @@ bool perf_unwind(struct perf *perf, const struct perf_task *process, const struc
 void perf_report_unwinding(struct perf *perf)
 {
     const uint64_t *ends = perf->stack_ends;
-    uint64_t total = ends[STACK_WHOLE] + ends[STACK_TOO_DEEP] + ends[STACK_LACKS_RULES] + ends[STACK_ODD];
+    uint64_t total =
+        ends[STACK_WHOLE] + ends[STACK_TOO_DEEP] + ends[STACK_LACKS_RULES] + ends[STACK_ODD];
     /* A few are always caught in the dynamic loader's start, or in code without rules. */
     if (ends[STACK_TOO_DEEP] > total / 100)
-        trace_warn(perf->trace,
-                   "%llu of %llu stacks lack their outer frames, which perf did not copy; record with "
-                   "--call-graph dwarf,65528 for more",
-                   (unsigned long long)ends[STACK_TOO_DEEP], (unsigned long long)total);
+        trace_warn(
+            perf->trace,
+            "%llu of %llu stacks lack their outer frames, which perf did not copy; record with "
+            "--call-graph dwarf,65528 for more",
+            (unsigned long long)ends[STACK_TOO_DEEP], (unsigned long long)total);
     if (ends[STACK_LACKS_RULES] > total / 100)
-        trace_warn(perf->trace,
-                   "%llu of %llu stacks end in code whose unwind rules the archive lacks; ingest those "
-                   "binaries, not only their debug files, and import again",
-                   (unsigned long long)ends[STACK_LACKS_RULES], (unsigned long long)total);
+        trace_warn(
+            perf->trace,
+            "%llu of %llu stacks end in code whose unwind rules the archive lacks; ingest those "
+            "binaries, not only their debug files, and import again",
+            (unsigned long long)ends[STACK_LACKS_RULES], (unsigned long long)total);
     if (perf->unwound_none)
         trace_warn(perf->trace, "%llu stacks are not unwound: only x86-64 and AArch64 can be",
                    (unsigned long long)perf->unwound_none);
