@@ -27,7 +27,7 @@ EXTENSION_SOURCES := $(filter-out ext/api/%,$(call sources,schema ext))
 QUERY_OBJECTS := $(call objects,$(filter-out ext/sql/extension.c,$(call sources,schema ext)))
 INGEST_OBJECTS := $(call objects,$(call sources,ingest)) $(BUILD)/obj/pprof.pb-c.o
 CLI_OBJECTS := $(call objects,$(call sources,tools/cli tools/filter tools/report tools/live) tools/text.c tools/frames.c)
-PERFETTO_OBJECTS := $(call objects,tools/perfetto.c tools/resolver.c)
+PERFETTO_OBJECTS := $(call objects,tools/perfetto.c tools/resolver.c tools/user_cache.c)
 
 .PHONY: all deps clean
 all: $(BUILD)/bin/symlite $(BUILD)/lib/symlite.so $(BUILD)/lib/libsymlite.so \

@@ -142,7 +142,9 @@ def test_destdir_stages_everything_and_uninstall_leaves_only_what_was_there(tmp_
         f"lib/libsymlite.so.{version}", "lib/pkgconfig/symlite.pc", "share/man/man1/symlite.1",
         "share/bash-completion/completions/symlite", "share/symlite/symbolize_parquet.py",
         "include/symlite_unwind.h", "include/symlite_live.h", f"lib/libsymlite-live.so.{version}",
+        "lib/symlite/bin/llvm-symbolizer", "lib/symlite/bin/addr2line",
         "lib/libsymlite-live.so.1", "lib/libsymlite-live.so", "lib/pkgconfig/symlite-live.pc"}
+    assert version in run(prefix / "lib/symlite/bin/addr2line", "--version").stdout
     assert os.readlink(prefix / "lib/libsymlite.so") == "libsymlite.so.1"
     assert os.readlink(prefix / "lib/libsymlite.so.1") == f"libsymlite.so.{version}"
     assert not [name for name in files_under(stage) if bytes(tmp_path) in (stage / name).read_bytes()]

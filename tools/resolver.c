@@ -1,13 +1,12 @@
 #include "tools/resolver.h"
 
 #include <errno.h>
-#include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "ingest/elf/identity.h"
-#include "ingest/ingest.h"
 #include "schema/path.h"
+#include "tools/user_cache.h"
 
 /* Reading a file's id costs far more than a lookup, so it is kept while the file stays the same. */
 struct known_file {
@@ -18,8 +17,8 @@ struct known_file {
 struct resolver {
     struct symlite *shipped; /* SYMLITE_PATH alone */
     struct symlite *all;     /* and then the cache */
-    char *cache_path;        /* NULL until it is needed */
-    char *scratch_directory; /* holds the cache if the user has no place for one */
+    struct user_cache cache;
+    build_ids in_use; /* what the cache has given, and must keep */
     VEC(struct known_file) files;
 };
 
@@ -44,12 +43,8 @@ void resolver_destroy(struct resolver *resolver)
         return;
     symlite_close(resolver->shipped);
     symlite_close(resolver->all);
-    if (resolver->scratch_directory && resolver->cache_path)
-        unlink(resolver->cache_path);
-    if (resolver->scratch_directory)
-        rmdir(resolver->scratch_directory);
-    free(resolver->scratch_directory);
-    free(resolver->cache_path);
+    user_cache_clear(&resolver->cache);
+    free(resolver->in_use.items);
     free(resolver->files.items);
     free(resolver);
 }
@@ -59,91 +54,18 @@ struct symlite *resolver_handle(const struct resolver *resolver)
     return resolver->all;
 }
 
-/* $XDG_CACHE_HOME/symlite or ~/.cache/symlite, made if need be. NULL if it cannot be written. */
-static char *user_cache_directory(void)
-{
-    const char *base = secure_getenv("XDG_CACHE_HOME"), *home = secure_getenv("HOME");
-    bool has_base = base && base[0] == '/';
-    char *path;
-    if ((!has_base && (!home || home[0] != '/')) ||
-        asprintf(&path, "%s%s/symlite/", has_base ? base : home, has_base ? "" : "/.cache") < 0)
-        return NULL;
-    for (char *slash = path; (slash = strchr(slash + 1, '/')); *slash = '/') {
-        *slash = 0;
-        mkdir(path, 0700);
-    }
-    path[strlen(path) - 1] = 0;
-    if (!access(path, W_OK | X_OK))
-        return path;
-    free(path);
-    return NULL;
-}
-
-/* Before every ingest, since users empty their caches while programs run. */
-static bool place_cache(struct resolver *resolver, struct error *error)
-{
-    char *directory = user_cache_directory();
-    if (!directory && !resolver->scratch_directory) {
-        char *scratch;
-        if (asprintf(&scratch, "%s/symlite-XXXXXX", temporary_directory()) < 0)
-            return fail_nomem(error);
-        if (!mkdtemp(scratch)) {
-            error_set(error, FAULT_IO, "no place for a cache archive: %s: %s", scratch,
-                      strerror(errno));
-            free(scratch);
-            return false;
-        }
-        resolver->scratch_directory = scratch;
-    }
-    free(resolver->cache_path);
-    bool ok = asprintf(&resolver->cache_path, "%s/cache.db",
-                       resolver->scratch_directory ?: directory) >= 0;
-    if (!ok)
-        resolver->cache_path = NULL;
-    free(directory);
-    return ok || fail_nomem(error);
-}
-
-/* The cache holds nothing that cannot be made again, so a damaged one is thrown away. */
-static bool discard_damaged_cache(struct resolver *resolver, enum fault fault, const char *message)
-{
-    return (fault == FAULT_CORRUPT || fault == FAULT_FORMAT) && resolver->cache_path &&
-           strstr(message, resolver->cache_path) && !unlink(resolver->cache_path);
-}
-
 bool resolver_repair(struct resolver *resolver, const struct symlite_result *result)
 {
     for (size_t i = 0; i < result->error_count; i++) {
         const struct symlite_error *error = &result->errors[i];
         if (error->status == SYMLITE_UNKNOWN_BUILD ||
-            discard_damaged_cache(resolver, (enum fault)error->status, error->message)) {
+            user_cache_discard_damaged(&resolver->cache, (enum fault)error->status,
+                                       error->message)) {
             resolver->files.count = 0;
             return true;
         }
     }
     return false;
-}
-
-static bool ingest_into_cache(struct resolver *resolver, const char *path, struct build_id *ret,
-                              struct error *error)
-{
-    struct ingest_target *target = NULL;
-    struct ingest_result result;
-    if (!place_cache(resolver, error) ||
-        !ingest_target_open(resolver->cache_path, &target, error)) {
-        error_prefix(error, "%s", path);
-        return false;
-    }
-    bool ok = ingest_file(target, path, &(struct ingest_options){0}, &result, error);
-    ingest_target_close(target);
-    if (!ok)
-        return false;
-    if (result.outcome == INGEST_COMPANION)
-        return fail(error, FAULT_FORMAT, "%s: it holds no code: it is a .dwo, .dwp or dwz file",
-                    path);
-    *ret = result.record.id;
-    enum symlite_status status = symlite_add(resolver->all, resolver->cache_path);
-    return !status || api_failed(status, error);
 }
 
 /* Whether any archive of `handle` has the build, or why that cannot be told. */
@@ -165,26 +87,51 @@ static enum symlite_status holds(struct symlite *handle, const uint8_t *id, size
     return status;
 }
 
+static bool take_from_cache(struct resolver *resolver, const char *path,
+                            const struct elf_file *file, struct build_id *id, struct error *error)
+{
+    build_ids *in_use = &resolver->in_use;
+    if (!user_cache_admit(&resolver->cache, path, file, in_use, id, error))
+        return false;
+    if (!build_ids_hold(in_use, in_use->count, id) && !vec_push(in_use, *id))
+        return fail_nomem(error);
+    enum symlite_status status = symlite_add(resolver->all, resolver->cache.path);
+    return !status || api_failed(status, error);
+}
+
 static bool find_by_contents(struct resolver *resolver, const char *path,
                              struct symlite_build_id *ret, struct error *error)
 {
     struct elf_file *file = NULL;
     struct build_record record = {0};
-    bool ok = elf_file_open(path, &file, error) && elf_identify(file, &record, error);
-    elf_file_close(file);
-    enum symlite_status status =
-        ok ? holds(resolver->shipped, record.id.data, record.id.size, error) : SYMLITE_IO;
-    if (status && status != SYMLITE_UNKNOWN_BUILD) {
+    enum symlite_status status = SYMLITE_IO;
+    if (elf_file_open(path, &file, error) && elf_identify(file, &record, error))
+        status = holds(resolver->shipped, record.id.data, record.id.size, error);
+    bool ok = !status;
+    if (status == SYMLITE_UNKNOWN_BUILD)
+        ok = take_from_cache(resolver, path, file, &record.id, error) ||
+             (user_cache_discard_damaged(&resolver->cache, error->fault, error->message) &&
+              take_from_cache(resolver, path, file, &record.id, error));
+    else if (status)
         error_prefix(error, "%s", path);
-        return false;
+    elf_file_close(file);
+    if (ok) {
+        ret->size = record.id.size;
+        memcpy(ret->data, record.id.data, record.id.size);
     }
-    if (status && !ingest_into_cache(resolver, path, &record.id, error) &&
-        !(discard_damaged_cache(resolver, error->fault, error->message) &&
-          ingest_into_cache(resolver, path, &record.id, error)))
-        return false;
-    ret->size = record.id.size;
-    memcpy(ret->data, record.id.data, record.id.size);
-    return true;
+    return ok;
+}
+
+bool resolver_find_id(struct resolver *resolver, const struct build_id *id, struct error *error)
+{
+    enum symlite_status status = holds(resolver->shipped, id->data, id->size, error);
+    if (status != SYMLITE_UNKNOWN_BUILD || !user_cache_place(&resolver->cache, error) ||
+        access(resolver->cache.path, F_OK))
+        return !status;
+    if ((status = symlite_add(resolver->all, resolver->cache.path)))
+        return api_failed(status, error);
+    user_cache_touch(&resolver->cache, id);
+    return !holds(resolver->all, id->data, id->size, error);
 }
 
 static bool find_by_recorded_path(struct resolver *resolver, const char *path, int cause,

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "ext/symlite.h"
+#include "schema/build_id.h"
 #include "schema/error.h"
 
 struct resolver;
@@ -16,7 +17,10 @@ void resolver_destroy(struct resolver *resolver);
 bool resolver_find(struct resolver *resolver, const char *path, struct symlite_build_id *ret,
                    struct error *error);
 
-/* Knows every build that resolver_find() has given. */
+/* Whether SYMLITE_PATH or the cache has this build. */
+bool resolver_find_id(struct resolver *resolver, const struct build_id *id, struct error *error);
+
+/* Knows every build that those two have found. */
 struct symlite *resolver_handle(const struct resolver *resolver);
 
 /* Give it what symlite_symbolize() answered on that handle. True if the cache had been damaged or

@@ -17,6 +17,7 @@ bench: all $(BUILD)/bench/warm_symlite $(BUILD)/bench/warm_gsym
 	@PYTHONPATH=tests $(PYTHON) -m bench --build $(BUILD) $(BENCH_FLAGS)
 	@$(if $(BENCH_FLAGS),,echo && $(MAKE) -s bench-fleet)
 	@$(if $(BENCH_FLAGS),,echo && $(MAKE) -s bench-traces)
+	@$(if $(BENCH_FLAGS),,echo && $(MAKE) -s bench-compat)
 	@$(if $(BENCH_FLAGS),,echo && $(MAKE) -s bench-filter)
 
 test-distribution: all
