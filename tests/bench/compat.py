@@ -13,11 +13,11 @@ from pathlib import Path
 from . import process, report
 from .fleet import verdict
 from .measure import PATIENCE
-from .traces import Traces
+from .traces import Chains
 
 
 def rows(build: Path, scratch: Path, samples: int, repeats: int, limit: float) -> Iterator[str]:
-    recording = Traces(build, scratch, repeats).record("perf.data", samples)
+    recording = Chains(build, scratch / "recording", repeats).record("perf.data", samples)
     output, cache, gnu = scratch / "output", scratch / "cache", scratch / "gnu"
     gnu.mkdir()
     (gnu / "addr2line").symlink_to("/usr/bin/addr2line")
