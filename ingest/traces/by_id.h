@@ -20,6 +20,10 @@ static inline bool sort_by_id(void *items, size_t count, size_t item_size)
 
 static inline void *find_by_id(void *items, size_t count, size_t item_size, uint64_t id)
 {
+    /* Ids seldom have gaps. */
+    uint64_t guess = count ? id - *(const uint64_t *)items : 0;
+    if (guess < count && !compare_ids(&id, (char *)items + guess * item_size))
+        return (char *)items + guess * item_size;
     return count ? bsearch(&id, items, count, item_size, compare_ids) : NULL;
 }
 
