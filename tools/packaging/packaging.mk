@@ -44,4 +44,4 @@ test-elfutils:
 		echo "$$file uses $$(realpath "$$used")"; \
 		[ "$$used" -ef '$(ELFUTILS_ENV)'/lib/$$library-$(ELFUTILS_VERSION).so ] || exit 1; \
 	done; done
-	PYTEST_ADDOPTS=--deselect=test_install.py::test_deb $(MAKE) test $(ELFUTILS_FLAGS)
+	PYTEST_ADDOPTS=--deselect=project/test_install.py::test_deb $(MAKE) test $(ELFUTILS_FLAGS)

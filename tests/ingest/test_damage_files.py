@@ -159,7 +159,8 @@ def test_damaged_archive_gives_the_right_answer_or_an_error(tmp_path, as_main):
     assert frames(connect(archive), build, addresses[3][0]) == CHAIN[3][0]
     arguments = json.dumps([str(archive), as_main, build, addresses[1] + addresses[3]])
     # Python leaks by design.
-    environment = host_environment(ASAN_OPTIONS="exitcode=99:allocator_may_return_null=1:detect_leaks=0")
+    environment = host_environment(ASAN_OPTIONS="exitcode=99:allocator_may_return_null=1:detect_leaks=0",
+                                   PYTHONPATH=FIXTURES.parent)
     outcomes = json.loads(capped(sys.executable, __file__, arguments, env=environment).stdout)
     assert None not in outcomes["right"]
     assert outcomes["changed"] == []

@@ -218,7 +218,7 @@ def test_agreement_can_be_missed():
 
 def redraw(*arguments):
     return subprocess.run([sys.executable, "-m", "bench", "--redraw", *arguments], text=True,
-                          capture_output=True, cwd=Path(__file__).parent)
+                          capture_output=True, cwd=support.ROOT / "tests")
 
 
 @pytest.mark.parametrize("seconds, status, cell", [(1, 0, "6.00x (1.00 s vs 6.00 s), ≥ 3x met"),
