@@ -17,6 +17,8 @@ struct engine {
     size_t host_holders;          /* of the statements that we keep on the host */
     struct cursor *newest_cursor; /* see sql/table.c */
     bool reading;
+    bool is_steady; /* only its owner counts `statement` up, and so has the archives searched again
+                     */
 };
 
 /* An id with its hash, which a join computes only when the id changes. */

@@ -192,7 +192,7 @@ static int cursor_filter(sqlite3_vtab_cursor *base, int plan, const char *plan_t
 {
     (void)plan_text, (void)count;
     struct cursor *cursor = (struct cursor *)base;
-    cursor->engine->statement += !cursor->in_statement;
+    cursor->engine->statement += !cursor->in_statement && !cursor->engine->is_steady;
     cursor->engine->newest_cursor = NULL;
     cursor->in_statement = true;
     cursor->columns_used = (uint32_t)plan >> TABLE_MAX_INPUTS;

@@ -10,13 +10,10 @@ static struct engine *engine_of(const struct session *session)
     return resolver_handle(session->resolver)->engine;
 }
 
-/* With the module's id as ?1. */
-static sqlite3_stmt *prepare(const struct session *session, const struct module *module,
-                             const char *sql)
+static sqlite3_stmt *prepare(const struct session *session, const char *sql)
 {
     sqlite3_stmt *query;
     need_memory(!sqlite3_prepare_v2(resolver_handle(session->resolver)->db, sql, -1, &query, NULL));
-    bind_bytes(query, 1, build_id_bytes(&module->id));
     return query;
 }
 
@@ -28,22 +25,24 @@ static char *copy_column(sqlite3_stmt *query, int column)
     return copy;
 }
 
-struct variable find_variable(const struct session *session, const struct request *request)
+struct variable find_variable(struct session *session, const struct request *request)
 {
     struct variable found = {0};
     if (!request->has_address || !request->module || !request->module->id.size)
         return found;
-    sqlite3_stmt *query = prepare(session, request->module,
-                                  "SELECT name, linkage_name, file, addr, size, line"
-                                  " FROM sym_symbols(?1, ?2)"
-                                  " ORDER BY size IS NULL, addr DESC, file IS NULL, size DESC");
+    if (!session->variable_query)
+        session->variable_query = prepare(
+            session, "SELECT name, linkage_name, file, addr, size, line FROM sym_symbols(?1, ?2)"
+                     " ORDER BY size IS NULL, addr DESC, file IS NULL, size DESC");
+    sqlite3_stmt *query = session->variable_query;
+    bind_bytes(query, 1, build_id_bytes(&request->module->id));
     sqlite3_bind_int64(query, 2, (sqlite3_int64)request->address);
     if (sqlite3_step(query) == SQLITE_ROW)
         found = (struct variable){copy_column(query, session->flags & SYMLITE_NO_FUNCTION ? 1 : 0),
                                   copy_column(query, 2), (uint64_t)sqlite3_column_int64(query, 3),
                                   (uint64_t)sqlite3_column_int64(query, 4),
                                   (uint32_t)sqlite3_column_int64(query, 5)};
-    sqlite3_finalize(query);
+    sqlite3_reset(query);
     return found;
 }
 
@@ -142,9 +141,10 @@ bool has_32_bit_addresses(const struct session *session, const struct module *mo
         elf_file_close(file);
         return narrow;
     }
-    sqlite3_stmt *query = prepare(session, module,
-                                  "SELECT 1 FROM sym_builds WHERE build_id = lower(hex(?1))"
-                                  " AND arch NOT LIKE '%64%' AND arch != 's390x'");
+    sqlite3_stmt *query =
+        prepare(session, "SELECT 1 FROM sym_builds WHERE build_id = lower(hex(?1))"
+                         " AND arch NOT LIKE '%64%' AND arch != 's390x'");
+    bind_bytes(query, 1, build_id_bytes(&module->id));
     narrow = sqlite3_step(query) == SQLITE_ROW;
     sqlite3_finalize(query);
     return narrow;

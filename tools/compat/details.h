@@ -11,7 +11,7 @@ struct variable {
 };
 
 /* The symbol that covers a request's address. */
-struct variable find_variable(const struct session *session, const struct request *request);
+struct variable find_variable(struct session *session, const struct request *request);
 
 /* Append, for each of a request's frames, the file that declares its function, or "". */
 void find_declaring_files(const struct session *session, const struct request *request,

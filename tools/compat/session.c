@@ -10,6 +10,7 @@
 #define HAVE_DECL_BASENAME 1
 #include <libiberty/libiberty.h>
 
+#include "ext/api/handle.h"
 #include "tools/text.h"
 
 enum { READ_SIZE = 256 << 10, WRITE_SIZE = 64 << 10 };
@@ -78,6 +79,14 @@ static bool find_build(struct resolver *resolver, struct module *module, struct 
     return true;
 }
 
+/* Clients send one address at a time, and a search for each would cost more than all else. */
+static void search_archives_again(const struct session *session)
+{
+    struct engine *engine = resolver_handle(session->resolver)->engine;
+    engine->is_steady = true;
+    engine->statement++;
+}
+
 /* Once a batch, since a file may be rebuilt while its client runs. */
 static void check_module(struct session *session, struct module *module)
 {
@@ -85,10 +94,15 @@ static void check_module(struct session *session, struct module *module)
     if (module->checked == session->batch)
         return;
     module->checked = session->batch;
+    struct build_id before = module->id;
+    if (!before.size)
+        search_archives_again(session);
     if (!find_build(session->resolver, module, &error)) {
         module->id.size = 0;
         note_failure(module, error.message);
     }
+    if (!bytes_equal(build_id_bytes(&before), build_id_bytes(&module->id)))
+        search_archives_again(session);
 }
 
 struct module *session_module(struct session *session, const char *name, bool by_id)
@@ -175,6 +189,8 @@ static void answer(struct session *session, char **lines, size_t count)
     for (int tries = 8; tries-- && result && resolver_repair(session->resolver, result);) {
         symlite_result_free(result);
         session->batch++;
+        for (size_t i = 0; i < session->modules.count; i++)
+            session->modules.items[i]->id.size = 0;
         result = ask(session, requests, count);
     }
     for (size_t i = 0; result && i < result->error_count; i++)
@@ -244,5 +260,6 @@ void session_clear(struct session *session)
     }
     free(session->modules.items);
     free(session->out.data);
+    sqlite3_finalize(session->variable_query);
     resolver_destroy(session->resolver);
 }

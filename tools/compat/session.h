@@ -39,6 +39,7 @@ struct session {
     struct buffer out;
     bool holds_output; /* `out` is left for the caller to write */
     struct resolver *resolver;
+    struct sqlite3_stmt *variable_query; /* prepared on first use */
     VEC(struct module *) modules;
     uint64_t batch;
 };
