@@ -6,6 +6,7 @@
 
 #include "ingest/elf/identity.h"
 #include "schema/path.h"
+#include "tools/status.h"
 #include "tools/user_cache.h"
 
 /* Reading a file's id costs far more than a lookup, so it is kept while the file stays the same. */
@@ -21,11 +22,6 @@ struct resolver {
     build_ids in_use; /* what the cache has given, and must keep */
     VEC(struct known_file) files;
 };
-
-static bool api_failed(enum symlite_status status, struct error *error)
-{
-    return fail(error, (enum fault)status, "%s", symlite_error_message());
-}
 
 struct resolver *resolver_create(void)
 {
@@ -75,10 +71,8 @@ static enum symlite_status holds(struct symlite *handle, const uint8_t *id, size
     struct symlite_request probe = {id, size, UINT64_MAX};
     struct symlite_result *result;
     enum symlite_status status = symlite_symbolize(handle, &probe, 1, 0, &result);
-    if (status) {
-        api_failed(status, error);
+    if (!succeeded(status, error))
         return status;
-    }
     if (result->error_count) {
         status = result->errors[0].status;
         error_set(error, (enum fault)status, "%s", result->errors[0].message);
@@ -95,8 +89,7 @@ static bool take_from_cache(struct resolver *resolver, const char *path,
         return false;
     if (!build_ids_hold(in_use, in_use->count, id) && !vec_push(in_use, *id))
         return fail_nomem(error);
-    enum symlite_status status = symlite_add(resolver->all, resolver->cache.path);
-    return !status || api_failed(status, error);
+    return succeeded(symlite_add(resolver->all, resolver->cache.path), error);
 }
 
 static bool find_by_contents(struct resolver *resolver, const char *path,
@@ -128,8 +121,8 @@ bool resolver_find_id(struct resolver *resolver, const struct build_id *id, stru
     if (status != SYMLITE_UNKNOWN_BUILD || !user_cache_place(&resolver->cache, error) ||
         access(resolver->cache.path, F_OK))
         return !status;
-    if ((status = symlite_add(resolver->all, resolver->cache.path)))
-        return api_failed(status, error);
+    if (!succeeded(symlite_add(resolver->all, resolver->cache.path), error))
+        return false;
     user_cache_touch(&resolver->cache, id);
     return !holds(resolver->all, id->data, id->size, error);
 }

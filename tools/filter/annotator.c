@@ -2,6 +2,7 @@
 
 #include "tools/filter/words.h"
 #include "tools/frames.h"
+#include "tools/status.h"
 #include "tools/text.h"
 
 void annotator_begin_line(struct annotator *annotator, size_t indent, const char *ending)
@@ -130,9 +131,7 @@ static struct symlite_result *look_up(struct place *place, uint64_t address)
     struct symlite_request request = {place->build.id.data, place->build.id.size, address};
     struct symlite_result *source = NULL;
     enum symlite_status status = symlite_symbolize(place->handle, &request, 1, 0, &source);
-    if (status)
-        error_set(&place->error, (enum fault)status, "%s", symlite_error_message());
-    else if (source->error_count)
+    if (succeeded(status, &place->error) && source->error_count)
         error_set(&place->error, (enum fault)source->errors->status, "%s", source->errors->message);
     return source;
 }

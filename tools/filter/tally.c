@@ -79,7 +79,7 @@ bool tally_summary(const struct tally *tally, strings *ret)
         unsigned long long frames = tally->frames.items[i];
         take_through(&rest, COUNT_MARK, &head);
         if (!strings_add(ret, "%.*s (%llu frame%s)%.*s", (int)head.size, head.data, frames,
-                         frames == 1 ? "" : "s", (int)rest.size, rest.data))
+                         plural(frames), (int)rest.size, rest.data))
             return false;
     }
     return !tally->unlisted || strings_add(ret, "and %llu frames in other modules",

@@ -99,7 +99,7 @@ bool take_hex(struct bytes *text, uint64_t *ret)
     return take_digits(text, 16, ret);
 }
 
-bool take_decimal(struct bytes *text, uint64_t *ret)
+static bool take_decimal(struct bytes *text, uint64_t *ret)
 {
     return take_digits(text, 10, ret);
 }

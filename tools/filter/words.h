@@ -31,7 +31,6 @@ struct bytes last_part(struct bytes text, char separator);
 
 /* Digits alone, of at most 64 bits. */
 bool take_hex(struct bytes *text, uint64_t *ret);
-bool take_decimal(struct bytes *text, uint64_t *ret);
 
 /* All of `text`: hex with 0x, or decimal. */
 bool parse_integer(struct bytes text, uint64_t *ret);
