@@ -4,13 +4,11 @@ Exits with 1 if the target is missed."""
 import argparse
 import os
 import shutil
-import subprocess
 import sys
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from . import process, report
+from . import process, report, table
 from .fleet import verdict
 from .measure import PATIENCE
 from .traces import Chains
@@ -60,18 +58,9 @@ def main() -> int:
     parser.add_argument("--limit", type=float, default=300, help="seconds for GNU addr2line")
     parser.add_argument("--build", type=Path, default=Path("build"), help="make's output directory")
     options = parser.parse_args()
-    missed = False
     print(report.row("measure", "time", "speed-up", "target", ""), "|---|--:|--:|--:|---|", sep="\n")
-    try:
-        with tempfile.TemporaryDirectory(prefix="symlite-bench-") as scratch:
-            for row in rows(options.build.resolve(), Path(scratch), options.samples, options.repeats,
-                            options.limit):
-                print(row, flush=True)
-                missed |= report.MISSED in row
-    except (OSError, subprocess.CalledProcessError, process.Failed, process.TooSlow) as error:
-        print(f"bench: {error}", file=sys.stderr)
-        return 1
-    return int(missed)
+    return table.print_rows(lambda scratch: rows(options.build.resolve(), scratch, options.samples,
+                                                 options.repeats, options.limit))
 
 
 if __name__ == "__main__":

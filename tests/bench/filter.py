@@ -4,13 +4,11 @@ import argparse
 import filecmp
 import os
 import random
-import subprocess
 import sys
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from . import process, report
+from . import process, report, table
 from .fleet import verdict
 from .measure import PATIENCE
 from .process import Command
@@ -75,19 +73,10 @@ def main() -> int:
     parser.add_argument("--repeats", type=int, default=5, help="the best is kept")
     parser.add_argument("--build", type=Path, default=Path("build"), help="make's output directory")
     options = parser.parse_args()
-    missed = False
     print(report.row("measure", "time", "speed", "of grep's speed", "target", ""),
           "|---|--:|--:|--:|--:|---|", sep="\n")
-    try:
-        with tempfile.TemporaryDirectory(prefix="symlite-bench-") as scratch:
-            for row in rows(options.build.resolve() / "bin" / "symlite", Path(scratch), options.megabytes,
-                            options.repeats):
-                print(row, flush=True)
-                missed |= report.MISSED in row
-    except (OSError, subprocess.CalledProcessError, process.Failed, process.TooSlow) as error:
-        print(f"bench: {error}", file=sys.stderr)
-        return 1
-    return int(missed)
+    symlite = options.build.resolve() / "bin" / "symlite"
+    return table.print_rows(lambda scratch: rows(symlite, scratch, options.megabytes, options.repeats))
 
 
 if __name__ == "__main__":

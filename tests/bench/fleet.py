@@ -8,12 +8,11 @@ import shutil
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from . import elf, process, report
+from . import elf, process, report, table
 from .measure import PATIENCE
 from .process import Command
 
@@ -155,20 +154,14 @@ def main() -> int:
     parser.add_argument("--samples", type=int, default=10_000_000, help="in the join")
     parser.add_argument("--build", type=Path, default=Path("build"), help="make's output directory")
     options = parser.parse_args()
-    missed = False
     print(report.row("measure", "figure", "at most", ""), "|---|--:|--:|---|", sep="\n")
-    try:
-        with tempfile.TemporaryDirectory(prefix="symlite-bench-") as scratch:
-            fleet = Fleet(options.build.resolve(), Path(scratch))
-            for rows in (fleet.many_builds(options.builds),
-                         fleet.long_join(options.builds // 10, options.samples)):
-                for row in rows:
-                    print(row, flush=True)
-                    missed |= report.MISSED in row
-    except (OSError, subprocess.CalledProcessError, process.Failed, process.TooSlow) as error:
-        print(f"bench: {error}", file=sys.stderr)
-        return 1
-    return int(missed)
+
+    def rows(scratch: Path) -> Iterator[str]:
+        fleet = Fleet(options.build.resolve(), scratch)
+        yield from fleet.many_builds(options.builds)
+        yield from fleet.long_join(options.builds // 10, options.samples)
+
+    return table.print_rows(rows)
 
 
 if __name__ == "__main__":

@@ -7,12 +7,11 @@ import re
 import shutil
 import subprocess
 import sys
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from . import process, report
+from . import process, report, table
 from .fleet import verdict
 from .measure import PATIENCE
 from .process import Command
@@ -170,18 +169,9 @@ def main() -> int:
     parser.add_argument("--limit", type=float, default=300, help="seconds for perf with lines")
     parser.add_argument("--build", type=Path, default=Path("build"), help="make's output directory")
     options = parser.parse_args()
-    missed = False
     print(report.row("measure", "time", "over symlite's report", "target", ""),
           "|---|--:|--:|--:|---|", sep="\n")
-    try:
-        with tempfile.TemporaryDirectory(prefix="symlite-bench-") as scratch:
-            for row in rows(options, (options.keep or Path(scratch)).resolve()):
-                print(row, flush=True)
-                missed |= report.MISSED in row
-    except (OSError, subprocess.CalledProcessError, process.Failed, process.TooSlow) as error:
-        print(f"bench: {error}", file=sys.stderr)
-        return 1
-    return int(missed)
+    return table.print_rows(lambda scratch: rows(options, (options.keep or scratch).resolve()))
 
 
 if __name__ == "__main__":
