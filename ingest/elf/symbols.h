@@ -1,10 +1,10 @@
 /* A binary's function and data symbols, from all its tables, and which one covers each address. */
 #pragma once
 
-#include "ingest/arena.h"
 #include "ingest/elf/file.h"
 #include "ingest/job.h"
 #include "ingest/spans.h"
+#include "schema/arena.h"
 #include "schema/symbol_block.h"
 
 struct symbol {

@@ -4,7 +4,7 @@
 
 #include <pthread.h>
 
-#include "ingest/arena.h"
+#include "schema/arena.h"
 #include "schema/index.h"
 #include "schema/vec.h"
 

@@ -8,8 +8,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "ingest/traces/by_id.h"
 #include "ingest/traces/formats.h"
+#include "schema/by_id.h"
 #include "schema/trace_tables.h"
 
 enum { HEADER_WORDS = 5, MAX_PROFILE_SIZE = 1 << 30 };

@@ -6,199 +6,9 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "ingest/arena.h"
-#include "ingest/traces/by_id.h"
 #include "ingest/traces/formats.h"
-#include "ingest/traces/perfetto_db.h"
+#include "ingest/traces/perfetto_tables.h"
 #include "ingest/traces/sqlite_header.h"
-
-/* What a NULL id is read as. */
-#define NO_ID UINT64_MAX
-
-struct mapping {
-    uint64_t id, elf_offset, load_bias;
-    uint32_t module;
-    bool is_kernel, has_addresses, is_placed;
-    enum position_kind kind; /* once placed, of rel_pc + shift */
-    uint64_t shift;
-};
-
-struct frame {
-    uint64_t id, mapping, rel_pc;
-    const char *name;
-};
-
-struct callsite {
-    uint64_t id, parent, frame;
-    uint32_t stacks[2]; /* with its address as it is, and moved into the call */
-    bool is_pending;
-};
-
-/* A thread, a process or a session. */
-struct task {
-    uint64_t id, owner;
-    int64_t number;
-    const char *name;
-    uint32_t stored;
-};
-typedef VEC(struct task) task_list;
-
-struct pending {
-    struct callsite *callsite;
-    const struct frame *frame;
-    struct mapping *mapping;
-    bool moved;
-};
-
-struct importer {
-    struct trace *trace;
-    struct perfetto_db export;
-    bool has_return_addresses, has_samples;
-    VEC(struct mapping) mappings;
-    VEC(struct frame) frames;
-    VEC(struct callsite) callsites;
-    struct callsite lost_callsite; /* stands for any that was cut off */
-    task_list threads, processes, sessions, *loading;
-    VEC(struct pending) pending;
-    struct arena names;
-};
-
-static int64_t number_at(sqlite3_stmt *row, int column)
-{
-    return sqlite3_column_type(row, column) == SQLITE_NULL ? TRACE_NONE
-                                                           : sqlite3_column_int64(row, column);
-}
-
-static uint64_t id_at(sqlite3_stmt *row, int column)
-{
-    return (uint64_t)number_at(row, column);
-}
-
-static uint64_t address_at(sqlite3_stmt *row, int column)
-{
-    return (uint64_t)sqlite3_column_int64(row, column);
-}
-
-static const char *text_at(sqlite3_stmt *row, int column)
-{
-    const char *text = (const char *)sqlite3_column_text(row, column);
-    return text ? text : "";
-}
-
-/* An empty name is NULL. */
-static bool copy_name(struct importer *importer, const char *name, const char **ret)
-{
-    *ret = *name ? arena_copy(&importer->names, bytes_of_string(name)) : NULL;
-    return *ret || !*name;
-}
-
-static bool load_mapping(void *context, sqlite3_stmt *row, struct error *error)
-{
-    struct importer *importer = context;
-    struct trace *trace = importer->trace;
-    const char *path = text_at(row, 1), *id_text = text_at(row, 2);
-    struct mapping mapping = {.id = id_at(row, 0),
-                              .elf_offset = address_at(row, 3) - address_at(row, 4),
-                              .load_bias = address_at(row, 5),
-                              .kind = POSITION_RAW};
-    struct build_id id;
-    if (!build_id_parse(bytes_of_string(id_text), &id))
-        id.size = 0;
-    /* Perfetto's kernel frames have names and no addresses. It puts a slash before any path. */
-    const char *bare = path + (*path == '/');
-    mapping.is_kernel = !strcmp(bare, "kernel") || !strncmp(bare, "[kernel", strlen("[kernel"));
-    mapping.has_addresses = !mapping.is_kernel && (*bare || id.size);
-    if (mapping.is_kernel && !trace_anonymous_module(trace, "[kernel]", &mapping.module, error))
-        return false;
-    if (mapping.has_addresses) {
-        path = !*bare ? id_text : *bare == '[' ? bare : path;
-        if (!trace_module(trace, path, build_id_bytes(&id), &mapping.module, error))
-            return false;
-        struct trace_mapping stored = {mapping.module, TRACE_NONE, address_at(row, 6),
-                                       address_at(row, 7), mapping.elf_offset};
-        if (!trace_mapping(trace, &stored, error))
-            return false;
-    }
-    return vec_push(&importer->mappings, mapping) || fail_nomem(error);
-}
-
-static bool load_frame(void *context, sqlite3_stmt *row, struct error *error)
-{
-    struct importer *importer = context;
-    struct frame frame = {id_at(row, 0), id_at(row, 1), address_at(row, 2), NULL};
-    return (copy_name(importer, text_at(row, 3), &frame.name) &&
-            vec_push(&importer->frames, frame)) ||
-           fail_nomem(error);
-}
-
-static bool load_callsite(void *context, sqlite3_stmt *row, struct error *error)
-{
-    struct importer *importer = context;
-    struct callsite site = {.id = id_at(row, 0), .parent = id_at(row, 1), .frame = id_at(row, 2)};
-    return vec_push(&importer->callsites, site) || fail_nomem(error);
-}
-
-static bool load_task(void *context, sqlite3_stmt *row, struct error *error)
-{
-    struct importer *importer = context;
-    struct task task = {id_at(row, 0), id_at(row, 1), number_at(row, 2), NULL, 0};
-    return (copy_name(importer, text_at(row, 3), &task.name) &&
-            vec_push(importer->loading, task)) ||
-           fail_nomem(error);
-}
-
-static bool note_perf_data(void *context, sqlite3_stmt *row, struct error *error)
-{
-    struct importer *importer = context;
-    (void)error;
-    const char *type = text_at(row, 0);
-    importer->has_return_addresses |= !strcmp(type, "perf") || !strcmp(type, "perf_data");
-    return true;
-}
-
-/* For tables that an export can do without. */
-static bool each_if_there(struct importer *importer, const char *sql, row_visitor *visit,
-                          struct error *error)
-{
-    return !perfetto_db_can_run(&importer->export, sql) ||
-           perfetto_db_each(&importer->export, sql, visit, importer, error);
-}
-
-static bool load_tasks(struct importer *importer, const char *sql, task_list *ret,
-                       struct error *error)
-{
-    importer->loading = ret;
-    bool ok = each_if_there(importer, sql, load_task, error);
-    vec_sort(ret, compare_ids);
-    return ok;
-}
-
-static bool load_tables(struct importer *importer, struct error *error)
-{
-    struct perfetto_db *export = &importer->export;
-    if (!perfetto_db_each(export,
-                          "SELECT id, name, build_id, exact_offset, start_offset, load_bias, start,"
-                          " [end] FROM stack_profile_mapping",
-                          load_mapping, importer, error) ||
-        !perfetto_db_each(export, "SELECT id, mapping, rel_pc, name FROM stack_profile_frame",
-                          load_frame, importer, error) ||
-        !perfetto_db_each(export, "SELECT id, parent_id, frame_id FROM stack_profile_callsite",
-                          load_callsite, importer, error))
-        return false;
-    if (!vec_sort_by_id(&importer->mappings) || !vec_sort_by_id(&importer->frames) ||
-        !vec_sort_by_id(&importer->callsites))
-        return fail(error, FAULT_CORRUPT, "two mappings, frames or callsites have the same id");
-    return load_tasks(importer, "SELECT utid, upid, tid, name FROM thread", &importer->threads,
-                      error) &&
-           load_tasks(importer, "SELECT upid, NULL, pid, NULL FROM process", &importer->processes,
-                      error) &&
-           load_tasks(importer,
-                      "SELECT perf_session_id, NULL, NULL, name FROM perf_counter_track"
-                      " WHERE is_timebase",
-                      &importer->sessions, error) &&
-           each_if_there(importer, "SELECT str_value FROM metadata WHERE name = 'trace_type'",
-                         note_perf_data, error);
-}
 
 static uint64_t round_down(uint64_t value, uint64_t alignment)
 {
@@ -369,10 +179,10 @@ static bool store_samples(struct importer *importer, struct error *error)
         samples = "SELECT ts, cpu, utid, callsite_id FROM perf_sample";
     /* Rows for frees are negative. */
     return perfetto_db_each(&importer->export, samples, store_sample, importer, error) &&
-           each_if_there(importer,
-                         "SELECT ts, count, size, callsite_id FROM heap_profile_allocation"
-                         " WHERE size > 0",
-                         store_allocation, error);
+           perfetto_each_if_there(importer,
+                                  "SELECT ts, count, size, callsite_id FROM heap_profile_allocation"
+                                  " WHERE size > 0",
+                                  store_allocation, error);
 }
 
 /* Any SQLite database comes here, so say what it is instead. */
@@ -392,7 +202,7 @@ static bool read_perfetto(struct stream *stream, struct trace *trace, struct err
 {
     struct importer importer = {.trace = trace, .lost_callsite.parent = NO_ID};
     bool ok = perfetto_db_open(stream, &importer.export, error) &&
-              check_kind(&importer.export, error) && load_tables(&importer, error) &&
+              check_kind(&importer.export, error) && perfetto_load_tables(&importer, error) &&
               store_samples(&importer, error);
     if (ok && importer.export.is_cut && (ok = importer.has_samples || perfetto_db_lost_all(error)))
         trace_cut_short(trace, importer.export.size);

@@ -3,9 +3,9 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "ingest/traces/by_id.h"
 #include "ingest/traces/formats.h"
 #include "ingest/traces/pprof_file.h"
+#include "schema/by_id.h"
 #include "schema/trace_tables.h"
 
 enum { MAX_PROFILE_SIZE = 1 << 30, NO_MEASURE = -1 };

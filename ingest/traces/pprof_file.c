@@ -1,6 +1,6 @@
 #include "ingest/traces/pprof_file.h"
 
-#include "ingest/traces/by_id.h"
+#include "schema/by_id.h"
 
 enum { WIRE_VARINT = 0, WIRE_64_BITS = 1, WIRE_BYTES = 2, WIRE_32_BITS = 5 };
 

@@ -4,7 +4,7 @@
 
 #include <pprof.pb-c.h>
 
-#include "ingest/arena.h"
+#include "schema/arena.h"
 #include "schema/error.h"
 #include "schema/vec.h"
 

@@ -15,6 +15,8 @@ from .traces import Chains
 
 
 def rows(build: Path, scratch: Path, samples: int, repeats: int, limit: float) -> Iterator[str]:
+    if not (build / "compat" / "addr2line").exists():
+        raise process.Failed(f"{build}/compat/addr2line is not built")
     recording = Chains(build, scratch / "recording", repeats).record("perf.data", samples)
     output, cache, gnu = scratch / "output", scratch / "cache", scratch / "gnu"
     gnu.mkdir()

@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "ingest/traces/by_id.h"
+#include "schema/by_id.h"
 #include "schema/intern.h"
 #include "schema/trace_tables.h"
 

@@ -1,7 +1,7 @@
 /* Texts that are kept once each, so that equal ones are the same pointer. */
 #pragma once
 
-#include "ingest/arena.h"
+#include "schema/arena.h"
 #include "schema/intern.h"
 
 /* A zeroed one is empty. */

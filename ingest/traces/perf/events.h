@@ -1,10 +1,10 @@
 /* The events of a recording: how their records are laid out, and what they are called. */
 #pragma once
 
-#include "ingest/arena.h"
 #include "ingest/traces/perf/lookup.h"
 #include "ingest/traces/perf/record.h"
 #include "ingest/traces/trace.h"
+#include "schema/arena.h"
 
 /* What matters here of a perf_event_attr. */
 struct perf_event {

@@ -4,10 +4,10 @@
  * or among the records of a pipe, where it may follow the mapping. */
 #pragma once
 
-#include "ingest/arena.h"
 #include "ingest/traces/perf/lookup.h"
 #include "ingest/traces/perf/record.h"
 #include "ingest/traces/trace.h"
+#include "schema/arena.h"
 
 #define KERNEL_NAME "[kernel.kallsyms]"
 

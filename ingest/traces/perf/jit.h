@@ -2,10 +2,10 @@
  * numbers in hex. Where lines overlap, the later one holds. */
 #pragma once
 
-#include "ingest/arena.h"
 #include "ingest/spans.h"
 #include "ingest/traces/perf/lookup.h"
 #include "ingest/traces/trace.h"
+#include "schema/arena.h"
 
 struct jit_map {
     spans map; /* owners are indexes of names */

@@ -46,15 +46,9 @@ static inline uint32_t read_u32(struct reader *reader)
     return (uint32_t)read_uint(reader, 4);
 }
 
-/* As read_uint(), in one load: call chains are most of a recording. */
 static inline uint64_t read_u64(struct reader *reader)
 {
-    uint64_t value = 0;
-    struct bytes bytes = read_bytes(reader, sizeof(value));
-    if (bytes.size && bytes.data)
-        memcpy(&value, bytes.data, sizeof(value));
-    bool swapped = reader->big_endian != (__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__);
-    return swapped ? __builtin_bswap64(value) : value;
+    return read_uint(reader, 8);
 }
 
 /* A reader of its own over the next `count` items. */

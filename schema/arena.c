@@ -1,4 +1,4 @@
-#include "ingest/arena.h"
+#include "schema/arena.h"
 
 #include "schema/vec.h"
 
