@@ -20,11 +20,13 @@ static inline bool sort_by_id(void *items, size_t count, size_t item_size)
 
 static inline void *find_by_id(void *items, size_t count, size_t item_size, uint64_t id)
 {
+    if (!count || !items)
+        return NULL;
     /* Ids seldom have gaps. */
-    uint64_t guess = count ? id - *(const uint64_t *)items : 0;
+    uint64_t guess = id - *(const uint64_t *)items;
     if (guess < count && !compare_ids(&id, (char *)items + guess * item_size))
         return (char *)items + guess * item_size;
-    return count ? bsearch(&id, items, count, item_size, compare_ids) : NULL;
+    return bsearch(&id, items, count, item_size, compare_ids);
 }
 
 /* False if two rows have one id. */

@@ -129,10 +129,9 @@ static void column(struct cursor *base, sqlite3_context *context, int index)
     const struct line_row *row = &cursor->rows.items[base->row];
     switch (index) {
     case START_ADDR:
-        sqlite3_result_int64(context, (sqlite3_int64)row->addresses.first);
-        break;
     case END_ADDR:
-        sqlite3_result_int64(context, (sqlite3_int64)(row->addresses.last + 1));
+        sqlite3_result_int64(context, (sqlite3_int64)(index == END_ADDR ? row->addresses.last + 1
+                                                                        : row->addresses.first));
         break;
     case FILE_PATH:
         result_known_text(context, row->file);

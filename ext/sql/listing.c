@@ -37,10 +37,12 @@ static int compare_intervals(const void *a, const void *b)
 
 static bool append(intervals *list, struct interval more)
 {
-    struct interval *last = list->count ? &list->items[list->count - 1] : NULL;
     if (more.first > more.last)
         return true;
-    if (!last || (more.first > last->last && more.first - last->last > 1))
+    if (!list->count)
+        return vec_push(list, more);
+    struct interval *last = &list->items[list->count - 1];
+    if (more.first > last->last && more.first - last->last > 1)
         return vec_push(list, more);
     last->last = MAX(last->last, more.last);
     return true;

@@ -52,7 +52,7 @@ bool perfetto_db_lost_all(struct error *error)
 static bool allow_cut(struct perfetto_db *export, uint64_t *size, struct error *error)
 {
     uint64_t page_size = page_size_of((struct bytes){export->image, *size});
-    if (*size < MAX(page_size, SQLITE_HEADER_SIZE))
+    if (!page_size || *size < MAX(page_size, SQLITE_HEADER_SIZE))
         return perfetto_db_lost_all(error);
     *size -= *size % page_size;
     return !sqlite3_db_config(export->db, SQLITE_DBCONFIG_WRITABLE_SCHEMA, 1, NULL) ||

@@ -13,8 +13,8 @@ struct symlite_registers registers_of_caller(const struct caller *caller)
     struct symlite_registers registers = {.flags = SYMLITE_PC_RETURNS};
 #ifdef HOST_ARCH
     static const uint8_t x86_saved[] = {3, 6, 12, 13, 14, 15};
-    bool is_x86 = HOST_ARCH == SYMLITE_X86_64;
     registers.arch = HOST_ARCH;
+    bool is_x86 = registers.arch == SYMLITE_X86_64;
     registers.pc = caller->pc;
     set(&registers, is_x86 ? 7 : 31, caller->sp);
     for (unsigned i = 0; i < (is_x86 ? sizeof(x86_saved) : 11); i++)

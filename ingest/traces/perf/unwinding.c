@@ -15,7 +15,7 @@ static bool locate(void *context, uint64_t address, struct sampled_code *ret, st
         perf_mapping_at(&work->perf->tasks, work->process, address);
     *ret =
         (struct sampled_code){mapping, .in_file = mapping && mapping->file->kind == FILE_ORDINARY};
-    if (!ret->in_file || mapping->file->id_in_doubt)
+    if (!mapping || !ret->in_file || mapping->file->id_in_doubt)
         return true;
     uint32_t module;
     ret->file_offset = address - mapping->start + mapping->offset;
