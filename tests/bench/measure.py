@@ -160,12 +160,16 @@ class Bench:
                          f"{name} join": Pair(join.seconds, join.floor)}
         if not self.is_thorough:
             return
+        ordered = batch.with_suffix(".ordered")
+        ordered.write_text(answers.address_lines(sorted(int(line, 16) for line in batch.read_text().split())))
         cache_mb = max(1, round(join.cache_bytes / 10 / MEBIBYTE))
         self.notes.append(f"The {name} working set is {join.cache_bytes / MEBIBYTE:.1f} MiB, and its small "
                           f"cache {cache_mb} MiB.")
         self.figures |= {
             f"{name} warm, small cache": Pair(self.small_cache("perfetto", batch, cache_mb), warm),
             f"{name} join, small cache": Pair(self.small_cache("join", batch, cache_mb), join.seconds),
+            f"{name} ordered join, small cache": Pair(self.small_cache("join", ordered, cache_mb),
+                                                      join.seconds),
         }
 
     def threads(self, batch: Path) -> None:

@@ -112,8 +112,12 @@ OTHERS = (
     Measure("skewed join", "skewed: join time", CONSTANTS, False),
     Measure("uniform warm, small cache", "small cache: warm batch time", DEFAULT_CACHE, False),
     Measure("uniform join, small cache", "small cache: join time", DEFAULT_CACHE, False),
+    Measure("uniform ordered join, small cache", "small cache: join time, in address order", DEFAULT_CACHE,
+            False),
     Measure("skewed warm, small cache", "small cache, skewed: warm batch time", DEFAULT_CACHE, False),
     Measure("skewed join, small cache", "small cache, skewed: join time", DEFAULT_CACHE, False),
+    Measure("skewed ordered join, small cache", "small cache, skewed: join time, in address order",
+            DEFAULT_CACHE, False),
     Measure("threads", "warm batch speed, two threads", "one thread", True),
     Measure("llvm-symbolizer warm", "warm batch speed", SYMBOLIZER, True),
     Measure("addr2line cold", "cold batch speed", "`addr2line`", True),
@@ -191,7 +195,8 @@ def method(settings: Settings) -> str:
         "the page cache.",
         f"Both ingesters read the debug file with {settings.threads} threads. The whole archive also has the "
         "stripped binary's unwind rules, and all lookups use it.",
-        "Cold is a new process that prints demangled frames. Warm is the same batch again in one process: "
+        "Cold is a new process that prints demangled frames; `symlite lookup` uses two threads. "
+        "Warm is the same batch again in one process: "
         "symlite's names are demangled, and GsymReader's are not.",
         f"The join reads function, file and line. It and the join over as many rows of constants run in "
         f"turn, and the best of {measure.JOIN_PASSES} passes of each counts. symbolize() remembers its "

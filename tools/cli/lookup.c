@@ -1,18 +1,19 @@
 /* symlite lookup */
 #include <errno.h>
+#include <poll.h>
 #include <unistd.h>
 
 #include "ext/symlite.h"
 #include "tools/cli/address_list.h"
 #include "tools/cli/cli.h"
+#include "tools/cli/halves.h"
 #include "tools/frames.h"
 #include "tools/text.h"
 
 enum { READ_SIZE = 4 << 20, WRITE_SIZE = 60 << 10 };
 
 struct lookups {
-    struct symlite *handle;
-    struct symlite_build_id build;
+    struct halves halves;
     bool json;
     struct frame_style style;
     bool failed;
@@ -59,31 +60,49 @@ static void fetch_ahead(const struct symlite_result *result, size_t request)
         __builtin_prefetch(result->frames[near.offset + i].function);
 }
 
+/* How far the printing of one half has come. */
+struct place_in_half {
+    size_t request, failures;
+    bool plain;
+};
+
 /* A request that failed is left out, so that damage never reads as an unknown address. */
-static bool print_batch(struct lookups *lookups, const uint64_t *addresses,
-                        const struct symlite_result *result)
+static bool print_batch(struct lookups *lookups, const uint64_t *addresses, size_t count)
 {
-    lookups->style.plain = (lookups->json ? is_plain_text : is_printable_ascii)(
-        (struct bytes){(const uint8_t *)result->strings, result->strings_size});
-    size_t failures = 0;
-    for (size_t i = 0; i < result->range_count; i++) {
-        if (failures < result->error_count && result->errors[failures].request == i) {
-            failures++;
+    struct place_in_half places[2] = {0};
+    for (size_t i = 0; i < COUNT_OF(places); i++) {
+        const struct symlite_result *result = lookups->halves.of[i].result;
+        places[i].plain =
+            result && (lookups->json ? is_plain_text : is_printable_ascii)(
+                          (struct bytes){(const uint8_t *)result->strings, result->strings_size});
+    }
+    const char *problem = NULL;
+    uint64_t first_failed = 0;
+    for (size_t i = 0; i < count; i++) {
+        size_t half = half_of(&lookups->halves, addresses[i]);
+        const struct symlite_result *result = lookups->halves.of[half].result;
+        struct place_in_half *place = &places[half];
+        size_t request = place->request++;
+        if (place->failures < result->error_count &&
+            result->errors[place->failures].request == request) {
+            first_failed = problem ? first_failed : addresses[i];
+            problem = problem ?: result->errors[place->failures].message;
+            place->failures++;
             continue;
         }
-        fetch_ahead(result, i);
-        const struct symlite_range *range = &result->ranges[i];
+        fetch_ahead(result, request);
+        struct symlite_range range = result->ranges[request];
+        lookups->style.plain = place->plain;
         (lookups->json ? print_json : print_text)(lookups, addresses[i],
-                                                  result->frames + range->offset, range->count);
+                                                  result->frames + range.offset, range.count);
         if (lookups->out.size >= WRITE_SIZE && !buffer_write(&lookups->out, stdout))
             return false;
     }
     bool ok = buffer_write(&lookups->out, stdout) && !fflush(stdout);
-    if (failures)
-        say("%s (no answer for 0x%llx%s)", result->errors[0].message,
-            (unsigned long long)addresses[result->errors[0].request],
-            failures > 1 ? " and others" : "");
-    lookups->failed |= failures > 0;
+    if (problem)
+        say("%s (no answer for 0x%llx%s)", problem, (unsigned long long)first_failed,
+            places[0].failures + places[1].failures > 1 ? " and others" : "");
+    lookups->failed |= problem != NULL;
     return ok;
 }
 
@@ -93,24 +112,24 @@ static bool answer(struct lookups *lookups, struct address_list *list)
     size_t count = list->addresses.count;
     if (!list->addresses.items)
         return true;
-    struct symlite_request *requests = array_create(count, sizeof(*requests));
-    need_memory(requests);
-    for (size_t i = 0; i < count; i++)
-        requests[i] = (struct symlite_request){lookups->build.data, lookups->build.size,
-                                               list->addresses.items[i]};
     uint32_t flags = lookups->style.mangled ? SYMLITE_NO_FUNCTION : SYMLITE_NO_LINKAGE_NAME;
-    struct symlite_result *result = NULL;
-    need_memory(
-        !symlite_symbolize(lookups->handle, requests, count, lookups->json ? 0 : flags, &result));
-    free(requests);
-    bool ok = print_batch(lookups, list->addresses.items, result);
+    need_memory(halves_symbolize(&lookups->halves, list->addresses.items, count,
+                                 lookups->json ? 0 : flags));
+    bool ok = print_batch(lookups, list->addresses.items, count);
     need_memory(!lookups->out.failed);
-    symlite_result_free(result);
     list->addresses.count = 0;
     return ok;
 }
 
-/* Whatever one read gives is answered at once: all of a file, or a line from a terminal. */
+/* A pipe gives a large input a little at a time, and large batches are much quicker. */
+static bool more_is_coming(size_t last_read, const struct address_list *list)
+{
+    enum { BULK_SIZE = 4096, BATCH_SIZE = 200 << 10, PATIENCE_MS = 5 };
+    return last_read >= BULK_SIZE && list->addresses.count < BATCH_SIZE &&
+           poll(&(struct pollfd){STDIN_FILENO, POLLIN, 0}, 1, PATIENCE_MS) > 0;
+}
+
+/* Whatever has come is answered at once: all of a file, or a line from a terminal. */
 static bool answer_standard_input(struct lookups *lookups, struct address_list *list)
 {
     uint8_t *text = malloc(READ_SIZE);
@@ -120,7 +139,7 @@ static bool answer_standard_input(struct lookups *lookups, struct address_list *
     for (ssize_t size; ok && (size = read(STDIN_FILENO, text, READ_SIZE));) {
         if (size > 0) {
             address_list_feed(list, (struct bytes){text, (size_t)size});
-            ok = answer(lookups, list);
+            ok = more_is_coming((size_t)size, list) || answer(lookups, list);
         } else if (errno != EINTR) {
             say("standard input: %m");
             ok = false;
@@ -131,12 +150,14 @@ static bool answer_standard_input(struct lookups *lookups, struct address_list *
     return ok && (!list->addresses.count || answer(lookups, list));
 }
 
-static bool open_build(struct lookups *lookups, const char *archive, const char *build)
+static bool open_build(struct halves *halves, const char *archive, const char *build)
 {
-    struct symlite_options options = {sizeof(options), .flags = SYMLITE_IGNORE_PATH};
-    enum symlite_status status = symlite_open(archive, &options, &lookups->handle);
+    static const struct symlite_options options = {sizeof(options), .flags = SYMLITE_IGNORE_PATH};
+    halves->archive = archive;
+    halves->options = &options;
+    enum symlite_status status = symlite_open(archive, &options, &halves->of[0].handle);
     if (!status)
-        status = symlite_find_build(lookups->handle, build, 0, &lookups->build);
+        status = symlite_find_build(halves->of[0].handle, build, 0, &halves->build);
     if (status == SYMLITE_UNKNOWN_BUILD || status == SYMLITE_AMBIGUOUS)
         say("%s: %s", archive, symlite_error_message());
     else if (status)
@@ -162,7 +183,7 @@ static int run(const struct verb *verb, int argc, char **argv)
         address_list_feed(&list, bytes_of_string(argv[i]));
         address_list_feed(&list, bytes_of_string("\n"));
     }
-    bool ok = open_build(&lookups, argv[optind], argv[optind + 1]);
+    bool ok = open_build(&lookups.halves, argv[optind], argv[optind + 1]);
     if (ok) {
         setvbuf(stdout, NULL, _IONBF, 0);
         put_text(&lookups.out, lookups.json ? "[" : "");
@@ -170,7 +191,7 @@ static int run(const struct verb *verb, int argc, char **argv)
         put_text(&lookups.out, lookups.json ? "\n]\n" : "");
         ok = buffer_write(&lookups.out, stdout) && ok;
     }
-    symlite_close(lookups.handle);
+    halves_clear(&lookups.halves);
     free(lookups.out.data);
     free(list.addresses.items);
     if (list.bad_words)
