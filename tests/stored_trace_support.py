@@ -37,7 +37,7 @@ RANGE = FILL[0], FILL[-1]
 
 def compose(directory):
     """A pprof profile and an etrace file."""
-    offset, address = BUILD["offset"]
+    address, offset = max(segment[:2] for segment in BUILD["segments"] if segment[0] <= RANGE[0])
     base = 0x7f0000000000
     mappings = [(base + address, base + 0x100000, offset, "/opt/c++", BUILD["build_id"]),
                 (0x1000, 0x2000, 0, "/lib/gone.so", MISSING)]

@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 import re
 import select
 import shutil
@@ -11,6 +12,7 @@ from types import SimpleNamespace
 import pytest
 from hypothesis import given, strategies as st
 
+from sql_support import many
 from support import CHAIN, SYMLITE, build_chain, build_id, builds, marks, run, symlite
 
 IDS = "abcd1111" + "11" * 16, "abcd2222" + "22" * 16
@@ -146,3 +148,15 @@ def test_hostile_names_stay_text(tmp_path):
     assert json.loads(ingested.stdout)[0]["path"] == builds(archive)[0]["path"] == f"{tmp_path}/{decoded}"
     [frame] = json.loads(symlite("lookup", "--json", archive, binary, address).stdout)[0]["frames"]
     assert (frame["function"], frame["file"]) == (decoded, f"{tmp_path}/{decoded}.c")
+
+
+def test_a_large_batch_is_answered_in_the_order_asked(tmp_path):
+    program = many()
+    rows = random.Random(1).choices(program.rows, k=60000)
+    asked = tmp_path / "addresses"
+    asked.write_text("".join(f"{address:#x}\n" for address, _, _ in rows))
+    with asked.open() as addresses:
+        text = subprocess.check_output([SYMLITE, "lookup", program.archive, program.id],
+                                       stdin=addresses, text=True)
+    found = re.findall(r"0x([0-9a-f]+)\s+(fn\d+\(\)).*?many\.cc:(\d+)", text, re.S)
+    assert [(int(address, 16), name, int(line)) for address, name, line in found] == rows
