@@ -22,7 +22,8 @@ MISSING = "ab" * 20
 NANOSECONDS_PER_HIT, NANOSECONDS_PER_BYTE, OUTSIDE_NANOSECONDS = 1000, 10, 7
 
 # By address: (function, file, line) from the innermost.
-FRAMES = {int(address, 16): [tuple(frame[:3]) for frame in frames]
+FRAMES = {int(address, 16): [(BUILD["demangled"].get(name, name), file, line)
+                             for name, file, line, *_ in frames]
           for address, frames in BUILD["frames"].items()}
 MAIN, FILL = ([address for address in sorted(FRAMES) if name in FRAMES[address][-1][0]]
               for name in ("main", "fill"))
