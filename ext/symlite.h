@@ -75,7 +75,8 @@ struct symlite_request {
     uint64_t address;     /* the ELF virtual address */
 };
 
-/* What is unknown is NULL or 0. */
+/* What is unknown is NULL or 0. Its size is fixed: a later release puts more about frames in arrays
+ * at the end of symlite_result. */
 struct symlite_frame {
     const char *function; /* demangled */
     const char *linkage_name;

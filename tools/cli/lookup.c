@@ -70,11 +70,10 @@ struct place_in_half {
 static bool print_batch(struct lookups *lookups, const uint64_t *addresses, size_t count)
 {
     struct place_in_half places[2] = {0};
-    for (size_t i = 0; i < COUNT_OF(places); i++) {
+    for (size_t i = 0; i <= half_of(&lookups->halves, UINT64_MAX); i++) {
         const struct symlite_result *result = lookups->halves.of[i].result;
-        places[i].plain =
-            result && (lookups->json ? is_plain_text : is_printable_ascii)(
-                          (struct bytes){(const uint8_t *)result->strings, result->strings_size});
+        places[i].plain = (lookups->json ? is_plain_text : is_printable_ascii)(
+            (struct bytes){(const uint8_t *)result->strings, result->strings_size});
     }
     const char *problem = NULL;
     uint64_t first_failed = 0;
