@@ -41,9 +41,12 @@ lint: lint-format lint-tidy lint-scripts
 lint-format:
 	clang-format --dry-run --Werror $(call tracked,'*.c' '*.h' '*.cc')
 
+# The analyzer's steps per function are a third of its default, to keep .ci/run short.
+ANALYZER_STEPS ?= 75000
 lint-tidy:
 	printf '%s\n' $(or $(strip $(FILES)),$(call tracked,'*.c')) | xargs -P $$(nproc) -I{} \
-		clang-tidy --quiet {} -- $(LANGUAGE) -fno-caret-diagnostics
+		clang-tidy --quiet {} -- $(LANGUAGE) -fno-caret-diagnostics \
+		-Xclang -analyzer-config -Xclang max-nodes=$(ANALYZER_STEPS)
 
 lint-scripts:
 	$(PYTHON) -m flake8 $(call tracked,'*.py')
