@@ -1,5 +1,7 @@
 #include "ext/engine.h"
 
+#include <malloc.h>
+
 #include "ext/memo.h"
 #include "schema/catalog.h"
 #include "schema/hash.h"
@@ -59,10 +61,18 @@ void engine_forget(struct engine *engine)
 
 void engine_trim(struct engine *engine, const struct build *keep)
 {
-    if (engine->cache.size > engine->cache.limit && engine->memo &&
-        engine->memo->size > engine->cache.limit / 2)
+    enum { RELEASE_STEP = 8 << 20 };
+    if (engine->cache.size <= engine->cache.limit)
+        return;
+    if (engine->memo && engine->memo->size > engine->cache.limit / 4)
         engine_forget(engine);
     cache_trim(&engine->cache, keep);
+    /* The memo's slabs are not from the heap, so the blocks that they displace must leave it. */
+    struct memo *memo = engine->memo;
+    if (memo && memo->size >= memo->size_at_release + RELEASE_STEP) {
+        memo->size_at_release = memo->size;
+        malloc_trim(0);
+    }
 }
 
 void engine_hold_host(struct engine *engine)

@@ -43,7 +43,7 @@ void engine_unref(void *engine);
 /* Drop the memo. */
 void engine_forget(struct engine *engine);
 
-/* Bring the cache within its limit. The memo may have half of that. `keep` may be NULL. */
+/* Bring the cache within its limit. The memo may then have a quarter. `keep` may be NULL. */
 void engine_trim(struct engine *engine, const struct build *keep);
 
 /* Statements on the host are kept only while something that SQLite ends before it closes the

@@ -50,7 +50,8 @@ struct memo {
     size_t size; /* in bytes, all told */
     struct index answers, names;
     VEC(struct memo_slab *) slabs;
-    size_t used; /* of the last slab */
+    size_t used;            /* of the last slab */
+    size_t size_at_release; /* when the heap last gave its free pages back */
 };
 
 /* With one reference; NULL when memory runs out. */

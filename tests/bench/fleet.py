@@ -26,13 +26,15 @@ def fleet_id(number: int) -> str:
 
 
 def write_copies(template: Path, numbers: range, directory: Path) -> Path:
-    """Copies of a binary that differ in their build ids."""
+    """Copies of a binary that differ in their build ids. Those of symlite differ in one name too, since
+    builds of equal contents share their remembered answers."""
     image, own = template.read_bytes(), bytes.fromhex(elf.build_id(template) or "")
     if len(own) != 20 or image.count(own) != 1:
         raise process.Failed(f"{template} needs a SHA-1 build id")
     directory.mkdir()
     for number in numbers:
-        (directory / f"app-{number}").write_bytes(image.replace(own, bytes.fromhex(fleet_id(number))))
+        copy = image.replace(own, bytes.fromhex(fleet_id(number)))
+        (directory / f"app-{number}").write_bytes(copy.replace(b"halves_symbolize", b"halves_%09d" % number))
     return directory
 
 
@@ -140,6 +142,8 @@ class Fleet:
             answered, _, bound = map(int, output.read_text().splitlines()[-1].split("|"))
             if answered != count:
                 raise process.Failed(f"the join answered {answered:,} of {count:,} samples")
+            if run.peak_bytes < bound / 2:
+                raise process.Failed("the join did not fill the cache")
             yield report.row(f"peak memory of a join of {count:,} samples over {builds:,} builds: {layout}, "
                              f"cache of {report.megabytes(bound)}",
                              f"{report.megabytes(run.peak_bytes)}, in {report.duration(run.seconds)}",
