@@ -182,6 +182,8 @@ static bool run(struct ingestion *work, const struct elf_file *file, struct erro
     bool unread;
     if (!identify(work, file, error) || !binary_open(&work->job, file, &work->binary, error))
         return false;
+    if (work->job.options->id)
+        work->identity.id = *work->job.options->id;
     work->layer = binary_survey(&work->job, &work->binary);
     if (work->binary.debug->size < PARALLEL_MIN_SIZE && file->size < PARALLEL_MIN_SIZE)
         work->job.threads = 1;

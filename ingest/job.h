@@ -6,6 +6,7 @@
 #include "schema/error.h"
 #include "schema/vec.h"
 
+struct build_id;
 struct input_set;
 
 struct prefix_map {
@@ -19,6 +20,7 @@ struct ingest_options {
     bool without_dwarf;             /* only symbols and unwind rules, which is quick */
     strings debug_dirs;             /* searched before /usr/lib/debug */
     const struct input_set *inputs; /* the run's other files, among which to look too */
+    const struct build_id *id;      /* to store the file under, if not its own */
     strings labels;
     VEC(struct prefix_map) prefix_maps; /* for source paths; the last that fits is used */
     void (*warn)(void *context, const char *message);

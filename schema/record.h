@@ -15,6 +15,7 @@ enum contents {
     CONTENTS_DEBUG_FRAME = 1 << 0,
     CONTENTS_EH_FRAME = 1 << 1,
     CONTENTS_RELOCATABLE = 1 << 2,  /* the sections' addresses are our own */
+    CONTENTS_KALLSYMS = 1 << 3,     /* the kernel's own list of its symbols, and nothing else */
     CONTENTS_SEGMENTS = 1 << 4,     /* file offsets that can be trusted */
     CONTENTS_IMAGE = 1 << 8,        /* the loaded bytes: .dynsym */
     CONTENTS_SECTIONS = 1 << 10,    /* those bytes with their section headers: the PLT */
