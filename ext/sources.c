@@ -73,6 +73,9 @@ static struct open_source *find_slot(struct sources *sources, struct source_name
 static bool open_source(struct sources *sources, struct source_name name, const struct stat *status,
                         struct archive **ret, struct error *error)
 {
+    for (size_t i = 0; sources->lent && name.is_file && i < SOURCES_MAX_LENT; i++)
+        if ((*ret = sources->lent[i]) && !strcmp((*ret)->path, name.text))
+            return true;
     struct open_source *slot = find_slot(sources, name);
     if (status && !same_version(status, &slot->status)) {
         close_source(slot);
@@ -269,6 +272,9 @@ bool sources_visit(struct sources *sources, const struct build_id *id, source_vi
                                       : visit_file(&visit, entry->path, &status)))
             return false;
     }
+    for (size_t i = 0; sources->lent && i < SOURCES_MAX_LENT; i++)
+        if (sources->lent[i] && !visit_source(&visit, source_name_of(sources->lent[i]), NULL))
+            return false;
     return true;
 }
 

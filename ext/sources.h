@@ -9,6 +9,8 @@
 /* Files that are kept open; a directory may hold thousands. */
 enum { SOURCES_MAX_OPEN = 32 };
 
+enum { SOURCES_MAX_LENT = 2 };
+
 struct search_path {
     char *path;
     strings listing; /* of a directory: its files that are not named after a build id */
@@ -28,6 +30,9 @@ struct sources {
     VEC(struct search_path) paths;
     struct open_source open[SOURCES_MAX_OPEN];
     uint64_t clock;
+    /* NULL, or SOURCES_MAX_LENT archives with paths, which are searched last. Their owner keeps
+     * them open, and may change any to NULL or to another between lookups. */
+    struct archive *const *lent;
 };
 
 /* A way back to an archive that does not keep it open. */

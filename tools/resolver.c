@@ -2,12 +2,10 @@
 
 #include <errno.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
-#include "ingest/elf/identity.h"
+#include "ext/api/handle.h"
 #include "schema/path.h"
-#include "tools/status.h"
-#include "tools/user_cache.h"
+#include "tools/file_build.h"
 
 /* Reading a file's id costs far more than a lookup, so it is kept while the file stays the same. */
 struct known_file {
@@ -19,18 +17,21 @@ struct resolver {
     struct symlite *shipped; /* SYMLITE_PATH alone */
     struct symlite *all;     /* and then the cache */
     struct user_cache cache;
-    build_ids in_use; /* what the cache has given, and must keep */
     VEC(struct known_file) files;
 };
 
 struct resolver *resolver_create(void)
 {
     struct resolver *resolver = calloc(1, sizeof(*resolver));
-    if (resolver && !symlite_open(NULL, NULL, &resolver->shipped) &&
-        !symlite_open(NULL, NULL, &resolver->all))
-        return resolver;
-    resolver_destroy(resolver);
-    return NULL;
+    if (!resolver)
+        return NULL;
+    if (symlite_open(NULL, NULL, &resolver->shipped) || symlite_open(NULL, NULL, &resolver->all)) {
+        resolver_destroy(resolver);
+        return NULL;
+    }
+    resolver->cache.reads_in_place = true;
+    user_cache_share(&resolver->cache, resolver->all->engine);
+    return resolver;
 }
 
 void resolver_destroy(struct resolver *resolver)
@@ -40,7 +41,6 @@ void resolver_destroy(struct resolver *resolver)
     symlite_close(resolver->shipped);
     symlite_close(resolver->all);
     user_cache_clear(&resolver->cache);
-    free(resolver->in_use.items);
     free(resolver->files.items);
     free(resolver);
 }
@@ -50,13 +50,21 @@ struct symlite *resolver_handle(const struct resolver *resolver)
     return resolver->all;
 }
 
+bool resolver_detach(struct resolver *resolver)
+{
+    if (!resolver->cache.in_use.count || !user_cache_detach(&resolver->cache))
+        return false;
+    resolver->files.count = 0;
+    return true;
+}
+
 bool resolver_repair(struct resolver *resolver, const struct symlite_result *result)
 {
     for (size_t i = 0; i < result->error_count; i++) {
-        const struct symlite_error *error = &result->errors[i];
-        if (error->status == SYMLITE_UNKNOWN_BUILD ||
-            user_cache_discard_damaged(&resolver->cache, (enum fault)error->status,
-                                       error->message)) {
+        enum symlite_status status = result->errors[i].status;
+        if (status == SYMLITE_INVALID)
+            continue;
+        if (user_cache_detach(&resolver->cache) || status == SYMLITE_UNKNOWN_BUILD) {
             resolver->files.count = 0;
             return true;
         }
@@ -64,67 +72,33 @@ bool resolver_repair(struct resolver *resolver, const struct symlite_result *res
     return false;
 }
 
-/* Whether any archive of `handle` has the build, or why that cannot be told. */
-static enum symlite_status holds(struct symlite *handle, const uint8_t *id, size_t size,
-                                 struct error *error)
-{
-    struct symlite_request probe = {id, size, UINT64_MAX};
-    struct symlite_result *result;
-    enum symlite_status status = symlite_symbolize(handle, &probe, 1, 0, &result);
-    if (!succeeded(status, error))
-        return status;
-    if (result->error_count) {
-        status = result->errors[0].status;
-        error_set(error, (enum fault)status, "%s", result->errors[0].message);
-    }
-    symlite_result_free(result);
-    return status;
-}
-
-static bool take_from_cache(struct resolver *resolver, const char *path,
-                            const struct elf_file *file, struct build_id *id, struct error *error)
-{
-    build_ids *in_use = &resolver->in_use;
-    if (!user_cache_admit(&resolver->cache, path, file, in_use, id, error))
-        return false;
-    if (!build_ids_hold(in_use, in_use->count, id) && !vec_push(in_use, *id))
-        return fail_nomem(error);
-    return succeeded(symlite_add(resolver->all, resolver->cache.path), error);
-}
-
 static bool find_by_contents(struct resolver *resolver, const char *path,
                              struct symlite_build_id *ret, struct error *error)
 {
-    struct elf_file *file = NULL;
-    struct build_record record = {0};
-    enum symlite_status status = SYMLITE_IO;
-    if (elf_file_open(path, &file, error) && elf_identify(file, &record, error))
-        status = holds(resolver->shipped, record.id.data, record.id.size, error);
-    bool ok = !status;
-    if (status == SYMLITE_UNKNOWN_BUILD)
-        ok = take_from_cache(resolver, path, file, &record.id, error) ||
-             (user_cache_discard_damaged(&resolver->cache, error->fault, error->message) &&
-              take_from_cache(resolver, path, file, &record.id, error));
-    else if (status)
+    struct elf_file *file;
+    if (!elf_file_open(path, &file, error)) {
         error_prefix(error, "%s", path);
-    elf_file_close(file);
-    if (ok) {
-        ret->size = record.id.size;
-        memcpy(ret->data, record.id.data, record.id.size);
+        return false;
     }
-    return ok;
+    struct build_id id;
+    bool ok = file_build_find(&resolver->cache, resolver->shipped->engine, file, path,
+                              &(struct ingest_options){0}, &id, error);
+    elf_file_close(file);
+    if (!ok)
+        return false;
+    ret->size = id.size;
+    memcpy(ret->data, id.data, id.size);
+    return true;
 }
 
 bool resolver_find_id(struct resolver *resolver, const struct build_id *id, struct error *error)
 {
-    enum symlite_status status = holds(resolver->shipped, id->data, id->size, error);
-    if (status != SYMLITE_UNKNOWN_BUILD || !user_cache_place(&resolver->cache, error) ||
-        access(resolver->cache.path, F_OK))
-        return !status;
-    if (!succeeded(symlite_add(resolver->all, resolver->cache.path), error))
+    struct build_record record;
+    if (!richest_record(resolver->shipped->engine, id, &record, error))
         return false;
-    user_cache_touch(&resolver->cache, id);
-    return !holds(resolver->all, id->data, id->size, error);
+    if (!record.layer_count && !user_cache_find(&resolver->cache, id, &record, error))
+        return false;
+    return record.layer_count || fail_unknown_build(id, error);
 }
 
 static bool find_by_recorded_path(struct resolver *resolver, const char *path, int cause,

@@ -23,6 +23,9 @@ bool resolver_find_id(struct resolver *resolver, const struct build_id *id, stru
 /* Knows every build that those two have found. */
 struct symlite *resolver_handle(const struct resolver *resolver);
 
-/* Give it what symlite_symbolize() answered on that handle. True if the cache had been damaged or
- * emptied, and it is worth finding the paths and asking once more. */
+/* Give it what symlite_symbolize() answered on that handle. True if a build may have been lost
+ * since it was found, and it is worth finding the paths and asking once more. */
 bool resolver_repair(struct resolver *resolver, const struct symlite_result *result);
+
+/* The same after another kind of query has failed or found nothing. True at most once. */
+bool resolver_detach(struct resolver *resolver);

@@ -1,223 +1,310 @@
 #include "tools/user_cache.h"
 
-#include <errno.h>
-#include <stdio.h>
 #include <time.h>
-#include <unistd.h>
 
-#include "ingest/binary.h"
-#include "ingest/ingest.h"
-#include "schema/path.h"
+#include "schema/directory.h"
 #include "schema/store.h"
+#include "schema/whole.h"
 
 /* A build's time of arrival stands for its last use. It is renewed only when it is this many
  * seconds old, so that nearly every warm start only reads. */
-enum { TOUCH_INTERVAL = 600, DEFAULT_MEGABYTES = 1024 };
+enum { TOUCH_INTERVAL = 600 };
+
+/* A file that was deleted or damaged is made again. */
+enum { SAVE_TRIES = 3 };
 
 void user_cache_clear(struct user_cache *cache)
 {
-    if (cache->scratch_directory && cache->path)
-        unlink(cache->path);
-    if (cache->scratch_directory)
-        rmdir(cache->scratch_directory);
-    free(cache->scratch_directory);
-    free(cache->path);
+    cache_file_close(&cache->file);
+    archive_close(cache->memory);
+    free(cache->in_use.items);
+    *cache = (struct user_cache){0};
 }
 
-/* $XDG_CACHE_HOME/symlite or ~/.cache/symlite, made if need be. NULL if it cannot be written. */
-static char *user_cache_directory(void)
+void user_cache_share(struct user_cache *cache, struct engine *engine)
 {
-    const char *base = secure_getenv("XDG_CACHE_HOME"), *home = secure_getenv("HOME");
-    bool has_base = base && base[0] == '/';
-    char *path;
-    if ((!has_base && (!home || home[0] != '/')) ||
-        asprintf(&path, "%s%s/symlite/", has_base ? base : home, has_base ? "" : "/.cache") < 0)
-        return NULL;
-    for (char *slash = path; (slash = strchr(slash + 1, '/')); *slash = '/') {
-        *slash = 0;
-        mkdir(path, 0700);
-    }
-    path[strlen(path) - 1] = 0;
-    if (!access(path, W_OK | X_OK))
-        return path;
-    free(path);
-    return NULL;
+    engine->sources.lent = cache->lent;
 }
 
-/* Before every ingest, since users empty their caches while programs run. */
-bool user_cache_place(struct user_cache *cache, struct error *error)
+static void update_lent(struct user_cache *cache)
 {
-    char *directory = user_cache_directory();
-    if (!directory && !cache->scratch_directory) {
-        char *scratch;
-        if (asprintf(&scratch, "%s/symlite-XXXXXX", temporary_directory()) < 0)
-            return fail_nomem(error);
-        if (!mkdtemp(scratch)) {
-            error_set(error, FAULT_IO, "no place for a cache archive: %s: %s", scratch,
-                      strerror(errno));
-            free(scratch);
-            return false;
-        }
-        cache->scratch_directory = scratch;
+    cache->lent[0] = cache->memory;
+    cache->lent[1] = cache->reads_in_place ? cache->file.archive : NULL;
+}
+
+static bool open_memory(struct user_cache *cache, struct error *error)
+{
+    if (cache->memory)
+        return true;
+    struct archive *archive = archive_borrow(NULL, "main");
+    if (!archive)
+        return fail_nomem(error);
+    /* With a path, it owns its connection. */
+    archive->path = strdup("the cache in memory");
+    if (!archive->path || connection_open(NULL, true, &archive->db) != SQLITE_OK) {
+        archive_close(archive);
+        return fail_nomem(error);
     }
-    free(cache->path);
-    bool ok = asprintf(&cache->path, "%s/cache.db", cache->scratch_directory ?: directory) >= 0;
-    if (!ok)
-        cache->path = NULL;
+    cache->memory = archive;
+    update_lent(cache);
+    return true;
+}
+
+static bool read_record(struct archive *archive, const struct build_id *id,
+                        struct build_record *ret, struct error *error)
+{
+    bool present;
+    size_t padding;
+    ret->layer_count = 0;
+    bool ok = archive_begin_read(archive, &present, error) &&
+              (!present || catalog_find(archive, id, ret, &padding, error));
+    archive_end_read(archive);
+    return ok;
+}
+
+/* Check a layer's blocks by their checksums alone: decoding them takes ten times as long. */
+static enum fault check_blocks(const struct layer_record *layer, const struct buffer *blocks)
+{
+    struct unpacker unpacker = {0};
+    struct directory *directory = NULL;
+    size_t size;
+    enum fault fault = directory_load(&unpacker, buffer_bytes(&blocks[0]), (uint64_t)layer->digest,
+                                      &directory, &size);
+    if (!fault && layer->blocks != directory_total(directory) + 1)
+        fault = FAULT_CORRUPT;
+    for (int64_t i = 1; !fault && i < layer->blocks; i++) {
+        struct bytes stored = buffer_bytes(&blocks[i]);
+        bool is_listed = block_checksum(stored) == directory->blocks[i - 1].checksum;
+        fault = is_listed ? unpacker_open(&unpacker, stored) : FAULT_CORRUPT;
+    }
     free(directory);
-    return ok || fail_nomem(error);
+    unpacker_clear(&unpacker);
+    return fault;
 }
 
-bool user_cache_discard_damaged(const struct user_cache *cache, enum fault fault,
-                                const char *message)
+static bool read_layer(struct archive *archive, struct whole_build *build, size_t rank,
+                       struct error *error)
 {
-    return (fault == FAULT_CORRUPT || fault == FAULT_FORMAT) && cache->path &&
-           strstr(message, cache->path) && !unlink(cache->path);
-}
-
-static bool read_limit(int64_t *ret, struct error *error)
-{
-    const char *text = secure_getenv("SYMLITE_DISK_CACHE_MB");
-    char *end = NULL;
-    double megabytes = text && *text ? strtod(text, &end) : DEFAULT_MEGABYTES;
-    if ((end && *end) || !(megabytes >= 0 && megabytes < 1e12))
-        return fail(error, FAULT_INVALID,
-                    "SYMLITE_DISK_CACHE_MB is '%s', not a number of megabytes", text);
-    *ret = (int64_t)(megabytes * (1 << 20));
-    return true;
-}
-
-/* Read a build's record, and count that as a use. It has no layers if it cannot be had: ingesting
- * will then say what is wrong. */
-static void consult(const struct user_cache *cache, const struct build_id *id,
-                    struct build_record *ret)
-{
-    struct archive *archive = NULL;
-    struct error ignored;
-    bool present, found = false;
-    if (archive_open(cache->path, ARCHIVE_WRITE, &archive, &ignored)) {
-        found = archive_begin_read(archive, &present, &ignored) && present &&
-                catalog_read(archive, id, ret, &ignored) && ret->layer_count;
-        archive_end_read(archive);
-    }
-    int64_t now = time(NULL);
-    if (!found)
-        ret->layer_count = 0;
-    else if (ret->added < now - TOUCH_INTERVAL && archive_begin_write(archive, &ignored))
-        archive_end_write(archive, store_time(archive, id, now, &ignored), &ignored);
-    archive_close(archive);
-}
-
-void user_cache_touch(const struct user_cache *cache, const struct build_id *id)
-{
-    struct build_record record;
-    consult(cache, id, &record);
-}
-
-/* A debug file may have been installed since, or the same build may come unstripped. */
-static bool has_more_to_tell(const char *path, const struct elf_file *file,
-                             const struct build_record *record)
-{
-    struct job job = {&(struct ingest_options){0}, path, .threads = 1};
-    struct binary binary = {0};
-    struct error ignored;
-    bool more = true;
-    if (binary_open(&job, file, &binary, &ignored)) {
-        struct layer_record layer = binary_survey(&job, &binary);
-        more = record_wants(record, &layer, false);
-    }
-    job_finish(&job);
-    binary_close(&binary);
-    return more;
-}
-
-static bool ingest(const struct user_cache *cache, const char *path, struct build_id *ret,
-                   struct error *error)
-{
-    struct ingest_target *target = NULL;
-    struct ingest_result result;
-    if (!ingest_target_open(cache->path, &target, error)) {
-        error_prefix(error, "%s", path);
-        return false;
-    }
-    bool ok = ingest_file(target, path, &(struct ingest_options){0}, &result, error);
-    ingest_target_close(target);
-    if (!ok)
-        return false;
-    if (result.outcome == INGEST_COMPANION)
-        return fail(error, FAULT_FORMAT, "%s: it holds no code: it is a .dwo, .dwp or dwz file",
-                    path);
-    *ret = result.record.id;
-    return true;
-}
-
-/* What the file will take once the transaction has given back its free pages. */
-static bool size_in_use(struct archive *archive, int64_t *ret, struct error *error)
-{
-    static const char *const pragmas[] = {"PRAGMA page_count", "PRAGMA freelist_count",
-                                          "PRAGMA page_size"};
-    int64_t values[COUNT_OF(pragmas)];
-    for (size_t i = 0; i < COUNT_OF(pragmas); i++) {
-        sqlite3_stmt *query = archive_prepare(archive, pragmas[i], error);
-        if (!query || archive_step(archive, query, error) != STEP_ROW)
+    const struct layer_record *layer = &build->record.layers[rank];
+    struct buffer *blocks = array_create((size_t)layer->blocks, sizeof(*blocks));
+    if (!blocks)
+        return fail_nomem(error);
+    build->blocks[rank] = blocks;
+    build->block_counts[rank] = (size_t)layer->blocks;
+    for (int64_t i = 0; i < layer->blocks; i++) {
+        struct bytes stored;
+        if (!catalog_block(archive, layer->first_block + i, &stored, error))
             return false;
-        values[i] = sqlite3_column_int64(query, 0);
-        sqlite3_reset(query);
+        put_bytes(&blocks[i], stored.data, stored.size);
+        if (blocks[i].failed)
+            return fail_nomem(error);
     }
-    *ret = (values[0] - values[1]) * values[2];
+    enum fault fault = check_blocks(layer, blocks);
+    if (fault)
+        catalog_block_error(archive, build_id_bytes(&build->record.id), layer->first_block, fault,
+                            error);
+    return !fault;
+}
+
+static bool read_rows(struct archive *archive, const struct build_id *id, struct whole_build *ret,
+                      struct error *error)
+{
+    if (!catalog_read(archive, id, &ret->record, error))
+        return false;
+    for (size_t rank = 0; rank < ret->record.layer_count; rank++)
+        if (!read_layer(archive, ret, rank, error))
+            return false;
+    return catalog_paths_of_kind(archive, id, PATH_BINARY, &ret->paths, error) &&
+           catalog_paths_of_kind(archive, id, PATH_DEBUG_FILE, &ret->debug_paths, error);
+}
+
+/* `ret` starts zeroed, and the caller clears it. */
+static bool read_build(struct archive *archive, const struct build_id *id, struct whole_build *ret,
+                       struct error *error)
+{
+    bool present;
+    bool ok = archive_begin_read(archive, &present, error) &&
+              (!present || read_rows(archive, id, ret, error));
+    archive_end_read(archive);
+    return ok;
+}
+
+static bool write_build(struct archive *archive, const struct whole_build *build,
+                        struct error *error)
+{
+    enum whole_outcome outcome;
+    if (!build->record.layer_count)
+        return true;
+    if (!archive_begin_write(archive, error))
+        return false;
+    return archive_end_write(archive, whole_write(archive, build, false, &outcome, error), error);
+}
+
+/* Whether `from` has a layer that `to` wants. */
+static bool adds_to(const struct build_record *from, const struct build_record *to)
+{
+    for (size_t i = 0; i < from->layer_count; i++)
+        if (record_wants(to, &from->layers[i], false))
+            return true;
+    return false;
+}
+
+/* Go on without the file after a failure in it. Only a lack of memory is passed on. */
+static bool give_up_file(struct user_cache *cache, const struct error *cause, struct error *error)
+{
+    cache_file_abandon(&cache->file, cause);
+    update_lent(cache);
+    return cause->fault != FAULT_NOMEM || fail_nomem(error);
+}
+
+/* Copy a build from the open file into memory. */
+static bool load(struct user_cache *cache, const struct build_id *id, struct error *error)
+{
+    struct whole_build build = {0};
+    struct error cause;
+    bool ok = read_build(cache->file.archive, id, &build, &cause)
+                  ? open_memory(cache, error) && write_build(cache->memory, &build, error)
+                  : give_up_file(cache, &cause, error);
+    whole_clear(&build);
+    return ok;
+}
+
+bool user_cache_detach(struct user_cache *cache)
+{
+    if (!cache->reads_in_place)
+        return false;
+    cache->reads_in_place = false;
+    struct error found_again;
+    for (size_t i = 0; cache->file.archive && i < cache->in_use.count; i++)
+        load(cache, &cache->in_use.items[i], &found_again);
+    cache_file_close(&cache->file);
+    update_lent(cache);
     return true;
 }
 
-/* True if there is something to commit. */
-static bool evict(struct archive *archive, int64_t limit, const struct build_id *in_hand,
-                  const build_ids *in_use, struct error *error)
+/* Open the file that is at the cache's path now. */
+static bool open_file(struct user_cache *cache, bool create, struct error *cause)
 {
-    build_ids ids = {0};
-    int64_t size;
-    bool removed = false, ok = catalog_match(archive, MATCH_ALL_BY_AGE, "", &ids, error);
-    for (size_t i = 0; ok && i < ids.count; i++) {
-        const struct build_id *id = &ids.items[i];
-        if (!(ok = size_in_use(archive, &size, error)) || size <= limit)
-            break;
-        if (bytes_equal(build_id_bytes(id), build_id_bytes(in_hand)) ||
-            build_ids_hold(in_use, in_use->count, id))
-            continue;
-        struct build_record record;
-        bool sound = catalog_read(archive, id, &record, error);
-        ok = removed = store_remove(archive, id, sound ? &record : NULL, error);
+    if (cache_file_has_moved(&cache->file)) {
+        user_cache_detach(cache);
+        cache_file_close(&cache->file);
     }
-    free(ids.items);
-    return ok && removed;
+    bool ok = cache_file_open(&cache->file, create, cause);
+    update_lent(cache);
+    return ok;
+}
+
+/* The file's record of a build; without layers if there is none to be had. */
+static bool consult_file(struct user_cache *cache, const struct build_id *id,
+                         struct build_record *ret, struct error *error)
+{
+    struct error cause;
+    if (open_file(cache, false, &cause) && read_record(cache->file.archive, id, ret, &cause))
+        return true;
+    ret->layer_count = 0;
+    return give_up_file(cache, &cause, error);
+}
+
+static bool consult_memory(struct user_cache *cache, const struct build_id *id,
+                           struct build_record *ret, struct error *error)
+{
+    ret->layer_count = 0;
+    return !cache->memory || read_record(cache->memory, id, ret, error);
+}
+
+static bool note_use(struct user_cache *cache, const struct build_id *id, struct error *error)
+{
+    if (build_ids_hold(&cache->in_use, cache->in_use.count, id))
+        return true;
+    return vec_push(&cache->in_use, *id) || fail_nomem(error);
 }
 
 /* A failure here costs no answer, and the next start tries again. */
-static void trim(const struct user_cache *cache, int64_t limit, const struct build_id *in_hand,
-                 const build_ids *in_use)
+static void maintain_file(struct user_cache *cache, const struct build_record *used, int64_t limit)
 {
-    struct stat status;
-    struct archive *archive = NULL;
+    struct archive *archive = cache->file.archive;
+    if (!archive || !cache_file_may_write(&cache->file, 0))
+        return;
     struct error ignored;
-    if (!stat(cache->path, &status) && status.st_size > limit &&
-        archive_open(cache->path, ARCHIVE_WRITE, &archive, &ignored) &&
-        archive_exec(archive, "PRAGMA secure_delete=FAST", &ignored) &&
+    int64_t now = time(NULL);
+    if (used->layer_count && used->added < now - TOUCH_INTERVAL &&
         archive_begin_write(archive, &ignored))
-        archive_end_write(archive, evict(archive, limit, in_hand, in_use, &ignored), &ignored);
-    archive_close(archive);
+        archive_end_write(archive, store_time(archive, &used->id, now, &ignored), &ignored);
+    cache_file_trim(&cache->file, limit, &cache->in_use, &ignored);
 }
 
-bool user_cache_admit(struct user_cache *cache, const char *path, const struct elf_file *file,
-                      const build_ids *in_use, struct build_id *id, struct error *error)
+bool user_cache_find(struct user_cache *cache, const struct build_id *id, struct build_record *ret,
+                     struct error *error)
 {
     int64_t limit;
-    struct build_record record;
-    if (!read_limit(&limit, error) || !user_cache_place(cache, error)) {
-        error_prefix(error, "%s", path);
+    struct build_record filed;
+    if (!cache_file_limit(&limit, error))
         return false;
+    if (!consult_file(cache, id, &filed, error) || !consult_memory(cache, id, ret, error))
+        return false;
+    if (cache->reads_in_place && !ret->layer_count) {
+        *ret = filed;
+    } else if (adds_to(&filed, ret)) {
+        if (!load(cache, &filed.id, error) || !consult_memory(cache, id, ret, error))
+            return false;
     }
-    consult(cache, id, &record);
-    if ((!record.layer_count || has_more_to_tell(path, file, &record)) &&
-        !ingest(cache, path, id, error))
+    if (!ret->layer_count)
+        return true;
+    if (!note_use(cache, &ret->id, error))
         return false;
-    trim(cache, limit, id, in_use);
+    maintain_file(cache, &filed, limit);
+    return true;
+}
+
+static bool write_to_file(struct user_cache *cache, const struct whole_build *build,
+                          struct error *cause)
+{
+    if (!open_file(cache, true, cause))
+        return false;
+    if (!cache_file_may_write(&cache->file, record_total(&build->record).bytes))
+        return fail(cause, FAULT_IO, "%s: beyond the limit on file size", cache->file.path);
+    return write_build(cache->file.archive, build, cause);
+}
+
+/* Copy a build from memory into the file, if that can be done. */
+static bool save(struct user_cache *cache, const struct build_id *id, struct error *error)
+{
+    struct whole_build build = {0};
+    bool ok = read_build(cache->memory, id, &build, error);
+    for (int tries = 0; ok && tries < SAVE_TRIES; tries++) {
+        struct error cause;
+        if (write_to_file(cache, &build, &cause))
+            break;
+        /* One that is full or locked can still be read. */
+        if (cause.fault == FAULT_IO && cache->file.archive && !cache_file_has_moved(&cache->file))
+            break;
+        if (cache->file.archive)
+            user_cache_detach(cache);
+        ok = give_up_file(cache, &cause, error);
+    }
+    whole_clear(&build);
+    return ok;
+}
+
+bool user_cache_store(struct user_cache *cache, cache_writer *writer, void *context,
+                      struct build_id *ret, struct error *error)
+{
+    int64_t limit;
+    if (!cache_file_limit(&limit, error) || !open_memory(cache, error))
+        return false;
+    struct ingest_target target = {.archive = cache->memory, .lock = PTHREAD_MUTEX_INITIALIZER};
+    if (!writer(context, &target, ret, error))
+        return false;
+    struct build_record held, filed;
+    if (!note_use(cache, ret, error) || !consult_memory(cache, ret, &held, error))
+        return false;
+    if (!consult_file(cache, ret, &filed, error))
+        return false;
+    /* A lookup reads one copy of a build, so each must have all layers. */
+    if (adds_to(&filed, &held) && !load(cache, ret, error))
+        return false;
+    if (adds_to(&held, &filed) && !save(cache, ret, error))
+        return false;
+    maintain_file(cache, &filed, limit);
     return true;
 }

@@ -1,30 +1,49 @@
-/* The per-user cache: an archive of the builds that had to be read from their files. It is bounded
- * by SYMLITE_DISK_CACHE_MB, and any number of processes may share it. */
+/* The per-user cache: the builds that had to be read from their files.
+ *
+ * A process keeps what it has stored or found in an archive in memory, and shares it with other
+ * processes through a file, which SYMLITE_DISK_CACHE_MB bounds. So a file that is deleted, damaged,
+ * locked or on a full disk costs time, but never an answer: none of those is a failure here. One
+ * thread uses a cache at a time. */
 #pragma once
 
-#include "ingest/elf/file.h"
-#include "schema/catalog.h"
+#include "ext/engine.h"
+#include "ingest/ingest.h"
+#include "tools/cache_file.h"
 
-/* Zero it. */
+/* Zero it. It must not move once it is shared. */
 struct user_cache {
-    char *path;              /* NULL until it is placed */
-    char *scratch_directory; /* holds the cache if the user has no place for one */
+    /* Builds that are found stay in the file and are read from there, which starts sooner. Whoever
+     * sets this answers a failed lookup with user_cache_detach(), and then finds the build again.
+     */
+    bool reads_in_place;
+
+    struct cache_file file;
+    struct archive *memory;
+    struct archive *lent[SOURCES_MAX_LENT]; /* those of the two that engines read */
+    build_ids in_use;                       /* stored or found, and so never evicted */
 };
 
 void user_cache_clear(struct user_cache *cache);
 
-/* Set `path` and make its directory. The file itself may not exist. */
-bool user_cache_place(struct user_cache *cache, struct error *error);
+/* Put one build into `target`, and give its id. */
+typedef bool cache_writer(void *context, struct ingest_target *target, struct build_id *ret,
+                          struct error *error);
 
-/* See that the cache has all that `file` can tell of the build `*id`, which is updated. To make
- * room, the least recently used builds go, but never this one nor those `in_use`. */
-bool user_cache_admit(struct user_cache *cache, const char *path, const struct elf_file *file,
-                      const build_ids *in_use, struct build_id *id, struct error *error);
+/* Run `writer` once, and keep its build. The target holds only what this process has stored or
+ * found, so call user_cache_find() first: ingest then passes over a file that adds nothing. To make
+ * room, the least recently used builds go. */
+bool user_cache_store(struct user_cache *cache, cache_writer *writer, void *context,
+                      struct build_id *ret, struct error *error);
 
-/* Count a build as used, if it is there. */
-void user_cache_touch(const struct user_cache *cache, const struct build_id *id);
+/* Give a build's record, and count that as a use. It has no layers if the cache lacks the build.
+ * The id may be padded, or a Go build id. */
+bool user_cache_find(struct user_cache *cache, const struct build_id *id, struct build_record *ret,
+                     struct error *error);
 
-/* The cache holds nothing that cannot be made again, so it is thrown away if this failure says
- * that it is damaged. True if it was. */
-bool user_cache_discard_damaged(const struct user_cache *cache, enum fault fault,
-                                const char *message);
+/* Let `engine` read all that has been or will be stored or found, after its other archives. The
+ * cache must outlive its lookups. */
+void user_cache_share(struct user_cache *cache, struct engine *engine);
+
+/* Stop reading in place. The builds in use are taken into memory, as far as the file still has
+ * them. False if there was nothing to stop. */
+bool user_cache_detach(struct user_cache *cache);

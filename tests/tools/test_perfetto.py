@@ -106,13 +106,13 @@ def test_a_file_replaced_between_batches(host, binaries, tmp_path):
 
 
 @pytest.mark.parametrize("home", [True, False])
-def test_the_cache_is_in_home_or_else_temporary(host, binaries, tmp_path, monkeypatch, home):
+def test_the_cache_is_in_home_or_else_in_memory(host, binaries, tmp_path, monkeypatch, home):
     monkeypatch.delenv("XDG_CACHE_HOME")
     monkeypatch.delenv("HOME", raising=False)
     monkeypatch.setenv("HOME" if home else "TMPDIR", str(tmp_path))
     with host() as ask:
         assert ask(*binaries) == [OUTER, OUTER]
-        assert len(list(tmp_path.rglob("cache.db"))) == 1
+        assert len(list(tmp_path.rglob("cache.db"))) == home
     assert (tmp_path / ".cache/symlite/cache.db").exists() if home else not os.listdir(tmp_path)
 
 

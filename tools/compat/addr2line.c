@@ -150,7 +150,7 @@ int main(int count, char **arguments)
     read_options(&tool, count, arguments);
     session->flags = (tool.functions && tool.demangle ? 0 : SYMLITE_NO_FUNCTION) |
                      (tool.functions && !tool.demangle ? 0 : SYMLITE_NO_LINKAGE_NAME);
-    const struct module *module = session_module(session, tool.path, false);
+    struct module *module = session_module(session, tool.path, false);
     if (module->id.size && tool.section &&
         !find_section(session, module, tool.section, &tool.section_address, &tool.section_size)) {
         session_clear(session);

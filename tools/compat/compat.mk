@@ -8,6 +8,6 @@ $(BUILD)/compat/llvm-symbolizer: $(call objects,$(wildcard tools/compat/llvm_*.c
 $(BUILD)/compat/addr2line: $(call objects,tools/compat/addr2line.c)
 
 $(DROP_INS): $(call objects,tools/compat/session.c tools/compat/details.c tools/resolver.c \
-		tools/user_cache.c tools/text.c) $(INGEST_OBJECTS) $(QUERY_OBJECTS)
+		tools/text.c) $(USER_CACHE_OBJECTS) $(INGEST_OBJECTS) $(QUERY_OBJECTS)
 	@mkdir -p $(@D)
 	$(LINK) $^ $(INGEST_LIBS) -lsqlite3 $(QUERY_LIBS) -o $@

@@ -25,11 +25,10 @@ static char *copy_column(sqlite3_stmt *query, int column)
     return copy;
 }
 
-struct variable find_variable(struct session *session, const struct request *request)
+static bool query_variable(struct session *session, const struct request *request,
+                           struct variable *ret)
 {
     struct variable found = {0};
-    if (!request->has_address || !request->module || !request->module->id.size)
-        return found;
     if (!session->variable_query)
         session->variable_query = prepare(
             session, "SELECT name, linkage_name, file, addr, size, line FROM sym_symbols(?1, ?2)"
@@ -37,12 +36,24 @@ struct variable find_variable(struct session *session, const struct request *req
     sqlite3_stmt *query = session->variable_query;
     bind_bytes(query, 1, build_id_bytes(&request->module->id));
     sqlite3_bind_int64(query, 2, (sqlite3_int64)request->address);
-    if (sqlite3_step(query) == SQLITE_ROW)
+    int code = sqlite3_step(query);
+    if (code == SQLITE_ROW)
         found = (struct variable){copy_column(query, session->flags & SYMLITE_NO_FUNCTION ? 1 : 0),
                                   copy_column(query, 2), (uint64_t)sqlite3_column_int64(query, 3),
                                   (uint64_t)sqlite3_column_int64(query, 4),
                                   (uint32_t)sqlite3_column_int64(query, 5)};
     sqlite3_reset(query);
+    *ret = found;
+    return code == SQLITE_ROW || code == SQLITE_DONE;
+}
+
+struct variable find_variable(struct session *session, const struct request *request)
+{
+    struct variable found = {0};
+    if (!request->has_address || !request->module || !request->module->id.size)
+        return found;
+    if (!query_variable(session, request, &found) && session_recover(session, request->module))
+        query_variable(session, request, &found);
     return found;
 }
 
@@ -71,33 +82,47 @@ static bool read_declarations(struct engine *engine, struct build *build, void *
     return true;
 }
 
-void find_declaring_files(const struct session *session, const struct request *request,
-                          strings *ret)
+static bool query_declaring_files(const struct session *session, const struct request *request,
+                                  strings *ret)
 {
-    if (!request->frame_count)
-        return;
     struct build_key key = build_key_of(&request->module->id);
     struct declarations query = {.files = ret};
     struct error ignored;
-    if (lookup(engine_of(session), &key, request->address, false, &query.answer, &ignored))
-        engine_read(engine_of(session), &key, read_declarations, &query, &ignored);
+    bool ok = lookup(engine_of(session), &key, request->address, false, &query.answer, &ignored) &&
+              engine_read(engine_of(session), &key, read_declarations, &query, &ignored);
     answer_clear(&query.answer);
+    return ok && ret->count == request->frame_count;
+}
+
+void find_declaring_files(struct session *session, const struct request *request, strings *ret)
+{
+    if (!request->frame_count)
+        return;
+    if (!query_declaring_files(session, request, ret) && session_recover(session, request->module))
+        query_declaring_files(session, request, ret);
     while (ret->count < request->frame_count)
         need_memory(strings_add(ret, "%s", ""));
 }
 
-void find_symbol(const struct session *session, const char *text, struct request *request)
+static bool query_symbol(const struct session *session, const char *text, struct request *request)
 {
-    if (!request->module->id.size)
-        return;
     struct build_key key = build_key_of(&request->module->id);
     struct maybe_address found;
     struct error ignored;
-    if (address_from_name(engine_of(session), &key, bytes_of_string(text), &found, &ignored) &&
-        found.known) {
-        request->has_address = true;
-        request->given = request->address = found.address;
-    }
+    if (!address_from_name(engine_of(session), &key, bytes_of_string(text), &found, &ignored) ||
+        !found.known)
+        return false;
+    request->has_address = true;
+    request->given = request->address = found.address;
+    return true;
+}
+
+void find_symbol(struct session *session, const char *text, struct request *request)
+{
+    if (!request->module->id.size)
+        return;
+    if (!query_symbol(session, text, request) && session_recover(session, request->module))
+        query_symbol(session, text, request);
 }
 
 struct section_query {
@@ -119,13 +144,21 @@ static bool read_section(struct engine *engine, struct build *build, void *conte
     return true;
 }
 
-bool find_section(const struct session *session, const struct module *module, const char *name,
-                  uint64_t *ret_address, uint64_t *ret_size)
+static bool query_section(const struct session *session, const struct module *module,
+                          struct section_query *query)
 {
     struct build_key key = build_key_of(&module->id);
-    struct section_query query = {.section.name = name};
     struct error ignored;
-    engine_read(engine_of(session), &key, read_section, &query, &ignored);
+    engine_read(engine_of(session), &key, read_section, query, &ignored);
+    return query->found;
+}
+
+bool find_section(struct session *session, struct module *module, const char *name,
+                  uint64_t *ret_address, uint64_t *ret_size)
+{
+    struct section_query query = {.section.name = name};
+    if (!query_section(session, module, &query) && session_recover(session, module))
+        query_section(session, module, &query);
     *ret_address = query.section.address;
     *ret_size = query.section.size;
     return query.found;

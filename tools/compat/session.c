@@ -105,6 +105,22 @@ static void check_module(struct session *session, struct module *module)
         search_archives_again(session);
 }
 
+/* Have each module found again when it is next used. */
+static void forget_builds(struct session *session)
+{
+    session->batch++;
+    search_archives_again(session);
+}
+
+bool session_recover(struct session *session, struct module *module)
+{
+    if (!resolver_detach(session->resolver))
+        return false;
+    forget_builds(session);
+    check_module(session, module);
+    return module->id.size;
+}
+
 struct module *session_module(struct session *session, const char *name, bool by_id)
 {
     if (!session->resolver && !(session->resolver = resolver_create()))
@@ -188,9 +204,7 @@ static void answer(struct session *session, char **lines, size_t count)
     struct symlite_result *result = ask(session, requests, count);
     for (int tries = 8; tries-- && result && resolver_repair(session->resolver, result);) {
         symlite_result_free(result);
-        session->batch++;
-        for (size_t i = 0; i < session->modules.count; i++)
-            session->modules.items[i]->id.size = 0;
+        forget_builds(session);
         result = ask(session, requests, count);
     }
     for (size_t i = 0; result && i < result->error_count; i++)

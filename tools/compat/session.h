@@ -56,6 +56,10 @@ void expand_arguments(int *count, char ***arguments);
 /* The module of that name, as it is now. A new failure is reported on standard error. */
 struct module *session_module(struct session *session, const char *name, bool by_id);
 
+/* After a query about `module` has failed or found nothing: the cache may have lost its build. True
+ * if it has been found again, and the query is worth repeating. */
+bool session_recover(struct session *session, struct module *module);
+
 /* Answer these requests or, if there are none, standard input until it ends. */
 void session_run(struct session *session, char **lines, size_t count);
 

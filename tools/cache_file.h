@@ -1,0 +1,36 @@
+/* The per-user cache's file: where it is, who may read it, and how large it may grow. */
+#pragma once
+
+#include <sys/stat.h>
+
+#include "schema/catalog.h"
+
+/* Zero it. */
+struct cache_file {
+    struct archive *archive; /* NULL until it is open */
+    char *path;              /* NULL if the user has no place for one */
+    struct stat status;      /* of the file that was opened */
+};
+
+/* Open the file, unless it is open. With `create`, it and its directory are made if need be. */
+bool cache_file_open(struct cache_file *file, bool create, struct error *error);
+void cache_file_close(struct cache_file *file);
+
+/* Whether it is open, and its path now leads to another file or to none. */
+bool cache_file_has_moved(const struct cache_file *file);
+
+/* Close it after a failure in reading or writing it, and delete it if that shows it to be damaged.
+ * No other error may be given. */
+void cache_file_abandon(struct cache_file *file, const struct error *error);
+
+/* Whether the open file may be changed, and grow by `bytes`. A write beyond RLIMIT_FSIZE would end
+ * the process with a signal. */
+bool cache_file_may_write(const struct cache_file *file, int64_t bytes);
+
+/* The bound in bytes, from SYMLITE_DISK_CACHE_MB. */
+bool cache_file_limit(int64_t *ret, struct error *error);
+
+/* Remove the least recently used builds of an open file until it fits, but none that is `in_use`.
+ */
+bool cache_file_trim(struct cache_file *file, int64_t limit, const build_ids *in_use,
+                     struct error *error);
