@@ -19,40 +19,102 @@ static void add_candidate(struct candidates *candidates, uint64_t address)
         candidates->count = 2;
 }
 
-const struct directory *build_layout(const struct build *build, bool *ret_true_offsets)
-{
-    /* The binary's own headers beat a debug file's copy of them. */
-    const struct directory *directory = NULL;
-    for (size_t i = 0; i < build->layer_count; i++) {
-        int64_t contents = build->layers[i]->record.contents;
-        if (contents & CONTENTS_SEGMENTS && (!directory || contents & CONTENTS_IMAGE))
-            directory = build->layers[i]->directory;
-    }
-    *ret_true_offsets = directory;
-    return directory || !build->layer_count ? directory : build->layers[0]->directory;
-}
-
 struct offset_query {
     uint64_t offset;
-    struct candidates found;
+    const struct file_mapping *mapping; /* or NULL */
+    struct mapped_address result;
 };
+
+static bool segment_has_offset(const struct segment *segment, uint64_t offset)
+{
+    return offset >= segment->offset && offset - segment->offset < segment->file_size;
+}
+
+/* Where two segments load the same bytes, a profiler means the one that runs. */
+static struct candidates addresses_in_layout(struct segment_table layout, uint64_t offset)
+{
+    struct candidates code = {0}, data = {0};
+    for (size_t i = 0; i < layout.count; i++) {
+        const struct segment *segment = &layout.segments[i];
+        if (segment_has_offset(segment, offset))
+            add_candidate(segment->flags & PF_X ? &code : &data,
+                          segment->address + offset - segment->offset);
+    }
+    return code.count ? code : data;
+}
+
+static struct mapped_address by_offset_alone(const struct build *build, uint64_t offset)
+{
+    struct candidates all = {0};
+    struct segment_table layout;
+    for (size_t i = 0; build_layout_at(build, i, &layout); i++) {
+        struct candidates own = addresses_in_layout(layout, offset);
+        if (own.count > 1)
+            return (struct mapped_address){0};
+        if (own.count)
+            add_candidate(&all, own.address);
+    }
+    return (struct mapped_address){all.count == 1, all.address, false};
+}
+
+/* A mapping that starts where a segment does, and only runs on too far, still tells the address. */
+static struct mapped_address by_mapped_offset(const struct build *build,
+                                              const struct file_mapping *mapping, uint64_t offset)
+{
+    enum { FITTING_CODE, FITTING_DATA, LONG_CODE, LONG_DATA, CHOICES };
+    struct candidates found[CHOICES] = {0};
+    bool fits_any = false;
+    struct segment_table layout;
+    size_t count = 0;
+    for (; build_layout_at(build, count, &layout); count++) {
+        for (size_t i = 0; i < layout.count; i++) {
+            enum mapping_fit fit = mapping_fit_by_offset(mapping, layout, i);
+            if (fit == FIT_NONE)
+                continue;
+            fits_any |= fit == FIT_GOOD;
+            /* The pages around a segment hold bytes of its neighbours, which have other addresses.
+             */
+            struct segment_table reached = {layout.segments + i, layout.count - i};
+            if (mapping_is_within(mapping, &layout.segments[i]))
+                reached.count = 1;
+            struct candidates own = addresses_in_layout(reached, offset);
+            size_t choice = fit == FIT_GOOD ? FITTING_CODE : LONG_CODE;
+            choice += !(layout.segments[i].flags & PF_X);
+            if (own.count == 1)
+                add_candidate(&found[choice], own.address);
+        }
+    }
+    const struct candidates *best = found;
+    while (!best->count && best < &found[CHOICES - 1])
+        best++;
+    return (struct mapped_address){best->count == 1, best->address, count && !fits_any};
+}
+
+static struct mapped_address by_mapping(const struct build *build,
+                                        const struct file_mapping *mapping, uint64_t offset)
+{
+    uint64_t address = mapping->start + offset - mapping->offset;
+    enum placement placement = build_placement(build);
+    if (placement != PLACED_ANYWHERE && build_loads_address(build, address)) {
+        bool fits = mapping_fits_unmoved(mapping, build);
+        if (fits || placement == PLACED_AS_LINKED)
+            return (struct mapped_address){true, address, !fits};
+    }
+    struct mapped_address found = by_mapped_offset(build, mapping, offset);
+    if (placement == PLACED_AS_LINKED)
+        found.is_contradicted = !mapping_fits_unmoved(mapping, build);
+    return found;
+}
 
 static bool read_offset(struct engine *engine, struct build *build, void *context,
                         struct error *error)
 {
     (void)engine, (void)error;
     struct offset_query *query = context;
-    bool true_offsets;
-    const struct directory *directory = build_layout(build, &true_offsets);
-    /* Where two segments load the same bytes, a profiler means the one that runs. */
-    struct candidates code = {0}, any = {0};
-    for (size_t i = 0; true_offsets && i < directory->segment_count; i++) {
-        const struct segment *segment = &directory->segments[i];
-        uint64_t distance = query->offset - segment->offset;
-        if (query->offset >= segment->offset && distance < segment->file_size)
-            add_candidate(segment->flags & PF_X ? &code : &any, segment->address + distance);
-    }
-    query->found = code.count ? code : any;
+    if (query->mapping)
+        query->result = by_mapping(build, query->mapping, query->offset);
+    else
+        query->result = by_offset_alone(build, query->offset);
     return true;
 }
 
@@ -62,7 +124,20 @@ bool address_from_offset(struct engine *engine, const struct build_key *key, uin
     struct offset_query query = {.offset = offset};
     if (!engine_read(engine, key, read_offset, &query, error))
         return false;
-    *ret = (struct maybe_address){query.found.count == 1, query.found.address};
+    *ret = (struct maybe_address){query.result.known, query.result.address};
+    return true;
+}
+
+bool address_from_mapping(struct engine *engine, const struct build_key *key,
+                          const struct file_mapping *mapping, uint64_t offset,
+                          struct mapped_address *ret, struct error *error)
+{
+    struct offset_query query = {.offset = offset};
+    if (mapping->start < mapping->end)
+        query.mapping = mapping;
+    if (!engine_read(engine, key, read_offset, &query, error))
+        return false;
+    *ret = query.result;
     return true;
 }
 

@@ -207,6 +207,7 @@ bool binary_encode(struct job *job, const struct binary *binary, struct layer_re
                elf_code_spans(with_sections, &model->code)) ||
               fail_nomem(error);
     if (ok) {
+        layout.fingerprint.elf_type = file->header.e_type;
         model->is_relocatable = file->header.e_type == ET_REL;
         model->functions.text_limit = model->files.text_limit =
             (uint64_t)MAX(file->size, binary->debug->size) * TEXT_RATIO + TEXT_SLACK;

@@ -8,8 +8,32 @@
 #include "schema/symbol_block.h"
 #include "schema/unwind_block.h"
 
-enum { KINDS, CHECKSUM, KEY, SEGMENTS, SECTIONS, COLUMNS };
+enum { KINDS, CHECKSUM, KEY, SEGMENTS, SECTIONS, FINGERPRINT, LAYOUTS, MISSING_PARTS, COLUMNS };
 enum { CHECKSUM_SIZE = 4 };
+
+static void put_segments(struct buffer *column, const struct segment *segments, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        put_varint(column, segments[i].address);
+        put_varint(column, segments[i].offset);
+        put_varint(column, segments[i].file_size);
+        put_varint(column, segments[i].memory_size);
+        put_varint(column, segments[i].flags);
+        put_varint(column, segments[i].alignment);
+    }
+}
+
+static void put_fingerprint(struct buffer *column, const struct fingerprint *fingerprint)
+{
+    put_varint(column, fingerprint->elf_type);
+    put_varint(column, fingerprint->id_is_hashed);
+    put_varint(column, fingerprint->code);
+    put_varint(column, fingerprint->functions);
+    put_varint(column, fingerprint->symtab);
+    put_varint(column, fingerprint->dynsym);
+    put_varint(column, fingerprint->files);
+    put_varint(column, fingerprint->dwarf_size);
+}
 
 enum fault directory_encode(struct packer *packer, const struct directory *directory,
                             struct buffer *ret)
@@ -24,15 +48,7 @@ enum fault directory_encode(struct packer *packer, const struct directory *direc
             key = directory->blocks[i].key;
         }
     }
-    for (size_t i = 0; i < directory->segment_count; i++) {
-        const struct segment *segment = &directory->segments[i];
-        put_varint(&columns[SEGMENTS], segment->address);
-        put_varint(&columns[SEGMENTS], segment->offset);
-        put_varint(&columns[SEGMENTS], segment->file_size);
-        put_varint(&columns[SEGMENTS], segment->memory_size);
-        put_varint(&columns[SEGMENTS], segment->flags);
-        put_varint(&columns[SEGMENTS], segment->alignment);
-    }
+    put_segments(&columns[SEGMENTS], directory->segments, directory->segment_count);
     for (size_t i = 0; i < directory->section_count; i++) {
         const struct section *section = &directory->sections[i];
         put_varint(&columns[SECTIONS], section->address);
@@ -40,6 +56,14 @@ enum fault directory_encode(struct packer *packer, const struct directory *direc
         put_varint(&columns[SECTIONS], section->flags);
         put_bytes(&columns[SECTIONS], section->name, strlen(section->name) + 1);
     }
+    put_fingerprint(&columns[FINGERPRINT], &directory->fingerprint);
+    for (size_t i = 0; i < directory->layout_count; i++) {
+        const struct segment_table *layout = &directory->layouts[i];
+        put_varint(&columns[LAYOUTS], layout->count);
+        put_segments(&columns[LAYOUTS], layout->segments, layout->count);
+    }
+    for (size_t i = 0; i < directory->missing_part_count; i++)
+        put_varint(&columns[MISSING_PARTS], directory->missing_parts[i]);
     return packer_finish(packer, COLUMNS, ret);
 }
 
@@ -65,7 +89,41 @@ static struct section read_section(struct reader *reader)
     return section;
 }
 
-/* Fill in the counts. */
+/* Fields beyond the column's end read as 0. */
+static struct fingerprint read_fingerprint(struct reader *reader)
+{
+    uint64_t fields[8] = {0};
+    for (size_t i = 0; i < COUNT_OF(fields) && reader_left(reader); i++)
+        fields[i] = read_varint(reader);
+    return (struct fingerprint){fields[0], fields[1], fields[2], fields[3],
+                                fields[4], fields[5], fields[6], fields[7]};
+}
+
+static bool measure_layouts(struct reader reader, size_t *ret_layouts, size_t *ret_segments)
+{
+    for (; reader_left(&reader); ++*ret_layouts) {
+        uint64_t count = read_varint(&reader);
+        if (count > reader_left(&reader))
+            return false;
+        for (uint64_t i = 0; i < count; i++)
+            read_segment(&reader);
+        *ret_segments += count;
+    }
+    return !reader.failed;
+}
+
+/* Their segments go to `room`. */
+static void decode_layouts(struct reader *reader, struct directory *directory, struct segment *room)
+{
+    for (size_t i = 0; i < directory->layout_count; i++) {
+        size_t count = read_varint(reader);
+        directory->layouts[i] = (struct segment_table){room, count};
+        for (size_t k = 0; k < count; k++)
+            *room++ = read_segment(reader);
+    }
+}
+
+/* Fill in the counts and the fingerprint. */
 static bool measure(struct reader *columns, struct directory *ret)
 {
     size_t blocks_left = reader_left(&columns[CHECKSUM]) / CHECKSUM_SIZE;
@@ -82,7 +140,12 @@ static bool measure(struct reader *columns, struct directory *ret)
         read_segment(&segments);
     for (; reader_left(&sections); ret->section_count++)
         read_section(&sections);
-    return !columns[KINDS].failed && !segments.failed && !sections.failed;
+    struct reader parts = columns[MISSING_PARTS];
+    for (; reader_left(&parts); ret->missing_part_count++)
+        read_varint(&parts);
+    ret->fingerprint = read_fingerprint(&columns[FINGERPRINT]);
+    return !columns[KINDS].failed && !segments.failed && !sections.failed && !parts.failed &&
+           !columns[FINGERPRINT].failed;
 }
 
 static bool decode_entries(struct reader *columns, struct directory *directory)
@@ -105,10 +168,15 @@ enum fault directory_decode(struct reader *columns, struct directory **ret, size
     struct directory counts = {0};
     if (!measure(columns, &counts))
         return FAULT_CORRUPT;
+    size_t all_segments = counts.segment_count;
+    if (!measure_layouts(columns[LAYOUTS], &counts.layout_count, &all_segments))
+        return FAULT_CORRUPT;
 
     size_t text_size = reader_left(&columns[SECTIONS]);
     size_t size = sizeof(counts) + directory_total(&counts) * sizeof(struct block_entry) +
-                  counts.segment_count * sizeof(struct segment) +
+                  all_segments * sizeof(struct segment) +
+                  counts.layout_count * sizeof(struct segment_table) +
+                  counts.missing_part_count * sizeof(uint64_t) +
                   counts.section_count * sizeof(struct section) + text_size;
     struct directory *directory = malloc(size);
     if (!directory)
@@ -116,13 +184,18 @@ enum fault directory_decode(struct reader *columns, struct directory **ret, size
     *directory = counts;
     directory->blocks = (struct block_entry *)(directory + 1);
     directory->segments = (struct segment *)(directory->blocks + directory_total(&counts));
-    directory->sections = (struct section *)(directory->segments + counts.segment_count);
+    directory->layouts = (struct segment_table *)(directory->segments + all_segments);
+    directory->missing_parts = (uint64_t *)(directory->layouts + counts.layout_count);
+    directory->sections = (struct section *)(directory->missing_parts + counts.missing_part_count);
     if (!decode_entries(columns, directory)) {
         free(directory);
         return FAULT_CORRUPT;
     }
     for (size_t i = 0; i < counts.segment_count; i++)
         directory->segments[i] = read_segment(&columns[SEGMENTS]);
+    decode_layouts(&columns[LAYOUTS], directory, directory->segments + counts.segment_count);
+    for (size_t i = 0; i < counts.missing_part_count; i++)
+        directory->missing_parts[i] = read_varint(&columns[MISSING_PARTS]);
 
     /* The names point into a copy of their column. */
     void *copy =

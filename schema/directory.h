@@ -4,6 +4,7 @@
 #pragma once
 
 #include "schema/block.h"
+#include "schema/fingerprint.h"
 #include "schema/vec.h"
 
 enum block_kind {
@@ -25,6 +26,12 @@ struct segment {
     uint64_t address, offset, file_size, memory_size, flags, alignment;
 };
 
+/* The load segments of one file. Tools such as patchelf move them, and keep the build id. */
+struct segment_table {
+    const struct segment *segments;
+    size_t count;
+};
+
 struct section {
     uint64_t address, size, flags;
     const char *name;
@@ -38,6 +45,11 @@ struct directory {
     struct segment *segments;
     struct section *sections;
     size_t segment_count, section_count;
+    struct fingerprint fingerprint;
+    struct segment_table *layouts; /* in a layer with CONTENTS_LAYOUTS */
+    size_t layout_count;
+    uint64_t *missing_parts; /* rising; which they are, if they are as many as the record counts */
+    size_t missing_part_count;
 };
 
 static inline uint32_t directory_count(const struct directory *directory, enum block_kind kind)

@@ -17,6 +17,7 @@ enum contents {
     CONTENTS_RELOCATABLE = 1 << 2,  /* the sections' addresses are our own */
     CONTENTS_KALLSYMS = 1 << 3,     /* the kernel's own list of its symbols, and nothing else */
     CONTENTS_SEGMENTS = 1 << 4,     /* file offsets that can be trusted */
+    CONTENTS_LAYOUTS = 1 << 5,      /* the segments of other copies of the binary, and no more */
     CONTENTS_IMAGE = 1 << 8,        /* the loaded bytes: .dynsym */
     CONTENTS_SECTIONS = 1 << 10,    /* those bytes with their section headers: the PLT */
     CONTENTS_MINI_SYMTAB = 1 << 12, /* MiniDebugInfo, or better */

@@ -5,10 +5,13 @@
 /* Auxiliary data under a negative number lasts for one run of the whole statement. */
 enum { STATEMENT_SLOT = -0x73796d };
 
+enum { MAX_ARGUMENTS = 5 };
+
 struct call {
     sqlite3_context *context;
     struct engine *engine;
-    struct value arguments[2];
+    struct value arguments[MAX_ARGUMENTS];
+    int argument_count;
     struct build_key key; /* the first argument, where that is a build id */
     struct error error;
 };
@@ -46,13 +49,36 @@ static bool result_address(struct call *call, struct maybe_address found)
     return true;
 }
 
+/* It stays empty unless all three of its arguments are there. */
+static bool read_mapping(struct call *call, struct file_mapping *ret)
+{
+    *ret = (struct file_mapping){0};
+    if (call->argument_count < MAX_ARGUMENTS)
+        return true;
+    const struct value *values = &call->arguments[2];
+    uint64_t numbers[3];
+    for (size_t i = 0; i < COUNT_OF(numbers); i++) {
+        if (values[i].type == SQLITE_NULL)
+            return true;
+        if (!value_to_address(&values[i], &numbers[i], &call->error))
+            return false;
+    }
+    *ret = (struct file_mapping){numbers[0], numbers[1], numbers[2], false};
+    return true;
+}
+
 static bool run_from_offset(struct call *call)
 {
     uint64_t offset;
-    struct maybe_address found;
-    return value_to_address(&call->arguments[1], &offset, &call->error) &&
-           address_from_offset(call->engine, &call->key, offset, &found, &call->error) &&
-           result_address(call, found);
+    if (!value_to_address(&call->arguments[1], &offset, &call->error))
+        return false;
+    struct file_mapping mapping;
+    if (!read_mapping(call, &mapping))
+        return false;
+    struct mapped_address found;
+    if (!address_from_mapping(call->engine, &call->key, &mapping, offset, &found, &call->error))
+        return false;
+    return result_address(call, (struct maybe_address){found.known, found.address});
 }
 
 static bool run_from_name(struct call *call)
@@ -110,6 +136,7 @@ static bool join_statement(struct call *call)
 static bool run_call(struct call *call, const struct scalar *scalar, sqlite3_value **values)
 {
     call->arguments[0] = call->arguments[1] = (struct value){0};
+    call->argument_count = scalar->argument_count;
     for (int i = 0; i < scalar->argument_count; i++)
         if (!value_read(values[i], &call->arguments[i], &call->error))
             return false;
@@ -145,9 +172,13 @@ static void registration_destroy(void *registration)
 int scalars_register(struct engine *engine)
 {
     static const struct scalar scalars[] = {
-        {"sym_status", 2, true, run_status},       {"sym_from_offset", 2, true, run_from_offset},
-        {"sym_from_name", 2, true, run_from_name}, {"sym_open", 1, false, run_open},
-        {"sym_config", 1, false, run_config},      {"sym_config", 2, false, run_config},
+        {"sym_status", 2, true, run_status},
+        {"sym_from_offset", 2, true, run_from_offset},
+        {"sym_from_offset", 5, true, run_from_offset},
+        {"sym_from_name", 2, true, run_from_name},
+        {"sym_open", 1, false, run_open},
+        {"sym_config", 1, false, run_config},
+        {"sym_config", 2, false, run_config},
     };
     int code = SQLITE_OK;
     for (size_t i = 0; code == SQLITE_OK && i < COUNT_OF(scalars); i++) {
