@@ -250,6 +250,16 @@ enum step archive_step(struct archive *archive, sqlite3_stmt *statement, struct 
     return STEP_FAILED;
 }
 
+bool archive_number(struct archive *archive, const char *sql, int64_t *ret, struct error *error)
+{
+    sqlite3_stmt *query = archive_prepare(archive, sql, error);
+    if (!query || archive_step(archive, query, error) == STEP_FAILED)
+        return false;
+    *ret = sqlite3_column_int64(query, 0);
+    sqlite3_reset(query);
+    return true;
+}
+
 bool archive_begin_read(struct archive *archive, bool *ret_present, struct error *error)
 {
     int version;

@@ -64,6 +64,9 @@ enum step { STEP_FAILED, STEP_DONE, STEP_ROW };
 /* sqlite3_step() that waits out a writer. */
 enum step archive_step(struct archive *archive, sqlite3_stmt *statement, struct error *error);
 
+/* The first value of a query that has no parameters, or 0 if it has no row. */
+bool archive_number(struct archive *archive, const char *sql, int64_t *ret, struct error *error);
+
 /* Run statements that need no parameters and are not kept. */
 bool archive_exec(struct archive *archive, const char *sql, struct error *error);
 

@@ -25,13 +25,28 @@ static const char *const migrations[FORMAT_VERSION] = {
 
 enum { TABLE_COUNT = 7 };
 
+#define TABLE_NAMES                                                                                \
+    "('symlite_meta', 'symlite_builds', 'symlite_aliases', 'symlite_paths', 'symlite_labels',"     \
+    " 'symlite_layers', 'symlite_blocks')"
+
 /* Views and virtual tables have no root page. */
 static const char count_tables[] =
     "SELECT count(*), total(type = 'table' AND rootpage > 0),"
     " total(type = 'table' AND rootpage > 0 AND name = 'symlite_meta')"
-    " FROM @sqlite_master WHERE name LIKE 'symlite%' AND lower(name) IN ('symlite_meta',"
-    " 'symlite_builds', 'symlite_aliases', 'symlite_paths', 'symlite_labels', 'symlite_layers',"
-    " 'symlite_blocks') AND type IN ('table', 'view')";
+    " FROM @sqlite_master WHERE name LIKE 'symlite%' AND lower(name) IN " TABLE_NAMES
+    " AND type IN ('table', 'view')";
+
+bool tables_find_others(struct archive *archive, bool *ret_found, struct error *error)
+{
+    int64_t count;
+    if (!archive_number(archive,
+                        "SELECT count(*) FROM @sqlite_master WHERE type = 'table'"
+                        " AND name NOT GLOB 'sqlite_*' AND lower(name) NOT IN " TABLE_NAMES,
+                        &count, error))
+        return false;
+    *ret_found = count > 0;
+    return true;
+}
 
 bool tables_prepare_file(struct archive *archive, struct error *error)
 {

@@ -13,6 +13,9 @@ bool tables_prepare_file(struct archive *archive, struct error *error);
  * the database locked, until archive_end_read(). */
 bool tables_check(struct archive *archive, int *ret_version, struct error *error);
 
+/* Whether the database has tables that are neither the archive's nor SQLite's own. */
+bool tables_find_others(struct archive *archive, bool *ret_found, struct error *error);
+
 /* Fail if a later release has added what this one would lose or spoil by changing the archive, or
  * by copying builds from it. The tables must be there. */
 bool tables_check_keepable(struct archive *archive, struct error *error);

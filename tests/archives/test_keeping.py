@@ -125,11 +125,13 @@ def test_the_file_shrinks_by_what_the_builds_cost(large, auto_vacuum):
     assert archive.stat().st_size <= size - cost
 
 
-def test_a_users_own_rows_keep_their_numbers(archive):
-    sql(archive, "CREATE TABLE samples(addr)")
-    sql(archive, "INSERT INTO samples(rowid, addr) VALUES(7, 42)")
-    symlite("prune", "--label", "nightly", archive)
-    assert sql(archive, "SELECT rowid, addr FROM samples") == [(7, 42)]
+@pytest.mark.parametrize("table", ["samples", "symlite_notes", "symlite_blocks2", "SYMLITE_X", "sqliteX"])
+@pytest.mark.parametrize("command", [["prune", "--label", "nightly"], ["remove", "bee", "cat"]])
+def test_a_users_own_rows_keep_their_numbers(archive, table, command):
+    sql(archive, f"CREATE TABLE {table}(addr)")
+    sql(archive, f"INSERT INTO {table}(rowid, addr) VALUES(7, 42)")
+    symlite(command[0], archive, *command[1:])
+    assert sql(archive, f"SELECT rowid, addr FROM {table}") == [(7, 42)]
     assert_holds(archive, "ant", "dog")
 
 

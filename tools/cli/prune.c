@@ -2,7 +2,7 @@
 #include <time.h>
 
 #include "tools/cli/progress.h"
-#include "tools/cli/removal.h"
+#include "tools/cli/size_limit.h"
 #include "tools/text.h"
 
 enum { NO_LIMIT = -1, MINUTE = 60, HOUR = 60 * MINUTE, DAY = 24 * HOUR };
@@ -71,9 +71,17 @@ static bool is_candidate(struct archive *archive, const struct rules *rules,
     return ok;
 }
 
-/* A damaged build has no age that can be trusted, so only `remove` takes it. */
+static bool is_due(const struct rules *rules, const struct build_record *record)
+{
+    if (rules->max_age == NO_LIMIT)
+        return rules->max_size == NO_LIMIT;
+    return record->added <= time(NULL) - rules->max_age;
+}
+
+/* Remove it for its age or label, or add it to those that --max-size may take. A damaged build has
+ * no age that can be trusted, so only `remove` takes it. */
 static bool prune_build(struct removal *removal, const struct rules *rules,
-                        const struct build_id *id, bool *ret_last, struct error *error)
+                        const struct build_id *id, build_ids *candidates, struct error *error)
 {
     struct build_record record;
     bool candidate;
@@ -86,13 +94,10 @@ static bool prune_build(struct removal *removal, const struct rules *rules,
         return false;
     if (!candidate)
         return true;
-    bool goes = rules->max_age == NO_LIMIT ? rules->max_size == NO_LIMIT
-                                           : record.added <= time(NULL) - rules->max_age;
-    int64_t size = 0;
-    if (!goes && rules->max_size != NO_LIMIT && !removal_size(removal, &size, error))
-        return false;
-    *ret_last = !goes && (rules->max_size == NO_LIMIT || size <= rules->max_size);
-    return *ret_last || removal_add(removal, id, error);
+    if (is_due(rules, &record))
+        return removal_add(removal, id, error);
+    need_memory(vec_push(candidates, *id));
+    return true;
 }
 
 /* A mistyped label would protect nothing. */
@@ -110,21 +115,35 @@ static bool check_kept_labels(const struct removal *removal, const strings *labe
     return true;
 }
 
-static bool prune(struct removal *removal, const struct rules *rules, struct error *error)
+static bool prune_to_size(struct removal *removal, const build_ids *candidates, int64_t limit,
+                          struct error *error)
 {
-    build_ids ids = {0};
-    bool ok = catalog_match(removal->archive, MATCH_ALL_BY_AGE, "", &ids, error), last = false;
-    for (size_t i = 0; ok && !last && i < ids.count; i++) {
-        progress_show(basename(removal->path), "pruning", i, ids.count);
-        ok = prune_build(removal, rules, &ids.items[i], &last, error);
-    }
-    free(ids.items);
+    bool is_too_large = removal->size_before > limit;
+    if (!is_too_large && !removal->count)
+        return true;
+    removal->must_shrink = is_too_large && !removal->has_other_tables;
     int64_t size;
+    if (!remove_until_it_fits(removal, candidates, limit, &size, error))
+        return false;
     char text[SIZE_TEXT_SIZE];
-    if (ok && rules->max_size != NO_LIMIT && (ok = removal_size(removal, &size, error)) &&
-        size > rules->max_size)
+    if (size > limit)
         say("warning: %s stays above --max-size, at %s: no other build may go", removal->path,
             format_size((uint64_t)size, text));
+    return true;
+}
+
+static bool prune(struct removal *removal, const struct rules *rules, struct error *error)
+{
+    build_ids ids = {0}, candidates = {0};
+    bool ok = catalog_match(removal->archive, MATCH_ALL_BY_AGE, "", &ids, error);
+    for (size_t i = 0; ok && i < ids.count; i++) {
+        progress_show(basename(removal->path), "pruning", i, ids.count);
+        ok = prune_build(removal, rules, &ids.items[i], &candidates, error);
+    }
+    if (ok && rules->max_size != NO_LIMIT)
+        ok = prune_to_size(removal, &candidates, rules->max_size, error);
+    free(ids.items);
+    free(candidates.items);
     return ok;
 }
 
@@ -170,7 +189,7 @@ const struct verb prune_verb = {
     "usage: symlite prune [OPTION...] ARCHIVE\n\n"
     "Deletes builds and shrinks the file. A build's age counts from its latest ingest.\n\n"
     "  --older-than AGE     those older than AGE: 36h, 90d, 8w, 6mo, 2y\n"
-    "  --max-size SIZE      then the oldest, until the file fits SIZE: 500M, 20G, 2GiB\n"
+    "  --max-size SIZE      then all but the newest that fit in SIZE: 500M, 20G, 2GiB\n"
     "  --label LABEL        only those with this label; alone, all of those\n"
     "  --keep-label LABEL   never those with this label, which some build must have\n"
     "  -n, --dry-run        only show what would go\n"

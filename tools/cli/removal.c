@@ -2,21 +2,12 @@
 
 #include <sys/stat.h>
 
+#include "schema/size.h"
 #include "schema/store.h"
+#include "schema/tables.h"
 #include "tools/text.h"
 
 enum { SMALL_FILE_SIZE = 16 << 20 };
-
-static bool query_number(struct archive *archive, const char *sql, int64_t *ret,
-                         struct error *error)
-{
-    sqlite3_stmt *query = archive_prepare(archive, sql, error);
-    if (!query || archive_step(archive, query, error) == STEP_FAILED)
-        return false;
-    *ret = sqlite3_column_int64(query, 0);
-    sqlite3_reset(query);
-    return true;
-}
 
 static int64_t file_size(const char *path)
 {
@@ -37,75 +28,120 @@ static bool bound_memory(const struct removal *removal, struct error *error)
 bool removal_begin(struct removal *removal, struct error *error)
 {
     bool present;
-    int64_t others = 0;
-    removal->size_before = file_size(removal->path);
-    bool ok = archive_open(removal->path, ARCHIVE_WRITE, &removal->archive, error) &&
-              archive_expect(removal->archive, &present, error) && bound_memory(removal, error) &&
-              archive_begin_write(removal->archive, error) &&
-              query_number(removal->archive,
-                           "SELECT count(*) FROM sqlite_master WHERE type = 'table'"
-                           " AND name NOT GLOB 'symlite_*' AND name NOT GLOB 'sqlite_*'",
-                           &others, error);
-    removal->has_other_tables = others;
-    return ok;
+    if (!archive_open(removal->path, ARCHIVE_WRITE, &removal->archive, error))
+        return false;
+    struct archive *archive = removal->archive;
+    if (!archive_expect(archive, &present, error) || !bound_memory(removal, error) ||
+        !archive_begin_write(archive, error))
+        return false;
+    /* Not the file's size: in WAL mode, pages may still be in the log. */
+    int64_t pages, page_size;
+    if (!archive_number(archive, "PRAGMA page_count", &pages, error) ||
+        !archive_number(archive, "PRAGMA page_size", &page_size, error))
+        return false;
+    removal->size_before = pages * page_size;
+    return tables_find_others(archive, &removal->has_other_tables, error);
 }
 
-bool removal_add(struct removal *removal, const struct build_id *id, struct error *error)
+bool removal_describe(struct removal *removal, const struct build_id *id, struct removed_build *ret,
+                      struct error *error)
 {
     struct build_record record;
-    strings paths = {0};
+    *ret = (struct removed_build){.id = *id};
     bool sound = catalog_read(removal->archive, id, &record, error);
-    if (sound ? !record.layer_count : error->fault != FAULT_CORRUPT)
-        return sound;
-    bool ok = catalog_paths(removal->archive, id, &paths, error) &&
-              store_remove(removal->archive, id, sound ? &record : NULL, error);
-    int64_t bytes = sound ? record_total(&record).bytes : 0;
-    report_build(&removal->report, id, removal->dry_run ? "would remove" : "removed",
-                 paths.count ? paths.items[0] : NULL, bytes, NULL);
-    removal->count++;
-    removal->bytes += bytes;
+    if (!sound && error->fault != FAULT_CORRUPT)
+        return false;
+    ret->is_there = !sound || record.layer_count;
+    ret->bytes = sound ? record_total(&record).bytes : 0;
+
+    strings paths = {0};
+    bool ok = catalog_paths(removal->archive, id, &paths, error);
+    if (paths.count) {
+        ret->path = strdup(paths.items[0]);
+        need_memory(ret->path);
+    }
     strings_clear(&paths);
     return ok;
 }
 
+bool removal_delete(struct removal *removal, const struct build_id *id, struct error *error)
+{
+    struct build_record record;
+    bool sound = catalog_read(removal->archive, id, &record, error);
+    if (!sound && error->fault != FAULT_CORRUPT)
+        return false;
+    return store_remove(removal->archive, id, sound ? &record : NULL, error);
+}
+
+void removal_report(struct removal *removal, const struct removed_build *build)
+{
+    report_build(&removal->report, &build->id, removal->dry_run ? "would remove" : "removed",
+                 build->path, build->bytes, NULL);
+    removal->count++;
+    removal->bytes += build->bytes;
+}
+
+bool removal_add(struct removal *removal, const struct build_id *id, struct error *error)
+{
+    struct removed_build build;
+    bool ok = removal_describe(removal, id, &build, error);
+    if (ok && build.is_there) {
+        ok = removal_delete(removal, id, error);
+        removal_report(removal, &build);
+    }
+    free(build.path);
+    return ok;
+}
+
+bool removal_rough_size(struct removal *removal, int64_t *ret, struct error *error)
+{
+    if (removal->has_other_tables)
+        return archive_number(removal->archive, "SELECT total(bytes) FROM symlite_layers", ret,
+                              error);
+    return archive_size_after_commit(removal->archive, ret, error);
+}
+
 bool removal_size(struct removal *removal, int64_t *ret, struct error *error)
 {
-    struct archive *archive = removal->archive;
-    if (removal->has_other_tables)
-        return query_number(archive, "SELECT total(bytes) FROM symlite_layers", ret, error);
-    int64_t pages, free_pages, page_size;
-    if (!query_number(archive, "PRAGMA page_count", &pages, error) ||
-        !query_number(archive, "PRAGMA freelist_count", &free_pages, error) ||
-        !query_number(archive, "PRAGMA page_size", &page_size, error))
+    if (!removal_rough_size(removal, ret, error))
         return false;
-    *ret = (pages - free_pages) * page_size;
+    /* A file that cannot be copied cannot be rewritten either, and keeps its rough size. */
+    struct error ignored;
+    if (!removal->has_other_tables && *ret <= SMALL_FILE_SIZE)
+        archive_size_after_vacuum(removal->archive, ret, &ignored);
     return true;
 }
 
 /* A file that we made gives its free pages back with the commit. Any other needs rewriting, and a
  * small one is worth it for its half-empty pages. That may renumber the rows of a user's own
- * tables, so there it is left to them. */
-static void shrink(struct removal *removal)
+ * tables, so there it is left to them. Such a table may have come since the commit. */
+static bool shrink(struct removal *removal, struct error *error)
 {
-    int64_t free_pages;
-    struct error error;
-    if (!query_number(removal->archive, "PRAGMA freelist_count", &free_pages, &error) ||
-        (!free_pages && (removal->has_other_tables || file_size(removal->path) > SMALL_FILE_SIZE)))
-        return;
-    if (removal->has_other_tables)
-        say("note: %s has tables of its own, so the space is kept for reuse; VACUUM gives it back",
-            removal->path);
-    else if (!archive_exec(removal->archive, "VACUUM", &error))
-        say("warning: the file did not shrink: %s", error.message);
+    struct archive *archive = removal->archive;
+    int64_t free_pages, size;
+    if (!archive_number(archive, "PRAGMA freelist_count", &free_pages, error) ||
+        !archive_size_after_commit(archive, &size, error) ||
+        !tables_find_others(archive, &removal->has_other_tables, error))
+        return false;
+    if (removal->has_other_tables) {
+        if (free_pages)
+            say("note: %s has tables of its own, so the space is kept for reuse; VACUUM gives it "
+                "back",
+                removal->path);
+        return true;
+    }
+    if (!free_pages && size > SMALL_FILE_SIZE)
+        return true;
+    return archive_exec(archive, "VACUUM", error);
 }
 
 int removal_end(struct removal *removal, bool ok, struct error *error)
 {
-    bool commits = ok && !removal->dry_run && removal->count;
+    bool commits = ok && !removal->dry_run && (removal->count || removal->must_shrink);
     if (removal->archive && !archive_end_write(removal->archive, commits, error) && commits)
         ok = false;
-    if (ok && commits)
-        shrink(removal);
+    if (ok && commits && !shrink(removal, error))
+        say("warning: the file did not shrink: %s", error->message);
     archive_close(removal->archive);
     report_finish(&removal->report, !ok);
     if (!ok) {
