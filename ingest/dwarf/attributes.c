@@ -23,6 +23,7 @@ enum attribute attribute_classify(uint64_t code)
         [DW_AT_comp_dir] = AT_COMP_DIR,
         [DW_AT_addr_base] = AT_ADDR_BASE,
         [DW_AT_rnglists_base] = AT_RNGLISTS_BASE,
+        [DW_AT_str_offsets_base] = AT_STR_OFFSETS_BASE,
         [DW_AT_dwo_name] = AT_DWO_NAME,
     };
     switch (code) {
@@ -43,65 +44,160 @@ enum attribute attribute_classify(uint64_t code)
     }
 }
 
-/* To find how long such a value is, libdw reads its first byte without checking that it is there.
- */
-static bool starts_outside(const Dwarf_Attribute *attribute)
+bool attributes_read(struct die die, struct attributes *ret)
 {
-    return form_size(attribute->form, (struct encoding){5, 8, 4}) == FORM_VARIABLE &&
-           (const void *)attribute->valp >=
-               handle_section_end(dwarf_cu_getdwarf(attribute->cu), DEBUG_INFO);
+    struct reader values = unit_reader(die.unit, die.at);
+    struct reader forms = unit_abbreviation(die.unit, read_varint(&values));
+    ret->unit = die.unit;
+    ret->present = 0;
+    ret->tag = (uint32_t)read_varint(&forms);
+    read_u8(&forms); /* whether it has children */
+    for (size_t count = 0; count <= DIE_MAX_ATTRIBUTES; count++) {
+        uint64_t name = read_varint(&forms), form = read_varint(&forms);
+        if (!name && !form)
+            return !forms.failed && !values.failed;
+        struct attribute_value value = {forms.at, DW_FORM_implicit_const};
+        if (form == DW_FORM_implicit_const) {
+            read_varint(&forms);
+        } else {
+            if (form == DW_FORM_indirect)
+                form = read_varint(&values);
+            if (form == DW_FORM_indirect || form == DW_FORM_implicit_const)
+                return false;
+            value = (struct attribute_value){values.at, (uint16_t)form};
+            form_read(&values, form, die.unit->header.encoding);
+        }
+        enum attribute which = attribute_classify(name);
+        ret->of[which] = value;
+        ret->present |= 1U << which;
+    }
+    return false;
 }
 
-static int keep_attribute(Dwarf_Attribute *attribute, void *context)
+uint64_t attribute_raw(const struct attributes *attributes, enum attribute which)
 {
-    struct attributes *attributes = context;
-    enum attribute which = attribute_classify(attribute->code);
-    attributes->of[which] = *attribute;
-    attributes->present |= 1U << which;
-    bool is_bad = ++attributes->count > DIE_MAX_ATTRIBUTES || starts_outside(attribute);
-    return is_bad ? DWARF_CB_ABORT : DWARF_CB_OK;
+    const struct attribute_value *value = attribute_get(attributes, which);
+    if (!value)
+        return 0;
+    const struct die_unit *unit = attributes->unit;
+    if (value->form == DW_FORM_implicit_const) {
+        struct bytes table = unit->handle->bytes.of[DEBUG_ABBREV];
+        struct reader reader = reader_at(table, (uint64_t)(value->at - table.data), false);
+        return read_signed_varint(&reader);
+    }
+    struct reader reader = unit_reader(unit, value->at);
+    return form_read(&reader, value->form, unit->header.encoding);
 }
 
-bool attributes_read(Dwarf_Die *die, struct attributes *ret)
+/* 0 if it is absent. */
+static unsigned form_of(const struct attributes *attributes, enum attribute which)
 {
-    ret->present = ret->count = 0;
-    return dwarf_getattrs(die, keep_attribute, ret, 0) == 1;
+    return attribute_get(attributes, which) ? attributes->of[which].form : 0;
 }
 
-uint64_t attribute_number(struct attributes *attributes, enum attribute which)
+uint64_t attribute_number(const struct attributes *attributes, enum attribute which)
 {
-    Dwarf_Word number;
-    return dwarf_formudata(attribute_get(attributes, which), &number) ? 0 : number;
+    switch (form_of(attributes, which)) {
+    case DW_FORM_data1:
+    case DW_FORM_data2:
+    case DW_FORM_data4:
+    case DW_FORM_data8:
+    case DW_FORM_sdata:
+    case DW_FORM_udata:
+    case DW_FORM_implicit_const:
+        return attribute_raw(attributes, which);
+    default:
+        return 0;
+    }
 }
 
-static bool is_indexed(unsigned form)
+/* A split unit names no base. Its offsets start its section, in DWARF 5 after a header. */
+static uint64_t find_string_base(struct die_unit *unit)
 {
-    return form == DW_FORM_strx || form == DW_FORM_GNU_str_index ||
-           (form >= DW_FORM_strx1 && form <= DW_FORM_strx4);
+    struct attributes attributes;
+    if (attributes_read(unit_first_die(unit), &attributes) &&
+        attribute_get(&attributes, AT_STR_OFFSETS_BASE))
+        return attribute_raw(&attributes, AT_STR_OFFSETS_BASE);
+    if (unit->header.encoding.version < 5)
+        return 0;
+    const struct debug_bytes *bytes = &unit->handle->bytes;
+    struct reader header = reader_at(bytes->of[DEBUG_STR_OFFSETS], 0, bytes->big_endian);
+    bool is_64_bit = read_uint(&header, 4) == UINT32_MAX;
+    read_bytes(&header, is_64_bit ? 8 : 0);
+    if (read_uint(&header, 2) != 5)
+        return 0;
+    return is_64_bit ? 16 : 8;
 }
 
-const char *attribute_string(struct attributes *attributes, enum attribute which)
+static const char *indexed_string(struct die_unit *unit, uint64_t index)
 {
-    Dwarf_Attribute *attribute = attribute_get(attributes, which);
-    const char *text = dwarf_formstring(attribute);
-    /* libdw lets an indexed string start at the very end of its section. */
-    if (text && is_indexed(attribute->form) &&
-        text == handle_section_end(dwarf_cu_getdwarf(attribute->cu), DEBUG_STR))
+    if (!unit->has_string_base) {
+        unit->string_base = find_string_base(unit);
+        unit->has_string_base = true;
+    }
+    const struct debug_bytes *bytes = &unit->handle->bytes;
+    size_t size = unit->header.encoding.offset_size;
+    struct reader offsets =
+        reader_at(bytes->of[DEBUG_STR_OFFSETS], unit->string_base, bytes->big_endian);
+    read_bytes(&offsets, MIN(index, UINT32_MAX) * size);
+    uint64_t offset = read_uint(&offsets, size);
+    return offsets.failed ? NULL : string_table_get(bytes->of[DEBUG_STR], offset);
+}
+
+static const char *string_in(const struct handle *handle, enum debug_section section,
+                             uint64_t offset)
+{
+    return handle ? string_table_get(handle->bytes.of[section], offset) : NULL;
+}
+
+static const char *find_string(const struct attributes *attributes, enum attribute which)
+{
+    const struct handle *handle = attributes->unit->handle;
+    switch (form_of(attributes, which)) {
+    case DW_FORM_string:
+        return (const char *)attributes->of[which].at;
+    case DW_FORM_strp:
+        return string_in(handle, DEBUG_STR, attribute_raw(attributes, which));
+    case DW_FORM_line_strp:
+        return string_in(handle, DEBUG_LINE_STR, attribute_raw(attributes, which));
+    case DW_FORM_strp_sup:
+    case DW_FORM_GNU_strp_alt:
+        return string_in(handle->shared, DEBUG_STR, attribute_raw(attributes, which));
+    case DW_FORM_strx:
+    case DW_FORM_strx1:
+    case DW_FORM_strx2:
+    case DW_FORM_strx3:
+    case DW_FORM_strx4:
+    case DW_FORM_GNU_str_index:
+        return indexed_string(attributes->unit, attribute_raw(attributes, which));
+    default:
         return NULL;
+    }
+}
+
+const char *attribute_string(const struct attributes *attributes, enum attribute which)
+{
+    const char *text = find_string(attributes, which);
     return text && *text ? text : NULL;
 }
 
-uint64_t attribute_raw(struct attributes *attributes, enum attribute which,
-                       const struct handle *handle)
+bool attribute_follow(const struct attributes *attributes, enum attribute which, struct die *ret)
 {
-    const Dwarf_Attribute *attribute = attribute_get(attributes, which);
-    struct encoding encoding = {.version = 5};
-    Dwarf_Die unit;
-    if (!attribute || !dwarf_cu_die(attribute->cu, &unit, NULL, NULL, &encoding.address_size,
-                                    &encoding.offset_size, NULL, NULL))
-        return 0;
-    struct bytes info = handle->bytes.of[DEBUG_INFO];
-    struct reader reader = reader_at(info, (uintptr_t)attribute->valp - (uintptr_t)info.data,
-                                     handle->bytes.big_endian);
-    return form_read(&reader, attribute->form, encoding);
+    struct die_unit *unit = attributes->unit;
+    switch (form_of(attributes, which)) {
+    case DW_FORM_ref1:
+    case DW_FORM_ref2:
+    case DW_FORM_ref4:
+    case DW_FORM_ref8:
+    case DW_FORM_ref_udata:
+        return unit_find_die(unit, attribute_raw(attributes, which), ret);
+    case DW_FORM_ref_addr:
+        return handle_find_die(unit->handle, attribute_raw(attributes, which), ret);
+    case DW_FORM_ref_sup4:
+    case DW_FORM_ref_sup8:
+    case DW_FORM_GNU_ref_alt:
+        return handle_find_die(unit->handle->shared, attribute_raw(attributes, which), ret);
+    default:
+        return false;
+    }
 }

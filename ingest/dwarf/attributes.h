@@ -1,4 +1,4 @@
-/* The attributes of a DIE that symbolizing needs, taken from libdw in one pass. */
+/* The attributes of a DIE that symbolizing needs, found in one pass, and their values. */
 #pragma once
 
 #include <dwarf.h>
@@ -27,35 +27,46 @@ enum attribute {
     AT_COMP_DIR,
     AT_ADDR_BASE,
     AT_RNGLISTS_BASE,
+    AT_STR_OFFSETS_BASE,
     AT_GNU_RANGES_BASE,
     AT_DWO_NAME,
     AT_DWO_ID,
     AT_COUNT
 };
 
+struct attribute_value {
+    const uint8_t *at; /* in the unit; for DW_FORM_implicit_const, in its abbreviation */
+    uint16_t form;     /* never DW_FORM_indirect */
+};
+
 struct attributes {
+    struct die_unit *unit;
     uint32_t present; /* a bit for each */
-    uint32_t count;   /* of all kinds */
-    Dwarf_Attribute of[AT_COUNT];
+    uint32_t tag;
+    struct attribute_value of[AT_COUNT];
 };
 
 /* Which one a DW_AT_ number is. */
 enum attribute attribute_classify(uint64_t code);
 
 /* False if the DIE is damaged. */
-bool attributes_read(Dwarf_Die *die, struct attributes *ret);
+bool attributes_read(struct die die, struct attributes *ret);
 
-static inline Dwarf_Attribute *attribute_get(struct attributes *attributes, enum attribute which)
+static inline const struct attribute_value *attribute_get(const struct attributes *attributes,
+                                                          enum attribute which)
 {
     return attributes->present >> which & 1 ? &attributes->of[which] : NULL;
 }
 
 /* A constant; 0 if it is absent or something else. */
-uint64_t attribute_number(struct attributes *attributes, enum attribute which);
+uint64_t attribute_number(const struct attributes *attributes, enum attribute which);
 
 /* NULL if it is absent, empty or out of reach. */
-const char *attribute_string(struct attributes *attributes, enum attribute which);
+const char *attribute_string(const struct attributes *attributes, enum attribute which);
 
-/* The offset or index as it is written; 0 if it is absent. `handle` is the DIE's. */
-uint64_t attribute_raw(struct attributes *attributes, enum attribute which,
-                       const struct handle *handle);
+/* The number, address, offset or index as it is written; 0 if it is absent. */
+uint64_t attribute_raw(const struct attributes *attributes, enum attribute which);
+
+/* The DIE that it refers to. False if it leads nowhere that we can reach, or names a type by its
+ * signature. */
+bool attribute_follow(const struct attributes *attributes, enum attribute which, struct die *ret);

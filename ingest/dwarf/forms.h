@@ -1,5 +1,4 @@
-/* The sizes and raw values of DWARF's forms. libdw interprets values; these serve to step over
- * them, and for the offsets and indexes that it would look up in the wrong file. */
+/* The sizes and raw values of DWARF's forms. */
 #pragma once
 
 #include "ingest/dwarf/units.h"

@@ -1,120 +1,144 @@
 #include "ingest/dwarf/handle.h"
 
-#include <setjmp.h>
-#include <stdio.h>
+#include "schema/hash.h"
 
-static const enum debug_section shown[] = {DEBUG_INFO, DEBUG_ABBREV, DEBUG_STR, DEBUG_STR_OFFSETS,
-                                           DEBUG_LINE_STR};
-
-enum { NAMES_INDEX = COUNT_OF(shown) + 1, NAME_SIZE = 24 };
-
-/* An ELF file whose sections have one byte each, until their data is pointed elsewhere. */
-struct image {
-    Elf64_Ehdr header;
-    Elf64_Shdr sections[NAMES_INDEX + 1];
-    char names[NAMES_INDEX][NAME_SIZE];
+struct listed_abbreviation {
+    uint64_t code;
+    uint64_t offset; /* of its tag */
 };
 
-static _Thread_local jmp_buf *escape;
-
-__attribute__((noreturn)) static void out_of_memory(void)
-{
-    longjmp(*escape, 1);
-}
-
-bool libdw_guard(bool (*work)(void *context), void *context, struct error *error)
-{
-    jmp_buf here;
-    escape = &here;
-    if (setjmp(here)) {
-        escape = NULL;
-        return fail_nomem(error);
-    }
-    bool ok = work(context);
-    escape = NULL;
-    return ok;
-}
-
-static void to_file_order(void *records, size_t size, Elf_Type type, bool big_endian)
-{
-    Elf_Data data = {.d_buf = records, .d_type = type, .d_version = EV_CURRENT, .d_size = size};
-    elf64_xlatetof(&data, &data, big_endian ? ELFDATA2MSB : ELFDATA2LSB);
-}
-
-static void fill_image(struct image *image, const struct debug_bytes *bytes)
-{
-    image->header = (Elf64_Ehdr){
-        .e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64,
-                    bytes->big_endian ? ELFDATA2MSB : ELFDATA2LSB, EV_CURRENT},
-        .e_type = ET_DYN,
-        .e_version = EV_CURRENT,
-        .e_shoff = offsetof(struct image, sections),
-        .e_ehsize = sizeof(Elf64_Ehdr),
-        .e_shentsize = sizeof(Elf64_Shdr),
-        .e_shnum = NAMES_INDEX + 1,
-        .e_shstrndx = NAMES_INDEX,
-    };
-    for (uint32_t i = 1; i < NAMES_INDEX; i++) {
-        if (bytes->of[shown[i - 1]].size)
-            snprintf(image->names[i], NAME_SIZE, ".debug_%s", debug_section_name(shown[i - 1]));
-        image->sections[i] = (Elf64_Shdr){i * NAME_SIZE, SHT_PROGBITS, .sh_size = 1};
-    }
-    image->sections[NAMES_INDEX] = (Elf64_Shdr){
-        0, SHT_STRTAB, .sh_offset = offsetof(struct image, names), .sh_size = sizeof(image->names)};
-    to_file_order(&image->header, sizeof(image->header), ELF_T_EHDR, bytes->big_endian);
-    to_file_order(image->sections, sizeof(image->sections), ELF_T_SHDR, bytes->big_endian);
-}
-
-/* Older releases of libdw take a section's translated data, and newer ones its raw data. */
-static bool point_at(Elf_Scn *section, struct bytes bytes)
-{
-    Elf_Data *both[] = {elf_getdata(section, NULL), elf_rawdata(section, NULL)};
-    for (size_t i = 0; i < COUNT_OF(both); i++) {
-        if (!both[i])
-            return false;
-        both[i]->d_buf = (void *)bytes.data;
-        both[i]->d_size = bytes.size;
-    }
-    return true;
-}
-
-bool handle_open(struct handle *handle, const struct debug_bytes *bytes, struct error *error)
-{
-    /* A file that dwz shares may have only strings, which libdw would take for no DWARF. */
-    *handle = (struct handle){.bytes = *bytes, .image = calloc(1, sizeof(struct image))};
-    if (!bytes->of[DEBUG_INFO].size)
-        handle->bytes.of[DEBUG_INFO] = (struct bytes){(const uint8_t *)"", 1};
-    /* libdw reads this section's first word without looking at its size. */
-    if (bytes->of[DEBUG_STR_OFFSETS].size < sizeof(uint32_t))
-        handle->bytes.of[DEBUG_STR_OFFSETS].size = 0;
-    if (handle->image) {
-        fill_image(handle->image, &handle->bytes);
-        handle->elf = elf_memory(handle->image, sizeof(struct image));
-    }
-    bool ok = handle->elf;
-    for (size_t i = 1; ok && i < NAMES_INDEX; i++)
-        ok = point_at(elf_getscn(handle->elf, i), handle->bytes.of[shown[i - 1]]);
-    if (!ok || !(handle->dwarf = dwarf_begin_elf(handle->elf, DWARF_C_READ, NULL))) {
-        handle_close(handle);
-        return fail_nomem(error);
-    }
-    dwarf_new_oom_handler(handle->dwarf, out_of_memory);
-    return true;
-}
-
-const void *handle_section_end(Dwarf *dwarf, enum debug_section which)
-{
-    size_t index = 1;
-    while (index < COUNT_OF(shown) && shown[index - 1] != which)
-        index++;
-    const Elf_Data *data = elf_rawdata(elf_getscn(dwarf_getelf(dwarf), index), NULL);
-    return data && data->d_size ? (const char *)data->d_buf + data->d_size : NULL;
-}
+/* Units may share one, as all of dwz's do. */
+struct abbreviation_table {
+    uint64_t offset;
+    VEC(struct listed_abbreviation) by_code;
+};
 
 void handle_close(struct handle *handle)
 {
-    dwarf_end(handle->dwarf);
-    elf_end(handle->elf);
-    free(handle->image);
+    for (size_t i = 0; i < handle->units.count; i++)
+        free(handle->units.items[i]);
+    for (size_t i = 0; i < handle->tables.count; i++) {
+        free(handle->tables.items[i]->by_code.items);
+        free(handle->tables.items[i]);
+    }
+    free(handle->units.items);
+    free(handle->tables.items);
+    free(handle->table_index.slots);
     *handle = (struct handle){0};
+}
+
+/* The search takes the last of equal codes, which is to be the first in the table. */
+static int compare_abbreviations(const void *left, const void *right)
+{
+    const struct listed_abbreviation *a = left, *b = right;
+    return COMPARE(a->code, b->code) ?: COMPARE(b->offset, a->offset);
+}
+
+/* What comes before any damage is kept. False when memory runs out. */
+static bool list_abbreviations(struct bytes section, struct abbreviation_table *table)
+{
+    struct reader reader = reader_at(section, table->offset, false);
+    bool is_sorted = true;
+    for (uint64_t code, previous = 0; (code = read_varint(&reader)); previous = code) {
+        struct listed_abbreviation listed = {code, (uint64_t)(reader.at - section.data)};
+        abbreviation_skip(&reader);
+        if (reader.failed)
+            break;
+        if (!vec_push(&table->by_code, listed))
+            return false;
+        is_sorted &= code > previous;
+    }
+    if (!is_sorted)
+        vec_sort(&table->by_code, compare_abbreviations);
+    return true;
+}
+
+/* NULL when memory runs out. */
+static const struct abbreviation_table *find_table(struct handle *handle, uint64_t offset)
+{
+    struct index *index = &handle->table_index;
+    if (!index_reserve(index) || !vec_reserve(&handle->tables, handle->tables.count + 1))
+        return NULL;
+    uint32_t hash = (uint32_t)hash_mix(0, offset);
+    struct index_slot *slot = index_first(index, hash);
+    for (; slot->number; slot = index_next(index, slot))
+        if (handle->tables.items[slot->number - 1]->offset == offset)
+            return handle->tables.items[slot->number - 1];
+
+    struct abbreviation_table *table = calloc(1, sizeof(*table));
+    if (!table)
+        return NULL;
+    table->offset = offset;
+    if (!list_abbreviations(handle->bytes.of[DEBUG_ABBREV], table)) {
+        free(table->by_code.items);
+        free(table);
+        return NULL;
+    }
+    handle->tables.items[handle->tables.count++] = table;
+    index_fill(index, slot, hash, (uint32_t)handle->tables.count);
+    return table;
+}
+
+struct reader unit_abbreviation(const struct die_unit *unit, uint64_t code)
+{
+    const struct abbreviation_table *table = unit->table;
+    const struct listed_abbreviation *listed = table->by_code.items;
+    /* Compilers count from 1. */
+    bool is_in_place = code - 1 < table->by_code.count && listed[code - 1].code == code;
+    size_t count = is_in_place ? code : vec_count_up_to(&table->by_code, code);
+    uint64_t offset =
+        count && listed[count - 1].code == code ? listed[count - 1].offset : UINT64_MAX;
+    return reader_at(unit->handle->bytes.of[DEBUG_ABBREV], offset, false);
+}
+
+/* Read headers until a unit ends after `offset`. False if none does. */
+static bool reach(struct handle *handle, uint64_t offset)
+{
+    size_t count = handle->units.count;
+    uint64_t end = count ? handle->units.items[count - 1]->header.end : 0;
+    while (end <= offset) {
+        struct unit_header header;
+        if (!unit_header_read(handle->bytes.of[DEBUG_INFO], end, handle->bytes.big_endian, &header))
+            return false;
+        struct die_unit *unit = malloc(sizeof(*unit));
+        if (!unit || !vec_push(&handle->units, unit)) {
+            free(unit);
+            handle->out_of_memory = true;
+            return false;
+        }
+        *unit = (struct die_unit){.header = header, .handle = handle};
+        end = header.end;
+    }
+    return true;
+}
+
+bool handle_find_die(struct handle *handle, uint64_t offset, struct die *ret)
+{
+    if (!handle || !reach(handle, offset))
+        return false;
+    size_t low = 0, high = handle->units.count - 1;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (handle->units.items[middle]->header.end <= offset)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    struct die_unit *unit = handle->units.items[low];
+    if (!unit->table)
+        unit->table = find_table(handle, unit->header.abbreviations);
+    if (!unit->table) {
+        handle->out_of_memory = true;
+        return false;
+    }
+    return unit_find_die(unit, offset - unit->header.start, ret);
+}
+
+bool unit_find_die(struct die_unit *unit, uint64_t offset, struct die *ret)
+{
+    const struct unit_header *header = &unit->header;
+    if (offset < header->first_die - header->start || offset >= header->end - header->start)
+        return false;
+    *ret = (struct die){unit->handle->bytes.of[DEBUG_INFO].data + header->start + offset, unit};
+    return true;
 }

@@ -1,26 +1,59 @@
-/* libdw over sections that are in memory already. Handles are not thread-safe, so each thread has
- * its own over the same bytes. libdw sees no file, and so never searches for others. */
+/* Finds DIEs and their abbreviations in sections that are in memory already. A handle learns of
+ * units as it is asked, so each thread has its own over the same bytes.
+ *
+ * libdw is not used for this: when memory runs out in its tables of abbreviations, it aborts. */
 #pragma once
 
-#include <elfutils/libdw.h>
+#include "ingest/dwarf/units.h"
+#include "schema/index.h"
 
-#include "ingest/dwarf/sections.h"
+struct abbreviation_table;
 
-/* A zeroed one is closed. */
-struct handle {
-    Dwarf *dwarf;
-    Elf *elf;
-    void *image;
-    struct debug_bytes bytes;
+/* A unit that has been asked for. It lasts as long as its handle. */
+struct die_unit {
+    struct unit_header header;
+    struct handle *handle;
+    const struct abbreviation_table *table; /* NULL until a DIE of it is found */
+    uint64_t string_base;                   /* in .debug_str_offsets; see attributes.c */
+    bool has_string_base;
 };
 
-/* The bytes must outlive it. */
-bool handle_open(struct handle *handle, const struct debug_bytes *bytes, struct error *error);
+struct die {
+    const uint8_t *at;
+    struct die_unit *unit;
+};
+
+/* Zero it, and set the first two. */
+struct handle {
+    struct debug_bytes bytes; /* must outlive it */
+    struct handle *shared;    /* of the file that dwz shares, or NULL */
+
+    VEC(struct die_unit *) units; /* from the first on, as far as they have been needed */
+    VEC(struct abbreviation_table *) tables;
+    struct index table_index;
+    bool out_of_memory; /* a DIE was not found for that reason */
+};
+
 void handle_close(struct handle *handle);
 
-/* The end of .debug_info or .debug_str, for the `dwarf` of an open handle. */
-const void *handle_section_end(Dwarf *dwarf, enum debug_section which);
+/* The DIE at an offset of .debug_info. False if no unit has one there. `handle` may be NULL. */
+bool handle_find_die(struct handle *handle, uint64_t offset, struct die *ret);
 
-/* Run `work`, which may use libdw. Where libdw would exit for want of memory, `work` is abandoned
- * and this fails; so all that it allocates must belong to `context`. */
-bool libdw_guard(bool (*work)(void *context), void *context, struct error *error);
+/* The same for an offset from the start of a unit in which a DIE has been found. */
+bool unit_find_die(struct die_unit *unit, uint64_t offset, struct die *ret);
+
+static inline struct die unit_first_die(struct die_unit *unit)
+{
+    return (struct die){unit->handle->bytes.of[DEBUG_INFO].data + unit->header.first_die, unit};
+}
+
+/* A reader from `at` to the end of the unit. */
+static inline struct reader unit_reader(const struct die_unit *unit, const uint8_t *at)
+{
+    const struct debug_bytes *bytes = &unit->handle->bytes;
+    return (struct reader){at, bytes->of[DEBUG_INFO].data + unit->header.end, bytes->big_endian,
+                           false};
+}
+
+/* A reader at the tag of the unit's abbreviation with this code. It has failed if there is none. */
+struct reader unit_abbreviation(const struct die_unit *unit, uint64_t code);

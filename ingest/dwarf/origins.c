@@ -5,29 +5,6 @@
 /* Real chains have up to four links. */
 enum { MAX_REFERENCES = 32 };
 
-static const struct handle *handle_of(const struct worker *worker, Dwarf_CU *unit)
-{
-    Dwarf *dwarf = dwarf_cu_getdwarf(unit);
-    if (dwarf == worker->main.dwarf)
-        return &worker->main;
-    return dwarf == worker->shared.dwarf ? &worker->shared : &worker->split.handle;
-}
-
-bool origin_follow(struct worker *worker, struct attributes *attributes, enum attribute which,
-                   Dwarf_Die *ret)
-{
-    Dwarf_Attribute *attribute = attribute_get(attributes, which);
-    /* A signature names a type, and libdw would read every unit in search of it. */
-    if (!attribute || attribute->form == DW_FORM_ref_sig8)
-        return false;
-    /* Before 0.196 libdw follows these into the wrong file. */
-    if (attribute->form == DW_FORM_ref_sup4 || attribute->form == DW_FORM_ref_sup8)
-        return dwarf_offdie(worker->shared.dwarf,
-                            attribute_raw(attributes, which, handle_of(worker, attribute->cu)),
-                            ret);
-    return dwarf_formref_die(attribute, ret);
-}
-
 static bool add_file_table(struct worker *worker, const struct handle *handle, uint64_t offset,
                            struct file_table table, uint8_t address_size)
 {
@@ -48,17 +25,15 @@ static bool add_file_table(struct worker *worker, const struct handle *handle, u
     return fault != FAULT_NOMEM;
 }
 
-bool origin_line_header(struct worker *worker, const struct handle *handle, Dwarf_Die *unit,
-                        struct line_header **ret)
+bool origin_line_header(struct worker *worker, struct die_unit *unit, struct line_header **ret)
 {
+    const struct handle *handle = unit->handle;
     struct attributes attributes;
-    uint8_t address_size;
-    Dwarf_Die same;
     *ret = NULL;
-    if (!attributes_read(unit, &attributes) || !attribute_get(&attributes, AT_STMT_LIST) ||
-        !dwarf_diecu(unit, &same, &address_size, NULL))
+    if (!attributes_read(unit_first_die(unit), &attributes) ||
+        !attribute_get(&attributes, AT_STMT_LIST))
         return true;
-    uint64_t offset = attribute_raw(&attributes, AT_STMT_LIST, handle);
+    uint64_t offset = attribute_raw(&attributes, AT_STMT_LIST);
     if (offset >= handle->bytes.of[DEBUG_LINE].size)
         return true;
     struct file_table wanted = {handle->bytes.of[DEBUG_LINE].data + offset, NULL,
@@ -75,7 +50,7 @@ bool origin_line_header(struct worker *worker, const struct handle *handle, Dwar
             break;
     }
     if (!slot->number) {
-        if (!add_file_table(worker, handle, offset, wanted, address_size))
+        if (!add_file_table(worker, handle, offset, wanted, unit->header.encoding.address_size))
             return fail_nomem(&worker->error);
         index_fill(index, slot, hash, (uint32_t)worker->file_tables.count);
     }
@@ -92,44 +67,40 @@ bool origin_add_file(struct worker *worker, struct line_header *header, struct l
 }
 
 /* A file number counts in the table of the unit that holds the DIE. */
-static bool declared_file(struct worker *worker, Dwarf_Die *die, uint64_t number, uint32_t *ret)
+static bool declared_file(struct worker *worker, struct die die, uint64_t number, uint32_t *ret)
 {
-    if (die->cu == worker->unit.die.cu)
+    if (die.unit == worker->unit.die.unit)
         return origin_file(worker, worker->unit.lines, number, ret);
-    const struct handle *handle = handle_of(worker, die->cu);
-    if (handle == &worker->split.handle)
+    if (die.unit->handle == &worker->split.handle)
         return true;
-    if (worker->last_unit != die->cu) {
-        Dwarf_Die unit;
-        worker->last_table = NULL;
-        if (dwarf_diecu(die, &unit, NULL, NULL) &&
-            !origin_line_header(worker, handle, &unit, &worker->last_table))
+    if (worker->last_unit != die.unit) {
+        if (!origin_line_header(worker, die.unit, &worker->last_table))
             return false;
-        worker->last_unit = die->cu;
+        worker->last_unit = die.unit;
     }
     return origin_file(worker, worker->last_table, number, ret);
 }
 
-bool origin_describe(struct worker *worker, Dwarf_Die die, struct description *ret)
+bool origin_describe(struct worker *worker, struct die die, struct description *ret)
 {
     *ret = (struct description){0};
     bool has_file = false;
     for (int links = 0; links < MAX_REFERENCES; links++) {
         struct attributes attributes;
-        if (!worker_attributes(worker, &die, "the DIE of a function", &attributes))
+        if (!worker_attributes(worker, die, "the DIE of a function", &attributes))
             return false;
         ret->name = ret->name ?: attribute_string(&attributes, AT_NAME);
         ret->linkage_name = ret->linkage_name ?: attribute_string(&attributes, AT_LINKAGE_NAME);
         ret->decl_line = ret->decl_line ?: (uint32_t)attribute_number(&attributes, AT_DECL_LINE);
         if (!has_file && attribute_get(&attributes, AT_DECL_FILE)) {
             has_file = true;
-            if (!declared_file(worker, &die, attribute_number(&attributes, AT_DECL_FILE),
+            if (!declared_file(worker, die, attribute_number(&attributes, AT_DECL_FILE),
                                &ret->decl_file))
                 return false;
         }
         if ((ret->linkage_name && ret->decl_line && has_file) ||
-            (!origin_follow(worker, &attributes, AT_ORIGIN, &die) &&
-             !origin_follow(worker, &attributes, AT_SPECIFICATION, &die)))
+            (!attribute_follow(&attributes, AT_ORIGIN, &die) &&
+             !attribute_follow(&attributes, AT_SPECIFICATION, &die)))
             return true;
     }
     return fail(&worker->error, FAULT_CORRUPT,
@@ -147,20 +118,20 @@ bool origin_register(struct worker *worker, const char *name, const struct descr
     return ret->function || fail_nomem(&worker->error);
 }
 
-bool origin_identify(struct worker *worker, Dwarf_Die die, struct identity *ret)
+bool origin_identify(struct worker *worker, struct die die, struct identity *ret)
 {
-    /* The next split unit may be mapped where this one is, so the unit is part of the key there. */
-    uint64_t unit = worker->split.handle.dwarf ? worker->unit.number + 1 : 0;
+    /* The next split unit may lie where this one is, so the unit is part of the key there. */
+    uint64_t unit = worker->split.die.at ? worker->unit.number + 1 : 0;
     struct cached_origin *cached =
-        &worker->origins[hash_mix(0, (uintptr_t)die.addr) % ORIGIN_CACHE_SIZE];
-    if (cached->die != die.addr || cached->unit != (uint32_t)unit) {
+        &worker->origins[hash_mix(0, (uintptr_t)die.at) % ORIGIN_CACHE_SIZE];
+    if (cached->die != die.at || cached->unit != (uint32_t)unit) {
         struct description description;
         cached->die = NULL;
         if (!origin_describe(worker, die, &description) ||
             !origin_register(worker, description.linkage_name ?: description.name, &description,
                              &cached->identity))
             return false;
-        cached->die = die.addr;
+        cached->die = die.at;
         cached->unit = (uint32_t)unit;
     }
     *ret = cached->identity;

@@ -10,22 +10,17 @@ struct description {
     uint32_t decl_file, decl_line;
 };
 
-/* False if the attribute leads nowhere that we can reach. */
-bool origin_follow(struct worker *worker, struct attributes *attributes, enum attribute which,
-                   Dwarf_Die *ret);
-
-bool origin_describe(struct worker *worker, Dwarf_Die die, struct description *ret);
+bool origin_describe(struct worker *worker, struct die die, struct description *ret);
 
 /* `name` may be NULL. */
 bool origin_register(struct worker *worker, const char *name, const struct description *description,
                      struct identity *ret);
 
 /* Both of those for an inlined function, cached. */
-bool origin_identify(struct worker *worker, Dwarf_Die die, struct identity *ret);
+bool origin_identify(struct worker *worker, struct die die, struct identity *ret);
 
-/* The line header that a unit's DIE names; NULL if there is none or it is damaged. */
-bool origin_line_header(struct worker *worker, const struct handle *handle, Dwarf_Die *unit,
-                        struct line_header **ret);
+/* The line header that a unit names; NULL if there is none or it is damaged. */
+bool origin_line_header(struct worker *worker, struct die_unit *unit, struct line_header **ret);
 
 bool origin_add_file(struct worker *worker, struct line_header *header, struct line_file *file);
 

@@ -38,7 +38,7 @@ static uint64_t indexed_address(struct list_reader *list, uint64_t index)
     return address;
 }
 
-static bool is_indexed(const Dwarf_Attribute *attribute)
+static bool is_indexed(const struct attribute_value *attribute)
 {
     unsigned form = attribute->form;
     return form == DW_FORM_addrx || form == DW_FORM_GNU_addr_index ||
@@ -48,12 +48,15 @@ static bool is_indexed(const Dwarf_Attribute *attribute)
 static uint64_t attribute_address(struct list_reader *list, struct attributes *die,
                                   enum attribute which)
 {
-    Dwarf_Attribute *attribute = attribute_get(die, which);
-    Dwarf_Addr address = 0;
-    if (attribute && is_indexed(attribute))
-        return indexed_address(list, attribute_raw(die, which, list->context->handle));
-    list->reader.failed |= attribute && dwarf_formaddr(attribute, &address);
-    return address;
+    const struct attribute_value *attribute = attribute_get(die, which);
+    if (!attribute)
+        return 0;
+    if (is_indexed(attribute))
+        return indexed_address(list, attribute_raw(die, which));
+    if (attribute->form == DW_FORM_addr)
+        return attribute_raw(die, which);
+    list->reader.failed = true;
+    return 0;
 }
 
 static struct list_reader list_reader_of(const struct address_context *context, uint32_t owner,
@@ -70,9 +73,9 @@ void address_context_init(struct address_context *context, const struct handle *
     *context = (struct address_context){
         .handle = handle,
         .encoding = encoding,
-        .addresses = from_offset(of[DEBUG_ADDR], attribute_raw(unit, AT_ADDR_BASE, handle)),
+        .addresses = from_offset(of[DEBUG_ADDR], attribute_raw(unit, AT_ADDR_BASE)),
         .lists = of[encoding.version >= 5 ? DEBUG_RNGLISTS : DEBUG_RANGES],
-        .list_table = attribute_raw(unit, AT_RNGLISTS_BASE, handle),
+        .list_table = attribute_raw(unit, AT_RNGLISTS_BASE),
     };
     struct list_reader list = list_reader_of(context, 0, NULL);
     context->base = attribute_address(&list, unit, AT_LOW_PC);
@@ -85,8 +88,7 @@ void address_context_split(struct address_context *context, const struct handle 
         context->lists = handle->bytes.of[DEBUG_RNGLISTS];
         context->list_table = encoding.offset_size == 8 ? 20 : 12; /* just after the header */
     } else {
-        context->lists = from_offset(context->lists,
-                                     attribute_raw(skeleton, AT_GNU_RANGES_BASE, context->handle));
+        context->lists = from_offset(context->lists, attribute_raw(skeleton, AT_GNU_RANGES_BASE));
     }
     context->handle = handle;
     context->encoding = encoding;
@@ -168,7 +170,7 @@ enum fault ranges_read(const struct address_context *context, struct attributes 
 {
     struct list_reader list = list_reader_of(context, owner, ret);
     if (attribute_get(die, AT_RANGES)) {
-        uint64_t offset = attribute_raw(die, AT_RANGES, context->handle);
+        uint64_t offset = attribute_raw(die, AT_RANGES);
         if (die->of[AT_RANGES].form == DW_FORM_rnglistx) {
             size_t size = context->encoding.offset_size;
             struct reader table =

@@ -1,5 +1,4 @@
-/* The addresses that a DIE covers. Read here because libdw cannot join a split unit to its skeleton
- * in memory, and adds offsets to a linker's tombstone as to any other base. */
+/* The addresses that a DIE covers, without those that the linker has marked as discarded. */
 #pragma once
 
 #include "ingest/dwarf/attributes.h"

@@ -17,11 +17,6 @@ struct reading {
     _Atomic uint64_t line_bytes; /* of each unit's table, shared or not */
 };
 
-struct unit_task {
-    struct reading *reading;
-    struct worker *worker;
-};
-
 /* Without its split unit, a skeleton still has lines, and sometimes inlined calls. */
 static bool join_split_unit(struct reading *reading, struct worker *worker,
                             struct attributes *attributes)
@@ -46,26 +41,23 @@ static bool join_split_unit(struct reading *reading, struct worker *worker,
     unit->die = worker->split.die;
     address_context_split(&unit->addresses, &worker->split.handle, unit->header.encoding,
                           attributes);
-    if (attributes_read(&unit->die, attributes))
+    if (attributes_read(unit->die, attributes))
         unit->language = attribute_number(attributes, AT_LANGUAGE);
     return true;
 }
 
-static bool read_unit(void *context)
+static bool read_unit(struct reading *reading, struct worker *worker)
 {
-    const struct unit_task *task = context;
-    struct worker *worker = task->worker;
     struct unit *unit = &worker->unit;
     struct attributes attributes;
-    if (!dwarf_offdie(worker->main.dwarf, unit->header.first_die, &unit->die) ||
-        !attributes_read(&unit->die, &attributes))
+    if (!handle_find_die(&worker->main, unit->header.first_die, &unit->die) ||
+        !attributes_read(unit->die, &attributes))
         return worker_fail(worker, FAULT_CORRUPT, "its first DIE");
-    int tag = dwarf_tag(&unit->die);
-    if (tag == DW_TAG_partial_unit || tag == DW_TAG_type_unit)
+    if (attributes.tag == DW_TAG_partial_unit || attributes.tag == DW_TAG_type_unit)
         return true;
     unit->language = attribute_number(&attributes, AT_LANGUAGE);
     address_context_init(&unit->addresses, &worker->main, unit->header.encoding, &attributes);
-    if (!origin_line_header(worker, &worker->main, &unit->die, &unit->lines))
+    if (!origin_line_header(worker, unit->die.unit, &unit->lines))
         return false;
     if (!unit->lines && attribute_get(&attributes, AT_STMT_LIST) &&
         worker->main.bytes.of[DEBUG_LINE].size)
@@ -77,7 +69,7 @@ static bool read_unit(void *context)
                            : FAULT_NONE;
     if (fault)
         return worker_fail(worker, fault, "its line table");
-    if (!join_split_unit(task->reading, worker, &attributes))
+    if (!join_split_unit(reading, worker, &attributes))
         return false;
     uint64_t size = unit->header.end - unit->header.start +
                     (unit->lines ? reader_left(&unit->lines->program) : 0);
@@ -92,11 +84,9 @@ static bool worker_start(struct reading *reading, unsigned number, struct error 
     worker->fragment = &reading->model->fragments[number];
     if (!(worker->origins = calloc(ORIGIN_CACHE_SIZE, sizeof(*worker->origins))))
         return fail_nomem(error);
-    if (!handle_open(&worker->main, &reading->main->bytes, error) ||
-        (reading->shared->file && !handle_open(&worker->shared, &reading->shared->bytes, error)))
-        return false;
-    if (worker->shared.dwarf)
-        dwarf_setalt(worker->main.dwarf, worker->shared.dwarf);
+    worker->main.bytes = reading->main->bytes;
+    worker->shared.bytes = reading->shared->bytes;
+    worker->main.shared = &worker->shared;
     return true;
 }
 
@@ -140,11 +130,13 @@ static bool unit_task(void *context, size_t number, unsigned thread, struct erro
     size_t pieces = fragment->pieces.count, rows = fragment->rows.count,
            loose = fragment->loose_lines.count;
 
-    struct unit_task task = {reading, worker};
-    bool ok = libdw_guard(read_unit, &task, &worker->error);
+    bool ok = read_unit(reading, worker);
+    /* A reference that could not be followed for want of memory would cost a name. */
+    bool out_of_memory = worker->main.out_of_memory || worker->shared.out_of_memory ||
+                         worker->split.handle.out_of_memory;
     split_unit_close(&worker->split);
     struct job *job = reading->model->job;
-    if (!ok && worker->error.fault == FAULT_NOMEM)
+    if (out_of_memory || (!ok && worker->error.fault == FAULT_NOMEM))
         return fail_nomem(error);
     if (!ok) {
         /* Its lines go too: without its inlined calls, they would be other functions' lines. */

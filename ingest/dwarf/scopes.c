@@ -46,12 +46,12 @@ static bool read_ranges(struct worker *worker, struct attributes *attributes)
     return !fault || worker_fail(worker, fault, "a list of ranges");
 }
 
-static bool open_function(struct worker *worker, Dwarf_Die die, struct level *level)
+static bool open_function(struct worker *worker, struct die die, struct level *level)
 {
     struct attributes attributes;
     spans *ranges = &worker->open_ranges;
     size_t first = ranges->count, kept = first;
-    if (!worker_attributes(worker, &die, "the DIE of a function", &attributes))
+    if (!worker_attributes(worker, die, "the DIE of a function", &attributes))
         return false;
     if (!read_ranges(worker, &attributes))
         return false;
@@ -91,10 +91,10 @@ static bool close_level(struct worker *worker, struct level level)
     return true;
 }
 
-static bool open_inlined_call(struct worker *worker, Dwarf_Die die, struct level *level)
+static bool open_inlined_call(struct worker *worker, struct die die, struct level *level)
 {
     struct attributes attributes;
-    if (!worker_attributes(worker, &die, "the DIE of an inlined call", &attributes))
+    if (!worker_attributes(worker, die, "the DIE of an inlined call", &attributes))
         return false;
     struct scope scope = {
         .parent = level->scope,
@@ -109,7 +109,7 @@ static bool open_inlined_call(struct worker *worker, Dwarf_Die die, struct level
     if (scope.depth > INLINE_MAX_DEPTH)
         return fail(&worker->error, FAULT_INVALID, "its inlined calls nest above the limit of %d",
                     INLINE_MAX_DEPTH);
-    if (!origin_follow(worker, &attributes, AT_ORIGIN, &scope.die))
+    if (!attribute_follow(&attributes, AT_ORIGIN, &scope.die))
         scope.die = die;
     if (!read_ranges(worker, &attributes))
         return false;
@@ -156,7 +156,7 @@ bool scopes_read(struct worker *worker)
     worker->ranges.count = worker->open_ranges.count = 0;
     if (!vec_push(&worker->levels, (struct level){.scope = NO_SCOPE}))
         return fail_nomem(&worker->error);
-    skipper_start(&worker->skipper, unit->addresses.handle, &unit->header, &unit->die);
+    skipper_start(&worker->skipper, unit->die.unit);
 
     bool c_family = is_c_family(unit->language);
     do {

@@ -3,17 +3,17 @@
 /* Real abbreviations number a few thousand. */
 enum { MAX_CODE = 1 << 20 };
 
-void skipper_start(struct skipper *skipper, const struct handle *handle,
-                   const struct unit_header *header, const Dwarf_Die *unit_die)
+void skipper_start(struct skipper *skipper, struct die_unit *unit)
 {
+    const struct handle *handle = unit->handle;
+    const struct unit_header *header = &unit->header;
     struct bytes info = {handle->bytes.of[DEBUG_INFO].data, header->end};
     skipper->reader = reader_at(info, header->first_die, handle->bytes.big_endian);
     skipper->table = reader_at(handle->bytes.of[DEBUG_ABBREV], header->abbreviations, false);
     skipper->encoding = header->encoding;
     skipper->unit_start = info.data + header->start;
-    skipper->unit_end = skipper->reader.end;
     skipper->table_end = skipper->table.end;
-    skipper->unit_die = *unit_die;
+    skipper->die_unit = unit;
     skipper->unit++;
     skipper->moves.count = skipper->fields.count = 0;
 }
@@ -116,10 +116,7 @@ static enum fault compile_fields(struct skipper *skipper, struct abbreviation *a
     for (struct specification at = begin_specification(skipper, abbreviation);
          next_attribute(&at);) {
         int size = form_size(at.form, skipper->encoding);
-        struct field field = {skip,
-                              (uint16_t)at.form,
-                              (uint16_t)at.name,
-                              (uint8_t)attribute_classify(at.name),
+        struct field field = {skip, (uint16_t)at.form, (uint8_t)attribute_classify(at.name),
                               size == FORM_VARIABLE,
                               at.form == DW_FORM_implicit_const ? at.constant : NULL};
         if (field.which || field.is_variable) {
@@ -179,25 +176,28 @@ bool skipper_jump(struct skipper *skipper, const struct entry *entry)
     return true;
 }
 
-enum fault skipper_attributes(struct skipper *skipper, Dwarf_Die *die, struct attributes *ret)
+enum fault skipper_attributes(struct skipper *skipper, struct die die, struct attributes *ret)
 {
-    struct reader reader = {die->addr, skipper->unit_end, skipper->reader.big_endian, false};
+    struct reader reader = unit_reader(die.unit, die.at);
     struct abbreviation *abbreviation = NULL;
-    bool is_here = die->cu == skipper->unit_die.cu && reader.at >= skipper->unit_start &&
-                   reader.at < reader.end;
+    bool is_here = die.unit == skipper->die_unit;
     enum fault fault = is_here ? prepare(skipper, read_varint(&reader), &abbreviation) : FAULT_NONE;
-    if (!fault && (!abbreviation || abbreviation->has_indirect_form))
-        return attributes_read(die, ret) ? FAULT_NONE : FAULT_CORRUPT;
-    if (fault || (abbreviation->first_field == NOT_COMPILED &&
-                  (fault = compile_fields(skipper, abbreviation))))
+    if (fault)
         return fault;
+    if (!abbreviation || abbreviation->has_indirect_form)
+        return attributes_read(die, ret) ? FAULT_NONE : FAULT_CORRUPT;
+    if (abbreviation->first_field == NOT_COMPILED)
+        fault = compile_fields(skipper, abbreviation);
+    if (fault)
+        return fault;
+    ret->unit = die.unit;
     ret->present = 0;
+    ret->tag = (uint32_t)abbreviation->tag;
     for (const struct field *field = &skipper->fields.items[abbreviation->first_field];; field++) {
         read_bytes(&reader, field->skip);
         if (!field->form)
             return reader.failed ? FAULT_CORRUPT : FAULT_NONE;
-        ret->of[field->which] = (Dwarf_Attribute){
-            field->code, field->form, (unsigned char *)(field->constant ?: reader.at), die->cu};
+        ret->of[field->which] = (struct attribute_value){field->constant ?: reader.at, field->form};
         ret->present |= 1U << field->which;
         if (field->is_variable)
             form_read(&reader, field->form, skipper->encoding);

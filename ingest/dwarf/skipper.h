@@ -1,7 +1,6 @@
 /* Steps through a unit's DIEs without decoding them. Nineteen in twenty describe types and
- * variables, and dwarf_siblingof() would interpret each one's abbreviation anew, once for every
- * level above it. Here each abbreviation is compiled into runs of bytes to jump over, and once
- * more, for the DIEs that matter, into the places of their attributes. libdw decodes the values. */
+ * variables. So each abbreviation is compiled into runs of bytes to jump over, and once more, for
+ * the DIEs that matter, into the places of their attributes. */
 #pragma once
 
 #include "ingest/dwarf/attributes.h"
@@ -18,7 +17,7 @@ struct move {
 /* The same, noting where the attribute `which` is. */
 struct field {
     uint32_t skip;
-    uint16_t form, code;
+    uint16_t form;
     uint8_t which;
     bool is_variable;        /* else its size is part of the next skip */
     const uint8_t *constant; /* of DW_FORM_implicit_const */
@@ -37,8 +36,8 @@ struct skipper {
     struct reader reader;
     struct reader table; /* the abbreviations that have not been found yet */
     struct encoding encoding;
-    const uint8_t *unit_start, *unit_end, *table_end;
-    Dwarf_Die unit_die;
+    const uint8_t *unit_start, *table_end;
+    struct die_unit *die_unit;
     uint64_t unit;
     VEC(struct abbreviation) abbreviations; /* by code */
     VEC(struct move) moves;
@@ -52,8 +51,7 @@ struct entry {
     const uint8_t *location; /* the size of a variable's expression, which follows it; or NULL */
 };
 
-void skipper_start(struct skipper *skipper, const struct handle *handle,
-                   const struct unit_header *header, const Dwarf_Die *unit_die);
+void skipper_start(struct skipper *skipper, struct die_unit *unit);
 void skipper_clear(struct skipper *skipper);
 
 /* Step over the next DIE. Its abbreviation is valid until the next call on the skipper. */
@@ -63,9 +61,9 @@ enum fault skipper_next(struct skipper *skipper, struct entry *ret);
 bool skipper_jump(struct skipper *skipper, const struct entry *entry);
 
 /* attributes_read(), only quicker for a DIE of this unit. */
-enum fault skipper_attributes(struct skipper *skipper, Dwarf_Die *die, struct attributes *ret);
+enum fault skipper_attributes(struct skipper *skipper, struct die die, struct attributes *ret);
 
-static inline Dwarf_Die skipper_die(const struct skipper *skipper, const struct entry *entry)
+static inline struct die skipper_die(const struct skipper *skipper, const struct entry *entry)
 {
-    return (Dwarf_Die){.addr = (void *)entry->start, .cu = skipper->unit_die.cu};
+    return (struct die){entry->start, skipper->die_unit};
 }

@@ -8,8 +8,7 @@
 static bool open_by_id(struct split_unit *unit, const struct debug_bytes *bytes, uint64_t id,
                        struct error *error)
 {
-    if (!handle_open(&unit->handle, bytes, error))
-        return false;
+    unit->handle = (struct handle){.bytes = *bytes};
     struct unit_header *header = &unit->header;
     for (uint64_t offset = 0;
          unit_header_read(bytes->of[DEBUG_INFO], offset, bytes->big_endian, header);
@@ -17,12 +16,16 @@ static bool open_by_id(struct split_unit *unit, const struct debug_bytes *bytes,
         struct attributes attributes;
         bool is_old = header->encoding.version < 5;
         if ((is_old || (header->type == DW_UT_split_compile && header->dwo_id == id)) &&
-            dwarf_offdie(unit->handle.dwarf, header->first_die, &unit->die) &&
-            attributes_read(&unit->die, &attributes) &&
+            handle_find_die(&unit->handle, header->first_die, &unit->die) &&
+            attributes_read(unit->die, &attributes) &&
             (!is_old || attribute_number(&attributes, AT_DWO_ID) == id))
             return true;
     }
+    bool out_of_memory = unit->handle.out_of_memory;
     handle_close(&unit->handle);
+    unit->die = (struct die){0};
+    if (out_of_memory)
+        return fail_nomem(error);
     return fail(error, FAULT_NOT_FOUND, "its unit id does not match");
 }
 
@@ -130,8 +133,8 @@ bool split_unit_open(struct split_context *context, const struct skeleton *skele
     struct unit_search search = {ret, skeleton->id};
     /* `ld -r` joins the split units of several objects, but breaks their offsets. */
     if (context->has_one_unit && elf_section_named(context->debug, ".debug_info.dwo") &&
-        accept_unit(&search, context->debug, false, error))
-        return true;
+        (accept_unit(&search, context->debug, false, error) || error->fault == FAULT_NOMEM))
+        return ret->die.at;
     struct companion wanted = {(context->image ?: context->debug)->path, skeleton->name,
                                skeleton->directory, .accept = accept_unit, .context = &search};
     if (companion_find(context->job, &wanted, &ret->file, error))
@@ -151,6 +154,7 @@ void split_unit_close(struct split_unit *unit)
     debug_sections_clear(&unit->sections);
     elf_file_close(unit->file);
     unit->file = NULL;
+    unit->die = (struct die){0};
 }
 
 void split_context_clear(struct split_context *context)

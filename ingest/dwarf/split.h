@@ -22,7 +22,7 @@ struct split_context {
 struct split_unit {
     struct handle handle;
     struct unit_header header;
-    Dwarf_Die die;
+    struct die die;
     struct elf_file *file; /* NULL for a unit of the package */
     struct debug_sections sections;
 };
@@ -32,7 +32,7 @@ struct skeleton {
     const char *name, *directory; /* the directory may be NULL */
 };
 
-/* Under libdw_guard(). FAULT_NOT_FOUND comes with a message that names the missing file. */
+/* FAULT_NOT_FOUND comes with a message that names the missing file. */
 bool split_unit_open(struct split_context *context, const struct skeleton *skeleton,
                      struct split_unit *ret, struct error *error);
 void split_unit_close(struct split_unit *unit);

@@ -15,7 +15,7 @@ struct reader read_measured(struct reader *reader, uint8_t *ret_offset_size)
     return inner;
 }
 
-/* The type must lie after the header, or libdw would stop at this unit. */
+/* The type must lie after the header. */
 static void skip_type_fields(struct reader *reader, const uint8_t *unit, size_t offset_size)
 {
     read_bytes(reader, 8);

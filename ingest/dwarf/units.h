@@ -30,12 +30,12 @@ struct reader read_measured(struct reader *reader, uint8_t *ret_offset_size);
 bool unit_header_read(struct bytes info, uint64_t offset, bool big_endian, struct unit_header *ret);
 
 /* Append the units that may describe code. A damaged header costs a warning and that unit. Since
- * libdw would stop there, it is overwritten with that of an empty unit which reaches to the next
+ * a handle would stop there, it is overwritten with that of an empty unit which reaches to the next
  * sound one. False when memory runs out. */
 bool units_list(struct job *job, const struct debug_bytes *bytes, unit_headers *ret);
 
-/* libdw reads and keeps a table of abbreviations anew for each unit that uses it, so a small file
- * could ask for any amount of memory. Call this after units_list(). */
+/* A table of abbreviations is read anew for each unit that uses it, so a small file could ask for
+ * any amount of work. Call this after units_list(). */
 bool units_check_sharing(const struct debug_bytes *bytes, struct error *error);
 
 /* Step over an abbreviation whose code has been read, and say whether its DIEs are inlined calls or

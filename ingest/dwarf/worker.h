@@ -21,7 +21,7 @@ struct identity {
 
 /* A function with code, or a call that was inlined. */
 struct scope {
-    Dwarf_Die die;   /* where the search for its name starts */
+    struct die die;  /* where the search for its name starts */
     uint32_t parent; /* a function is its own */
     uint32_t depth;
     struct site call_site;    /* its file is still the line table's number */
@@ -46,7 +46,7 @@ struct level {
 struct unit {
     struct unit_header header; /* of the split unit, where there is one */
     uint64_t number;           /* in the file's order */
-    Dwarf_Die die;
+    struct die die;
     struct address_context addresses;
     struct line_header *lines; /* NULL if it has none */
     uint64_t language;
@@ -84,7 +84,7 @@ struct worker {
 
     VEC(struct file_table) file_tables;
     struct index file_table_index;
-    const void *last_unit; /* libdw's, and its table */
+    const struct die_unit *last_unit; /* and its table */
     struct line_header *last_table;
     struct buffer path;
     struct cached_origin *origins; /* ORIGIN_CACHE_SIZE of them, by the DIE's address */
@@ -101,7 +101,7 @@ static inline bool worker_fail(struct worker *worker, enum fault fault, const ch
 }
 
 /* `what` is the DIE, for the message. */
-static inline bool worker_attributes(struct worker *worker, Dwarf_Die *die, const char *what,
+static inline bool worker_attributes(struct worker *worker, struct die die, const char *what,
                                      struct attributes *ret)
 {
     enum fault fault = skipper_attributes(&worker->skipper, die, ret);

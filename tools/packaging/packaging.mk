@@ -33,15 +33,14 @@ ELFUTILS_FLAGS = BUILD=$(ELFUTILS_BUILD) CPPFLAGS='-isystem $(ELFUTILS_ONLY)/inc
 test-elfutils:
 	tools/packaging/conda-env '$(ELFUTILS_ENV)' elfutils=$(ELFUTILS_VERSION)
 	mkdir -p $(ELFUTILS_ONLY)/include $(ELFUTILS_ONLY)/lib
-	ln -sf $(foreach name,elfutils dwarf.h gelf.h libelf.h,'$(ELFUTILS_ENV)/include/$(name)') \
+	ln -sf $(foreach name,dwarf.h gelf.h libelf.h,'$(ELFUTILS_ENV)/include/$(name)') \
 		$(ELFUTILS_ONLY)/include
-	ln -sf $(foreach name,libdw.so libdw.so.1 libelf.so libelf.so.1,'$(ELFUTILS_ENV)/lib/$(name)') \
+	ln -sf $(foreach name,libelf.so libelf.so.1,'$(ELFUTILS_ENV)/lib/$(name)') \
 		$(ELFUTILS_ONLY)/lib
 	$(MAKE) all $(ELFUTILS_FLAGS)
 	@for file in bin/symlite lib/libllvm_symbolizer_wrapper.so lib/libsymlite-live.so; do \
-	for library in libdw libelf; do \
-		used=$$(ldd $(ELFUTILS_BUILD)/$$file | sed -n "s/.*$$library\.so\.1 => \(.*\) (.*/\1/p"); \
+		used=$$(ldd $(ELFUTILS_BUILD)/$$file | sed -n "s/.*libelf\.so\.1 => \(.*\) (.*/\1/p"); \
 		echo "$$file uses $$(realpath "$$used")"; \
-		[ "$$used" -ef '$(ELFUTILS_ENV)'/lib/$$library-$(ELFUTILS_VERSION).so ] || exit 1; \
-	done; done
+		[ "$$used" -ef '$(ELFUTILS_ENV)'/lib/libelf-$(ELFUTILS_VERSION).so ] || exit 1; \
+	done
 	PYTEST_ADDOPTS=--deselect=project/test_install.py::test_deb $(MAKE) test $(ELFUTILS_FLAGS)
