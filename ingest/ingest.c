@@ -167,6 +167,18 @@ static bool identify(struct ingestion *work, const struct elf_file *file, struct
     return true;
 }
 
+/* What could not be read was taken for zeros, so this comes before all else that can be said. */
+static bool check_files(const struct ingestion *work, const struct elf_file *file,
+                        struct error *error)
+{
+    if (!elf_file_check(file, error))
+        return false;
+    if (elf_file_check(work->binary.found, error))
+        return true;
+    error_prefix(error, "%s", work->binary.found->path);
+    return false;
+}
+
 static bool run(struct ingestion *work, const struct elf_file *file, struct error *error)
 {
     if (file->header.e_type == ET_CORE)
@@ -194,7 +206,7 @@ static bool run(struct ingestion *work, const struct elf_file *file, struct erro
             !binary_encode(&work->job, &work->binary, &work->layer, &work->encoded, error))
             return false;
         job_progress(&work->job, "storing", 0, 1);
-        if (!commit(work, &unread, error))
+        if (!check_files(work, file, error) || !commit(work, &unread, error))
             return false;
     } while (unread);
     advise(work);
@@ -209,8 +221,10 @@ bool ingest_elf(struct ingest_target *target, const struct elf_file *file, const
     unsigned threads = options->threads ? MIN(options->threads, MAX_THREADS) : core_count();
     struct ingestion work = {target, {options, name, .threads = threads}, paths, .result = ret};
     bool ok = run(&work, file, error);
-    if (!ok)
+    if (!ok) {
+        check_files(&work, file, error);
         error_prefix(error, "%s", name);
+    }
     job_finish(&work.job);
     encoded_layer_clear(&work.encoded);
     binary_close(&work.binary);

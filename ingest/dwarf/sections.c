@@ -46,7 +46,7 @@ static const struct elf_section *find_section(const struct debug_sections *secti
     const struct elf_section *found = NULL;
     for (size_t i = 1; i < file->sections.count; i++) {
         const struct elf_section *section = &file->sections.items[i];
-        if (has_name(section, which, sections->split) && elf_section_bytes(file, section).size &&
+        if (has_name(section, which, sections->split) && elf_section_size(file, section) &&
             (!found || (which == DEBUG_INFO && holds_only_types(file, found))))
             found = section;
     }
@@ -71,6 +71,8 @@ bool debug_section_fill(struct debug_sections *sections, enum debug_section whic
     struct bytes bytes = sections->data[which].bytes;
     if (section && (!section_fill(sections->file, section, &sections->data[which], error) ||
                     !elf_relocate(sections->file, section, bytes, error)))
+        return false;
+    if (!elf_file_check(sections->file, error))
         return false;
     bool is_text = which == DEBUG_STR || which == DEBUG_LINE_STR;
     sections->bytes.of[which] = is_text ? string_table_trim(bytes) : bytes;

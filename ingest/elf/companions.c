@@ -17,6 +17,7 @@ static bool consider(const struct companion *wanted, const char *name, struct el
 {
     if (file && wanted->accept(wanted->context, file, by_id, cause))
         return true;
+    elf_file_check(file, cause); /* that is the better reason */
     elf_file_close(file);
     if (cause->fault == FAULT_NOMEM)
         *error = *cause;
@@ -105,15 +106,30 @@ struct debug_link {
     uint32_t crc;
 };
 
+static void add_to_crc(void *context, struct bytes piece)
+{
+    uint32_t *crc = context;
+    *crc = libdeflate_crc32(*crc, piece.data, piece.size);
+}
+
+static bool is_same_contents(const struct elf_file *a, const struct elf_file *b)
+{
+    uint32_t crcs[2] = {0};
+    return a->size == b->size && elf_file_scan(a, add_to_crc, &crcs[0]) &&
+           elf_file_scan(b, add_to_crc, &crcs[1]) && crcs[0] == crcs[1];
+}
+
 static bool accept_debug_file(void *context, const struct elf_file *file, bool found_by_id,
                               struct error *cause)
 {
     const struct debug_link *link = context;
     /* A link may give the binary's own name, for a file in another directory. */
-    if (bytes_equal((struct bytes){file->data, file->size},
-                    (struct bytes){link->binary->data, link->binary->size}))
+    if (is_same_contents(file, link->binary))
         return fail(cause, FAULT_NOT_FOUND, "%s", "");
-    if (!found_by_id && libdeflate_crc32(0, file->data, file->size) != link->crc)
+    uint32_t crc = 0;
+    if (!found_by_id && !elf_file_scan(file, add_to_crc, &crc))
+        return fail_nomem(cause);
+    if (!found_by_id && crc != link->crc)
         return fail(cause, FAULT_NOT_FOUND, "its CRC does not match");
     struct bytes id = elf_gnu_build_id(file), wanted = elf_gnu_build_id(link->binary);
     if ((found_by_id || (id.size && wanted.size)) && !bytes_equal(id, wanted))

@@ -2,32 +2,18 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <pthread.h>
 #include <stdio.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include "ingest/elf/headerless.h"
+#include "ingest/elf/headers.h"
+#include "ingest/elf/lazy_copy.h"
 
-enum { MAX_OVERLAP = 8 };
+enum { MAX_OVERLAP = 8, SCAN_SIZE = 256 << 10 };
 
 static bool inside(const struct elf_file *file, uint64_t offset, uint64_t size)
 {
     return offset <= file->size && size <= file->size - offset;
-}
-
-static bool truncated(const struct elf_file *file, const char *what, struct error *error)
-{
-    return fail(error, FAULT_CORRUPT,
-                "the file is truncated or damaged: %.100s ends beyond its %zu bytes", what,
-                file->size);
-}
-
-static bool libelf_failed(struct error *error)
-{
-    return fail(error, FAULT_CORRUPT, "the ELF headers are truncated or damaged: %s",
-                elf_errmsg(-1));
 }
 
 struct bytes string_table_trim(struct bytes table)
@@ -37,67 +23,60 @@ struct bytes string_table_trim(struct bytes table)
     return table;
 }
 
+struct bytes elf_file_bytes(const struct elf_file *file, uint64_t offset, uint64_t size)
+{
+    if (!inside(file, offset, size))
+        return (struct bytes){0};
+    if (file->copy)
+        lazy_copy_load(file->copy, (size_t)offset, (size_t)size);
+    return (struct bytes){file->memory + offset, (size_t)size};
+}
+
+bool elf_file_scan(const struct elf_file *file, void (*take)(void *context, struct bytes piece),
+                   void *context)
+{
+    struct lazy_copy *copy = file->copy;
+    uint8_t *buffer = copy ? malloc(SCAN_SIZE) : NULL;
+    if (copy && !buffer)
+        return false;
+    for (size_t at = 0; at < file->size; at += SCAN_SIZE) {
+        struct bytes piece = {copy ? buffer : file->memory + at, MIN(SCAN_SIZE, file->size - at)};
+        if (copy && !stable_file_read(&copy->file, copy->start + at, buffer, piece.size))
+            break;
+        take(context, piece);
+    }
+    free(buffer);
+    return true;
+}
+
+void elf_file_release(const struct elf_file *file, struct bytes bytes)
+{
+    if (file->copy && bytes.size)
+        lazy_copy_release(file->copy, (size_t)(bytes.data - file->memory), bytes.size);
+}
+
+bool elf_file_check(const struct elf_file *file, struct error *error)
+{
+    return !file || !file->copy || stable_file_check(&file->copy->file, error);
+}
+
+static bool has_bytes(const struct elf_file *file, const struct elf_section *section)
+{
+    return section && section->header.sh_type != SHT_NOBITS &&
+           section->header.sh_type != SHT_NULL &&
+           inside(file, section->header.sh_offset, section->header.sh_size);
+}
+
+size_t elf_section_size(const struct elf_file *file, const struct elf_section *section)
+{
+    return has_bytes(file, section) ? (size_t)section->header.sh_size : 0;
+}
+
 struct bytes elf_section_bytes(const struct elf_file *file, const struct elf_section *section)
 {
-    if (!section || section->header.sh_type == SHT_NOBITS || section->header.sh_type == SHT_NULL ||
-        !inside(file, section->header.sh_offset, section->header.sh_size))
+    if (!has_bytes(file, section))
         return (struct bytes){0};
-    return (struct bytes){file->data + section->header.sh_offset, section->header.sh_size};
-}
-
-static bool read_sections(struct elf_file *file, Elf *elf, struct error *error)
-{
-    const GElf_Ehdr *header = &file->header;
-    size_t count, names_index;
-    if (!header->e_shoff)
-        return true;
-    /* libelf takes a file that ends before its section headers for one that has none. */
-    if (!inside(file, header->e_shoff, (uint64_t)MAX(header->e_shnum, 1) * header->e_shentsize))
-        return truncated(file, "the section header table", error);
-    if (elf_getshdrnum(elf, &count) || elf_getshdrstrndx(elf, &names_index))
-        return libelf_failed(error);
-    if (!vec_reserve(&file->sections, count))
-        return fail_nomem(error);
-    for (size_t i = 0; i < count; i++) {
-        if (!gelf_getshdr(elf_getscn(elf, i), &file->sections.items[i].header))
-            return libelf_failed(error);
-        file->sections.count++;
-    }
-    struct bytes names = elf_section_bytes(file, elf_section_at(file, names_index));
-    names = string_table_trim(names);
-    for (size_t i = 0; i < count; i++) {
-        struct elf_section *section = &file->sections.items[i];
-        const GElf_Shdr *own = &section->header;
-        section->name = string_table_get(names, own->sh_name) ?: "";
-        if (own->sh_type != SHT_NOBITS && own->sh_type != SHT_NULL && own->sh_size &&
-            !inside(file, own->sh_offset, own->sh_size))
-            return truncated(file, *section->name ? section->name : "a section", error);
-    }
-    return true;
-}
-
-static bool read_segments(struct elf_file *file, Elf *elf, struct error *error)
-{
-    const GElf_Ehdr *header = &file->header;
-    size_t count;
-    if (!header->e_phoff || !header->e_phnum)
-        return true;
-    if (!inside(file, header->e_phoff, (uint64_t)header->e_phnum * header->e_phentsize))
-        return truncated(file, "the program header table", error);
-    if (elf_getphdrnum(elf, &count))
-        return libelf_failed(error);
-    for (size_t i = 0; i < count; i++) {
-        GElf_Phdr segment;
-        if (!gelf_getphdr(elf, (int)i, &segment))
-            return libelf_failed(error);
-        /* A debug file may keep the headers of segments that it does not have. */
-        if (file->sections.count < 2 && segment.p_type == PT_LOAD &&
-            !inside(file, segment.p_offset, segment.p_filesz))
-            return truncated(file, "a segment", error);
-        if (!vec_push(&file->segments, segment))
-            return fail_nomem(error);
-    }
-    return true;
+    return elf_file_bytes(file, section->header.sh_offset, section->header.sh_size);
 }
 
 /* .text goes at 0, as other tools have it. The other loaded sections follow, code first, each
@@ -123,38 +102,29 @@ static bool check_overlap(const struct elf_file *file, struct error *error)
 {
     uint64_t left = (uint64_t)file->size * MAX_OVERLAP;
     for (size_t i = 1; i < file->sections.count; i++)
-        if (__builtin_sub_overflow(left, elf_section_bytes(file, &file->sections.items[i]).size,
-                                   &left))
+        if (__builtin_sub_overflow(left, elf_section_size(file, &file->sections.items[i]), &left))
             return fail(error, FAULT_CORRUPT,
                         "its sections overlap beyond the limit of %d times its size", MAX_OVERLAP);
     return true;
 }
 
-static void start_libelf(void)
-{
-    elf_version(EV_CURRENT);
-}
-
 static bool parse(struct elf_file *file, struct error *error)
 {
-    if (file->size < SELFMAG || memcmp(file->data, ELFMAG, SELFMAG) != 0)
-        return fail(error, FAULT_FORMAT, "not an ELF file%s", file->size ? "" : ": it is empty");
-    if (file->size < sizeof(Elf64_Ehdr))
-        return truncated(file, "the ELF header", error);
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, start_libelf);
-
-    Elf *elf = elf_memory((char *)file->data, file->size);
-    bool ok = elf && gelf_getehdr(elf, &file->header) ? true : libelf_failed(error);
-    file->big_endian = file->header.e_ident[EI_DATA] == ELFDATA2MSB;
-    file->address_size = file->header.e_ident[EI_CLASS] == ELFCLASS64 ? 8 : 4;
-    ok = ok && read_sections(file, elf, error) && read_segments(file, elf, error);
-    elf_end(elf);
-    if (ok && file->header.e_type == ET_REL)
+    if (!elf_read_headers(file, error))
+        return false;
+    if (file->header.e_type == ET_REL)
         lay_out_relocatable(file);
-    if (ok && file->sections.count < 2 && !elf_make_sections(file))
+    if (file->sections.count < 2 && !elf_make_sections(file))
         return fail_nomem(error);
-    return ok && check_overlap(file, error);
+    return check_overlap(file, error);
+}
+
+static void free_contents(struct elf_file *file)
+{
+    if (file->copy)
+        lazy_copy_destroy(file->copy);
+    else
+        free(file->memory);
 }
 
 static bool finish_open(struct elf_file opened, const char *path, struct elf_file **ret,
@@ -162,39 +132,44 @@ static bool finish_open(struct elf_file opened, const char *path, struct elf_fil
 {
     struct elf_file *file = malloc(sizeof(*file));
     if (!file) {
-        opened.mapped ? (void)munmap(opened.data, opened.size + ELF_SLACK) : free(opened.data);
+        free_contents(&opened);
         return fail_nomem(error);
     }
     *file = opened;
-    if ((file->path = strdup(path)) ? parse(file, error) : fail_nomem(error)) {
-        *ret = file;
-        return true;
+    file->path = strdup(path);
+    bool ok = file->path ? parse(file, error) : fail_nomem(error);
+    if (!elf_file_check(file, error) || !ok) {
+        elf_file_close(file);
+        return false;
     }
-    elf_file_close(file);
-    return false;
+    *ret = file;
+    return true;
 }
 
 bool elf_file_adopt(const char *name, uint8_t *data, size_t size, struct elf_file **ret,
                     struct error *error)
 {
-    return finish_open((struct elf_file){.data = data, .size = size}, name, ret, error);
+    return finish_open((struct elf_file){.memory = data, .size = size}, name, ret, error);
 }
 
-bool elf_file_map(const char *name, int descriptor, uint64_t offset, uint64_t size,
-                  struct elf_file **ret, struct error *error)
+/* Takes over `source`. */
+static bool open_copy(const char *name, struct stable_file *source, uint64_t offset, uint64_t size,
+                      struct elf_file **ret, struct error *error)
 {
-    struct elf_file file = {.size = (size_t)size, .mapped = size > 0};
-    int access = PROT_READ | PROT_WRITE, flags = MAP_PRIVATE | MAP_NORESERVE;
-    if (size && (file.data = mmap(NULL, file.size + ELF_SLACK, access, flags | MAP_ANONYMOUS, -1,
-                                  0)) == MAP_FAILED)
+    struct lazy_copy *copy = lazy_copy_create(source, offset, size);
+    if (!copy)
         return fail_nomem(error);
-    if (size && mmap(file.data, file.size, access, flags | MAP_FIXED, descriptor, (off_t)offset) ==
-                    MAP_FAILED) {
-        error_set(error, errno == ENOMEM ? FAULT_NOMEM : FAULT_IO, "%s", strerror(errno));
-        munmap(file.data, file.size + ELF_SLACK);
-        return false;
-    }
+    struct elf_file file = {.memory = copy->data, .size = copy->size, .copy = copy};
     return finish_open(file, name, ret, error);
+}
+
+bool elf_file_open_part(const char *name, int descriptor, uint64_t offset, uint64_t size,
+                        struct elf_file **ret, struct error *error)
+{
+    struct stable_file source;
+    if (!stable_file_adopt(fcntl(descriptor, F_DUPFD_CLOEXEC, 0), NULL, &source, error))
+        return false;
+    return open_copy(name, &source, offset, size, ret, error);
 }
 
 static bool check_regular(int result, const struct stat *status, struct error *error)
@@ -213,20 +188,22 @@ bool elf_file_open(const char *path, struct elf_file **ret, struct error *error)
     struct stat status;
     if (!check_regular(stat(path, &status), &status, error))
         return false;
+    struct stable_file source;
     int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
-    if (descriptor < 0)
-        return fail(error, FAULT_IO, "%s", strerror(errno));
-    bool ok = check_regular(fstat(descriptor, &status), &status, error) &&
-              elf_file_map(path, descriptor, 0, (uint64_t)status.st_size, ret, error);
-    close(descriptor);
-    return ok;
+    if (!stable_file_adopt(descriptor, path, &source, error))
+        return false;
+    if (!check_regular(0, &source.status, error)) {
+        stable_file_close(&source);
+        return false;
+    }
+    return open_copy(path, &source, 0, (uint64_t)source.status.st_size, ret, error);
 }
 
 void elf_file_close(struct elf_file *file)
 {
     if (!file)
         return;
-    file->mapped ? (void)munmap(file->data, file->size + ELF_SLACK) : free(file->data);
+    free_contents(file);
     free(file->sections.items);
     free(file->segments.items);
     free(file->path);
@@ -237,7 +214,7 @@ const struct elf_section *elf_section_named(const struct elf_file *file, const c
 {
     for (size_t i = 1; file && i < file->sections.count; i++) {
         const struct elf_section *section = &file->sections.items[i];
-        if (!strcmp(section->name, name) && elf_section_bytes(file, section).size)
+        if (!strcmp(section->name, name) && elf_section_size(file, section))
             return section;
     }
     return NULL;
@@ -265,10 +242,9 @@ struct bytes elf_bytes_at(const struct elf_file *file, uint64_t address)
 {
     for (size_t i = 1; i < file->sections.count; i++) {
         const struct elf_section *section = &file->sections.items[i];
-        struct bytes bytes = elf_section_bytes(file, section);
-        uint64_t offset = address - section->header.sh_addr;
-        if (section->header.sh_flags & SHF_ALLOC && offset < bytes.size)
-            return (struct bytes){bytes.data + offset, bytes.size - offset};
+        uint64_t offset = address - section->header.sh_addr, size = elf_section_size(file, section);
+        if (section->header.sh_flags & SHF_ALLOC && offset < size)
+            return elf_file_bytes(file, section->header.sh_offset + offset, size - offset);
     }
     return (struct bytes){0};
 }

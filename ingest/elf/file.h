@@ -1,5 +1,6 @@
-/* An ELF file, mapped and checked: every section's bytes lie inside it. The mapping is private and
- * writable, so relocations can be applied in place. Threads may share a file once it is open. */
+/* An ELF file, checked: every section's bytes lie inside it. Bytes are copied into memory when they
+ * are first asked for, and are writable there, so relocations can be applied in place. Threads may
+ * share a file once it is open. */
 #pragma once
 
 #include <gelf.h>
@@ -10,10 +11,6 @@
 
 enum { MACHINE_LOONGARCH = 258 }; /* not in every elf.h */
 
-/* Readable bytes after a mapped file and after an inflated section. libdw reads one beyond a
- * .debug_info that ends inside a DIE. */
-enum { ELF_SLACK = 8 };
-
 struct elf_section {
     const char *name;
     GElf_Shdr header; /* in a relocatable file, sh_addr is the address that we gave it */
@@ -21,9 +18,9 @@ struct elf_section {
 
 struct elf_file {
     char *path;
-    uint8_t *data;
+    uint8_t *memory; /* room for all of it, but only what the functions below give is filled in */
     size_t size;
-    bool mapped; /* else `data` is from malloc */
+    struct lazy_copy *copy; /* whose memory that is; NULL if it is from malloc, and whole */
     GElf_Ehdr header;
     bool big_endian;
     uint8_t address_size;
@@ -37,14 +34,29 @@ struct elf_file {
  * without the path. */
 bool elf_file_open(const char *path, struct elf_file **ret, struct error *error);
 
-/* The same for part of an open file, from a page boundary on. The descriptor is not kept. */
-bool elf_file_map(const char *name, int descriptor, uint64_t offset, uint64_t size,
-                  struct elf_file **ret, struct error *error);
+/* The same for part of a scratch file, which nobody else writes. The descriptor is duplicated. */
+bool elf_file_open_part(const char *name, int descriptor, uint64_t offset, uint64_t size,
+                        struct elf_file **ret, struct error *error);
 
 /* The same for bytes from malloc, which it takes over even on failure. */
 bool elf_file_adopt(const char *name, uint8_t *data, size_t size, struct elf_file **ret,
                     struct error *error);
 void elf_file_close(struct elf_file *file);
+
+/* Fail if any of its bytes could not be read, or the file had changed by then. Zeros were given in
+ * their place, so ask before keeping or trusting anything that was made of them. Accepts NULL. */
+bool elf_file_check(const struct elf_file *file, struct error *error);
+
+/* None if they are not all inside the file. */
+struct bytes elf_file_bytes(const struct elf_file *file, uint64_t offset, uint64_t size);
+
+/* Give the whole file to `take`, in pieces of a fixed size that are not kept in memory. False when
+ * memory runs out. */
+bool elf_file_scan(const struct elf_file *file, void (*take)(void *context, struct bytes piece),
+                   void *context);
+
+/* Give back the memory of bytes that were read and not changed, and that nobody is using. */
+void elf_file_release(const struct elf_file *file, struct bytes bytes);
 
 /* The first such section that has bytes, or NULL. `file` may be NULL. */
 const struct elf_section *elf_section_named(const struct elf_file *file, const char *name);
@@ -61,6 +73,9 @@ static inline const struct elf_section *elf_section_at(const struct elf_file *fi
 
 /* As they are in the file, so maybe compressed. None if `section` is NULL or SHT_NOBITS. */
 struct bytes elf_section_bytes(const struct elf_file *file, const struct elf_section *section);
+
+/* How many those are, without reading them. */
+size_t elf_section_size(const struct elf_file *file, const struct elf_section *section);
 
 /* The loaded bytes from `address` to the end of its section, or none. */
 struct bytes elf_bytes_at(const struct elf_file *file, uint64_t address);

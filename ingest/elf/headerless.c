@@ -30,7 +30,7 @@ static bool add_table(struct elf_file *file, const char *name, uint32_t type, ui
 {
     struct bytes bytes = elf_bytes_at(file, address);
     GElf_Shdr header = {.sh_type = type,
-                        .sh_offset = bytes.size ? (uint64_t)(bytes.data - file->data) : 0,
+                        .sh_offset = bytes.size ? (uint64_t)(bytes.data - file->memory) : 0,
                         .sh_size = MIN(size, bytes.size),
                         .sh_link = (uint32_t)file->sections.count + 1};
     return vec_push(&file->sections, (struct elf_section){name, header});

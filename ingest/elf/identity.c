@@ -102,7 +102,7 @@ static bool hash_loaded_bytes(const struct elf_file *file, struct build_id *ret)
 
 static bool hash_debug_file(const struct elf_file *file, struct build_id *ret, struct error *error)
 {
-    hash128((struct bytes){file->data, file->size}, ret->data);
+    hash128(elf_file_bytes(file, 0, file->size), ret->data);
     ret->size = HASH128_SIZE;
     return fail(error, FAULT_NOT_FOUND,
                 "a debug-only file with no build id cannot tell its binary's id");

@@ -16,15 +16,19 @@ enum {
 
 struct compressed {
     uint64_t method, size;
-    struct bytes bytes;
+    uint64_t offset, stored_size; /* of the stream, in the file */
 };
 
 static bool is_compressed(const struct elf_file *file, const struct elf_section *section,
                           struct compressed *ret)
 {
-    struct bytes bytes = elf_section_bytes(file, section);
+    size_t size = elf_section_size(file, section);
+    if (!size)
+        return false;
+    struct bytes bytes =
+        elf_file_bytes(file, section->header.sh_offset, MIN(size, sizeof(Elf64_Chdr)));
     struct reader reader = reader_at(bytes, 0, file->big_endian);
-    if (bytes.size && section->header.sh_flags & SHF_COMPRESSED) {
+    if (section->header.sh_flags & SHF_COMPRESSED) {
         ret->method = read_uint(&reader, 4);
         read_bytes(&reader, file->address_size - 4U);
         ret->size = read_uint(&reader, file->address_size);
@@ -37,7 +41,9 @@ static bool is_compressed(const struct elf_file *file, const struct elf_section 
     } else {
         return false;
     }
-    ret->bytes = read_bytes(&reader, reader_left(&reader));
+    size_t header_size = bytes.size - reader_left(&reader);
+    ret->offset = section->header.sh_offset + header_size;
+    ret->stored_size = size - header_size;
     return true;
 }
 
@@ -50,9 +56,8 @@ static uint64_t size_limit(size_t stored_size)
 static uint8_t *allocate(size_t size)
 {
     if (size < HUGE_PAGE_SIZE)
-        return malloc(size + ELF_SLACK);
-    void *memory =
-        mmap(NULL, size + ELF_SLACK, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        return malloc(MAX(size, 1));
+    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (memory == MAP_FAILED)
         return NULL;
     madvise(memory, size, MADV_HUGEPAGE);
@@ -64,32 +69,22 @@ void section_data_clear(struct section_data *data)
     if (data->owned && data->bytes.size < HUGE_PAGE_SIZE)
         free((void *)data->bytes.data);
     else if (data->owned)
-        munmap((void *)data->bytes.data, data->bytes.size + ELF_SLACK);
+        munmap((void *)data->bytes.data, data->bytes.size);
     *data = (struct section_data){0};
 }
 
-static enum fault inflate_into(const struct compressed *in, uint8_t *out)
+static enum fault inflate_into(const struct compressed *in, struct bytes stored, uint8_t *out)
 {
     if (in->method == COMPRESS_ZSTD)
-        return ZSTD_decompress(out, in->size, in->bytes.data, in->bytes.size) == in->size
-                   ? FAULT_NONE
-                   : FAULT_CORRUPT;
+        return ZSTD_decompress(out, in->size, stored.data, stored.size) == in->size ? FAULT_NONE
+                                                                                    : FAULT_CORRUPT;
     struct libdeflate_decompressor *decompressor = libdeflate_alloc_decompressor();
     if (!decompressor)
         return FAULT_NOMEM;
-    enum libdeflate_result result = libdeflate_zlib_decompress(decompressor, in->bytes.data,
-                                                               in->bytes.size, out, in->size, NULL);
+    enum libdeflate_result result =
+        libdeflate_zlib_decompress(decompressor, stored.data, stored.size, out, in->size, NULL);
     libdeflate_free_decompressor(decompressor);
     return result == LIBDEFLATE_SUCCESS ? FAULT_NONE : FAULT_CORRUPT;
-}
-
-/* The compressed bytes will not be read again, so they need not stay resident. */
-static void release_pages(const struct elf_file *file, struct bytes bytes)
-{
-    const size_t unit = 64 << 10;
-    size_t skip = (size_t)(-(uintptr_t)bytes.data % unit);
-    if (file->mapped && bytes.size > skip + unit)
-        madvise((void *)(bytes.data + skip), (bytes.size - skip) / unit * unit, MADV_DONTNEED);
 }
 
 bool section_reserve(const struct elf_file *file, const struct elf_section *section,
@@ -97,17 +92,19 @@ bool section_reserve(const struct elf_file *file, const struct elf_section *sect
 {
     struct compressed in;
     if (!is_compressed(file, section, &in)) {
-        *ret = (struct section_data){elf_section_bytes(file, section), false};
+        size_t size = elf_section_size(file, section);
+        const uint8_t *place = size ? file->memory + section->header.sh_offset : NULL;
+        *ret = (struct section_data){{place, size}, false};
         return true;
     }
     if (in.method != ELFCOMPRESS_ZLIB && in.method != COMPRESS_ZSTD)
         return fail(error, FAULT_CORRUPT, "section %.100s has the unknown compression type %llu",
                     section->name, (unsigned long long)in.method);
-    if (in.size > size_limit(in.bytes.size) || in.size > PTRDIFF_MAX)
+    if (in.size > size_limit((size_t)in.stored_size) || in.size > PTRDIFF_MAX)
         return fail(error, FAULT_CORRUPT,
                     "section %.100s is damaged: its %zu compressed bytes claim a size of %llu, "
                     "above the limit of %d to 1",
-                    section->name, in.bytes.size, (unsigned long long)in.size, MAX_RATIO);
+                    section->name, (size_t)in.stored_size, (unsigned long long)in.size, MAX_RATIO);
     uint8_t *out = allocate(in.size);
     if (!out)
         return fail(error, FAULT_NOMEM, "out of memory for the %llu bytes of section %.100s",
@@ -120,10 +117,15 @@ bool section_fill(const struct elf_file *file, const struct elf_section *section
                   const struct section_data *data, struct error *error)
 {
     struct compressed in;
-    if (!is_compressed(file, section, &in))
-        return true;
-    enum fault fault = inflate_into(&in, (uint8_t *)data->bytes.data);
-    release_pages(file, in.bytes);
+    if (!data->owned || !is_compressed(file, section, &in)) {
+        elf_section_bytes(file, section);
+        return elf_file_check(file, error);
+    }
+    struct bytes stored = elf_file_bytes(file, in.offset, in.stored_size);
+    enum fault fault = inflate_into(&in, stored, (uint8_t *)data->bytes.data);
+    elf_file_release(file, stored);
+    if (!elf_file_check(file, error))
+        return false;
     if (fault == FAULT_CORRUPT)
         return fail(error, fault, "section %.100s is damaged: it does not decompress",
                     section->name);

@@ -65,14 +65,15 @@ enum fault go_table_find(const struct elf_file *file, struct go_table *ret)
     size_t bytes_left = is_go || file->made_sections ? file->size : 0;
     for (size_t i = 1; i < file->sections.count; i++) {
         const GElf_Shdr *header = &file->sections.items[i].header;
-        struct bytes bytes = elf_section_bytes(file, &file->sections.items[i]);
-        if (!(header->sh_flags & SHF_ALLOC) || bytes.size < 8)
+        size_t size = elf_section_size(file, &file->sections.items[i]);
+        if (!(header->sh_flags & SHF_ALLOC) || size < 8)
             continue;
-        size_t last = bytes.size <= bytes_left ? bytes.size - 8 : 0;
+        size_t last = size <= bytes_left ? size - 8 : 0;
         bytes_left -= last;
+        struct bytes bytes = elf_file_bytes(file, header->sh_offset, last + 8);
         for (size_t at = -header->sh_addr % 4; at <= last; at += 4)
             if (bytes.data[at + 1] == 0xff && bytes.data[at + 2] == 0xff &&
-                !parse_header(file, (struct bytes){bytes.data + at, bytes.size - at},
+                !parse_header(file, elf_file_bytes(file, header->sh_offset + at, size - at),
                               header->sh_addr + at, ret))
                 return FAULT_NONE;
     }
@@ -204,9 +205,9 @@ static uint64_t find_module(const struct go_table *table, const dynamic_slots *s
             return slots->items[i].address;
     for (size_t i = 1; i < file->sections.count; i++) {
         const GElf_Shdr *header = &file->sections.items[i].header;
-        struct bytes bytes = elf_section_bytes(file, &file->sections.items[i]);
-        if (!(header->sh_flags & SHF_WRITE) || bytes.size > bytes_left)
+        if (!(header->sh_flags & SHF_WRITE) || header->sh_size > bytes_left)
             continue;
+        struct bytes bytes = elf_section_bytes(file, &file->sections.items[i]);
         bytes_left -= bytes.size;
         struct reader in = reader_of(table, bytes, -header->sh_addr % word);
         for (uint64_t last = 0, next; reader_left(&in) >= word; last = next)

@@ -11,6 +11,7 @@
 #include "ingest/inputs/gunzip.h"
 #include "ingest/inputs/library.h"
 #include "ingest/inputs/links.h"
+#include "ingest/stable_file.h"
 #include "schema/path.h"
 
 /* clang-format off */
@@ -46,6 +47,7 @@ struct package {
     uint64_t size, allowance; /* of the file, and of bytes that it may yet unpack to */
     int descriptor;
     struct error *error;
+    struct stat status; /* when it was opened */
 };
 
 /* One container, maybe inside another. */
@@ -315,6 +317,8 @@ static bool read_container(struct package *package, struct container *outer, con
     size_t first = package->set->inputs.count;
     bool ok = read_whole(container) &&
               (links_record(&container->links, package->set, first) || fail_nomem(package->error));
+    if (!outer && file_has_changed(package->descriptor, package->path, &package->status))
+        ok = fail_changed(package->error);
     while (!ok && package->set->inputs.count > first)
         input_drop_last(package->set);
     links_clear(&container->links);
@@ -339,8 +343,8 @@ bool gather_package(struct input_set *set, const char *path, struct error *error
         /* libarchive gives members' names in the locale's encoding, or not at all. */
         locale_t utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0), before = uselocale(utf8);
         uint64_t size = (uint64_t)status.st_size;
-        struct package package = {set,        path, size, size * MAX_RATIO + RATIO_SLACK,
-                                  descriptor, error};
+        struct package package = {set,        path,  size,  size * MAX_RATIO + RATIO_SLACK,
+                                  descriptor, error, status};
         size_t count = set->inputs.count;
         ok = read_container(&package, NULL, path, path);
         uselocale(before);

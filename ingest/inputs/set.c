@@ -171,9 +171,9 @@ bool input_add_path(struct input *input, const char *path)
 bool input_open(const struct input_set *set, const struct input *input, struct elf_file **ret,
                 struct error *error)
 {
-    return input->location
-               ? elf_file_open(input->location, ret, error)
-               : elf_file_map(input->name, set->scratch, input->offset, input->size, ret, error);
+    return input->location ? elf_file_open(input->location, ret, error)
+                           : elf_file_open_part(input->name, set->scratch, input->offset,
+                                                input->size, ret, error);
 }
 
 static bool survey_task(void *context, size_t task, unsigned worker, struct error *error)

@@ -77,13 +77,13 @@ static void replace_lost_views(struct perfetto_db *export)
     }
 }
 
-/* From a mapping, so that SQLite neither reads nor makes files beside it. */
-static bool load_image(struct stream_file file, struct perfetto_db *export, struct error *error)
+/* From an image, so that SQLite neither reads nor makes files beside it. */
+static bool load_image(struct stream *stream, struct stream_file file, struct perfetto_db *export,
+                       struct error *error)
 {
-    void *image = mmap(NULL, file.size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE,
-                       file.descriptor, 0);
-    if (image == MAP_FAILED)
-        return fail(error, FAULT_IO, "%s", strerror(errno));
+    uint8_t *image;
+    if (!stream_as_image(stream, &image, error))
+        return false;
     export->image = image;
     export->size = file.size;
     export->is_cut = is_cut_sqlite((struct bytes){image, file.size}, file.size);
@@ -107,7 +107,7 @@ bool perfetto_db_open(struct stream *stream, struct perfetto_db *ret, struct err
     ret->deadline = processor_time() + 2 + (double)file.size / 1e6;
     ret->bytes_left = ROW_COST * file.size;
 
-    if (!load_image(file, ret, error))
+    if (!load_image(stream, file, ret, error))
         return false;
     /* It would undo allow_cut(). The image is read-only in any case. */
     sqlite3_db_config(ret->db, SQLITE_DBCONFIG_DEFENSIVE, !ret->is_cut, NULL);

@@ -7,33 +7,37 @@
 #include <unistd.h>
 
 #include "ingest/inputs/gunzip.h"
+#include "ingest/stable_file.h"
 #include "schema/path.h"
 #include "schema/vec.h"
 
-enum { READ_SIZE = 256 << 10, RESIDENT_SIZE = 16 << 20 };
+enum { READ_SIZE = 256 << 10, IMAGE_IN_MEMORY_SIZE = 64 << 20 };
 
 struct stream {
     int descriptor;
     char *path;
-    bool is_file; /* regular, and opened by its path */
+    bool is_file;       /* regular, and opened by its path */
+    bool is_copy;       /* in a temporary file, which nobody else can change */
+    struct stat status; /* when it was opened */
     struct buffer held;
     size_t at; /* in `held` */
     uint64_t offset;
     bool ended, was_cut;
-    bool is_mapped;  /* `held` is the whole file */
-    size_t released; /* of that, from memory */
     struct gunzip *gunzip;
     struct buffer packed; /* what was read before it showed to be gzip, and then each next read */
 };
 
-static bool read_more(int descriptor, struct buffer *into, size_t *ret_size, struct error *error)
+static bool read_more(struct stream *stream, struct buffer *into, size_t *ret_size,
+                      struct error *error)
 {
     if (!buffer_reserve(into, READ_SIZE))
         return fail_nomem(error);
     ssize_t size;
-    while ((size = read(descriptor, into->data + into->size, READ_SIZE)) < 0)
+    while ((size = read(stream->descriptor, into->data + into->size, READ_SIZE)) < 0)
         if (errno != EINTR)
             return fail(error, FAULT_IO, "%s", strerror(errno));
+    if (!stream->is_copy && file_has_changed(stream->descriptor, stream->path, &stream->status))
+        return fail_changed(error);
     *ret_size = (size_t)size;
     into->size += *ret_size;
     return true;
@@ -43,7 +47,7 @@ static bool next_packed(void *context, struct bytes *ret, struct error *error)
 {
     struct stream *stream = context;
     size_t size;
-    if (!stream->packed.size && !read_more(stream->descriptor, &stream->packed, &size, error))
+    if (!stream->packed.size && !read_more(stream, &stream->packed, &size, error))
         return false;
     *ret = buffer_bytes(&stream->packed);
     stream->packed.size = 0;
@@ -54,7 +58,7 @@ static bool fetch(struct stream *stream, struct error *error)
 {
     struct bytes more = {0};
     if (!stream->gunzip) {
-        if (!read_more(stream->descriptor, &stream->held, &more.size, error))
+        if (!read_more(stream, &stream->held, &more.size, error))
             return false;
     } else if (gunzip_read(stream->gunzip, &more, error)) {
         put_bytes(&stream->held, more.data, more.size);
@@ -68,10 +72,6 @@ static bool fetch(struct stream *stream, struct error *error)
 bool stream_peek(struct stream *stream, size_t size, struct bytes *ret, struct error *error)
 {
     struct buffer *held = &stream->held;
-    if (stream->is_mapped && stream->at - stream->released > 2 * (size_t)RESIDENT_SIZE) {
-        stream->released = (stream->at / RESIDENT_SIZE - 1) * RESIDENT_SIZE;
-        madvise(held->data, stream->released, MADV_DONTNEED);
-    }
     if (held->size - stream->at < size && !stream->ended && stream->at) {
         memmove(held->data, held->data + stream->at, held->size - stream->at);
         held->size -= stream->at;
@@ -82,22 +82,6 @@ bool stream_peek(struct stream *stream, size_t size, struct bytes *ret, struct e
             return false;
     *ret = (struct bytes){held->data + stream->at, held->size - stream->at};
     return true;
-}
-
-bool stream_map(struct stream *stream)
-{
-    struct stat status;
-    if (stream->is_mapped || !stream->is_file || !stream_status(stream, &status) ||
-        (uint64_t)status.st_size < MAX(stream->offset, READ_SIZE) ||
-        (uint64_t)status.st_size > SIZE_MAX / 4)
-        return stream->is_mapped;
-    void *data = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, stream->descriptor, 0);
-    if (data == MAP_FAILED)
-        return false;
-    free(stream->held.data);
-    stream->held = (struct buffer){data, .size = (size_t)status.st_size};
-    stream->at = (size_t)stream->offset;
-    return stream->is_mapped = stream->ended = true;
 }
 
 void stream_skip(struct stream *stream, size_t size)
@@ -152,9 +136,9 @@ static bool start(struct stream *stream, const char *path, struct error *error)
         return fail(error, FAULT_FORMAT, "it is a directory, not a recording");
     stream->descriptor = is_input ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
                                   : open(stream->path, O_RDONLY | O_CLOEXEC);
-    if (stream->descriptor < 0 || fstat(stream->descriptor, &status))
+    if (stream->descriptor < 0 || fstat(stream->descriptor, &stream->status))
         return fail(error, FAULT_IO, "%s", strerror(errno));
-    stream->is_file = !is_input && S_ISREG(status.st_mode);
+    stream->is_file = !is_input && S_ISREG(stream->status.st_mode);
     struct bytes head;
     if (!stream_peek(stream, 3, &head, error))
         return false;
@@ -188,8 +172,7 @@ void stream_close(struct stream *stream)
         close(stream->descriptor);
     gunzip_destroy(stream->gunzip);
     free(stream->path);
-    stream->is_mapped ? (void)munmap(stream->held.data, stream->held.size)
-                      : free(stream->held.data);
+    free(stream->held.data);
     free(stream->packed.data);
     free(stream);
 }
@@ -212,14 +195,17 @@ static bool become_copy(struct stream *stream, struct error *error)
     char *path;
     if (asprintf(&path, "%s/symlite-XXXXXX", temporary_directory()) < 0)
         return fail_nomem(error);
+    int copy = mkostemp(path, O_CLOEXEC);
+    if (copy < 0) {
+        error_set(error, FAULT_IO, "cannot copy it to %s: %s", path, strerror(errno));
+        free(path);
+        return false;
+    }
+    unlink(path); /* now, so that no signal can leave it behind */
+    bool ok = copy_rest(stream, copy, path, error);
     free(stream->path);
     stream->path = path;
-    int copy = mkostemp(path, O_CLOEXEC);
-    if (copy < 0)
-        return fail(error, FAULT_IO, "cannot copy it to %s: %s", path, strerror(errno));
-    unlink(path); /* now, so that no signal can leave it behind */
-    stream->is_file = true;
-    bool ok = copy_rest(stream, copy, path, error);
+    stream->is_file = stream->is_copy = true;
     close(stream->descriptor);
     gunzip_destroy(stream->gunzip);
     stream->gunzip = NULL;
@@ -232,11 +218,48 @@ static bool become_copy(struct stream *stream, struct error *error)
 
 bool stream_as_file(struct stream *stream, struct stream_file *ret, struct error *error)
 {
-    struct stat status;
+    struct stat status = stream->status;
     if (!stream->is_file && !become_copy(stream, error))
         return false;
-    if (fstat(stream->descriptor, &status))
+    if (stream->is_copy && fstat(stream->descriptor, &status))
         return fail(error, FAULT_IO, "%s", strerror(errno));
     *ret = (struct stream_file){stream->descriptor, stream->path, (uint64_t)status.st_size};
+    return true;
+}
+
+static bool read_rest(struct stream *stream, uint8_t *image, size_t size, struct error *error)
+{
+    for (size_t done = 0; done < size;) {
+        struct bytes next;
+        if (!stream_peek(stream, 1, &next, error))
+            return false;
+        if (!next.size || next.size > size - done)
+            return fail_changed(error);
+        memcpy(image + done, next.data, next.size);
+        stream_skip(stream, next.size);
+        done += next.size;
+    }
+    return true;
+}
+
+/* Only a copy is safe to map. A small file is not worth one. */
+bool stream_as_image(struct stream *stream, uint8_t **ret, struct error *error)
+{
+    struct stream_file file;
+    if (!stream_as_file(stream, &file, error))
+        return false;
+    if (!stream->is_copy && file.size > IMAGE_IN_MEMORY_SIZE && !become_copy(stream, error))
+        return false;
+    size_t size = (size_t)file.size;
+    int flags = MAP_PRIVATE | MAP_NORESERVE | (stream->is_copy ? 0 : MAP_ANONYMOUS);
+    uint8_t *image = mmap(NULL, size, PROT_READ | PROT_WRITE, flags,
+                          stream->is_copy ? stream->descriptor : -1, 0);
+    if (image == MAP_FAILED)
+        return fail(error, FAULT_IO, "%s", strerror(errno));
+    if (!stream->is_copy && !read_rest(stream, image, size, error)) {
+        munmap(image, size);
+        return false;
+    }
+    *ret = image;
     return true;
 }

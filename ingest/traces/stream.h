@@ -1,4 +1,5 @@
-/* A recording's bytes, front to back, from a file or a pipe. gzip is undone on the way. */
+/* A recording's bytes, front to back, from a file or a pipe. gzip is undone on the way. A file that
+ * changes meanwhile gives an error. */
 #pragma once
 
 #include <sys/stat.h>
@@ -15,10 +16,6 @@ void stream_close(struct stream *stream);
 /* The next bytes, without consuming them: `size` or more, or all that is left. They are valid until
  * the next call other than stream_skip(). Memory grows only as bytes really come. */
 bool stream_peek(struct stream *stream, size_t size, struct bytes *ret, struct error *error);
-
-/* For a reader that skips much: have peeked bytes last as long as the stream, without any being
- * copied. False if it is no large, plain file. */
-bool stream_map(struct stream *stream);
 
 /* Consume some of the bytes that were peeked. */
 void stream_skip(struct stream *stream, size_t size);
@@ -45,3 +42,7 @@ struct stream_file {
     uint64_t size;
 };
 bool stream_as_file(struct stream *stream, struct stream_file *ret, struct error *error);
+
+/* The same as private, writable memory, for munmap(). Nothing can be read from the stream after it.
+ */
+bool stream_as_image(struct stream *stream, uint8_t **ret, struct error *error);

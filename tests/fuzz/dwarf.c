@@ -1,8 +1,7 @@
 /* Bare debug sections. A file is a byte whose lowest bit means big-endian, and then for each
  * section NEXT_PART, its name, a NUL and its bytes. After NEXT_FILE comes a .dwo, .dwp or dwz file.
  *
- * libdw is not instrumented, so each section ends at a page that cannot be read;
- * .debug_info has the slack that real ones have. */
+ * Each section ends at a page that cannot be read. */
 #include <sys/mman.h>
 
 #include "tests/fuzz/ingestion.h"
@@ -20,10 +19,10 @@ static void set_up(struct made_file *made)
     made->file = (struct elf_file){INPUT_PATH, .size = MAX_SECTIONS * SLOT, .address_size = 8,
                                    .header = {.e_type = ET_DYN, .e_machine = EM_X86_64},
                                    .sections.items = made->sections};
-    made->file.data = mmap(NULL, made->file.size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    require(made->file.data != MAP_FAILED);
+    made->file.memory = mmap(NULL, made->file.size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    require(made->file.memory != MAP_FAILED);
     for (size_t i = 0; i < MAX_SECTIONS; i++)
-        require(!mprotect(made->file.data + i * SLOT, ROOM, PROT_READ | PROT_WRITE));
+        require(!mprotect(made->file.memory + i * SLOT, ROOM, PROT_READ | PROT_WRITE));
     made->sections[0].name = "";
     made->sections[1] = (struct elf_section){
         ".text", {0, SHT_NOBITS, SHF_ALLOC | SHF_EXECINSTR, 0x1000, .sh_size = UINT64_C(1) << 40}};
@@ -31,7 +30,7 @@ static void set_up(struct made_file *made)
 
 static struct elf_file *fill(struct made_file *made, struct bytes rest)
 {
-    if (!made->file.data)
+    if (!made->file.memory)
         set_up(made);
     struct bytes flags = cut_at(&rest, NEXT_PART);
     made->file.big_endian = flags.size && flags.data[0] & 1;
@@ -39,9 +38,8 @@ static struct elf_file *fill(struct made_file *made, struct bytes rest)
     for (; rest.data && count < MAX_SECTIONS; count++) {
         struct reader part = reader_at(cut_at(&rest, NEXT_PART), 0, false);
         char *name = strncpy(made->names[count], read_string(&part), NAME_SIZE - 1);
-        size_t room = strstr(name, "debug_info") ? ROOM - ELF_SLACK : ROOM;
-        size_t size = MIN(reader_left(&part), room), offset = count * SLOT + room - size;
-        memcpy(made->file.data + offset, part.at, size);
+        size_t size = MIN(reader_left(&part), ROOM), offset = count * SLOT + ROOM - size;
+        memcpy(made->file.memory + offset, part.at, size);
         made->sections[count] =
             (struct elf_section){name,
                                  {0, strncmp(name, ".note", 5) ? SHT_PROGBITS : SHT_NOTE,

@@ -49,12 +49,25 @@ static bool walk(void *context, const struct symlite_registers *registers, struc
                error);
 }
 
+/* Memory that could not be read ends a walk early, which must not pass for the stack's end. */
+static bool walk_dumped(struct walking *work, const struct symlite_registers *registers,
+                        struct error *error)
+{
+    if (!walk(work, registers, error))
+        return false;
+    if (core_check(work->snapshot.process->core, error))
+        return true;
+    symlite_backtrace_free(*work->ret);
+    *work->ret = NULL;
+    return false;
+}
+
 static bool walk_core(struct walking *work, pid_t tid, struct error *error)
 {
     const struct core *core = work->snapshot.process->core;
     for (size_t i = 0; i < core->threads.count; i++)
         if (!tid || core->threads.items[i].thread.tid == tid)
-            return walk(work, &core->threads.items[i].registers, error);
+            return walk_dumped(work, &core->threads.items[i].registers, error);
     return fail(error, FAULT_INVALID, "the core dump has no thread %d", tid);
 }
 

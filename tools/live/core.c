@@ -7,7 +7,7 @@
 
 /* Where things are in elf_prstatus and elf_prpsinfo, on both architectures. */
 enum { STATUS_SIGNAL = 12, STATUS_TID = 32, STATUS_REGISTERS = 112, INFO_PID = 24, INFO_NAME = 40 };
-enum { INFO_NAME_SIZE = 16, WORD = 8, MAX_NOTE_SEGMENTS = 16 };
+enum { INFO_NAME_SIZE = 16, WORD = 8, MAX_NOTE_SEGMENTS = 16, MAX_NOTES_SIZE = 1 << 30 };
 
 #define FIELD(bytes, type, name) number_at(bytes, offsetof(type, name), sizeof(((type *)0)->name))
 
@@ -15,7 +15,8 @@ struct parsing {
     struct core *core;
     enum symlite_arch arch;
     unsigned note_segments;
-    struct bytes files; /* NT_FILE */
+    struct buffer header, section, headers, notes; /* from the file */
+    struct buffer files;                           /* NT_FILE */
     uint64_t vdso;
     char name[INFO_NAME_SIZE];
 };
@@ -57,8 +58,10 @@ static bool read_notes(struct parsing *parsing, struct bytes bytes)
             continue;
         if (note.type == NT_PRSTATUS && !add_thread(parsing, note.data))
             return false;
-        if (note.type == NT_FILE)
-            parsing->files = note.data;
+        if (note.type == NT_FILE) {
+            parsing->files.size = 0;
+            put_bytes(&parsing->files, note.data.data, note.data.size);
+        }
         if (note.type == NT_PRPSINFO && note.data.size >= INFO_NAME + INFO_NAME_SIZE) {
             core->pid = (pid_t)number_at(note.data, INFO_PID, 4);
             memcpy(parsing->name, note.data.data + INFO_NAME, INFO_NAME_SIZE);
@@ -67,29 +70,35 @@ static bool read_notes(struct parsing *parsing, struct bytes bytes)
             if (number_at(note.data, at, WORD) == AT_SYSINFO_EHDR)
                 parsing->vdso = number_at(note.data, at + WORD, WORD);
     }
-    return true;
+    return !parsing->files.failed;
 }
 
 static void expect_bytes(struct core *core, uint64_t offset, uint64_t size)
 {
     uint64_t end = size > UINT64_MAX - offset ? UINT64_MAX : offset + size;
-    if (size && end > core->file.size)
-        core->missing_bytes = MAX(core->missing_bytes, end - core->file.size);
+    uint64_t whole = (uint64_t)core->file->status.st_size;
+    if (size && end > whole)
+        core->missing_bytes = MAX(core->missing_bytes, end - whole);
 }
 
-static bool read_segment(struct parsing *parsing, struct bytes header)
+static bool read_segment(struct parsing *parsing, struct bytes header, struct error *error)
 {
     struct core *core = parsing->core;
     uint64_t type = FIELD(header, Elf64_Phdr, p_type), start = FIELD(header, Elf64_Phdr, p_vaddr);
     uint64_t offset = FIELD(header, Elf64_Phdr, p_offset),
              size = FIELD(header, Elf64_Phdr, p_filesz);
-    struct core_segment segment = {start, start + FIELD(header, Elf64_Phdr, p_memsz),
-                                   bytes_from(core->file, offset, size),
+    struct core_segment segment = {start, start + FIELD(header, Elf64_Phdr, p_memsz), offset,
+                                   core_file_extent(core->file, offset, size),
                                    (uint32_t)FIELD(header, Elf64_Phdr, p_flags)};
     expect_bytes(core, offset, size);
-    if (type == PT_NOTE && parsing->note_segments++ < MAX_NOTE_SEGMENTS)
-        return read_notes(parsing, segment.bytes);
-    return type != PT_LOAD || segment.end <= segment.start || vec_push(&core->segments, segment);
+    if (type == PT_NOTE && parsing->note_segments++ < MAX_NOTE_SEGMENTS) {
+        if (!core_file_read(core->file, offset, MIN(size, MAX_NOTES_SIZE), &parsing->notes, error))
+            return false;
+        return read_notes(parsing, buffer_bytes(&parsing->notes)) || fail_nomem(error);
+    }
+    if (type != PT_LOAD || segment.end <= segment.start)
+        return true;
+    return vec_push(&core->segments, segment) || fail_nomem(error);
 }
 
 /* Segments and mappings both begin with their start and end. */
@@ -192,37 +201,67 @@ static bool check_header(struct bytes file, struct error *error)
            fail(error, FAULT_FORMAT, "only core dumps of x86-64 and AArch64 can be read");
 }
 
-static bool parse(struct core *core, struct error *error)
+static bool parse_with(struct parsing *parsing, struct error *error)
 {
-    struct bytes file = core->file;
+    struct core *core = parsing->core;
+    if (!core_file_read(core->file, 0, sizeof(Elf64_Ehdr), &parsing->header, error))
+        return false;
+    struct bytes file = buffer_bytes(&parsing->header);
     if (!check_header(file, error))
         return false;
-    struct parsing parsing = {core, .arch = (enum symlite_arch)FIELD(file, Elf64_Ehdr, e_machine)};
-    uint64_t count = FIELD(file, Elf64_Ehdr, e_phnum);
-    struct bytes section = bytes_from(file, FIELD(file, Elf64_Ehdr, e_shoff), sizeof(Elf64_Shdr));
-    expect_bytes(core, FIELD(file, Elf64_Ehdr, e_shoff),
-                 FIELD(file, Elf64_Ehdr, e_shnum) * sizeof(Elf64_Shdr));
+    parsing->arch = (enum symlite_arch)FIELD(file, Elf64_Ehdr, e_machine);
+    uint64_t count = FIELD(file, Elf64_Ehdr, e_phnum), sections = FIELD(file, Elf64_Ehdr, e_shoff);
+    if (!core_file_read(core->file, sections, sizeof(Elf64_Shdr), &parsing->section, error))
+        return false;
+    expect_bytes(core, sections, FIELD(file, Elf64_Ehdr, e_shnum) * sizeof(Elf64_Shdr));
     if (count == PN_XNUM)
-        count = FIELD(section, Elf64_Shdr, sh_info) ?: count;
-    struct reader headers = reader_at(file, FIELD(file, Elf64_Ehdr, e_phoff), false);
+        count = FIELD(buffer_bytes(&parsing->section), Elf64_Shdr, sh_info) ?: count;
+    if (!core_file_read(core->file, FIELD(file, Elf64_Ehdr, e_phoff), count * sizeof(Elf64_Phdr),
+                        &parsing->headers, error))
+        return false;
+    struct reader headers = reader_at(buffer_bytes(&parsing->headers), 0, false);
     for (; count && !headers.failed; count--)
-        if (!read_segment(&parsing, read_bytes(&headers, sizeof(Elf64_Phdr))))
-            return fail_nomem(error);
+        if (!read_segment(parsing, read_bytes(&headers, sizeof(Elf64_Phdr)), error))
+            return false;
     if (!core->threads.count)
         return fail(error, FAULT_CORRUPT, "the core dump %s",
                     core->missing_bytes || headers.failed
                         ? "is truncated before the registers of its threads"
                         : "has no threads");
     for (size_t i = 0; i < core->threads.count; i++)
-        memcpy(core->threads.items[i].thread.name, parsing.name, INFO_NAME_SIZE);
+        memcpy(core->threads.items[i].thread.name, parsing->name, INFO_NAME_SIZE);
     core->pid = core->pid ?: core->threads.items[0].thread.tid;
-    return list_mappings(&parsing) || fail_nomem(error);
+    return list_mappings(parsing) || fail_nomem(error);
+}
+
+static bool parse(struct core *core, const char *path, struct error *error)
+{
+    if (!core || !(core->path = strdup(path)))
+        return fail_nomem(error);
+    if (!core_file_open(path, &core->file, error))
+        return false;
+    struct parsing parsing = {.core = core};
+    bool ok = parse_with(&parsing, error);
+    free(parsing.header.data);
+    free(parsing.section.data);
+    free(parsing.headers.data);
+    free(parsing.notes.data);
+    free(parsing.files.data);
+    return ok;
+}
+
+bool core_check(const struct core *core, struct error *error)
+{
+    if (stable_file_check(core->file, error))
+        return true;
+    error_prefix(error, "%s", core->path);
+    return false;
 }
 
 bool core_open(const char *path, struct core **ret, struct error *error)
 {
     struct core *core = calloc(1, sizeof(*core));
-    if (core ? core_file_map(path, &core->file, error) && parse(core, error) : fail_nomem(error)) {
+    if (parse(core, path, error)) {
         *ret = core;
         return true;
     }
@@ -235,7 +274,8 @@ void core_close(struct core *core)
 {
     if (!core)
         return;
-    core_file_unmap(core->file);
+    core_file_close(core->file);
+    free(core->path);
     free(core->segments.items);
     free(core->threads.items);
     mappings_clear(&core->mappings);
@@ -247,12 +287,12 @@ size_t core_read(const struct core *core, uint64_t address, void *buffer, size_t
     size_t done = 0;
     for (const struct core_segment *segment;
          done < size && (segment = segment_at(core, address + done));) {
-        struct bytes bytes =
-            bytes_from(segment->bytes, address + done - segment->start, size - done);
-        if (!bytes.size)
+        uint64_t at = address + done - segment->start;
+        size_t step = at < segment->size ? (size_t)MIN(size - done, segment->size - at) : 0;
+        if (!step ||
+            !stable_file_read(core->file, segment->offset + at, (uint8_t *)buffer + done, step))
             break;
-        memcpy((uint8_t *)buffer + done, bytes.data, bytes.size);
-        done += bytes.size;
+        done += step;
     }
     return done;
 }

@@ -1,12 +1,13 @@
 /* A Linux core dump of an x86-64 or AArch64 process. */
 #pragma once
 
+#include "ingest/stable_file.h"
 #include "tools/live/process.h"
 
 /* Memory that the process had. The dump may hold less of it, or nothing. */
 struct core_segment {
     uint64_t start, end;
-    struct bytes bytes;
+    uint64_t offset, size; /* of what the file has of it */
     uint32_t flags;
 };
 
@@ -16,7 +17,8 @@ struct core_thread {
 };
 
 struct core {
-    struct bytes file; /* mapped */
+    struct stable_file *file;
+    char *path;
     pid_t pid;
     uint64_t missing_bytes;
     VEC(struct core_segment) segments; /* sorted */
@@ -31,6 +33,16 @@ void core_close(struct core *core);
 /* How many bytes could be read. */
 size_t core_read(const struct core *core, uint64_t address, void *buffer, size_t size);
 
-/* core_file.c: the whole file, unpacked if need be. Messages lack the path. */
-bool core_file_map(const char *path, struct bytes *ret, struct error *error);
-void core_file_unmap(struct bytes file);
+/* Fail if a read has failed, or has found the file changed. Messages start with the path. */
+bool core_check(const struct core *core, struct error *error);
+
+/* core_file.c: the file, unpacked if need be. Messages lack the path. */
+bool core_file_open(const char *path, struct stable_file **ret, struct error *error);
+void core_file_close(struct stable_file *file);
+
+/* How many of these bytes the file has. */
+uint64_t core_file_extent(const struct stable_file *file, uint64_t offset, uint64_t size);
+
+/* Replace the buffer's contents with as many of these bytes as the file has. */
+bool core_file_read(struct stable_file *file, uint64_t offset, uint64_t size, struct buffer *ret,
+                    struct error *error);

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
-#include <sys/mman.h>
 #include <unistd.h>
 #include <zstd.h>
 
@@ -12,18 +11,22 @@
 
 enum { PIECE_SIZE = 128 << 10 };
 
-static bool map_descriptor(int descriptor, struct bytes *ret, struct error *error)
+uint64_t core_file_extent(const struct stable_file *file, uint64_t offset, uint64_t size)
 {
-    struct stat status;
-    if (descriptor < 0 || fstat(descriptor, &status))
-        return fail(error, FAULT_IO, "%s", strerror(errno));
-    if (!S_ISREG(status.st_mode))
-        return fail(error, FAULT_FORMAT, "not a core dump: not a regular file");
-    size_t size = (size_t)status.st_size;
-    void *data = size ? mmap(NULL, size, PROT_READ, MAP_PRIVATE, descriptor, 0) : NULL;
-    if (data == MAP_FAILED)
-        return fail(error, FAULT_IO, "%s", strerror(errno));
-    *ret = (struct bytes){data, size};
+    uint64_t whole = (uint64_t)file->status.st_size;
+    return offset < whole ? MIN(size, whole - offset) : 0;
+}
+
+bool core_file_read(struct stable_file *file, uint64_t offset, uint64_t size, struct buffer *ret,
+                    struct error *error)
+{
+    size = core_file_extent(file, offset, size);
+    buffer_reset(ret);
+    if (size > PTRDIFF_MAX || !buffer_reserve(ret, (size_t)size))
+        return fail_nomem(error);
+    if (!stable_file_read(file, offset, ret->data, (size_t)size))
+        return stable_file_check(file, error);
+    ret->size = (size_t)size;
     return true;
 }
 
@@ -48,34 +51,51 @@ static bool write_piece(int descriptor, struct bytes piece, off_t offset)
     return true;
 }
 
-/* A stream that ends early gives a truncated dump. One that is no ELF file is not read further. */
-static bool unpack(struct bytes packed, int descriptor, struct error *error)
+struct unpacking {
+    ZSTD_DCtx *zstd;
+    struct buffer packed;
+    uint8_t *piece;
+    int descriptor;
+    off_t size;
+    bool is_other_kind; /* no ELF file, and so not read further */
+};
+
+static bool unpack_buffer(struct unpacking *work, struct error *error)
 {
-    ZSTD_DCtx *zstd = ZSTD_createDCtx();
-    uint8_t *piece = malloc(PIECE_SIZE);
-    ZSTD_inBuffer in = {packed.data, packed.size, 0};
-    bool ok = (zstd && piece) || fail_nomem(error);
-    off_t size = 0;
-    for (bool more = true; ok && more;) {
-        ZSTD_outBuffer out = {piece, PIECE_SIZE, 0};
-        size_t code = ZSTD_decompressStream(zstd, &out, &in);
+    ZSTD_inBuffer in = {work->packed.data, work->packed.size, 0};
+    for (bool more = true; more && !work->is_other_kind;) {
+        ZSTD_outBuffer out = {work->piece, PIECE_SIZE, 0};
+        size_t code = ZSTD_decompressStream(work->zstd, &out, &in);
         if (ZSTD_isError(code))
-            ok = fail(error, FAULT_CORRUPT, "it cannot be unpacked: %s", ZSTD_getErrorName(code));
-        else if (!write_piece(descriptor, (struct bytes){piece, out.pos}, size))
-            ok = fail_scratch(error);
-        more = (in.pos < in.size || out.pos == out.size) &&
-               (size || !memcmp(piece, ELFMAG, MIN(out.pos, SELFMAG)));
-        size += (off_t)out.pos;
+            return fail(error, FAULT_CORRUPT, "it cannot be unpacked: %s", ZSTD_getErrorName(code));
+        if (!write_piece(work->descriptor, (struct bytes){work->piece, out.pos}, work->size))
+            return fail_scratch(error);
+        work->is_other_kind =
+            !work->size && memcmp(work->piece, ELFMAG, MIN(out.pos, SELFMAG)) != 0;
+        work->size += (off_t)out.pos;
+        more = in.pos < in.size || out.pos == out.size;
     }
-    free(piece);
-    ZSTD_freeDCtx(zstd);
-    return ok &&
-           (size ||
-            fail(error, FAULT_CORRUPT, "it is truncated or empty: nothing can be unpacked")) &&
-           (!ftruncate(descriptor, size) || fail_scratch(error));
+    return true;
 }
 
-static bool map_unpacked(struct bytes packed, struct bytes *ret, struct error *error)
+/* A stream that ends early gives a truncated dump. */
+static bool unpack_all(struct unpacking *work, struct stable_file *file, struct error *error)
+{
+    if (!work->zstd || !work->piece)
+        return fail_nomem(error);
+    for (off_t at = 0; at < file->status.st_size && !work->is_other_kind; at += PIECE_SIZE) {
+        if (!core_file_read(file, (uint64_t)at, PIECE_SIZE, &work->packed, error))
+            return false;
+        if (!unpack_buffer(work, error))
+            return false;
+    }
+    if (!work->size)
+        return fail(error, FAULT_CORRUPT, "it is truncated or empty: nothing can be unpacked");
+    return !ftruncate(work->descriptor, work->size) || fail_scratch(error);
+}
+
+/* Put a scratch file in the place of a packed one. */
+static bool unpack(struct stable_file *file, struct error *error)
 {
     char path[PATH_MAX];
     snprintf(path, sizeof(path), "%s/symlite-XXXXXX", temporary_directory());
@@ -83,30 +103,48 @@ static bool map_unpacked(struct bytes packed, struct bytes *ret, struct error *e
     if (descriptor < 0)
         return fail_scratch(error);
     unlink(path);
-    bool ok = unpack(packed, descriptor, error) && map_descriptor(descriptor, ret, error);
-    close(descriptor);
-    return ok;
-}
-
-bool core_file_map(const char *path, struct bytes *ret, struct error *error)
-{
-    struct bytes file = {0};
-    int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    bool ok = map_descriptor(descriptor, &file, error);
-    if (descriptor >= 0)
+    struct unpacking work = {ZSTD_createDCtx(), .piece = malloc(PIECE_SIZE),
+                             .descriptor = descriptor};
+    bool ok = unpack_all(&work, file, error);
+    ZSTD_freeDCtx(work.zstd);
+    free(work.packed.data);
+    free(work.piece);
+    if (!ok) {
         close(descriptor);
-    struct reader head = reader_at(file, 0, false);
-    if (read_uint(&head, 4) != ZSTD_MAGICNUMBER) {
-        *ret = file;
-        return ok;
+        return false;
     }
-    ok = map_unpacked(file, ret, error);
-    core_file_unmap(file);
-    return ok;
+    stable_file_close(file);
+    return stable_file_adopt(descriptor, NULL, file, error);
 }
 
-void core_file_unmap(struct bytes file)
+static bool start(const char *path, struct stable_file *file, struct error *error)
 {
-    if (file.size)
-        munmap((void *)file.data, file.size);
+    if (!stable_file_adopt(open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK), path, file, error))
+        return false;
+    if (!S_ISREG(file->status.st_mode))
+        return fail(error, FAULT_FORMAT, "not a core dump: not a regular file");
+    uint32_t magic = 0;
+    if (!stable_file_read(file, 0, &magic, (size_t)core_file_extent(file, 0, sizeof(magic))))
+        return stable_file_check(file, error);
+    return le32toh(magic) != ZSTD_MAGICNUMBER || unpack(file, error);
+}
+
+bool core_file_open(const char *path, struct stable_file **ret, struct error *error)
+{
+    struct stable_file *file = malloc(sizeof(*file));
+    if (!file)
+        return fail_nomem(error);
+    if (!start(path, file, error)) {
+        core_file_close(file);
+        return false;
+    }
+    *ret = file;
+    return true;
+}
+
+void core_file_close(struct stable_file *file)
+{
+    if (file)
+        stable_file_close(file);
+    free(file);
 }

@@ -115,7 +115,7 @@ bool image_copy(const struct snapshot *snapshot, const struct image *image, stru
         if (segment->p_type == PT_LOAD)
             size = MAX(size, segment->p_offset + segment->p_filesz);
     }
-    *ret = (struct buffer){calloc(1, size + ELF_SLACK), .size = size};
+    *ret = (struct buffer){calloc(1, size), .size = size};
     if (!ret->data)
         return fail_nomem(error);
     for (const Elf64_Phdr *segment = segments; segment < end; segment++) {

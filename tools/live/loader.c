@@ -8,11 +8,9 @@
 static bool has_same_headers(const struct elf_file *file, const struct image *image)
 {
     size_t size = image->header.e_phnum * sizeof(Elf64_Phdr);
-    struct reader segments =
-        reader_at((struct bytes){file->data, file->size}, image->header.e_phoff, false);
-    return file->size >= sizeof(image->header) &&
-           !memcmp(file->data, &image->header, sizeof(image->header)) &&
-           bytes_equal(read_bytes(&segments, size),
+    return bytes_equal(elf_file_bytes(file, 0, sizeof(image->header)),
+                       (struct bytes){(const uint8_t *)&image->header, sizeof(image->header)}) &&
+           bytes_equal(elf_file_bytes(file, image->header.e_phoff, size),
                        (struct bytes){(const uint8_t *)image->segments, size});
 }
 

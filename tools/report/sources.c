@@ -6,6 +6,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "ingest/stable_file.h"
+
 enum { MAX_SOURCE_SIZE = 1 << 28, READ_SIZE = 1 << 16 };
 
 /* Without links, and with a slash at the end. */
@@ -144,7 +146,7 @@ static int open_without_links(const char *path)
     return descriptor;
 }
 
-static int read_regular(int descriptor, struct buffer *ret)
+static int read_regular(int descriptor, const char *path, struct buffer *ret)
 {
     struct stat status;
     if (fstat(descriptor, &status) || !S_ISREG(status.st_mode))
@@ -153,8 +155,10 @@ static int read_regular(int descriptor, struct buffer *ret)
         if (!buffer_reserve(ret, READ_SIZE))
             return ENOMEM;
         ssize_t size = read(descriptor, ret->data + ret->size, READ_SIZE);
-        if (size <= 0)
-            return size ? errno : 0;
+        if (size < 0)
+            return errno;
+        if (!size)
+            return file_has_changed(descriptor, path, &status) ? ETXTBSY : 0;
         ret->size += (size_t)size;
     }
     return EFBIG;
@@ -166,7 +170,7 @@ int source_read(const struct source *source, struct buffer *ret)
     int descriptor = open_without_links(source->path);
     if (descriptor < 0)
         return -descriptor;
-    int problem = read_regular(descriptor, ret);
+    int problem = read_regular(descriptor, source->path, ret);
     close(descriptor);
     if (problem)
         buffer_reset(ret);

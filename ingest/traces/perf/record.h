@@ -27,7 +27,6 @@ struct perf_record {
     uint16_t misc;
     struct reader body;
     uint64_t offset; /* for messages: of the record, or of the compressed one that held it */
-    bool lasts;      /* the body stays where it is until the file is closed */
 };
 
 /* PERF_RECORD_MISC_KERNEL, PERF_RECORD_MISC_USER and so on. */
