@@ -3,6 +3,7 @@
 #include "ingest/dwarf/reader.h"
 #include "ingest/dwarf/units.h"
 #include "ingest/elf/companions.h"
+#include "ingest/elf/fingerprint.h"
 #include "ingest/elf/layout.h"
 #include "ingest/elf/plt.h"
 #include "ingest/elf/tables.h"
@@ -22,6 +23,12 @@ bool binary_open(const struct job *job, const struct elf_file *input, struct bin
         return true;
     if (!companion_debug_file(job, input, &ret->found, &ret->absence))
         return fail_nomem(error);
+    if (ret->found && elf_code_sizes_differ(input, ret->found)) {
+        error_set(&ret->absence, FAULT_NOT_FOUND,
+                  "its debug file is missing: %s has its build id, but is of a different program",
+                  ret->found->path);
+        binary_close(ret);
+    }
     if (ret->found && (elf_has_dwarf(ret->found) || !elf_has_dwarf(input)))
         ret->debug = ret->found;
     return true;
@@ -31,6 +38,25 @@ void binary_close(struct binary *binary)
 {
     elf_file_close(binary->found);
     binary->found = NULL;
+    free(binary->outline.sections);
+    free(binary->outline.segments);
+    binary->outline = (struct directory){0};
+}
+
+/* Made-up sections are whole segments, so a debug file's real ones are better. */
+static const struct elf_file *file_with_sections(const struct binary *binary)
+{
+    return binary->image && !binary->image->made_sections ? binary->image : binary->debug;
+}
+
+bool binary_describe(struct binary *binary, bool id_is_hashed, struct error *error)
+{
+    const struct elf_file *loaded = binary->image ?: binary->debug;
+    if (!elf_layout(file_with_sections(binary), loaded, &binary->outline))
+        return fail_nomem(error);
+    if (!elf_fingerprint(binary->image, binary->debug, id_is_hashed, &binary->outline.fingerprint))
+        return fail_nomem(error);
+    return true;
 }
 
 static int64_t count_symbols(const struct elf_file *file)
@@ -160,7 +186,7 @@ static bool fill_model(struct loading *loading, struct layer_record *layer, stru
         return false;
     if (has_dwarf && error->message[0]) {
         job_warn(job, "%s; names that only it has are left out", error->message);
-        job->missing++;
+        model_note_missing(model, MISSING_DWZ_FILE);
     }
     loading->main.file = has_dwarf ? binary->debug : NULL;
     loading->shared.file = loading->shared_file;
@@ -198,16 +224,11 @@ enum { TEXT_RATIO = 64, TEXT_SLACK = 128 << 20 };
 bool binary_encode(struct job *job, const struct binary *binary, struct layer_record *layer,
                    struct encoded_layer *ret, struct error *error)
 {
-    /* Made-up sections are whole segments, so a debug file's real ones are better. */
     const struct elf_file *file = binary->image ?: binary->debug;
-    const struct elf_file *with_sections = file->made_sections ? binary->debug : file;
     struct model *model = model_create(job);
-    struct directory layout = {0};
-    bool ok = (model && elf_layout(with_sections, file, &layout) &&
-               elf_code_spans(with_sections, &model->code)) ||
-              fail_nomem(error);
+    bool ok =
+        (model && elf_code_spans(file_with_sections(binary), &model->code)) || fail_nomem(error);
     if (ok) {
-        layout.fingerprint.elf_type = file->header.e_type;
         model->is_relocatable = file->header.e_type == ET_REL;
         model->functions.text_limit = model->files.text_limit =
             (uint64_t)MAX(file->size, binary->debug->size) * TEXT_RATIO + TEXT_SLACK;
@@ -217,7 +238,7 @@ bool binary_encode(struct job *job, const struct binary *binary, struct layer_re
         ok = fill_model(&loading, layer, error);
         if (job->threads == 1)
             unload(&loading);
-        ok = ok && model_encode(model, &layout, side, ret, error);
+        ok = ok && model_encode(model, &binary->outline, side, ret, error);
         unload(&loading);
         if (names_over_limit(&model->functions) || names_over_limit(&model->files))
             ok = fail(error, FAULT_CORRUPT,
@@ -225,7 +246,5 @@ bool binary_encode(struct job *job, const struct binary *binary, struct layer_re
     }
     layer->blocks = (int64_t)ret->block_count;
     model_destroy(model);
-    free(layout.sections);
-    free(layout.segments);
     return ok;
 }

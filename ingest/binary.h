@@ -13,6 +13,7 @@ struct binary {
     const struct elf_file *debug; /* the input, or its debug file; the same as `image` if neither */
     struct elf_file *found;       /* the debug file, if it is not the input */
     struct error absence;         /* what to say if its DWARF is nowhere; may be empty */
+    struct directory outline;     /* segments, sections and fingerprint, once it is described */
 };
 
 /* Look for the input's debug file if it needs one. The input must outlive the binary. */
@@ -23,6 +24,10 @@ void binary_close(struct binary *binary);
 /* What its layer will hold if nothing turns out to be missing. Reads little but headers. */
 struct layer_record binary_survey(const struct job *job, const struct binary *binary);
 
-/* Read and encode it. `layer` comes from binary_survey(), and is corrected. */
+/* Set its outline. That reads its code and symbol tables once, but decodes no DWARF. */
+bool binary_describe(struct binary *binary, bool id_is_hashed, struct error *error);
+
+/* Read and encode it, once it is described. `layer` comes from binary_survey(), and is corrected.
+ */
 bool binary_encode(struct job *job, const struct binary *binary, struct layer_record *layer,
                    struct encoded_layer *ret, struct error *error);

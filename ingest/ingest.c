@@ -6,7 +6,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "ingest/binary.h"
+#include "ingest/combine/admit.h"
 #include "ingest/elf/identity.h"
 #include "ingest/parallel.h"
 #include "schema/path.h"
@@ -19,10 +19,12 @@ struct ingestion {
     struct ingest_target *target;
     struct job job;
     const strings *paths;
+    const struct elf_file *file;
     struct binary binary;
     struct build_record identity;
     struct layer_record layer;
     struct encoded_layer encoded; /* empty if the archive seemed to have it all */
+    struct admission admission;
     struct ingest_result *result;
 };
 
@@ -79,7 +81,8 @@ void ingest_target_close(struct ingest_target *target)
     free(target);
 }
 
-/* Whether the binary is worth reading. With --force, a damaged record makes it so. */
+/* Whether the build is new, so that the binary must be read in any case. With --force, a damaged
+ * record counts as none. */
 static bool look_ahead(struct ingestion *work, bool *ret, struct error *error)
 {
     struct ingest_target *target = work->target;
@@ -96,49 +99,83 @@ static bool look_ahead(struct ingestion *work, bool *ret, struct error *error)
     if (target->archive)
         archive_end_read(target->archive);
     pthread_mutex_unlock(&target->lock);
-    *ret = record_wants(&record, &work->layer, force);
+    *ret = !record.layer_count;
     return ok;
 }
 
-static bool write_build(struct ingestion *work, bool *ret_unread, struct error *error)
+/* What could not be read was taken for zeros, so this comes before all else that can be said. */
+static bool check_files(const struct ingestion *work, struct error *error)
+{
+    if (!elf_file_check(work->file, error))
+        return false;
+    if (elf_file_check(work->binary.found, error))
+        return true;
+    error_prefix(error, "%s", work->binary.found->path);
+    return false;
+}
+
+static bool write_build(struct ingestion *work, struct error *error)
 {
     struct archive *archive = work->target->archive;
     const struct ingest_options *options = work->job.options;
     const struct build_id *id = &work->identity.id;
-    struct ingest_result *result = work->result;
-    bool was_there;
     work->identity.added = time(NULL);
-    result->outcome = INGEST_KNOWN;
-    if (!store_open_build(archive, &work->identity, options->force, &result->record, &was_there,
-                          error))
+    struct arrival arrival = {&work->identity, &work->layer, &work->binary.outline,
+                              work->encoded.blocks, &work->binary};
+    if (!admit(archive, &arrival, 1, options->force, &work->admission, error))
         return false;
-    if (record_wants(&result->record, &work->layer, options->force)) {
-        *ret_unread = !work->encoded.block_count;
-        if (*ret_unread ||
-            !store_layer(archive, &result->record, &work->layer, work->encoded.blocks, error))
-            return false;
-        result->outcome = was_there ? INGEST_IMPROVED : INGEST_ADDED;
-        result->functions = work->encoded.function_count;
-        for (size_t i = 0; i < work->encoded.block_count; i++)
-            result->bytes += work->encoded.blocks[i].size;
-    }
+    /* Comparing it with what is stored may have read more of it. */
+    if (!check_files(work, error))
+        return false;
+    if (work->admission.outcome == ADMIT_UNREAD)
+        return true;
     return store_time(archive, id, work->identity.added, error) &&
            store_paths(archive, id, work->paths, work->binary.image ? PATH_BINARY : PATH_DEBUG_FILE,
                        error) &&
            store_labels(archive, id, &options->labels, error);
 }
 
-/* Another writer may have come since look_ahead(), so the choice is made again under the lock.
- * *ret_unread means that the build has gone meanwhile, and the binary must be read after all. */
-static bool commit(struct ingestion *work, bool *ret_unread, struct error *error)
+/* What the archive lacks is decided under the lock, since another writer may come at any time. */
+static bool commit(struct ingestion *work, struct error *error)
 {
     struct archive *archive = work->target->archive;
-    *ret_unread = false;
     pthread_mutex_lock(&work->target->lock);
     bool ok = archive_begin_write(archive, error) &&
-              archive_end_write(archive, write_build(work, ret_unread, error), error);
+              archive_end_write(archive, write_build(work, error), error);
     pthread_mutex_unlock(&work->target->lock);
-    return ok || *ret_unread;
+    return ok;
+}
+
+/* A build that is there is first offered the binary's outline, which mostly settles it. */
+static bool read_and_commit(struct ingestion *work, struct error *error)
+{
+    bool is_new;
+    if (!look_ahead(work, &is_new, error))
+        return false;
+    if (!is_new && !commit(work, error))
+        return false;
+    if (!is_new && work->admission.outcome != ADMIT_UNREAD)
+        return true;
+    if (!binary_encode(&work->job, &work->binary, &work->layer, &work->encoded, error))
+        return false;
+    job_progress(&work->job, "storing", 0, 1);
+    return commit(work, error);
+}
+
+static void report(struct ingestion *work)
+{
+    const struct admission *admission = &work->admission;
+    struct ingest_result *result = work->result;
+    if (admission->notice.message[0])
+        job_warn(&work->job, "%s", admission->notice.message);
+    result->record = admission->record;
+    result->outcome = INGEST_KNOWN;
+    if (admission->outcome == ADMIT_KNOWN)
+        return;
+    result->outcome = admission->outcome == ADMIT_ADDED ? INGEST_ADDED : INGEST_IMPROVED;
+    result->functions = work->encoded.function_count;
+    for (size_t i = 0; i < work->encoded.block_count; i++)
+        result->bytes += work->encoded.blocks[i].size;
 }
 
 /* Say which file would help, unless the archive has had it already. */
@@ -167,18 +204,6 @@ static bool identify(struct ingestion *work, const struct elf_file *file, struct
     return true;
 }
 
-/* What could not be read was taken for zeros, so this comes before all else that can be said. */
-static bool check_files(const struct ingestion *work, const struct elf_file *file,
-                        struct error *error)
-{
-    if (!elf_file_check(file, error))
-        return false;
-    if (elf_file_check(work->binary.found, error))
-        return true;
-    error_prefix(error, "%s", work->binary.found->path);
-    return false;
-}
-
 static bool run(struct ingestion *work, const struct elf_file *file, struct error *error)
 {
     if (file->header.e_type == ET_CORE)
@@ -191,24 +216,19 @@ static bool run(struct ingestion *work, const struct elf_file *file, struct erro
         return fail(error, FAULT_FORMAT,
                     "it is an ELF file with no code, data or debug information");
     }
-    bool unread;
     if (!identify(work, file, error) || !binary_open(&work->job, file, &work->binary, error))
+        return false;
+    bool is_hashed = !work->job.options->id && elf_id_is_hashed(file, &work->identity);
+    if (!binary_describe(&work->binary, is_hashed, error))
         return false;
     if (work->job.options->id)
         work->identity.id = *work->job.options->id;
     work->layer = binary_survey(&work->job, &work->binary);
     if (work->binary.debug->size < PARALLEL_MIN_SIZE && file->size < PARALLEL_MIN_SIZE)
         work->job.threads = 1;
-    if (!look_ahead(work, &unread, error))
+    if (!read_and_commit(work, error))
         return false;
-    do {
-        if (unread &&
-            !binary_encode(&work->job, &work->binary, &work->layer, &work->encoded, error))
-            return false;
-        job_progress(&work->job, "storing", 0, 1);
-        if (!check_files(work, file, error) || !commit(work, &unread, error))
-            return false;
-    } while (unread);
+    report(work);
     advise(work);
     return true;
 }
@@ -219,10 +239,11 @@ bool ingest_elf(struct ingest_target *target, const struct elf_file *file, const
 {
     *ret = (struct ingest_result){0};
     unsigned threads = options->threads ? MIN(options->threads, MAX_THREADS) : core_count();
-    struct ingestion work = {target, {options, name, .threads = threads}, paths, .result = ret};
+    struct ingestion work = {
+        target, {options, name, .threads = threads}, paths, file, .result = ret};
     bool ok = run(&work, file, error);
     if (!ok) {
-        check_files(&work, file, error);
+        check_files(&work, error);
         error_prefix(error, "%s", name);
     }
     job_finish(&work.job);

@@ -39,7 +39,8 @@ struct ingest_result {
 };
 
 /* Store one build in one transaction. `name` stands for the file in messages, and `paths` are
- * recorded for it. */
+ * recorded for it. FAULT_AMBIGUOUS means that the archive has a different program under its id,
+ * which `force` replaces. */
 bool ingest_elf(struct ingest_target *target, const struct elf_file *file, const char *name,
                 const strings *paths, const struct ingest_options *options,
                 struct ingest_result *ret, struct error *error);

@@ -7,7 +7,7 @@
 
 #include "schema/build_id.h"
 
-enum { BUILD_MAX_LAYERS = 8, ARCH_MAX_SIZE = 32 };
+enum { BUILD_MAX_LAYERS = 8, BUILD_MAX_LAYOUTS = 4096, ARCH_MAX_SIZE = 32 };
 
 /* What a layer was made from. A higher value is richer than all lower ones together. Bits that a
  * later release adds are kept, and must be covered, but rank below all of these. */

@@ -107,6 +107,14 @@ static bool drop_covered(struct archive *archive, struct build_record *record,
     return true;
 }
 
+bool store_drop_layers(struct archive *archive, struct build_record *record, struct error *error)
+{
+    for (; record->layer_count; record->layer_count--)
+        if (!drop_blocks(archive, &record->layers[record->layer_count - 1], error))
+            return false;
+    return true;
+}
+
 bool store_layer(struct archive *archive, struct build_record *record,
                  const struct layer_record *layer, const struct buffer *blocks, struct error *error)
 {

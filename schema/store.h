@@ -14,6 +14,9 @@ bool store_layer(struct archive *archive, struct build_record *record,
                  const struct layer_record *layer, const struct buffer *blocks,
                  struct error *error);
 
+/* Drop all layers of such a record. store_layer() must follow. */
+bool store_drop_layers(struct archive *archive, struct build_record *record, struct error *error);
+
 /* Those that the build has already are left as they are. */
 bool store_paths(struct archive *archive, const struct build_id *id, const strings *paths,
                  enum path_kind kind, struct error *error);

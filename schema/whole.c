@@ -1,6 +1,7 @@
 #include "schema/whole.h"
 
 #include "schema/directory.h"
+#include "schema/layout_set.h"
 #include "schema/store.h"
 
 static bool keep_block(struct bytes stored, struct buffer *ret)
@@ -83,15 +84,20 @@ void whole_clear(struct whole_build *build)
     *build = (struct whole_build){0};
 }
 
-bool whole_write(struct archive *archive, const struct whole_build *build, bool force,
-                 enum whole_outcome *ret, struct error *error)
+static bool write_layers(struct archive *archive, const struct whole_build *build, bool force,
+                         layout_set *layouts, enum whole_outcome *ret, struct error *error)
 {
     const struct build_record *source = &build->record;
     struct build_record record;
     bool was_there;
     if (!store_open_build(archive, source, force, &record, &was_there, error))
         return false;
-    *ret = WHOLE_KNOWN;
+    if (!layout_set_gather(layouts, archive, &record, NULL, error))
+        return false;
+    size_t known_layouts = layouts->count;
+    if (was_there && !layout_set_gather(layouts, archive, source, build->blocks, error))
+        return false;
+    *ret = layouts->count > known_layouts ? WHOLE_IMPROVED : WHOLE_KNOWN;
     for (size_t rank = 0; rank < source->layer_count; rank++) {
         if (!record_wants(&record, &source->layers[rank], force))
             continue;
@@ -99,8 +105,24 @@ bool whole_write(struct archive *archive, const struct whole_build *build, bool 
             return false;
         *ret = was_there ? WHOLE_IMPROVED : WHOLE_ADDED;
     }
-    return store_time(archive, &source->id, source->added, error) &&
-           store_paths(archive, &source->id, &build->paths, PATH_BINARY, error) &&
-           store_paths(archive, &source->id, &build->debug_paths, PATH_DEBUG_FILE, error) &&
-           store_labels(archive, &source->id, &build->labels, error);
+    return layout_set_store(layouts, archive, &record, error);
+}
+
+bool whole_write(struct archive *archive, const struct whole_build *build, bool force,
+                 enum whole_outcome *ret, struct error *error)
+{
+    layout_set layouts = {0};
+    bool ok = write_layers(archive, build, force, &layouts, ret, error);
+    layout_set_clear(&layouts);
+    return ok && whole_write_notes(archive, build, error);
+}
+
+bool whole_write_notes(struct archive *archive, const struct whole_build *build,
+                       struct error *error)
+{
+    const struct build_id *id = &build->record.id;
+    return store_time(archive, id, build->record.added, error) &&
+           store_paths(archive, id, &build->paths, PATH_BINARY, error) &&
+           store_paths(archive, id, &build->debug_paths, PATH_DEBUG_FILE, error) &&
+           store_labels(archive, id, &build->labels, error);
 }

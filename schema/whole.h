@@ -19,6 +19,11 @@ void whole_clear(struct whole_build *build);
 
 enum whole_outcome { WHOLE_ADDED, WHOLE_IMPROVED, WHOLE_KNOWN };
 
-/* Add what the archive lacks of the build, by the rules of record_wants(). Inside a write. */
+/* Add what the archive lacks of the build, by the rules of record_wants(), and keep the layouts of
+ * both. It must be known to be the same program. Inside a write. */
 bool whole_write(struct archive *archive, const struct whole_build *build, bool force,
                  enum whole_outcome *ret, struct error *error);
+
+/* Add only its time, paths and labels. */
+bool whole_write_notes(struct archive *archive, const struct whole_build *build,
+                       struct error *error);

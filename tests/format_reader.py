@@ -19,6 +19,8 @@ CODE, FUNCTIONS, FILES, SYMBOLS, UNWIND, POSTINGS = range(6)
 Record = namedtuple("Record", "contents symbols missing ingester first_block blocks bytes digest")
 Segment = namedtuple("Segment", "address offset file_size memory_size flags alignment")
 Section = namedtuple("Section", "address size flags name")
+Fingerprint = namedtuple("Fingerprint", "elf_type id_is_hashed code functions symtab dynsym files dwarf_size",
+                         defaults=[0] * 8)
 Row = namedtuple("Row", "start end function function_start stack block")
 Entry = namedtuple("Entry", "name file line sites symbol_blocks")
 Site = namedtuple("Site", "file line column discriminator callee")
@@ -233,7 +235,8 @@ class Layer:
     def __init__(self, record, frames):
         assert digest(frames[0]) == record.digest and sum(map(len, frames)) == record.bytes
         self.record, self.directory = record, frames[0]
-        self.blocks, self.segments, self.sections = decode(frames[0], 5, self._directory, frames[1:])
+        (self.blocks, self.segments, self.sections, self.fingerprint, self.layouts,
+         self.missing_parts) = decode(frames[0], 8, self._directory, frames[1:])
         self.rows = self._all(CODE, 8, code_rows)
         self.entries = self._all(FUNCTIONS, 13, entries)
         self.files = [None] + self._all(FILES, 3, paths)
@@ -256,7 +259,15 @@ class Layer:
             segments.append(Segment(*c[3].varints(6)))
         while c[4].more():
             sections.append(Section(*c[4].varints(3), c[4].string().decode()))
-        return kinds, segments, sections
+        fingerprint, layouts, missing_parts = [], [], []
+        while c[5].more():
+            fingerprint.append(c[5].varint())
+        while c[6].more():
+            layouts.append([Segment(*c[6].varints(6)) for _ in range(c[6].varint())])
+        while c[7].more():
+            missing_parts.append(c[7].varint())
+        assert missing_parts == sorted(missing_parts)
+        return kinds, segments, sections, Fingerprint(*fingerprint[:8]), layouts, missing_parts
 
     def _all(self, kind, count, decoder):
         return [item for number, (key, frame) in enumerate(self.blocks[kind])
@@ -291,6 +302,13 @@ class Build:
 
     def frames(self, address):
         return next(filter(None, (layer.frames(address) for layer in self.layers)), [])
+
+    def layouts(self):
+        """The distinct lists of segments whose file offsets count."""
+        trusted = [layer for layer in self.layers if layer.record.contents & 1 << 4]
+        found = [layer.segments for layer in trusted if layer.record.contents & 1 << 8]
+        found += [layout for layer in self.layers for layout in layer.layouts]
+        return set(map(tuple, found or [layer.segments for layer in trusted[:1]]))
 
 
 def block(db, number):

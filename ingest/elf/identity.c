@@ -134,6 +134,11 @@ static void name_architecture(const struct elf_file *file, char ret[ARCH_MAX_SIZ
     }
 }
 
+bool elf_id_is_hashed(const struct elf_file *file, const struct build_record *identity)
+{
+    return !identity->go_id.size && !elf_gnu_build_id(file).size;
+}
+
 bool elf_identify(const struct elf_file *file, struct build_record *ret, struct error *error)
 {
     name_architecture(file, ret->arch);

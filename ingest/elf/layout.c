@@ -58,6 +58,27 @@ bool elf_layout(const struct elf_file *file, const struct elf_file *loaded, stru
     return true;
 }
 
+/* Of all the sections of that name, whether they have bytes or not. */
+static uint64_t size_of_sections(const struct elf_file *file, const char *name)
+{
+    uint64_t size = 0;
+    for (size_t i = 1; i < file->sections.count; i++)
+        if (!strcmp(file->sections.items[i].name, name))
+            size += file->sections.items[i].header.sh_size;
+    return size;
+}
+
+bool elf_code_sizes_differ(const struct elf_file *a, const struct elf_file *b)
+{
+    static const char *const names[] = {".text", ".plt", ".eh_frame"};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        uint64_t in_a = size_of_sections(a, names[i]), in_b = size_of_sections(b, names[i]);
+        if (in_a && in_b && in_a != in_b)
+            return true;
+    }
+    return false;
+}
+
 bool elf_code_spans(const struct elf_file *file, spans *ret)
 {
     struct span *input = array_create(file->sections.count, sizeof(*input));

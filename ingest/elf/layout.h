@@ -13,5 +13,9 @@ bool elf_offsets_are_true(const struct elf_file *file);
  * The caller frees both arrays. These two fail only when memory runs out. */
 bool elf_layout(const struct elf_file *file, const struct elf_file *loaded, struct directory *ret);
 
+/* Whether their code or its unwind table differs in size, so that neither is the other's debug
+ * file. */
+bool elf_code_sizes_differ(const struct elf_file *a, const struct elf_file *b);
+
 /* The executable sections, painted. */
 bool elf_code_spans(const struct elf_file *file, spans *ret);

@@ -326,11 +326,19 @@ static bool prepare_task(void *context, size_t task, unsigned worker, struct err
            fail_nomem(error);
 }
 
+static int compare_parts(const void *a, const void *b)
+{
+    return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
+}
+
 bool model_encode(struct model *model, const struct directory *layout, struct side_work side,
                   struct encoded_layer *ret, struct error *error)
 {
     struct settled settled = {0};
     struct encoder encoder = {.model = model, .directory = *layout};
+    vec_sort(&model->missing_parts, compare_parts);
+    encoder.directory.missing_parts = model->missing_parts.items;
+    encoder.directory.missing_part_count = model->missing_parts.count;
     struct preparation preparation = {model, &settled, &encoder.numbering, side};
     bool ok = parallel_for(model->job->threads, 2, prepare_task, &preparation, error) &&
               (plan_blocks(&encoder, ret) || fail_nomem(error)) &&

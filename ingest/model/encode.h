@@ -16,7 +16,8 @@ struct side_work {
     void *context;
 };
 
-/* `layout` gives the segments and sections. The model can only be destroyed afterwards. */
+/* `layout` gives the segments, sections and fingerprint. The model can only be destroyed
+ * afterwards. */
 bool model_encode(struct model *model, const struct directory *layout, struct side_work side,
                   struct encoded_layer *ret, struct error *error);
 void encoded_layer_clear(struct encoded_layer *layer);

@@ -14,6 +14,7 @@ struct model *model_create(struct job *job)
     }
     memset(model->fragments, 0, size);
     model->job = job;
+    pthread_mutex_init(&model->missing_lock, NULL);
     names_init(&model->functions);
     names_init(&model->files);
     return model;
@@ -41,7 +42,18 @@ void model_destroy(struct model *model)
     for (size_t i = 0; i < model->unwind.count; i++)
         free(model->unwind.items[i].bytes.data);
     free(model->unwind.items);
+    free(model->missing_parts.items);
+    pthread_mutex_destroy(&model->missing_lock);
     free(model);
+}
+
+void model_note_missing(struct model *model, uint64_t part)
+{
+    model->job->missing++;
+    pthread_mutex_lock(&model->missing_lock);
+    /* A list that is shorter than the count is known not to be whole. */
+    (void)vec_push(&model->missing_parts, part);
+    pthread_mutex_unlock(&model->missing_lock);
 }
 
 /* A prefix is whole components: /src does not fit /srcs/a.c. */

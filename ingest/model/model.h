@@ -84,10 +84,18 @@ struct model {
     bool is_relocatable;        /* so nothing was discarded, and 0 is an address like any other */
     spans code;                 /* the executable sections, painted */
     keyed_blocks unwind;        /* finished, since they share nothing with the rest */
+    pthread_mutex_t missing_lock;
+    VEC(uint64_t) missing_parts;
 };
 
 struct model *model_create(struct job *job);
 void model_destroy(struct model *model);
+
+enum { MISSING_DWZ_FILE = 0 };
+
+/* Count a companion that could not be read: a split unit, by its id, or the dwz file. Any thread
+ * may call it. */
+void model_note_missing(struct model *model, uint64_t part);
 
 /* The id of a source path, rewritten as the options ask. 0 when memory runs out. */
 uint32_t model_add_file(struct model *model, struct bytes path);

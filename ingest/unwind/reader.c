@@ -48,6 +48,15 @@ int64_t unwind_survey(const struct elf_file *image, const struct elf_file *debug
                 : 0);
 }
 
+bool unwind_list_functions(const struct elf_file *image, function_entries *ret)
+{
+    if (!is_supported(image))
+        return true;
+    struct frame_section section = find_eh_frame(image);
+    size_t damaged = 0;
+    return entries_list(&section, ret, &damaged);
+}
+
 /* Keep, in address order, the functions that are in code and that no better one overlaps. Later
  * entries are better, but for those at 0, where linkers put what they discard. */
 static bool choose_functions(const function_entries *entries, const spans *code, spans *ret)

@@ -65,7 +65,8 @@ void ingest_in_memory(const struct elf_file *file, struct elf_file *companion)
     offered = companion;
     if (elf_has_layout(file) && binary_open(&job, file, &binary, &error)) {
         struct layer_record layer = binary_survey(&job, &binary);
-        if (binary_encode(&job, &binary, &layer, &encoded, &error))
+        if (binary_describe(&binary, false, &error) &&
+            binary_encode(&job, &binary, &layer, &encoded, &error))
             decode_all(&encoded);
         else /* a small input has no reason to use up memory */
             require(error.fault && error.fault != FAULT_NOMEM && error.message[0]);

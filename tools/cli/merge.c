@@ -2,8 +2,8 @@
 #include <errno.h>
 #include <sys/stat.h>
 
+#include "ingest/combine/admit.h"
 #include "schema/tables.h"
-#include "schema/whole.h"
 #include "tools/cli/archives.h"
 #include "tools/cli/progress.h"
 #include "tools/text.h"
@@ -12,7 +12,7 @@
  * read first, so that no two archives are ever locked at once. */
 enum { BATCH_BYTES = 16 << 20, BATCH_BUILDS = 1024 };
 
-enum { REFUSED = WHOLE_KNOWN + 1 };
+enum { REFUSED = ADMIT_KNOWN + 1 };
 
 struct merge {
     const char *path;
@@ -25,9 +25,10 @@ struct merge {
     struct archive *target;
     struct unpacker unpacker;
     VEC(struct whole_build) batch;
-    uint8_t batch_outcomes[BATCH_BUILDS]; /* an enum whole_outcome, or REFUSED */
+    strings batch_sources;                /* the archive that each came from */
+    uint8_t batch_outcomes[BATCH_BUILDS]; /* an enum admission_outcome, or REFUSED */
     int64_t batch_bytes;
-    size_t outcomes[WHOLE_KNOWN + 1], failures;
+    size_t outcomes[ADMIT_KNOWN + 1], failures;
     bool target_failed;
 };
 
@@ -51,30 +52,59 @@ static bool target_is_sound(struct merge *merge, const struct build_id *id, stru
     return sound;
 }
 
-/* A build that is damaged in the target is reported as REFUSED, and the others still go in. */
-static bool write_build(struct merge *merge, const struct whole_build *build, uint8_t *ret,
-                        struct error *error)
+/* The other builds still go in. */
+static void refuse(struct merge *merge, const struct whole_build *build, const struct error *cause,
+                   uint8_t *ret)
 {
-    const struct build_id *id = &build->record.id;
-    enum whole_outcome outcome = WHOLE_KNOWN;
-    bool sound = target_is_sound(merge, id, error);
-    if (!sound && error->fault != FAULT_CORRUPT)
-        return false;
-    if ((sound || merge->force) &&
-        !whole_write(merge->target, build, merge->force, &outcome, error))
-        return false;
-    *ret = (uint8_t)outcome;
-    if (sound || (merge->force && target_is_sound(merge, id, error)))
-        return true;
+    note(merge, build, "failed", cause->message);
+    merge->failures++;
+    *ret = REFUSED;
+}
+
+static bool refuse_damaged(struct merge *merge, const struct whole_build *build, uint8_t *ret,
+                           const struct error *error)
+{
     if (error->fault != FAULT_CORRUPT)
         return false;
     say("%s; %s", error->message,
         merge->force ? "the source has too little to replace it: 'remove' it first"
                      : "--force replaces it");
-    note(merge, build, "failed", error->message);
-    merge->failures++;
-    *ret = REFUSED;
+    refuse(merge, build, error, ret);
     return true;
+}
+
+/* Say which of a source's builds a message is about. */
+static void name_build(const struct whole_build *build, const char *source, struct error *message)
+{
+    const strings *paths = build->paths.count ? &build->paths : &build->debug_paths;
+    error_prefix(message, "%s: %s", source, paths->count ? paths->items[0] : "a build");
+}
+
+static bool write_build(struct merge *merge, size_t index, struct error *error)
+{
+    const struct whole_build *build = &merge->batch.items[index];
+    const char *source = merge->batch_sources.items[index];
+    uint8_t *outcome = &merge->batch_outcomes[index];
+    bool was_sound = target_is_sound(merge, &build->record.id, error);
+    if (!was_sound && (!merge->force || error->fault != FAULT_CORRUPT))
+        return refuse_damaged(merge, build, outcome, error);
+    struct admission admission;
+    if (!admit_whole(merge->target, build, merge->force, &admission, error)) {
+        if (error->fault != FAULT_AMBIGUOUS)
+            return false;
+        name_build(build, source, error);
+        say("%s", error->message);
+        refuse(merge, build, error, outcome);
+        return true;
+    }
+    *outcome = (uint8_t)admission.outcome;
+    if (admission.notice.message[0]) {
+        name_build(build, source, &admission.notice);
+        say("warning: %s", admission.notice.message);
+    }
+    if (was_sound || target_is_sound(merge, &build->record.id, error))
+        return true;
+    return refuse_damaged(merge, build, outcome, error);
 }
 
 static bool write_batch(struct merge *merge, struct error *error)
@@ -83,7 +113,7 @@ static bool write_batch(struct merge *merge, struct error *error)
     if (!ok)
         return false;
     for (size_t i = 0; ok && i < merge->batch.count; i++)
-        ok = write_build(merge, &merge->batch.items[i], &merge->batch_outcomes[i], error);
+        ok = write_build(merge, i, error);
     return archive_end_write(merge->target, ok, error);
 }
 
@@ -120,10 +150,11 @@ static void flush(struct merge *merge)
             note(merge, &merge->batch.items[i], ok ? words[outcome] : "failed",
                  ok ? NULL : error.message);
         }
-        merge->batch_outcomes[i] = WHOLE_KNOWN;
+        merge->batch_outcomes[i] = ADMIT_KNOWN;
         whole_clear(&merge->batch.items[i]);
     }
     merge->batch.count = 0;
+    strings_clear(&merge->batch_sources);
     merge->batch_bytes = 0;
 }
 
@@ -146,6 +177,7 @@ static void take_build(struct merge *merge, struct archive *source, const struct
         return;
     }
     need_memory(vec_push(&merge->batch, build));
+    need_memory(strings_add(&merge->batch_sources, "%s", archive_name(source)));
     merge->batch_bytes += record_total(&build.record).bytes;
     if (merge->split || merge->batch.count == BATCH_BUILDS || merge->batch_bytes >= BATCH_BYTES)
         flush(merge);
@@ -231,9 +263,9 @@ static void merge_all(struct merge *merge, int count, char **sources)
         merge->failures += (size_t)say_error(&error);
     if (merge->report.json)
         report_finish(&merge->report, false);
-    size_t added = merge->outcomes[WHOLE_ADDED];
+    size_t added = merge->outcomes[ADMIT_ADDED];
     say("%s: %zu build%s added, %zu improved, %zu already there%s (%.2f s)", merge->path, added,
-        plural(added), merge->outcomes[WHOLE_IMPROVED], merge->outcomes[WHOLE_KNOWN],
+        plural(added), merge->outcomes[ADMIT_IMPROVED], merge->outcomes[ADMIT_KNOWN],
         merge->failures ? ", with failures" : "", seconds_now() - start);
 }
 
@@ -278,11 +310,12 @@ const struct verb merge_verb = {
     "usage: symlite merge [OPTION...] ARCHIVE SOURCE...\n\n"
     "Copies builds, with their paths, labels and ages, into ARCHIVE, which is made if need be.\n"
     "Blocks are verified and copied as they are. A build that both have ends with the best of\n"
-    "both. A SOURCE is an archive or a directory of them, and is not changed.\n\n"
+    "both; a different program with a build id that ARCHIVE has is refused. A SOURCE is an\n"
+    "archive or a directory of them, and is not changed.\n\n"
     "  --build, --id BUILD   copy this build: an id, a unique prefix, or a path or file name\n"
     "  --label LABEL         copy the builds with this label\n"
     "  --split               ARCHIVE is a directory: write an archive for each build, ID.db\n"
-    "  -f, --force           replace what is there already, which repairs a damaged build\n"
+    "  -f, --force           replace what is there, even a damaged build or a different program\n"
     "  --json                one array, with an object for each build\n"
     "--build and --label may be repeated. With neither, every build is copied.\n\n"
     "Examples:\n"

@@ -1,0 +1,10 @@
+/* Taking a binary's fingerprint. */
+#pragma once
+
+#include "ingest/elf/file.h"
+#include "schema/fingerprint.h"
+
+/* `image` has the loaded bytes and may be NULL; `debug` may be the same file. False when memory
+ * runs out. */
+bool elf_fingerprint(const struct elf_file *image, const struct elf_file *debug, bool id_is_hashed,
+                     struct fingerprint *ret);
