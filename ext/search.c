@@ -1,5 +1,7 @@
 #include "ext/search.h"
 
+#include <stdio.h>
+
 #include "ext/lookup.h"
 #include "ext/spelling.h"
 #include "schema/demangle.h"
@@ -101,21 +103,57 @@ bool search_stored_name(struct view view, struct bytes name, bool as_prefix, num
     return search_sorted(view, BLOCK_FUNCTIONS, name, as_prefix, ret, error);
 }
 
-bool search_files(struct view view, int op, const char *pattern, numbers *ret, struct error *error)
+/* SQL shows a byte that is not UTF-8 as an escape, and in a UTF-16 database SQLite turns U+FFFE
+ * and U+FFFF into U+FFFD. */
+bool may_be_respelled(const char *shown)
+{
+    return strstr(shown, "\\x") || strstr(shown, "\xef\xbf\xbd");
+}
+
+static bool text_fits(int op, const char *pattern, const char *text)
 {
     if (op == SQLITE_INDEX_CONSTRAINT_EQ)
-        return search_sorted(view, BLOCK_FILES, bytes_of_string(pattern), false, ret, error);
-    struct bytes text;
-    for (uint32_t number = 0; text_at(view, BLOCK_FILES, number, &text, error); number++) {
-        const char *path = (const char *)text.data;
-        if (!path)
-            return true;
-        if (!(op == SQLITE_INDEX_CONSTRAINT_LIKE ? sqlite3_strlike(pattern, path, 0)
-                                                 : sqlite3_strglob(pattern, path)) &&
-            !vec_push(ret, number + 1))
+        return !strcmp(pattern, text);
+    if (op == SQLITE_INDEX_CONSTRAINT_LIKE)
+        return !sqlite3_strlike(pattern, text, 0);
+    return !sqlite3_strglob(pattern, text);
+}
+
+/* Whether SQL may find that the path, as it shows it, fits. False too if `scratch` has failed. */
+static bool path_may_fit(int op, const char *pattern, struct bytes path, struct buffer *scratch)
+{
+    const char *text = (const char *)path.data;
+    if (is_ascii(path))
+        return text_fits(op, pattern, text);
+    if (strstr(text, "\xef\xbf\xbe") || strstr(text, "\xef\xbf\xbf"))
+        return true;
+    scratch->size = 0;
+    put_valid_utf8(scratch, path.data);
+    put_u8(scratch, 0);
+    return !scratch->failed && text_fits(op, pattern, (const char *)scratch->data);
+}
+
+static bool search_every_file(struct view view, int op, const char *pattern, struct buffer *scratch,
+                              numbers *ret, struct error *error)
+{
+    struct bytes path;
+    for (uint32_t number = 0; text_at(view, BLOCK_FILES, number, &path, error); number++) {
+        if (!path.data)
+            return !scratch->failed || fail_nomem(error);
+        if (path_may_fit(op, pattern, path, scratch) && !vec_push(ret, number + 1))
             return fail_nomem(error);
     }
     return false;
+}
+
+bool search_files(struct view view, int op, const char *pattern, numbers *ret, struct error *error)
+{
+    if (op == SQLITE_INDEX_CONSTRAINT_EQ && !may_be_respelled(pattern))
+        return search_sorted(view, BLOCK_FILES, bytes_of_string(pattern), false, ret, error);
+    struct buffer scratch = {0};
+    bool ok = search_every_file(view, op, pattern, &scratch, ret, error);
+    free(scratch.data);
+    return ok;
 }
 
 /* The name itself, and the name with a version, a clone's suffix or template arguments. */
@@ -202,4 +240,99 @@ bool search_name(struct view view, const char *name, numbers *ret, struct error 
                 search_each_identifier(view, name, ret, error)));
     numbers_sort(ret);
     return ok;
+}
+
+bool search_linkage_name(struct view view, const char *name, numbers *ret, struct error *error)
+{
+    char *versioned;
+    if (asprintf(&versioned, "%s@", name) < 0)
+        return fail_nomem(error);
+    bool ok = search_stored_name(view, bytes_of_string(name), false, ret, error) &&
+              search_stored_name(view, bytes_of_string(versioned), true, ret, error);
+    free(versioned);
+    numbers_sort(ret);
+    return ok;
+}
+
+struct demangled_search {
+    struct view view;
+    struct bytes name;
+    struct bytes identifier; /* whose blocks are searched */
+    bool is_thorough;        /* may_spell() is not trusted */
+    numbers *found;
+};
+
+static bool search_block_for_demangled(const struct demangled_search *search, uint32_t number,
+                                       struct error *error)
+{
+    struct view view = search->view;
+    struct block *block =
+        engine_block(view.engine, view.build, view.layer, BLOCK_FUNCTIONS, number, error);
+    if (!block)
+        return false;
+    const struct function_block *entries = block->decoded;
+    for (uint32_t i = 0; i < entries->count; i++) {
+        const struct function *entry = &entries->functions[i];
+        if (!is_mangled(entry->name))
+            continue;
+        if (!search->is_thorough && !may_spell(function_name(entry), search->identifier))
+            continue;
+        const struct bytes *demangled = function_demangled(view.engine, block, entry);
+        if (!demangled)
+            return fail_nomem(error);
+        if (bytes_equal(*demangled, search->name) &&
+            !vec_push(search->found, number * PER_BLOCK + i))
+            return fail_nomem(error);
+    }
+    return true;
+}
+
+static bool search_key_for_demangled(const struct demangled_search *search, struct error *error)
+{
+    numbers blocks = {0};
+    uint64_t key = posting_key(POSTING_NAME, name_key(search->identifier));
+    bool ok = search_postings(search->view, key, &blocks, error);
+    for (size_t i = 0; ok && i < blocks.count; i++)
+        ok = search_block_for_demangled(search, blocks.items[i], error);
+    free(blocks.items);
+    return ok;
+}
+
+/* Entries that demangle alike are under one key, which is that of some identifier in the text. */
+static bool search_demangled(struct view view, const char *name, numbers *ret, struct error *error)
+{
+    size_t before = ret->count;
+    struct demangled_search search = {view, bytes_of_string(name), name_identifier(name), false,
+                                      ret};
+    if (!search_key_for_demangled(&search, error))
+        return false;
+    search.is_thorough = true;
+    struct intern tried = {0};
+    bool ok = true;
+    for (const char *at = name; ok && *at && ret->count == before;
+         at += search.identifier.size ?: 1) {
+        bool is_new;
+        search.identifier = identifier_at(at);
+        if (!search.identifier.size)
+            continue;
+        if (!intern_add(&tried, search.identifier, &is_new))
+            ok = fail_nomem(error);
+        else if (is_new)
+            ok = search_key_for_demangled(&search, error);
+    }
+    intern_clear(&tried);
+    return ok;
+}
+
+bool search_shown_name(struct view view, const char *name, numbers *ret, struct error *error)
+{
+    if (strlen(name) <= DEMANGLED_MAX_SIZE + strlen("@plt") &&
+        !search_demangled(view, name, ret, error))
+        return false;
+    return search_linkage_name(view, name, ret, error);
+}
+
+bool shown_name_is_indexed(const char *name)
+{
+    return !may_be_respelled(name) && name_identifier(name).size;
 }

@@ -52,10 +52,8 @@ struct inlines_cursor {
 
 static bool plan(struct listing *listing, const struct build *build, struct error *error)
 {
-    int input;
-    const char *name = listing_text(listing, NAME_INPUT, 3, &input);
-    return !name || (listing_find_functions(listing, build, name, error) &&
-                     listing_narrow_to_code(listing, build, error));
+    return listing_find_functions(listing, build, NAME_INPUT, ARGUMENTS, error) &&
+           listing_narrow_to_code(listing, build, error);
 }
 
 static void close_calls(struct inlines_cursor *cursor, size_t kept)

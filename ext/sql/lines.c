@@ -54,9 +54,8 @@ struct lines_cursor {
 static bool plan(struct listing *listing, const struct build *build, struct error *error)
 {
     int input;
-    const char *name = listing_text(listing, NAME_INPUTS, 2, &input);
     const char *path = listing_text(listing, FILE_INPUTS, 3, &input);
-    return (!name || listing_find_functions(listing, build, name, error)) &&
+    return listing_find_functions(listing, build, NO_INPUT, NAME_INPUTS, error) &&
            (!path ||
             listing_find_files(listing, build, hints[input - ARGUMENTS].op, path, error)) &&
            listing_narrow_to_code(listing, build, error);

@@ -73,6 +73,7 @@ bool listing_narrow_by_hints(struct listing *listing, int start_column, int end_
 {
     const struct table_type *type = listing->base.type;
     int64_t low = INT64_MIN, high = INT64_MAX;
+    bool bounds_end = false;
     for (int i = 0; i < type->hint_count; i++) {
         struct hint hint = type->hints[i];
         const struct value *value = &listing->base.inputs[type->argument_count + i].value;
@@ -85,12 +86,20 @@ bool listing_narrow_by_hints(struct listing *listing, int start_column, int end_
             low = MAX(low, address);
         if (hint.op != SQLITE_INDEX_CONSTRAINT_GE)
             high = MIN(high, address);
+        bounds_end |= hint.column == end_column && hint.op == SQLITE_INDEX_CONSTRAINT_LE;
     }
     /* A row that starts by `high` and ends after `low` holds both. SQL's order is signed. */
     low = MIN(low, high);
-    struct interval parts[] = {{(uint64_t)low, (uint64_t)MIN(high, -1)},
-                               {(uint64_t)MAX(low, 0), (uint64_t)high}};
-    return listing_narrow(listing, parts + (low >= 0), (size_t)(low < 0) + (high >= 0), error);
+    struct interval parts[3];
+    size_t count = 0;
+    if (low < 0)
+        parts[count++] = (struct interval){(uint64_t)low, (uint64_t)MIN(high, -1)};
+    if (high >= 0)
+        parts[count++] = (struct interval){(uint64_t)MAX(low, 0), (uint64_t)high};
+    /* A row that reaches 2^63 has an end below its start. */
+    if (bounds_end)
+        parts[count++] = (struct interval){INT64_MAX, INT64_MAX};
+    return listing_narrow(listing, parts, count, error);
 }
 
 const char *listing_text(const struct listing *listing, int first, int count, int *ret_input)
@@ -108,15 +117,37 @@ static struct view view_of(const struct listing *listing, const struct build *bu
     return (struct view){listing->base.engine, build, build->layers[rank]};
 }
 
-bool listing_find_functions(struct listing *listing, const struct build *build, const char *name,
-                            struct error *error)
+typedef bool name_searcher(struct view view, const char *name, numbers *ret, struct error *error);
+
+static bool find_functions(struct listing *listing, const struct build *build,
+                           name_searcher *search, const char *name, struct error *error)
 {
     listing->functions.active = true;
     for (size_t i = 0; i < build->layer_count; i++) {
         listing->functions.of[i].count = 0;
-        if (!search_name(view_of(listing, build, i), name, &listing->functions.of[i], error))
+        if (!search(view_of(listing, build, i), name, &listing->functions.of[i], error))
             return false;
     }
+    return true;
+}
+
+static const char *input_text(const struct listing *listing, int input)
+{
+    return input == NO_INPUT ? NULL : listing_text(listing, input, 1, &input);
+}
+
+bool listing_find_functions(struct listing *listing, const struct build *build, int argument,
+                            int hints, struct error *error)
+{
+    const char *name = input_text(listing, argument);
+    if (name)
+        return find_functions(listing, build, search_name, name, error);
+    name = input_text(listing, hints);
+    if (name && !may_be_respelled(name))
+        return find_functions(listing, build, search_linkage_name, name, error);
+    name = input_text(listing, hints + 1);
+    if (name && shown_name_is_indexed(name))
+        return find_functions(listing, build, search_shown_name, name, error);
     return true;
 }
 

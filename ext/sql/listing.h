@@ -58,9 +58,15 @@ bool listing_narrow_by_hints(struct listing *listing, int start_column, int end_
 /* The text of the first of these inputs that has some, or NULL. */
 const char *listing_text(const struct listing *listing, int first, int count, int *ret_input);
 
-/* For plan(): set a filter to the functions of a name, or the files of a pattern. */
-bool listing_find_functions(struct listing *listing, const struct build *build, const char *name,
-                            struct error *error);
+enum { NO_INPUT = -1 };
+
+/* For plan(): set the filter of functions, if an input allows it. `argument` is the input that
+ * takes any spelling, or NO_INPUT. `hints` is that for the linkage name, and the next is that for
+ * the demangled one. */
+bool listing_find_functions(struct listing *listing, const struct build *build, int argument,
+                            int hints, struct error *error);
+
+/* For plan(): set the filter of files. */
 bool listing_find_files(struct listing *listing, const struct build *build, int op,
                         const char *pattern, struct error *error);
 

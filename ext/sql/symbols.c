@@ -118,14 +118,12 @@ static bool plan(struct listing *listing, const struct build *build, struct erro
 {
     struct symbols_cursor *cursor = (struct symbols_cursor *)listing;
     struct interval point = {cursor->address, cursor->address};
-    int input;
-    const char *name = listing_text(listing, NAME_INPUT, 3, &input);
-    if (!cursor->by_address && !name)
-        return true;
     cursor->function_address = cursor->address;
     bool ok = cursor->by_address
                   ? walk_rows(listing->base.engine, build, point, note_function, cursor, error)
-                  : listing_find_functions(listing, build, name, error);
+                  : listing_find_functions(listing, build, NAME_INPUT, ARGUMENTS, error);
+    if (!cursor->by_address && !listing->functions.active)
+        return ok;
     struct finding finding = {.cursor = cursor};
     for (; ok && finding.rank < build->layer_count; finding.rank++) {
         struct view view = {listing->base.engine, build, build->layers[finding.rank]};
@@ -173,9 +171,13 @@ static int compare_rows(const void *left, const void *right)
 static bool has_versioned_twin(const struct symbol_row *row, size_t count)
 {
     const struct function *name = row->name.function;
-    for (size_t i = 1; i < MIN(count, 64) && row[i].symbol.address == row->symbol.address; i++) {
+    /* The rows are sorted, so the names that begin with this one come next. */
+    for (size_t i = 1; i < count && row[i].symbol.address == row->symbol.address; i++) {
         const char *other = row[i].name.function->name;
-        if (!strncmp(other, name->name, name->name_size) && other[name->name_size] == '@')
+        if (strncmp(other, name->name, name->name_size) != 0 ||
+            (uint8_t)other[name->name_size] > '@')
+            return false;
+        if (other[name->name_size] == '@')
             return true;
     }
     return false;
