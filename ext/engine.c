@@ -94,6 +94,10 @@ static bool enter(struct engine *engine, struct error *error)
     if (engine->reading)
         return fail(error, FAULT_CORRUPT, "an archive's own tables call symlite's functions");
     engine->reading = true;
+    if (engine->waiting_statement != engine->statement) {
+        engine->waiting_statement = engine->statement;
+        patience_renew(&engine->sources.patience);
+    }
     return true;
 }
 

@@ -2,7 +2,7 @@
  *
  * Nothing watches the archives. Instead each statement searches them anew for each build that it
  * meets, and cached blocks are kept where the layer's digest is still the same. No lock is held
- * between reads. */
+ * between reads. Once a statement has waited in vain for a lock, it waits for no other. */
 #pragma once
 
 #include "ext/cache.h"
@@ -13,6 +13,7 @@ struct engine {
     struct memo *memo; /* may be NULL; its size counts in the cache's */
     struct unpacker unpacker;
     uint64_t statement;           /* counts the statements that have used the engine */
+    uint64_t waiting_statement;   /* the one that the sources' patience is spent on */
     size_t references;            /* from SQLite's functions and modules */
     size_t host_holders;          /* of the statements that we keep on the host */
     struct cursor *newest_cursor; /* see sql/table.c */

@@ -17,34 +17,56 @@ void inventory_clear(struct inventory *inventory)
         entry_clear(&inventory->entries.items[i]);
     free(inventory->entries.items);
     strings_clear(&inventory->archives);
-    *inventory = (struct inventory){.damage = inventory->damage};
+    *inventory =
+        (struct inventory){.damage = inventory->damage, .lists_damaged = inventory->lists_damaged};
+}
+
+static bool read_entry(struct archive *archive, const struct build_id *id,
+                       struct inventory_entry *entry, struct error *error)
+{
+    char hex[BUILD_ID_HEX_SIZE];
+    entry->hex_id = strdup(build_id_format(id, hex));
+    if (!entry->hex_id)
+        return fail_nomem(error);
+    if (!catalog_paths(archive, id, &entry->paths, error) ||
+        !catalog_labels(archive, id, &entry->labels, error))
+        return false;
+    struct build_record record;
+    if (!catalog_read(archive, id, &record, error))
+        return false;
+    if (!record.layer_count)
+        return fail(error, FAULT_CORRUPT, "%s: build %s is damaged: it is listed, but not there",
+                    archive_name(archive), hex);
+    if (record.go_id.size) {
+        entry->go_id = strndup((const char *)record.go_id.data, record.go_id.size);
+        if (!entry->go_id)
+            return fail_nomem(error);
+    }
+    memcpy(entry->arch, record.arch, sizeof(entry->arch));
+    entry->added = record.added;
+    entry->total = record_total(&record);
+    return true;
 }
 
 static bool add_entry(struct inventory *inventory, struct archive *archive,
                       const struct build_id *id, struct error *error)
 {
-    struct build_record record;
-    if (!catalog_read(archive, id, &record, error))
-        return inventory->damage && error->fault == FAULT_CORRUPT &&
-               (strings_add(inventory->damage, "%s", error->message) || fail_nomem(error));
-    if (!record.layer_count)
-        return fail(error, FAULT_CORRUPT, "%s: the archive is damaged: a listed build is not there",
-                    archive_name(archive));
-    if (!vec_push(&inventory->entries, (struct inventory_entry){0}))
+    if (!vec_push(&inventory->entries,
+                  (struct inventory_entry){.archive = inventory->archives.count - 1}))
         return fail_nomem(error);
     struct inventory_entry *entry = &inventory->entries.items[inventory->entries.count - 1];
-    char hex[BUILD_ID_HEX_SIZE];
-    if (!(entry->hex_id = strdup(build_id_format(id, hex))))
-        return fail_nomem(error);
-    if (record.go_id.size &&
-        !(entry->go_id = strndup((const char *)record.go_id.data, record.go_id.size)))
-        return fail_nomem(error);
-    memcpy(entry->arch, record.arch, sizeof(entry->arch));
-    entry->added = record.added;
-    entry->total = record_total(&record);
-    entry->archive = inventory->archives.count - 1;
-    return catalog_paths(archive, id, &entry->paths, error) &&
-           catalog_labels(archive, id, &entry->labels, error);
+    if (read_entry(archive, id, entry, error))
+        return true;
+    if (error->fault != FAULT_CORRUPT)
+        return false;
+    entry->is_damaged = true;
+    if (inventory->lists_damaged)
+        return true;
+    entry_clear(entry);
+    inventory->entries.count--;
+    if (!inventory->damage)
+        return false;
+    return strings_add(inventory->damage, "%s", error->message) || fail_nomem(error);
 }
 
 static bool add_archive(void *context, struct archive *archive, struct error *error)
@@ -66,6 +88,8 @@ static int compare_entries(const void *left, const void *right)
 {
     const struct inventory_entry *a = left, *b = right;
     int order = strcmp(a->hex_id, b->hex_id);
+    if (!order)
+        order = COMPARE(a->is_damaged, b->is_damaged);
     if (!order)
         order = layer_compare(&b->total, &a->total);
     return order ? order : COMPARE(a->archive, b->archive);

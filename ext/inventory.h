@@ -10,13 +10,15 @@ struct inventory_entry {
     int64_t added;
     struct layer_record total;
     strings paths, labels;
-    size_t archive; /* index into the inventory's archives */
+    size_t archive;  /* index into the inventory's archives */
+    bool is_damaged; /* then only its id and archive are sure to be there */
 };
 
 struct inventory {
     VEC(struct inventory_entry) entries; /* sorted by id; the copy that would answer */
     strings archives;
-    strings *damage; /* if set, a damaged build is no failure: its message goes here */
+    strings *damage;    /* if set, a damaged build is no failure: its message goes here */
+    bool lists_damaged; /* or it is an entry */
 };
 
 /* Replace the contents of `inventory`, which starts zeroed. */

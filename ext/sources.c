@@ -4,9 +4,9 @@
 #include <errno.h>
 #include <limits.h>
 #include <stdio.h>
-#include <time.h>
 #include <unistd.h>
 
+#include "ext/watch.h"
 #include "schema/path.h"
 
 /* Shorter runs of hex digits are more likely dates or words than ids. */
@@ -19,6 +19,7 @@ struct visit {
     source_visitor *visitor;
     void *context;
     struct error *error;
+    bool met_archive; /* whether or not it could hold the build */
 };
 
 struct source_name source_name_of(const struct archive *archive)
@@ -68,6 +69,19 @@ static struct open_source *find_slot(struct sources *sources, struct source_name
     return oldest;
 }
 
+static bool connect_source(struct sources *sources, struct source_name name, struct archive **ret,
+                           struct error *error)
+{
+    sources->patience.host = sources->host;
+    if (name.is_file)
+        return archive_open_sharing(name.text, &sources->patience, ret, error);
+    *ret = archive_borrow(sources->host, name.text);
+    if (!*ret)
+        return fail_nomem(error);
+    (*ret)->patience = &sources->patience;
+    return true;
+}
+
 /* With a `status`, a file that has changed since it was opened is opened again: SQLite notices
  * neither a rename over it nor a copy with the same change counter. */
 static bool open_source(struct sources *sources, struct source_name name, const struct stat *status,
@@ -81,11 +95,8 @@ static bool open_source(struct sources *sources, struct source_name name, const 
         close_source(slot);
         slot->status = *status;
     }
-    if (!slot->archive && name.is_file &&
-        !archive_open(name.text, ARCHIVE_READ, &slot->archive, error))
+    if (!slot->archive && !connect_source(sources, name, &slot->archive, error))
         return false;
-    if (!slot->archive && !(slot->archive = archive_borrow(sources->host, name.text)))
-        return fail_nomem(error);
     slot->last_used = ++sources->clock;
     *ret = slot->archive;
     return true;
@@ -97,15 +108,20 @@ bool sources_get(struct sources *sources, struct source_name name, struct archiv
     return open_source(sources, name, NULL, ret, error);
 }
 
-static bool visit_source(const struct visit *visit, struct source_name name,
-                         const struct stat *status)
+/* `status` is that of a file that a search path leads to, and NULL for any other source. */
+static bool visit_source(struct visit *visit, struct source_name name, const struct stat *status)
 {
     struct archive *archive;
     if (!open_source(visit->sources, name, status, &archive, visit->error))
         return false;
     bool present;
-    bool ok = archive_begin_read(archive, &present, visit->error) &&
-              (!present || visit->visitor(visit->context, archive, visit->error));
+    bool ok = archive_begin_read(archive, &present, visit->error);
+    if (ok && present) {
+        visit->met_archive = true;
+        ok = visit->visitor(visit->context, archive, visit->error);
+    } else if (ok && status) {
+        ok = archive_refuse_empty(archive, visit->error);
+    }
     archive_end_read(archive);
     return ok;
 }
@@ -128,7 +144,7 @@ static bool host_has(sqlite3 *host, const struct stat *status)
     return false;
 }
 
-static bool visit_file(const struct visit *visit, char *path, const struct stat *status)
+static bool visit_file(struct visit *visit, char *path, const struct stat *status)
 {
     return host_has(visit->sources->host, status) ||
            visit_source(visit, (struct source_name){true, path}, status);
@@ -150,8 +166,10 @@ static bool is_side_file(const char *name)
     return dash && (!strcmp(dash, "-journal") || !strcmp(dash, "-wal") || !strcmp(dash, "-shm"));
 }
 
-bool sources_list_directory(const char *path, bool all, strings *ret, struct error *error)
+static bool list_directory(const char *path, bool all, strings *ret, bool *ret_has_named,
+                           struct error *error)
 {
+    *ret_has_named = false;
     DIR *directory = opendir(path);
     if (!directory)
         return errno == ENOMEM ? fail_nomem(error)
@@ -159,7 +177,11 @@ bool sources_list_directory(const char *path, bool all, strings *ret, struct err
     bool ok = true;
     for (struct dirent *entry; ok && (entry = readdir(directory));) {
         const char *name = entry->d_name;
-        if (name[0] != '.' && !is_side_file(name) && (all || !named_by_id(name)))
+        if (name[0] == '.' || is_side_file(name))
+            continue;
+        bool is_named = named_by_id(name);
+        *ret_has_named |= is_named;
+        if (all || !is_named)
             ok = strings_add(ret, "%s/%s", path, name);
     }
     closedir(directory);
@@ -167,13 +189,22 @@ bool sources_list_directory(const char *path, bool all, strings *ret, struct err
     return ok || fail_nomem(error);
 }
 
+bool sources_list_directory(const char *path, strings *ret, struct error *error)
+{
+    bool has_named;
+    return list_directory(path, true, ret, &has_named, error);
+}
+
 bool is_named_like_archive(const char *path)
 {
+    const char *slash = strrchr(path, '/');
+    if (named_by_id(slash ? slash + 1 : path))
+        return true;
     const char *suffix = strrchr(path, '.');
     return suffix && (!strcmp(suffix, ".db") || !strcmp(suffix, ".symlite"));
 }
 
-static bool visit_listing(const struct visit *visit, const strings *listing)
+static bool visit_listing(struct visit *visit, const strings *listing)
 {
     for (size_t i = 0; i < listing->count; i++) {
         char *path = listing->items[i];
@@ -187,7 +218,7 @@ static bool visit_listing(const struct visit *visit, const strings *listing)
 }
 
 /* Visit the file that is named after the id, or after the id without its padding. */
-static bool visit_named(const struct visit *visit, const char *directory, struct build_id id,
+static bool visit_named(struct visit *visit, const char *directory, struct build_id id,
                         bool *ret_found)
 {
     size_t shortest = MAX(build_id_unpadded_size(&id), NAMED_ID_MIN_SIZE);
@@ -213,20 +244,15 @@ static bool refresh_listing(struct search_path *entry, const struct stat *status
         return true;
     strings_clear(&entry->listing);
     entry->listed = false;
-    if (!sources_list_directory(entry->path, false, &entry->listing, error))
+    if (!list_directory(entry->path, false, &entry->listing, &entry->has_named, error))
         return false;
-    /* Time stamps are coarse: another change could yet get the one that we have just seen. */
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    double age = (double)(now.tv_sec - status->st_ctim.tv_sec) +
-                 (double)(now.tv_nsec - status->st_ctim.tv_nsec) / 1e9;
-    entry->listed = age > (status->st_ctim.tv_nsec ? 0.05 : 2) || age < -2;
+    entry->listed = stamp_is_reliable(status);
     entry->listed_status = *status;
     return true;
 }
 
 /* A file named after the build speaks for the whole directory, which then is never listed. */
-static bool visit_directory(const struct visit *visit, struct search_path *entry,
+static bool visit_directory(struct visit *visit, struct search_path *entry,
                             const struct stat *status, const struct build_id *id)
 {
     bool is_go = id && build_id_is_go(id), found = false;
@@ -239,21 +265,34 @@ static bool visit_directory(const struct visit *visit, struct search_path *entry
     }
     if (found)
         return true;
-    if (id && !is_go)
-        return refresh_listing(entry, status, visit->error) &&
-               visit_listing(visit, &entry->listing);
+    if (id && !is_go) {
+        if (!refresh_listing(entry, status, visit->error))
+            return false;
+        visit->met_archive |= entry->has_named;
+        return visit_listing(visit, &entry->listing);
+    }
 
     strings all = {0};
-    bool ok =
-        sources_list_directory(entry->path, true, &all, visit->error) && visit_listing(visit, &all);
+    bool ok = sources_list_directory(entry->path, &all, visit->error) && visit_listing(visit, &all);
     strings_clear(&all);
     return ok;
+}
+
+static bool fail_no_archive(const struct sources *sources, struct error *error)
+{
+    static const char advice[] = "write ATTACH 'symbols.db' AS symbols or SELECT "
+                                 "sym_open('symbols.db'), or set SYMLITE_PATH";
+    if (!sources->paths.count)
+        return fail(error, FAULT_INVALID, "there is no archive to search: %s", advice);
+    const char *path = sources->paths.items[0].path;
+    return fail(error, FAULT_INVALID, "there is no archive to search, since %s %s: %s", path,
+                access(path, F_OK) ? "does not exist" : "holds none", advice);
 }
 
 bool sources_visit(struct sources *sources, const struct build_id *id, source_visitor *visitor,
                    void *context, struct error *error)
 {
-    struct visit visit = {sources, visitor, context, error};
+    struct visit visit = {sources, visitor, context, error, false};
     const char *schema;
     for (int i = 0; (schema = sqlite3_db_name(sources->host, i)); i++)
         if (i != TEMP_SCHEMA &&
@@ -275,7 +314,7 @@ bool sources_visit(struct sources *sources, const struct build_id *id, source_vi
     for (size_t i = 0; sources->lent && i < SOURCES_MAX_LENT; i++)
         if (sources->lent[i] && !visit_source(&visit, source_name_of(sources->lent[i]), NULL))
             return false;
-    return true;
+    return visit.met_archive || !sources->needs_archive || fail_no_archive(sources, error);
 }
 
 /* Paths are made absolute, so that the host may change its directory. */
@@ -304,6 +343,7 @@ bool sources_add(struct sources *sources, const char *path, struct error *error)
     struct stat status;
     if (stat(path, &status))
         return fail(error, FAULT_IO, "%s: cannot open the archive: %s", path, strerror(errno));
+    patience_renew(&sources->patience);
     size_t count = sources->paths.count;
     if (!add_path(sources, path, strlen(path), error))
         return false;

@@ -16,6 +16,7 @@ struct search_path {
     strings listing; /* of a directory: its files that are not named after a build id */
     struct stat listed_status;
     bool listed;
+    bool has_named; /* it has other files too */
 };
 
 struct open_source {
@@ -30,6 +31,8 @@ struct sources {
     VEC(struct search_path) paths;
     struct open_source open[SOURCES_MAX_OPEN];
     uint64_t clock;
+    struct patience patience; /* of them all */
+    bool needs_archive;       /* a search that meets none fails */
     /* NULL, or SOURCES_MAX_LENT archives with paths, which are searched last. Their owner keeps
      * them open, and may change any to NULL or to another between lookups. */
     struct archive *const *lent;
@@ -66,9 +69,8 @@ bool sources_get(struct sources *sources, struct source_name name, struct archiv
 /* The text is the archive's own. */
 struct source_name source_name_of(const struct archive *archive);
 
-/* Append, sorted, the files of a directory that may be archives; without `all`, only those that are
- * not named after a build id. */
-bool sources_list_directory(const char *path, bool all, strings *ret, struct error *error);
+/* Append, sorted, the files of a directory that may be archives. */
+bool sources_list_directory(const char *path, strings *ret, struct error *error);
 
 /* A directory may hold other things too. Only a file that is named like this must be a database. */
 bool is_named_like_archive(const char *path);

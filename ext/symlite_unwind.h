@@ -91,7 +91,8 @@ struct symlite_region {
 
 struct symlite_map;
 
-/* An empty map over archives. The arguments are those of symlite_open(). */
+/* An empty map over archives. The arguments are those of symlite_open(). Each call that gives
+ * names, rules or a verdict on a build sees the archives as they are then. */
 SYMLITE_API enum symlite_status symlite_map_create(const char *path,
                                                    const struct symlite_options *options,
                                                    struct symlite_map **ret);

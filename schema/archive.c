@@ -3,13 +3,14 @@
 #include <errno.h>
 #include <sys/stat.h>
 
+#include "schema/archive_error.h"
+#include "schema/new_archive.h"
 #include "schema/tables.h"
 
 enum {
     /* A writer excludes readers only while it commits, but may itself queue behind many. */
     READ_PATIENCE_MS = 30 * 1000,
     WRITE_PATIENCE_MS = 10 * 60 * 1000,
-    RETRY_MS = 2,
 };
 
 const char *archive_name(const struct archive *archive)
@@ -20,60 +21,11 @@ const char *archive_name(const struct archive *archive)
     return path && *path ? path : archive->schema;
 }
 
-/* SQLite says "attempt to write a readonly database" for all of these, even to a reader. */
-static const char *why_read_only(const struct archive *archive)
+sqlite3_file *archive_file(const struct archive *archive)
 {
-    switch (sqlite3_extended_errcode(archive->db)) {
-    case SQLITE_READONLY_ROLLBACK:
-        return "a write was interrupted, and undoing it needs write access: run 'symlite check' on "
-               "it as a user who has that";
-    case SQLITE_READONLY_DIRECTORY:
-        return "its directory is read-only, so no journal can be made there";
-    case SQLITE_READONLY_DBMOVED:
-        return "the file was moved or deleted meanwhile";
-    default:
-        return "the archive is read-only";
-    }
-}
-
-/* SQLite keeps no errno from a failed commit. Network file systems report a full disk there. */
-static const char *why_refused(const struct archive *archive)
-{
-    int code = sqlite3_extended_errcode(archive->db), number = sqlite3_system_errno(archive->db);
-    if (number)
-        return strerror(number);
-    return code == SQLITE_IOERR_WRITE || code == SQLITE_IOERR_FSYNC ||
-                   code == SQLITE_IOERR_DIR_FSYNC
-               ? "the disk is full or failing, or a limit on size was reached"
-               : "the system gave no cause";
-}
-
-/* Set `error` from a SQLite result code and the connection's message. */
-static void archive_error(const struct archive *archive, int code, struct error *error)
-{
-    const char *name = archive_name(archive), *cause = sqlite3_errmsg(archive->db);
-    switch (code & 0xff) {
-    case SQLITE_NOMEM:
-        error_set(error, FAULT_NOMEM, "out of memory");
-        break;
-    case SQLITE_NOTADB:
-        error_set(error, FAULT_FORMAT, "%s: not a symlite archive: not a SQLite database", name);
-        break;
-    case SQLITE_CORRUPT:
-    case SQLITE_ERROR: /* our statements are right, so the tables are not */
-    case SQLITE_CONSTRAINT:
-        error_set(error, FAULT_CORRUPT, "%s: the archive is damaged: %s", name, cause);
-        break;
-    case SQLITE_READONLY:
-        error_set(error, FAULT_IO, "%s: %s", name, why_read_only(archive));
-        break;
-    case SQLITE_IOERR:
-    case SQLITE_CANTOPEN:
-        error_set(error, FAULT_IO, "%s: %s: %s", name, cause, why_refused(archive));
-        break;
-    default:
-        error_set(error, FAULT_IO, "%s: %s", name, cause);
-    }
+    sqlite3_file *file = NULL;
+    sqlite3_file_control(archive->db, archive->schema, SQLITE_FCNTL_FILE_POINTER, &file);
+    return file && file->pMethods ? file : NULL;
 }
 
 bool archive_exec(struct archive *archive, const char *sql, struct error *error)
@@ -92,6 +44,8 @@ struct archive *archive_borrow(sqlite3 *db, const char *schema)
         return NULL;
     }
     archive->db = db;
+    archive->patience_ms = READ_PATIENCE_MS;
+    archive->patience = &archive->own_patience;
     return archive;
 }
 
@@ -131,11 +85,10 @@ int connection_open(const char *path, bool create, sqlite3 **ret)
     return code;
 }
 
-/* SQLite's own handler backs off to 100 ms, at which a reader can starve behind busy writers. */
-static int wait_briefly(void *archive, int tries)
+static int wait_briefly(void *context, int tries)
 {
-    sqlite3_sleep(RETRY_MS);
-    return tries < ((struct archive *)archive)->patience_ms / RETRY_MS;
+    struct archive *archive = context;
+    return patience_wait(archive->patience, tries, archive->patience_ms);
 }
 
 static bool connect_file(struct archive *archive, enum archive_mode mode, struct error *error)
@@ -159,16 +112,17 @@ static bool connect_file(struct archive *archive, enum archive_mode mode, struct
     /* A transaction that spills locks readers out until it ends. Without EXTRA, a power cut could
      * bring the journal back, and undo a commit that was reported. */
     return archive_exec(archive, "PRAGMA cache_spill=OFF; PRAGMA synchronous=EXTRA", error) &&
-           (mode != ARCHIVE_CREATE || tables_prepare_file(archive, error));
+           (mode != ARCHIVE_CREATE || tables_start_file(archive, error));
 }
 
-bool archive_open(const char *path, enum archive_mode mode, struct archive **ret,
-                  struct error *error)
+static bool open_file(const char *path, enum archive_mode mode, struct patience *shared,
+                      struct archive **ret, struct error *error)
 {
     struct stat status;
     if (stat(path, &status)) {
         if (errno != ENOENT || mode != ARCHIVE_CREATE || !*path)
             return fail(error, FAULT_IO, "%s: cannot open the archive: %s", path, strerror(errno));
+        new_archive_place(path, S_IRUSR | S_IWUSR | S_IRGRP | S_IROTH);
     } else if (!S_ISREG(status.st_mode)) {
         return fail(error, FAULT_FORMAT, "%s: not a symlite archive: %s", path,
                     S_ISDIR(status.st_mode) ? "it is a directory" : "not a regular file");
@@ -182,6 +136,8 @@ bool archive_open(const char *path, enum archive_mode mode, struct archive **ret
         archive_close(archive);
         return fail_nomem(error);
     }
+    if (shared)
+        archive->patience = shared;
     if (!connect_file(archive, mode, error)) {
         archive_close(archive);
         return false;
@@ -190,13 +146,22 @@ bool archive_open(const char *path, enum archive_mode mode, struct archive **ret
     return true;
 }
 
-/* A borrowed connection may have no busy handler, and it is not ours to set one. */
-static bool should_retry(const struct archive *archive, int code, int tries)
+bool archive_open(const char *path, enum archive_mode mode, struct archive **ret,
+                  struct error *error)
 {
-    if (archive->path || (code & 0xff) != SQLITE_BUSY || !tries)
-        return false;
-    sqlite3_sleep(RETRY_MS);
-    return true;
+    return open_file(path, mode, NULL, ret, error);
+}
+
+bool archive_open_sharing(const char *path, struct patience *patience, struct archive **ret,
+                          struct error *error)
+{
+    return open_file(path, ARCHIVE_READ, patience, ret, error);
+}
+
+/* A borrowed connection may have no busy handler, and it is not ours to set one. */
+static bool should_retry(struct archive *archive, int code, int tries)
+{
+    return !archive->path && (code & 0xff) == SQLITE_BUSY && wait_briefly(archive, tries);
 }
 
 static char *qualify(const char *sql, const char *schema)
@@ -223,10 +188,10 @@ sqlite3_stmt *archive_prepare(struct archive *archive, const char *sql, struct e
         return NULL;
     }
     sqlite3_stmt *statement = NULL;
-    int code, tries = READ_PATIENCE_MS / RETRY_MS;
+    int code, tries = 0;
     do
         code = sqlite3_prepare_v3(archive->db, text, -1, SQLITE_PREPARE_NO_VTAB, &statement, NULL);
-    while (should_retry(archive, code, tries--));
+    while (should_retry(archive, code, tries++));
     sqlite3_free(text);
     if (code != SQLITE_OK) {
         archive_error(archive, code, error);
@@ -238,10 +203,10 @@ sqlite3_stmt *archive_prepare(struct archive *archive, const char *sql, struct e
 
 enum step archive_step(struct archive *archive, sqlite3_stmt *statement, struct error *error)
 {
-    int code, tries = READ_PATIENCE_MS / RETRY_MS;
+    int code, tries = 0;
     do
         code = sqlite3_step(statement);
-    while (should_retry(archive, code, tries--));
+    while (should_retry(archive, code, tries++));
     if (code == SQLITE_ROW)
         return STEP_ROW;
     if (code == SQLITE_DONE)
@@ -276,17 +241,44 @@ void archive_end_read(struct archive *archive)
         sqlite3_reset(archive->prepared.items[i].statement);
 }
 
+static bool has_writer(const struct archive *archive)
+{
+    sqlite3_file *file = archive_file(archive);
+    int is_reserved = 0;
+    return file && file->pMethods->xCheckReservedLock(file, &is_reserved) == SQLITE_OK &&
+           is_reserved;
+}
+
+bool archive_refuse_empty(struct archive *archive, struct error *error)
+{
+    int64_t pages;
+    if (!archive_number(archive, "PRAGMA @page_count", &pages, error))
+        return false;
+    if (pages || has_writer(archive))
+        return true;
+    return fail(error, FAULT_FORMAT,
+                "%s: not a symlite archive: the file is empty, as after a failed copy",
+                archive_name(archive));
+}
+
+static bool refuse_tableless(struct archive *archive, struct error *error)
+{
+    if (!archive_refuse_empty(archive, error))
+        return false;
+    int64_t pages;
+    if (!archive_number(archive, "PRAGMA @page_count", &pages, error))
+        return false;
+    if (!pages)
+        return true;
+    return fail(error, FAULT_FORMAT, "%s: not a symlite archive: it has no symlite_* tables",
+                archive_name(archive));
+}
+
 bool archive_expect(struct archive *archive, bool *ret_present, struct error *error)
 {
     bool ok = archive_begin_read(archive, ret_present, error);
-    if (ok && !*ret_present) {
-        sqlite3_stmt *tables = archive_prepare(archive, "SELECT 1 FROM @sqlite_master", error);
-        enum step step = tables ? archive_step(archive, tables, error) : STEP_FAILED;
-        if (step == STEP_ROW)
-            error_set(error, FAULT_FORMAT, "%s: not a symlite archive: it has no symlite_* tables",
-                      archive_name(archive));
-        ok = step == STEP_DONE;
-    }
+    if (ok && !*ret_present)
+        ok = refuse_tableless(archive, error);
     archive_end_read(archive);
     return ok;
 }

@@ -4,6 +4,7 @@
 
 #include "schema/bytes.h"
 #include "schema/error.h"
+#include "schema/patience.h"
 #include "schema/sqlite.h"
 #include "schema/vec.h"
 
@@ -15,20 +16,26 @@ struct prepared {
 struct archive {
     sqlite3 *db;
     char *schema;
-    char *path;      /* NULL when the connection is not ours */
-    int patience_ms; /* with locks, when it is */
+    char *path;                /* NULL when the connection is not ours */
+    int patience_ms;           /* how long a lock is waited for */
+    struct patience *patience; /* its own, or one that outlives it */
+    struct patience own_patience;
     VEC(struct prepared) prepared;
 };
 
 enum archive_mode {
     ARCHIVE_READ,
     ARCHIVE_WRITE,  /* of a file that exists */
-    ARCHIVE_CREATE, /* the tables are made by the first archive_begin_write() */
+    ARCHIVE_CREATE, /* a file that is missing or empty becomes an archive with no builds */
 };
 
 /* Open a regular file, distrusting what it holds. */
 bool archive_open(const char *path, enum archive_mode mode, struct archive **ret,
                   struct error *error);
+
+/* The same for reading, with waits that count together with those of other archives. */
+bool archive_open_sharing(const char *path, struct patience *patience, struct archive **ret,
+                          struct error *error);
 
 /* Use a schema of a connection that outlives the archive. NULL when memory runs out. */
 struct archive *archive_borrow(sqlite3 *db, const char *schema);
@@ -36,6 +43,9 @@ void archive_close(struct archive *archive);
 
 /* The file's path, or the schema's name if it has none. */
 const char *archive_name(const struct archive *archive);
+
+/* SQLite's open file, or NULL. */
+sqlite3_file *archive_file(const struct archive *archive);
 
 /* Take a read lock, and check that the tables are real and of a format that this release reads.
  * A database without any of them is no error: *ret_present is false. archive_end_read() must
@@ -45,8 +55,12 @@ bool archive_begin_read(struct archive *archive, bool *ret_present, struct error
 /* Reset every statement, which drops the lock. */
 void archive_end_read(struct archive *archive);
 
-/* For a file that was named as an archive: begin and end a read, and refuse a database that has
- * only other tables. One with none is an archive whose first build has not come yet. */
+/* During a read: fail with FAULT_FORMAT if the file is empty, unless its first writer is at work.
+ */
+bool archive_refuse_empty(struct archive *archive, struct error *error);
+
+/* For a file that was named as an archive: begin and end a read, and refuse one that is empty or
+ * lacks the tables. *ret_present is false only while its first writer is making them. */
 bool archive_expect(struct archive *archive, bool *ret_present, struct error *error);
 
 /* Wait for other writers, start a transaction, and create or migrate the tables. */

@@ -57,6 +57,23 @@ bool build_id_is_go(const struct build_id *id)
     return memchr(id->data, '/', id->size);
 }
 
+static bool is_base64(uint8_t byte)
+{
+    return (uint8_t)((byte | 0x20) - 'a') < 26 || (uint8_t)(byte - '0') < 10 || byte == '-' ||
+           byte == '_';
+}
+
+bool build_id_has_go_form(const struct build_id *id)
+{
+    enum { PART_SIZE = 20, STRIDE = PART_SIZE + 1 };
+    if (id->size != 2 * STRIDE - 1 && id->size != 4 * STRIDE - 1)
+        return false;
+    for (size_t i = 0; i < id->size; i++)
+        if (i % STRIDE == PART_SIZE ? id->data[i] != '/' : !is_base64(id->data[i]))
+            return false;
+    return true;
+}
+
 void build_id_from_go(const struct build_id *go_id, struct build_id *ret)
 {
     hash128(build_id_bytes(go_id), ret->data);

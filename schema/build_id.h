@@ -29,6 +29,9 @@ size_t build_id_unpadded_size(const struct build_id *id);
 /* Whether the bytes are the text of a Go build id. */
 bool build_id_is_go(const struct build_id *id);
 
+/* Whether it is as the go command writes them: hashes in URL-safe base64, between slashes. */
+bool build_id_has_go_form(const struct build_id *id);
+
 /* The id under which a build is stored when it has a Go build id and no GNU one. */
 void build_id_from_go(const struct build_id *go_id, struct build_id *ret);
 

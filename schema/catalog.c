@@ -126,13 +126,18 @@ bool catalog_find(struct archive *archive, const struct build_id *id, struct bui
 bool catalog_next(struct archive *archive, struct build_id *id, struct error *error)
 {
     struct build_id last = *id;
-    /* From both tables, so that a build which one has lost is found, and found damaged. */
-    sqlite3_stmt *query =
-        query_by_id(archive,
-                    "SELECT build_id FROM @symlite_builds WHERE build_id > ?1 UNION ALL"
-                    " SELECT build_id FROM @symlite_layers WHERE build_id > ?1 ORDER BY 1 LIMIT 1",
-                    &last, error);
-    enum step step = query ? archive_step(archive, query, error) : STEP_FAILED;
+    /* From both tables, so that a build which one has lost is found, and found damaged. An id
+     * that damage has made too long is that of no build. */
+    sqlite3_stmt *query = query_by_id(archive,
+                                      "SELECT build_id FROM @symlite_builds WHERE build_id > ?1 "
+                                      "AND length(build_id) <= ?2 UNION ALL"
+                                      " SELECT build_id FROM @symlite_layers WHERE build_id > ?1 "
+                                      "AND length(build_id) <= ?2 ORDER BY 1 LIMIT 1",
+                                      &last, error);
+    if (!query)
+        return false;
+    sqlite3_bind_int(query, 2, BUILD_ID_MAX_SIZE);
+    enum step step = archive_step(archive, query, error);
     id->size = 0;
     if (step != STEP_ROW)
         return step == STEP_DONE;

@@ -6,14 +6,15 @@
 enum fault {
     FAULT_NONE,
     FAULT_NOMEM,
-    FAULT_IO,        /* the system refused: no such file, no permission, disk full, locked */
-    FAULT_FORMAT,    /* a file is not of the kind that was asked for */
-    FAULT_CORRUPT,   /* it is of that kind, and damaged */
-    FAULT_VERSION,   /* an archive from a newer release */
-    FAULT_INVALID,   /* a bad argument */
-    FAULT_NOT_FOUND, /* no such build */
-    FAULT_AMBIGUOUS, /* a name fits several builds */
-    FAULT_GONE,      /* a thread or process has exited */
+    FAULT_IO,          /* the system refused: no such file, no permission, disk full, locked */
+    FAULT_FORMAT,      /* a file is not of the kind that was asked for */
+    FAULT_CORRUPT,     /* it is of that kind, and damaged */
+    FAULT_VERSION,     /* an archive from a newer release */
+    FAULT_INVALID,     /* a bad argument */
+    FAULT_NOT_FOUND,   /* no such build */
+    FAULT_AMBIGUOUS,   /* a name fits several builds */
+    FAULT_GONE,        /* a thread or process has exited */
+    FAULT_INTERRUPTED, /* by sqlite3_interrupt(), so only in SQL */
 };
 
 struct error {

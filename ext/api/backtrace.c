@@ -102,7 +102,8 @@ enum symlite_status symlite_unwind(struct symlite_map *map,
                                        MIN(limit - 1, SYMLITE_MAX_FRAMES - 1) + 1};
     struct walk_end end;
     pthread_mutex_lock(&map->lock);
-    if (unwind(registers, &target, &end, &backtrace->ending))
+    if (map_catch_up(map, &backtrace->ending) &&
+        unwind(registers, &target, &end, &backtrace->ending))
         explain(backtrace, end);
     else
         end.reason = SYMLITE_END_FAILED;
@@ -127,26 +128,39 @@ void symlite_backtrace_free(struct symlite_backtrace *shown)
     free(backtrace);
 }
 
+/* With the lock. */
+static enum symlite_status expand(struct symlite_map *map, const struct symlite_stack_frame *frame,
+                                  uint32_t flags, struct symlite_result **ret)
+{
+    const struct map_module *module = (const struct map_module *)frame->module;
+    const struct build_key *key = NULL;
+    struct symlite *handle = NULL;
+    if (module && !(module->shown.flags & SYMLITE_NO_BIAS)) {
+        /* A build that was never needed, as of a frame outside code, is not loaded now. */
+        struct error error;
+        if (module->build->epoch &&
+            (!map_catch_up(map, &error) || !map_settle(map, module, &error)))
+            return api_fail(&error);
+        handle = map_names_of(map, module->build, &key);
+    }
+    /* The empty id is that of no build. */
+    struct symlite_request request = {handle ? key->id.data : (const void *)"",
+                                      handle ? key->id.size : 0, frame->address};
+    enum symlite_status status = symlite_symbolize(handle ?: map->handle, &request, 1, flags, ret);
+    if (!status && !handle)
+        (*ret)->error_count = 0;
+    return status;
+}
+
 enum symlite_status symlite_backtrace_expand(const struct symlite_backtrace *shown, size_t number,
                                              uint32_t flags, struct symlite_result **ret)
 {
     if (number >= shown->frame_count)
         return symlite_fail(SYMLITE_INVALID, "the backtrace has no frame of that number");
     struct symlite_map *map = ((const struct backtrace *)shown)->map;
-    const struct symlite_stack_frame *frame = &shown->frames[number];
-    const struct map_module *module = (const struct map_module *)frame->module;
-    const struct build_key *key = NULL;
     pthread_mutex_lock(&map->lock);
-    struct symlite *handle = module && !(module->shown.flags & SYMLITE_NO_BIAS)
-                                 ? map_names_of(map, module->build, &key)
-                                 : NULL;
-    /* The empty id is that of no build. */
-    struct symlite_request request = {handle ? key->id.data : (const void *)"",
-                                      handle ? key->id.size : 0, frame->address};
-    enum symlite_status status = symlite_symbolize(handle ?: map->handle, &request, 1, flags, ret);
+    enum symlite_status status = expand(map, &shown->frames[number], flags, ret);
     pthread_mutex_unlock(&map->lock);
-    if (!status && !handle)
-        (*ret)->error_count = 0;
     return status;
 }
 

@@ -7,7 +7,7 @@ enum symlite_status symlite_map_create(const char *path, const struct symlite_op
     struct symlite_map *map = malloc(sizeof(*map));
     if (!map)
         return symlite_fail(SYMLITE_NOMEM, "out of memory");
-    *map = (struct symlite_map){PTHREAD_MUTEX_INITIALIZER, .references = 1};
+    *map = (struct symlite_map){PTHREAD_MUTEX_INITIALIZER, .references = 1, .epoch = 1};
     enum symlite_status status = symlite_open(path, options, &map->handle);
     if (status)
         free(map);
@@ -120,6 +120,35 @@ static bool keep_module(struct symlite_map *map, const struct symlite_module *gi
     return number || fail_nomem(error);
 }
 
+static void look_for_changes(struct symlite_map *map)
+{
+    struct engine *engine = map->handle->engine;
+    patience_renew(&engine->sources.patience);
+    if (!watch_sees_change(&map->watch, &engine->sources))
+        return;
+    engine->statement++;
+    map->epoch++;
+}
+
+bool map_catch_up(struct symlite_map *map, struct error *error)
+{
+    look_for_changes(map);
+    if (map->bias_epoch == map->epoch)
+        return true;
+    /* A module never changes, so one whose bias can now be found gives way to another. */
+    for (size_t i = 0; i < map->entries.count; i++) {
+        const struct symlite_module *module = &map->entries.items[i].module->shown;
+        if (!(module->flags & SYMLITE_NO_BIAS))
+            continue;
+        struct map_entry entry;
+        if (!keep_module(map, module, map->regions.items, map->regions.count, &entry, error))
+            return false;
+        map->entries.items[i] = entry;
+    }
+    map->bias_epoch = map->epoch;
+    return true;
+}
+
 /* Entries and regions both begin with their start. */
 static int compare_starts(const void *a, const void *b)
 {
@@ -155,6 +184,7 @@ enum symlite_status symlite_map_set(struct symlite_map *map, const struct symlit
     struct symlite_region *copies = array_create(region_count, sizeof(*copies));
     bool ok = (entries && copies) || fail_nomem(&error);
     pthread_mutex_lock(&map->lock);
+    look_for_changes(map);
     for (size_t i = 0; ok && i < module_count; i++)
         ok = keep_module(map, &modules[i], regions, region_count, &entries[i], &error);
     for (size_t i = 0; ok && i < region_count; i++)
@@ -169,6 +199,7 @@ enum symlite_status symlite_map_set(struct symlite_map *map, const struct symlit
     if (ok) {
         map->entries = (__typeof__(map->entries)){entries, module_count, module_count};
         map->regions = (__typeof__(map->regions)){copies, region_count, region_count};
+        map->bias_epoch = map->epoch;
     }
     pthread_mutex_unlock(&map->lock);
     return ok ? SYMLITE_OK : api_fail(&error);

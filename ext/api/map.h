@@ -6,11 +6,15 @@
 
 #include "ext/api/handle.h"
 #include "ext/unwind/unwinder.h"
+#include "ext/watch.h"
 #include "schema/intern.h"
 
-/* Where the answers for one build come from. It is settled once, when it is first needed. */
+/* Where the answers for one build come from. It is settled when it is first needed, and
+ * again after the archives have changed. */
 struct map_build {
-    bool is_settled;
+    uint64_t epoch;                  /* the map's, when it was settled */
+    bool was_offered;                /* to the loader, which is asked only once */
+    const char *refusal;             /* the loader's, or NULL */
     struct build_key stored, loaded; /* its ids in the archives, and in `own` */
     bool in_archives, rules_in_archives;
     struct symlite *own; /* from the loader, or NULL */
@@ -32,6 +36,9 @@ struct symlite_map {
     pthread_mutex_t lock;
     atomic_size_t references; /* the user's, and one for each backtrace */
     struct symlite *handle;
+    struct watch watch;
+    uint64_t epoch;      /* counts, from 1, the times that the archives may have changed */
+    uint64_t bias_epoch; /* when the modules that lack a bias were last given a try */
     symlite_loader *loader;
     void *loader_context;
     VEC(struct map_entry) entries;
@@ -48,6 +55,9 @@ struct symlite_map {
 
 /* A copy that lasts as long as the map; NULL when memory runs out. */
 const char *map_keep(struct symlite_map *map, struct bytes text);
+
+/* At the start of a call: notice what has been ingested since the last. */
+bool map_catch_up(struct symlite_map *map, struct error *error);
 
 /* An unwind_target's locate(). */
 bool map_locate(struct symlite_map *map, uint64_t address, bool kind_only, struct code_place *ret,

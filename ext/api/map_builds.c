@@ -10,6 +10,7 @@ static bool find_in_archives(struct engine *engine, const struct symlite_module 
                              struct map_build *build, struct error *error)
 {
     struct build_id *id = &build->stored.id;
+    build->in_archives = build->rules_in_archives = false;
     build_id_set(id, (struct bytes){module->build_id, module->build_id_size});
     if (!module->build_id_size && !inventory_resolve(engine, module->path, true, id, error))
         return false;
@@ -49,10 +50,47 @@ static bool ask_loader(struct symlite_map *map, const struct symlite_module *mod
     return true;
 }
 
+/* A refusal is final, unless the process has gone. */
+static bool load_if_needed(struct symlite_map *map, const struct symlite_module *module,
+                           struct map_build *build, bool *ret_final, struct error *error)
+{
+    *ret_final = true;
+    if (!map->loader || build->was_offered || build->rules_in_archives)
+        return true;
+    enum symlite_status answer;
+    if (!ask_loader(map, module, build, &answer, error))
+        return false;
+    build->refusal = NULL;
+    if (answer) {
+        build->refusal = map_keep(map, bytes_of_string(symlite_error_message()));
+        if (!build->refusal)
+            return fail_nomem(error);
+    }
+    *ret_final = build->was_offered = answer != SYMLITE_GONE;
+    return true;
+}
+
+static bool explain_absence(struct map_build *build, const struct error *absence,
+                            struct error *error)
+{
+    free(build->problem);
+    build->problem = NULL;
+    build->fault = build->in_archives ? FAULT_NONE : absence->fault;
+    if (!build->fault)
+        return true;
+    const char *outcome =
+        build->own ? "names and unwind rules come from the file itself" : build->refusal;
+    if (asprintf(&build->problem, "%s%s%s", absence->message, outcome ? "; " : "", outcome ?: "") >=
+        0)
+        return true;
+    build->problem = NULL;
+    return fail_nomem(error);
+}
+
 bool map_settle(struct symlite_map *map, const struct map_module *module, struct error *error)
 {
     struct map_build *build = module->build;
-    if (build->is_settled)
+    if (build->epoch == map->epoch)
         return true;
     struct error absence = {0};
     if (!find_in_archives(map->handle->engine, &module->shown, build, &absence) &&
@@ -60,22 +98,12 @@ bool map_settle(struct symlite_map *map, const struct map_module *module, struct
         *error = absence;
         return false;
     }
-    enum symlite_status answer = SYMLITE_OK;
-    if (map->loader && !build->own && !build->rules_in_archives &&
-        !ask_loader(map, &module->shown, build, &answer, error))
+    bool is_final;
+    if (!load_if_needed(map, &module->shown, build, &is_final, error) ||
+        !explain_absence(build, &absence, error))
         return false;
-    free(build->problem);
-    build->problem = NULL;
-    const char *outcome = build->own ? "; names and unwind rules come from the file itself" : "";
-    bool refused = map->loader && !build->own;
-    build->fault = build->in_archives ? FAULT_NONE : absence.fault;
-    if (build->fault &&
-        asprintf(&build->problem, "%s%s%s", absence.message, refused ? "; " : outcome,
-                 refused ? symlite_error_message() : "") < 0) {
-        build->problem = NULL;
-        return fail_nomem(error);
-    }
-    build->is_settled = answer != SYMLITE_GONE;
+    if (is_final)
+        build->epoch = map->epoch;
     return true;
 }
 
@@ -96,8 +124,9 @@ static struct known_build names_of(struct symlite_map *map, const struct map_bui
 
 struct known_build map_rules_of(struct symlite_map *map, const struct map_build *build)
 {
-    return build->own ? (struct known_build){build->own->engine, &build->loaded}
-                      : names_of(map, build);
+    if (build->own && !build->rules_in_archives)
+        return (struct known_build){build->own->engine, &build->loaded};
+    return names_of(map, build);
 }
 
 bool map_locate(struct symlite_map *map, uint64_t address, bool kind_only, struct code_place *ret,
@@ -165,7 +194,7 @@ enum symlite_status symlite_map_function(struct symlite_map *map, uint64_t addre
     struct symlite_function function;
     struct recipe recipe = {0};
     pthread_mutex_lock(&map->lock);
-    bool ok = map_locate(map, address, false, &place, &error) &&
+    bool ok = map_catch_up(map, &error) && map_locate(map, address, false, &place, &error) &&
               map_name_place(map, &place, &function, &error) &&
               (!place.rules.engine ||
                recipe_find(place.rules.engine, place.rules.key, place.address, &recipe, &error));
@@ -192,7 +221,7 @@ enum symlite_status symlite_map_check(struct symlite_map *map, const struct syml
             module = map->modules.items[i];
     bool ok =
         (module || fail(&error, FAULT_INVALID, "the module is not one that this map gave")) &&
-        map_settle(map, module, &error) &&
+        map_catch_up(map, &error) && map_settle(map, module, &error) &&
         (!module->build->fault || fail(&error, module->build->fault, "%s", module->build->problem));
     pthread_mutex_unlock(&map->lock);
     return ok ? SYMLITE_OK : api_fail(&error);

@@ -21,6 +21,7 @@ static bool start(struct cursor *base, struct error *error)
 {
     struct builds_cursor *cursor = (struct builds_cursor *)base;
     const struct inventory *inventory = &cursor->inventory;
+    cursor->inventory.lists_damaged = true;
     if (!cursor->listed && !inventory_take(base->engine, &cursor->inventory, error))
         return false;
     cursor->listed = true;
@@ -47,6 +48,8 @@ static void column(struct cursor *base, sqlite3_context *context, int index)
 {
     const struct builds_cursor *cursor = (struct builds_cursor *)base;
     const struct inventory_entry *entry = &cursor->inventory.entries.items[identity(base)];
+    if (entry->is_damaged && index != BUILD_ID && index != PATH && index != ARCHIVE)
+        return;
     switch (index) {
     case BUILD_ID:
         result_known_text(context, bytes_of_string(entry->hex_id));

@@ -18,6 +18,7 @@ __attribute__((visibility("default"))) int sqlite3_symlite_init(sqlite3 *db, cha
     struct error error;
     int code;
     if (engine_create(db, &engine, &error) && sources_add_environment(&engine->sources, &error)) {
+        engine->sources.needs_archive = true;
         code = functions_register(engine);
     } else {
         *ret_message = sqlite3_mprintf("%s", error.message);

@@ -146,7 +146,8 @@ static bool run_call(struct call *call, const struct scalar *scalar, sqlite3_val
         return scalar->run(call);
     if (call->arguments[0].type == SQLITE_NULL || call->arguments[1].type == SQLITE_NULL)
         return true;
-    return join_statement(call) && value_to_key(&call->arguments[0], &call->key, &call->error) &&
+    return join_statement(call) &&
+           value_to_build(call->engine, &call->arguments[0], &call->key, &call->error) &&
            scalar->run(call);
 }
 

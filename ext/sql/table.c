@@ -175,8 +175,9 @@ static bool keep_inputs(struct cursor *cursor, int plan, sqlite3_value **raw, st
 
 const struct build_key *cursor_key(struct cursor *cursor, struct error *error)
 {
-    cursor->has_key =
-        cursor->has_key || value_to_key(&cursor->inputs[0].value, &cursor->key, error);
+    if (!cursor->has_key)
+        cursor->has_key =
+            value_to_build(cursor->engine, &cursor->inputs[0].value, &cursor->key, error);
     return cursor->has_key ? &cursor->key : NULL;
 }
 

@@ -2,6 +2,8 @@
 
 enum { QUOTED_MAX_SIZE = 80 };
 
+#define BY_PATH "(SELECT build_id FROM sym_builds WHERE path LIKE '%%/FILE_NAME')"
+
 /* How much of a text a message quotes. Hosts reject a message that has half a UTF-8 character. */
 static int quoted_size(struct bytes text)
 {
@@ -39,10 +41,37 @@ bool value_to_key(const struct value *value, struct build_key *ret, struct error
                     "keep it in a TEXT or BLOB column");
     else if (!build_id_parse(value->bytes, &ret->id))
         return fail(error, FAULT_INVALID,
-                    "'%.*s' is not a build id: write hex digits, a blob, or a Go build id",
+                    "'%.*s' is not a build id: write hex digits, a blob, or a Go build id; for a "
+                    "file, " BY_PATH,
                     quoted_size(value->bytes), value->bytes.data);
     build_key_finish(ret);
     return true;
+}
+
+static bool note_known(struct engine *engine, struct build *build, void *context,
+                       struct error *error)
+{
+    (void)engine, (void)error;
+    *(bool *)context = build->layer_count > 0;
+    return true;
+}
+
+bool value_to_build(struct engine *engine, const struct value *value, struct build_key *ret,
+                    struct error *error)
+{
+    if (!value_to_key(value, ret, error))
+        return false;
+    if (value->type != SQLITE_TEXT || !memchr(value->bytes.data, '/', value->bytes.size) ||
+        build_id_has_go_form(&ret->id))
+        return true;
+    /* Go's linker takes any text as the id, so this may still be one. */
+    bool is_known;
+    if (!engine_read(engine, ret, note_known, &is_known, error))
+        return false;
+    if (is_known)
+        return true;
+    return fail(error, FAULT_INVALID, "'%.*s' is a path, not a build id: write the id, or " BY_PATH,
+                quoted_size(value->bytes), value->bytes.data);
 }
 
 bool value_to_address(const struct value *value, uint64_t *ret, struct error *error)
@@ -118,6 +147,8 @@ int fault_to_sqlite(enum fault fault)
     /* Plain SQLITE_CORRUPT would make the host distrust its own database. */
     if (fault == FAULT_CORRUPT)
         return SQLITE_CORRUPT_VTAB;
+    if (fault == FAULT_INTERRUPTED)
+        return SQLITE_INTERRUPT;
     return fault == FAULT_NOMEM ? SQLITE_NOMEM : SQLITE_ERROR;
 }
 

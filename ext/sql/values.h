@@ -19,6 +19,11 @@ bool value_read(sqlite3_value *value, struct value *ret, struct error *error);
 bool value_to_key(const struct value *value, struct build_key *ret, struct error *error);
 bool value_to_address(const struct value *value, uint64_t *ret, struct error *error);
 
+/* value_to_key() for SQL, where an unknown build is no error, so a file's path must not pass for a
+ * Go build id. */
+bool value_to_build(struct engine *engine, const struct value *value, struct build_key *ret,
+                    struct error *error);
+
 void result_value(sqlite3_context *context, const struct value *value);
 
 /* NUL-terminated text is copied, since SQLite may keep it for longer than the cache does. Empty

@@ -102,7 +102,9 @@ def test_a_fault_while_the_archive_is_made(tmp_path, fault):
     for _, query_first in zip(faulty_runs(fault, 1, reset, command), itertools.cycle([True, False])):
         if query_first:
             done = lookup(archive, "ant", status=None)
-            assert f"main.c:{MARK_LINE}:" in done.stdout or "unknown build" in done.stderr
+            # Only a full disk makes it fall back on creating the file in place.
+            causes = "unknown build", "No such file" if fault == "kill" else "the file is empty"
+            assert f"main.c:{MARK_LINE}:" in done.stdout or any(cause in done.stderr for cause in causes)
         symlite(*command)
         assert_answers(archive, "ant")
         assert sql(archive, "SELECT * FROM pragma_integrity_check, pragma_page_size, pragma_auto_vacuum") == [
@@ -251,3 +253,35 @@ def test_a_reader_who_cannot_undo_a_crash_is_told_what_to_do(shipped, unprivileg
     symlite("check", shipped)
     with read_only(shipped.parent):
         assert_lookup(shipped, "ant", *unprivileged)
+
+
+def test_a_wal_archive_that_cannot_be_written_says_why(shipped, unprivileged):
+    sql(shipped, "PRAGMA journal_mode=WAL")
+    with read_only(shipped.parent):
+        for done in [lookup(shipped, "ant", *unprivileged, status=1),
+                     lookup(shipped.parent, "ant", *unprivileged, status=1),
+                     run(*unprivileged, SYMLITE, "check", shipped, status=1)]:
+            assert f"{shipped}: it is in WAL mode" in done.stderr and "journal_mode=DELETE" in done.stderr
+    sql(shipped, "PRAGMA journal_mode=DELETE")
+    with read_only(shipped.parent):
+        assert_lookup(shipped, "ant", *unprivileged)
+
+
+def test_a_wal_archive_on_a_read_only_mount_says_why(shipped):
+    sql(shipped, "PRAGMA journal_mode=WAL")
+    mounted = ["unshare", "--map-root-user", "--mount", "sh", "-c",
+               'mount --bind -o ro "$0" "$0" && exec "$@"', shipped.parent]
+    if run(*mounted, "true", status=None).returncode:
+        pytest.skip("the kernel allows no private mount here")
+    assert f"{shipped}: it is in WAL mode" in lookup(shipped, "ant", *mounted, status=1).stderr
+
+
+def test_a_journal_that_outlived_its_archive_spoils_no_new_one(shipped):
+    before = shipped.read_bytes()
+    for at in itertools.count(1, 4):
+        symlite("ingest", shipped, program("cat").binary, env=with_fault("kill", at), status=-signal.SIGKILL)
+        if shipped.read_bytes() != before:
+            break
+    shipped.unlink()
+    symlite("ingest", shipped, program("dog").binary)
+    assert_holds(shipped, "dog")

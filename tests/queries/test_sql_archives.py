@@ -7,7 +7,7 @@ import pytest
 
 from sql_support import (MARK_LINE, add_samples, chain, chain_with_id, chain_without_lines, copy_archive,
                          many, mark_line, scalar)
-from support import connect, shell, symlite
+from support import connect, run, shell, symbols, symlite
 
 EVERY_WAY = pytest.mark.parametrize("way", ["main", "attach", "path", "open", "directory"])
 
@@ -47,8 +47,13 @@ def test_the_richest_copy_answers_then_the_first(tmp_path, monkeypatch, first_ri
     assert mark_line(db, chain()) == MARK_LINE
 
 
-def test_attach_and_detach():
-    db = connect()
+def emptied(archive):
+    symlite("remove", copy_archive(chain(), archive), chain().id)
+    return archive
+
+
+def test_attach_and_detach(tmp_path):
+    db = connect(emptied(tmp_path / "none.db"))
     assert mark_line(db, chain()) is None
     for program, line in [(chain(), MARK_LINE), (many(), None), (chain(), MARK_LINE)]:
         db.execute("ATTACH ? AS symbols", (str(program.archive),))
@@ -183,6 +188,74 @@ def test_damage_spares_other_builds_and_the_transaction(tmp_path):
     db.execute("CREATE TABLE mine(x)")
     db.execute("COMMIT")
     assert mark_line(db, chain()) == MARK_LINE
+
+
+SEARCHES = ["count(*) FROM symbolize(?, 4096)", "count(*) FROM sym_symbols(?)", "count(*) FROM sym_lines(?)",
+            "count(*) FROM sym_inlines(?)", "count(*) FROM sym_unwind(?, 4096)", "sym_status(?, 4096)",
+            "sym_from_offset(?, 4096)", "sym_from_name(?, 'main')"]
+
+
+@pytest.mark.parametrize("call", SEARCHES)
+def test_a_path_is_no_build_id(call):
+    db = connect(chain().archive)
+    for path in str(chain().binary), "./prog", "build/prog", "/" + "long/" * 60, "caf\u00e9/prog", "prog.so":
+        with pytest.raises(sqlite3.OperationalError, match="not a build id") as caught:
+            scalar(db, call, path)
+        advice = re.search(r"\(SELECT .*\)", str(caught.value))[0].replace("FILE_NAME", "prog")
+        assert scalar(db, advice) == chain().id
+    for parts in 2, 4:
+        assert scalar(db, call, "/".join(["aB3-_xYz09aB3-_xYz09"] * parts)) in (0, None, "unknown-build")
+
+
+def test_a_go_build_id_may_look_like_a_path(tmp_path):
+    source = """.section .note.go.buildid, "a", @note
+                .long 4, 12, 4
+                .ascii "Go\\0\\0release/v1.2"
+                .text
+                .type only, @function
+                only: ret
+                .size only, 1
+             """
+    run("gcc", "-shared", "-nostdlib", "-xassembler", "-", "-o", tmp_path / "prog", input=source)
+    symlite("ingest", tmp_path / "a.db", tmp_path / "prog")
+    db, address = connect(tmp_path / "a.db"), symbols(tmp_path / "prog")["only"]
+    assert scalar(db, "function FROM symbolize('release/v1.2', ?)", address) == "only"
+
+
+@pytest.mark.parametrize("call", [*SEARCHES, "count(?) FROM sym_builds"])
+def test_a_search_with_no_archive_says_how_to_name_one(tmp_path, reach, call):
+    (tmp_path / "hollow").mkdir()
+    for db, cause in [(connect(), ""), (reach("attach", tmp_path / "made.db"), ""),
+                      (reach("path", tmp_path / "typo.db"), "typo.db does not exist"),
+                      (reach("path", tmp_path / "hollow"), "hollow holds none")]:
+        with pytest.raises(sqlite3.OperationalError, match=f"no archive.*{cause}.*ATTACH.*sym_open"):
+            scalar(db, call, chain().id)
+        scalar(db, "sym_open(?)", str(chain().archive))
+        scalar(db, call, chain().id)
+
+
+def test_a_directory_of_other_builds_is_an_archive(tmp_path, reach):
+    copy_archive(many(), tmp_path / f"{many().id}.db")
+    assert scalar(reach("open", tmp_path), "sym_status(?, 0)", chain().id) == "unknown-build"
+
+
+@pytest.mark.parametrize("script", [
+    "UPDATE symlite_builds SET arch = 'vax' WHERE build_id = {}",
+    "DELETE FROM symlite_builds WHERE build_id = {}",
+    "DELETE FROM symlite_layers WHERE build_id = {}",
+    "UPDATE symlite_layers SET blocks = -1 WHERE build_id = {}",
+    "UPDATE symlite_builds SET build_id = randomblob(300) WHERE build_id = {}",
+    "UPDATE symlite_builds SET build_id = 7 WHERE build_id = {}"])
+def test_a_damaged_build_is_listed_without_its_contents(tmp_path, script):
+    archive = copy_archive(many(), tmp_path / "a.db")
+    symlite("ingest", archive, chain().binary)
+    change(archive, script.format(f"x'{many().id}'"))
+    db = connect(archive)
+    assert set(db.execute("SELECT build_id, path, arch, bytes > 0, archive FROM sym_builds")) == {
+        (many().id, str(many().binary), None, None, str(archive)),
+        (chain().id, str(chain().binary), "x86_64", 1, str(archive))}
+    listed = symlite("list", archive, status=1)
+    assert chain().id in listed.stdout and f"build {many().id} is damaged" in listed.stderr
 
 
 def test_what_is_no_archive(tmp_path, reach):

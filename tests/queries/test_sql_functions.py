@@ -194,8 +194,8 @@ def test_shell_answers_with_the_binary_gone(tmp_path):
     assert mark_line(connect(archive), program) == MARK_LINE
     done = shell(":memory:", f"ATTACH '{archive}' AS symbols",
                  f"SELECT function, line FROM symbolize(x'{program.id}', {program.marks[3][0]:#x})",
-                 "DETACH symbols", "SELECT count(*) FROM sym_builds")
-    assert (done.stdout, done.stderr) == (f"outer|{MARK_LINE}\n0\n", "")
+                 "DETACH symbols", "SELECT count(*) FROM sym_builds", status=1)
+    assert done.stdout == f"outer|{MARK_LINE}\n" and "sym_builds: there is no archive" in done.stderr
     assert "'401000' is not an address" in shell(archive, "SELECT * FROM symbolize('ab', '401000')",
                                                  status=1).stderr
 

@@ -3,6 +3,7 @@
 import ctypes as c
 import os
 import random
+import time
 
 import pytest
 
@@ -159,6 +160,55 @@ def test_a_map_that_the_caller_fills_in(program):
         assert [lib.symlite_map_check(found.map, c.byref(each)) for each in found.modules()] == \
             [0, 0, UNKNOWN_BUILD]
         assert message() == "missing build abcd absent"
+
+
+@pytest.mark.parametrize("flags", [0, NO_BIAS])
+@pytest.mark.parametrize("way", ["file", "wal", "directory", "later"])
+def test_a_map_sees_later_ingests(program, tmp_path, monkeypatch, way, flags):
+    archive, bias, (start, end) = tmp_path / "a.db", 1 << 20, extent(program)
+    main = bias + address_of(program, "main")
+    run("strip", program, "-o", tmp_path / "stripped")
+    if way == "later":
+        monkeypatch.setenv("SYMLITE_PATH", str(archive))
+    else:
+        symlite("ingest", archive, plugin(tmp_path, "other"))
+    if way == "wal":
+        connect(archive).execute("PRAGMA journal_mode=WAL").connection.close()
+    with Map(archive={"directory": tmp_path, "later": None}.get(way, archive)) as found:
+        def state():
+            # A file's time stamp is trusted only once it has aged, and that is the case to test.
+            time.sleep(0.06)
+            return found.function(main).name, lib.symlite_map_check(found.map, c.byref(found.modules()[0]))
+
+        check(found.set([module("gone", bias + start, bias + end, 0, bias, build_id(program), flags)]))
+        assert state() == (None, UNKNOWN_BUILD)
+        symlite("ingest", archive, tmp_path / "stripped")
+        assert state() == (None, 0)
+        symlite("ingest", archive, program)
+        assert state() == (b"main", 0)
+        symlite("remove", archive, build_id(program))
+        assert state() == (None, UNKNOWN_BUILD)
+
+
+def test_an_ingest_takes_over_from_the_loader(program, tmp_path):
+    archive, asked, main = tmp_path / "a.db", [], address_of(program, "main")
+    run("strip", program, "-o", tmp_path / "stripped")
+    symlite("ingest", tmp_path / "poor.db", tmp_path / "stripped")
+    symlite("ingest", archive, plugin(tmp_path, "first"))
+
+    @Loader
+    def load(_, wanted, out):
+        asked.append(wanted[0].path)
+        return open_memory((tmp_path / "poor.db").read_bytes(), c.c_void_p(out))
+
+    with Map(archive=archive) as found:
+        lib.symlite_map_set_loader(found.map, load, None)
+        check(found.set([module("gone", 0, 1 << 20, build=build_id(program))]))
+        for binary, name in [(plugin(tmp_path, "second"), None), (program, b"main")]:
+            assert found.function(main).name is None
+            symlite("ingest", archive, binary)
+            assert found.function(main).name == name
+    assert asked == [b"gone"]
 
 
 def test_bad_arguments_change_nothing():

@@ -5,16 +5,25 @@
 #include "tools/status.h"
 #include "tools/text.h"
 
+/* A directory may hold other databases too. */
+static bool probe(struct archive *archive, bool *ret_present, struct error *error)
+{
+    bool ok = archive_begin_read(archive, ret_present, error);
+    if (ok && !*ret_present)
+        ok = archive_refuse_empty(archive, error);
+    archive_end_read(archive);
+    return ok;
+}
+
 static bool handle_file(const char *path, bool in_directory, archive_handler *handler,
                         void *context, struct error *error)
 {
     struct archive *archive = NULL;
     bool present = false;
     bool ok = archive_open(path, ARCHIVE_READ, &archive, error);
-    if (ok) {
-        ok = (in_directory ? archive_begin_read : archive_expect)(archive, &present, error);
-        archive_end_read(archive);
-    }
+    if (ok)
+        ok = in_directory ? probe(archive, &present, error)
+                          : archive_expect(archive, &present, error);
     if (ok)
         ok = !present || handler(context, archive, error);
     else
@@ -30,8 +39,7 @@ size_t for_each_archive(const char *path, archive_handler *handler, void *contex
     if (stat(path, &status) || !S_ISDIR(status.st_mode))
         return handle_file(path, false, handler, context, &error) ? 0 : (size_t)say_error(&error);
     strings files = {0};
-    size_t failures =
-        sources_list_directory(path, true, &files, &error) ? 0 : (size_t)say_error(&error);
+    size_t failures = sources_list_directory(path, &files, &error) ? 0 : (size_t)say_error(&error);
     for (size_t i = 0; i < files.count; i++)
         if (!handle_file(files.items[i], true, handler, context, &error))
             failures += (size_t)say_error(&error);
