@@ -135,6 +135,21 @@ def test_two_executors_give_the_single_machines_answer(stored, tmp_path, option,
     assert sum(counts.values()) == len(set(keys))
 
 
+def test_a_shipped_archive_has_what_is_still_in_its_wal_file(stored, tmp_path):
+    directory, marked = stored
+    first, *_, last = marked
+    archive = shutil.copyfile(directory / "by-id" / f"{first}.db", tmp_path / "live.db")
+    write_table(tmp_path, [(last, marked[last][3][0])], "string", "string")
+    with closing(connect(archive)) as db:
+        db.executescript("PRAGMA journal_mode=WAL; SELECT * FROM symlite_meta")
+        symlite("merge", "--build", last, archive, directory / "all symbols.db")
+        assert bytes.fromhex(last) not in archive.read_bytes()
+        submit(tmp_path, "local[1]", "--archive", archive)
+    convert("read", tmp_path / "rows", tmp_path / "out")
+    [row] = pickle.loads((tmp_path / "rows").read_bytes())
+    assert [frame["function"] for frame in row["sym_frames"]] == ["outer"]
+
+
 def test_addresses_that_have_lost_bits_are_refused(stored, tmp_path):
     write_table(tmp_path, [("0badf00d", 2**63 + 1)], "string", "double")
     done = submit(tmp_path, "local[1]", "--shared", stored[0] / "by-id", status=1)

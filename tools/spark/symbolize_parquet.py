@@ -7,6 +7,7 @@ import argparse
 import os
 import sqlite3
 import sys
+import tempfile
 from contextlib import closing
 from decimal import Decimal
 from typing import Iterable, Iterator, NamedTuple, Optional, Union
@@ -42,6 +43,23 @@ class Place(NamedTuple):
 def ship(spark: SparkSession, path: str) -> Place:
     spark.sparkContext.addFile(path)
     return Place(os.path.basename(path), shipped=True)
+
+
+def snapshot(archive: str, directory: str) -> str:
+    """Spark copies bytes without a lock, and leaves behind what is in a journal or a WAL file."""
+    if "://" in archive:
+        return archive
+    path = os.path.join(directory, os.path.basename(archive))
+    try:
+        with closing(sqlite3.connect(os.path.abspath(archive), timeout=30)) as source, \
+                closing(sqlite3.connect(path)) as copy:
+            source.execute("BEGIN")
+            source.execute("SELECT count(*) FROM sqlite_master").fetchall()
+            source.backup(copy)
+            copy.execute("PRAGMA journal_mode=DELETE").fetchall()
+    except sqlite3.Error as error:
+        sys.exit(f"symlite: {archive}: {error}")
+    return path
 
 
 def bindable(address: Address) -> Union[int, str, None]:
@@ -125,9 +143,10 @@ def parse_arguments() -> argparse.Namespace:
 
 def main() -> None:
     arguments = parse_arguments()
-    with SparkSession.builder.appName("symlite").getOrCreate() as spark:
+    with tempfile.TemporaryDirectory(prefix="symlite-") as directory, \
+            SparkSession.builder.appName("symlite").getOrCreate() as spark:
         extension = ship(spark, arguments.extension)
-        archive = (ship(spark, arguments.archive) if arguments.archive
+        archive = (ship(spark, snapshot(arguments.archive, directory)) if arguments.archive
                    else Place(os.path.abspath(arguments.shared), shipped=False))
         partitions = arguments.partitions or 4 * spark.sparkContext.defaultParallelism
         try:
