@@ -6,6 +6,7 @@
 #include <setjmp.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 
 #include "schema/bytes.h"
 
@@ -16,6 +17,7 @@ enum {
     HOST_STACK_NAME_SIZE = 1024,
     STACK_BASE = 4 << 20,
     STACK_PER_BYTE = 1024,
+    GUARD_SIZE = 64 << 10,
 };
 
 struct job {
@@ -128,20 +130,36 @@ static void *run_job(void *context)
     return NULL;
 }
 
-static bool run_on_own_stack(struct job *job, size_t name_size)
+static void run_in_thread(struct job *job, void *stack, size_t size)
 {
     pthread_attr_t attributes;
     if (pthread_attr_init(&attributes))
-        return false;
-    job->options |= DMGL_NO_RECURSE_LIMIT;
+        return;
     sigset_t all;
     sigfillset(&all);
     pthread_t thread;
-    bool ok = !pthread_attr_setstacksize(&attributes, STACK_BASE + name_size * STACK_PER_BYTE) &&
-              !pthread_attr_setsigmask_np(&attributes, &all) &&
-              !pthread_create(&thread, &attributes, run_job, job) && !pthread_join(thread, NULL);
+    errno = 0;
+    if (!pthread_attr_setstack(&attributes, stack, size) &&
+        !pthread_attr_setsigmask_np(&attributes, &all) &&
+        !pthread_create(&thread, &attributes, run_job, job))
+        pthread_join(thread, NULL);
+    else
+        job->out.failed = errno == ENOMEM; /* in the heap, which the rest needs too */
     pthread_attr_destroy(&attributes);
-    return ok;
+}
+
+/* Without a thread, or room for its stack, the job is left undone. */
+static void run_on_own_stack(struct job *job, size_t name_size)
+{
+    size_t size = STACK_BASE + (name_size * STACK_PER_BYTE / GUARD_SIZE + 1) * GUARD_SIZE;
+    uint8_t *guard =
+        mmap(NULL, GUARD_SIZE + size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
+    if (guard == MAP_FAILED)
+        return;
+    job->options |= DMGL_NO_RECURSE_LIMIT;
+    if (!mprotect(guard + GUARD_SIZE, size, PROT_READ | PROT_WRITE))
+        run_in_thread(job, guard + GUARD_SIZE, size);
+    munmap(guard, GUARD_SIZE + size);
 }
 
 /* "@plt" stays, and "@VERSION" or "@@VERSION" goes. Go puts '@' in paths, with a dot or slash
@@ -167,8 +185,8 @@ enum fault demangle(const char *name, enum demangle_style style, char **ret)
     struct job job = {.name = bare, .options = (is_full ? DMGL_PARAMS : 0) | DMGL_ANSI};
     if (mangled && size <= HOST_STACK_NAME_SIZE)
         run_job(&job);
-    else if (mangled && !run_on_own_stack(&job, size))
-        job.out.failed = true;
+    else if (mangled)
+        run_on_own_stack(&job, size);
 
     job.done &= job.out.size > 0; /* a Rust crate may have the empty name */
     if (job.done && is_stub && is_full)

@@ -17,5 +17,6 @@ enum demangle_style {
 };
 
 /* The name as people read it, without its symbol version. *ret is NULL if that is `name` itself;
- * else the caller frees it. A name that cannot be demangled is no failure: only memory fails. */
+ * else the caller frees it. A name that cannot be demangled is no failure, nor is a long one for
+ * which no thread can be had: only the heap fails. */
 enum fault demangle(const char *name, enum demangle_style style, char **ret);

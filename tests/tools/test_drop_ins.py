@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from drop_ins_support import ADDR2LINE, SYMBOLIZER, build_shapes
-from support import build_chain, build_id, builds, marks, run, symlite
+from support import PRELOAD, build_chain, build_id, builds, marks, run, symlite
 
 LLVM = ["llvm-symbolizer-22", "--disable-gsym", "--no-debuginfod"]
 
@@ -253,3 +253,38 @@ def test_processes_that_evict_each_other(variants, cache, monkeypatch):
                 for child in children] == ["first\n??:?\n"] * 4
     assert [(child.communicate()[0], child.returncode) for child in children] == [("", 0)] * 4
     symlite("check", cache)
+
+
+@pytest.mark.parametrize("tool, flags", [(ADDR2LINE, "-f"), (ADDR2LINE, "-pfs"), (SYMBOLIZER, "-p"),
+                                         (SYMBOLIZER, "--verbose"), (SYMBOLIZER, "--output-style=GNU"),
+                                         (SYMBOLIZER, "--output-style=JSON")])
+def test_names_paths_and_messages_are_escaped(tmp_path, tool, flags):
+    hostile, escaped = "\x1b\x9b\u202e\u2066é", r"\x1b\xc2\x9b\xe2\x80\xae\xe2\x81\xa6é"
+    placeholder = "Q" * len(hostile.encode())
+    (tmp_path / f"{placeholder}.c").write_text(f"int f{placeholder}(void) {{ return 0x5eed0001; }}\n")
+    run("gcc", "-g", "-shared", f"{placeholder}.c", "-o", "lib", cwd=tmp_path)
+    address, binary = hex(marks(tmp_path / "lib")[1][0]), tmp_path / hostile
+    binary.write_bytes((tmp_path / "lib").read_bytes().replace(placeholder.encode(), hostile.encode()))
+    reply = run(tool, flags, "-e", binary, address).stdout
+    if "JSON" in flags:
+        [frame] = json.loads(reply)[0]["Symbol"]
+        assert (frame["FunctionName"], frame["FileName"]) == (f"f{hostile}", f"{binary}.c")
+    else:
+        assert f"f{escaped}" in reply and f"{escaped}.c" in reply
+    messages = [run(tool, flags, *words, "0", status=None).stderr for words in (
+        ["-e", f"{binary}.gone"], [f"--{hostile}"], [f"--demangle={hostile}"],
+        ["-e", binary, "--section", hostile] if tool == ADDR2LINE else [f"--functions={hostile}"])]
+    assert all(escaped in message for message in messages)
+    assert "".join([reply, *messages]).replace("\n", "").isprintable()
+
+
+def test_a_long_name_stays_mangled_without_a_thread(tmp_path):
+    name = "x" * 1100
+    run("g++", "-xc++", "-shared", "-", "-o", tmp_path / "lib",
+        input=f"int {name}() {{ return 0x5eed0001; }}")
+    run("gcc", "-xc", "-shared", "-", "-o", tmp_path / "no-threads.so",
+        input="#include <errno.h>\nint pthread_create(void) { return EAGAIN; }")
+    command = [ADDR2LINE, "-Cfe", tmp_path / "lib", hex(marks(tmp_path / "lib")[1][0])]
+    without = os.environ | {"LD_PRELOAD": f"{PRELOAD or ''} {tmp_path}/no-threads.so"}
+    assert run(*command, env=without).stdout.startswith(f"_Z{len(name)}{name}v\n")
+    assert run(*command).stdout.startswith(f"{name}()\n")

@@ -94,6 +94,14 @@ static void reply(struct session *session, const struct request *request)
     free(variable.file);
 }
 
+/* `word` is the last that getopt has finished with. Inside a bundle, that is an earlier one. */
+static void refuse_option(const char *word)
+{
+    bool is_long = !strncmp(word, "--", 2) && (!optopt || strchr(word, '='));
+    die(EXIT_USAGE, "%s is not supported; --help lists the options",
+        is_long ? word : (char[]){'-', (char)optopt, 0});
+}
+
 static void read_options(struct addr2line *tool, int count, char **arguments)
 {
     /* Those that are refused are listed too, so that prefixes mean what they do to GNU's. */
@@ -114,8 +122,9 @@ static void read_options(struct addr2line *tool, int count, char **arguments)
         {"version", no_argument, NULL, 'v'},
         {0},
     };
+    /* The leading colon keeps getopt from printing an argument as it is. */
     for (int letter;
-         (letter = getopt_long(count, arguments, "ab:Ce:fHhij:pRrsVv", names, NULL)) >= 0;) {
+         (letter = getopt_long(count, arguments, ":ab:Ce:fHhij:pRrsVv", names, NULL)) >= 0;) {
         tool->addresses |= letter == 'a';
         tool->demangle |= letter == 'C';
         tool->functions |= letter == 'f';
@@ -132,8 +141,10 @@ static void read_options(struct addr2line *tool, int count, char **arguments)
         else if (letter == 'b' || letter == 'r')
             die(EXIT_USAGE, "%s is not supported",
                 letter == 'b' ? "-b (--target)" : "-r (--no-recurse-limit)");
+        else if (letter == ':')
+            die(EXIT_USAGE, "%s needs a value", arguments[optind - 1]);
         else if (letter == '?')
-            die(EXIT_USAGE, "--help lists the options");
+            refuse_option(arguments[optind - 1]);
         else if (tolower(letter) == 'h')
             exit(fputs(usage, stdout) < 0);
         else if (tolower(letter) == 'v')

@@ -1,6 +1,5 @@
 #include "tools/compat/session.h"
 
-#include <ctype.h>
 #include <err.h>
 #include <errno.h>
 #include <poll.h>
@@ -15,12 +14,24 @@
 
 enum { READ_SIZE = 256 << 10, WRITE_SIZE = 64 << 10 };
 
+/* Messages quote names, paths and arguments. */
+static void complain(const char *message)
+{
+    struct buffer text = {0};
+    put_terminal_text(&text, message);
+    put_u8(&text, 0);
+    warnx("%s", text.failed ? "out of memory" : (char *)text.data);
+    free(text.data);
+}
+
 void die(int status, const char *format, ...)
 {
+    struct error error;
     va_list arguments;
     va_start(arguments, format);
-    vwarnx(format, arguments);
+    vsnprintf(error.message, sizeof(error.message), format, arguments);
     va_end(arguments);
+    complain(error.message);
     _exit(status);
 }
 
@@ -40,16 +51,7 @@ void expand_arguments(int *count, char ***arguments)
 
 void put_field(struct buffer *out, const char *text)
 {
-    struct bytes bytes = bytes_of_string(text ?: "??");
-    if (is_plain_text(bytes)) {
-        put_bytes(out, bytes.data, bytes.size);
-        return;
-    }
-    for (size_t i = 0; i < bytes.size; i++)
-        if (iscntrl(bytes.data[i]))
-            put_format(out, "\\x%02x", bytes.data[i]);
-        else
-            put_u8(out, bytes.data[i]);
+    put_terminal_text(out, text ?: "??");
 }
 
 /* Standard error hears of each failure once, however many requests meet it. */
@@ -57,13 +59,9 @@ static void note_failure(struct module *module, const char *message)
 {
     if (module->failure && !strcmp(module->failure, message))
         return;
-    struct buffer text = {0};
-    put_terminal_text(&text, message);
-    put_u8(&text, 0);
     free(module->failure);
-    need_memory(!text.failed && (module->failure = strdup(message)));
-    warnx("%s", text.data);
-    free(text.data);
+    need_memory((module->failure = strdup(message)));
+    complain(message);
 }
 
 static bool find_build(struct resolver *resolver, struct module *module, struct error *error)

@@ -79,6 +79,5 @@ static inline const char *shown_path(const char *path, bool basename_only)
     return slash ? slash + 1 : path;
 }
 
-/* A name or path in a line of a reply; NULL is "??". Clients open these paths, so only control
- * characters are escaped: they would break the protocol or reach a terminal. */
+/* A name or path in a line of a reply, escaped as `symlite lookup` does; NULL is "??". */
 void put_field(struct buffer *out, const char *text);
