@@ -1,16 +1,15 @@
 #include "ext/api/handle.h"
 
+#include "ext/api/last_error.h"
 #include "ext/inventory.h"
 #include "ext/sql/functions.h"
 
 _Static_assert((int)SYMLITE_GONE == (int)FAULT_GONE, "status_of() relies on one order");
 _Static_assert(sizeof(((struct symlite_build_id *)0)->data) == BUILD_ID_MAX_SIZE, "ids must fit");
 
-static _Thread_local struct error last_error;
-
 enum symlite_status api_fail(const struct error *error)
 {
-    error_set(&last_error, error->fault, "%s", error->message);
+    last_error_set(error->message);
     return status_of(error->fault);
 }
 
@@ -40,7 +39,7 @@ bool request_key(const struct symlite_request *request, struct build_key *ret, s
 
 const char *symlite_error_message(void)
 {
-    return last_error.message;
+    return last_error_get();
 }
 
 const char *symlite_version(void)

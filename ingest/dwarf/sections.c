@@ -25,39 +25,48 @@ static bool has_name(const struct elf_section *section, enum debug_section which
 }
 
 /* An object file has a .debug_info of its own for each type unit. */
-static bool holds_only_types(const struct elf_file *file, const struct elf_section *section)
+static bool holds_only_types(const struct elf_file *file, const struct elf_section *section,
+                             bool *ret, struct error *error)
 {
     struct section_data data;
-    struct error reported_later;
-    if (file->header.e_type != ET_REL || !section_load(file, section, &data, &reported_later))
+    *ret = false;
+    if (file->header.e_type != ET_REL)
+        return true;
+    if (!section_load(file, section, &data, error))
         return false;
     struct unit_header header;
-    bool only_types = unit_header_read(data.bytes, 0, file->big_endian, &header) &&
-                      header.end == data.bytes.size &&
-                      (header.type == DW_UT_type || header.type == DW_UT_split_type);
+    *ret = unit_header_read(data.bytes, 0, file->big_endian, &header) &&
+           header.end == data.bytes.size &&
+           (header.type == DW_UT_type || header.type == DW_UT_split_type);
     section_data_clear(&data);
-    return only_types;
+    return true;
 }
 
-static const struct elf_section *find_section(const struct debug_sections *sections,
-                                              enum debug_section which)
+static bool find_section(struct debug_sections *sections, enum debug_section which,
+                         struct error *error)
 {
     const struct elf_file *file = sections->file;
     const struct elf_section *found = NULL;
     for (size_t i = 1; i < file->sections.count; i++) {
         const struct elf_section *section = &file->sections.items[i];
-        if (has_name(section, which, sections->split) && elf_section_size(file, section) &&
-            (!found || (which == DEBUG_INFO && holds_only_types(file, found))))
+        if (!has_name(section, which, sections->split) || !elf_section_size(file, section))
+            continue;
+        bool is_better = !found;
+        if (found && which == DEBUG_INFO && !holds_only_types(file, found, &is_better, error))
+            return false;
+        if (is_better)
             found = section;
     }
-    return found;
+    sections->found[which] = found;
+    return true;
 }
 
 bool debug_sections_reserve(struct debug_sections *sections, struct error *error)
 {
     for (enum debug_section which = 0; sections->file && which < DEBUG_SECTION_COUNT; which++) {
         sections->bytes.big_endian = sections->file->big_endian;
-        sections->found[which] = find_section(sections, which);
+        if (!find_section(sections, which, error))
+            return false;
         if (!section_reserve(sections->file, sections->found[which], &sections->data[which], error))
             return false;
     }

@@ -1,5 +1,7 @@
 #include "ingest/dwarf/split.h"
 
+#include <limits.h>
+
 #include "ingest/dwarf/package.h"
 #include "ingest/elf/companions.h"
 #include "ingest/elf/identity.h"
@@ -82,14 +84,12 @@ static bool find_package(struct split_context *context, const struct skeleton *n
 {
     struct package_search search = {context, needed};
     const char *path = (context->image ?: context->debug)->path, *debug = context->debug->path;
-    char *real = realpath(path, NULL);
-    bool ok = try_package(&search, path, "", error) &&
-              (!real || !strcmp(basename(real), basename(path)) ||
-               try_package(&search, real, "", error)) &&
-              (debug == path || try_package(&search, debug, "", error)) &&
-              try_package(&search, debug, ".debug", error);
-    free(real);
-    return ok;
+    char buffer[PATH_MAX], *real = realpath(path, buffer);
+    return try_package(&search, path, "", error) &&
+           (!real || !strcmp(basename(real), basename(path)) ||
+            try_package(&search, real, "", error)) &&
+           (debug == path || try_package(&search, debug, "", error)) &&
+           try_package(&search, debug, ".debug", error);
 }
 
 struct unit_search {

@@ -175,7 +175,7 @@ bool elf_file_open_part(const char *name, int descriptor, uint64_t offset, uint6
 static bool check_regular(int result, const struct stat *status, struct error *error)
 {
     if (result)
-        return fail(error, FAULT_IO, "%s", strerror(errno));
+        return fail(error, errno == ENOMEM ? FAULT_NOMEM : FAULT_IO, "%s", strerror(errno));
     if (!S_ISREG(status->st_mode))
         return fail(error, FAULT_FORMAT, "not an ELF file: %s",
                     S_ISDIR(status->st_mode) ? "it is a directory" : "not a regular file");

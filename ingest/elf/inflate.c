@@ -4,6 +4,7 @@
 #include <lzma.h>
 #include <sys/mman.h>
 #include <zstd.h>
+#include <zstd_errors.h>
 
 enum {
     COMPRESS_ZSTD = 2, /* ELFCOMPRESS_ZSTD, which Debian 12's elf.h lacks */
@@ -75,9 +76,12 @@ void section_data_clear(struct section_data *data)
 
 static enum fault inflate_into(const struct compressed *in, struct bytes stored, uint8_t *out)
 {
-    if (in->method == COMPRESS_ZSTD)
-        return ZSTD_decompress(out, in->size, stored.data, stored.size) == in->size ? FAULT_NONE
-                                                                                    : FAULT_CORRUPT;
+    if (in->method == COMPRESS_ZSTD) {
+        size_t size = ZSTD_decompress(out, in->size, stored.data, stored.size);
+        if (ZSTD_getErrorCode(size) == ZSTD_error_memory_allocation)
+            return FAULT_NOMEM;
+        return size == in->size ? FAULT_NONE : FAULT_CORRUPT;
+    }
     struct libdeflate_decompressor *decompressor = libdeflate_alloc_decompressor();
     if (!decompressor)
         return FAULT_NOMEM;

@@ -1,5 +1,6 @@
 #include "ingest/elf/places.h"
 
+#include <limits.h>
 #include <unistd.h>
 
 #include "schema/build_id.h"
@@ -59,7 +60,7 @@ static bool add_beside(const struct companion *wanted, const char *home, strings
            (!strchr(name, '/') || strings_add(ret, "%s/%s", home, basename(name)));
 }
 
-/* Takes over `path`, which is that of the referring file. */
+/* `path` is that of the referring file, and is cut. */
 static bool add_around(const struct ingest_options *options, const struct companion *wanted,
                        char *path, struct places *ret)
 {
@@ -68,19 +69,18 @@ static bool add_around(const struct ingest_options *options, const struct compan
     bool ok = !wanted->name || add_beside(wanted, path, &ret->by_name);
     for (size_t i = 0; ok && i < options->debug_dirs.count; i++)
         ok = add_debug_dir(wanted, options->debug_dirs.items[i], path, ret);
-    ok = ok && add_roots_above(wanted, path, ret);
-    free(path);
-    return ok;
+    return ok && add_roots_above(wanted, path, ret);
 }
 
 bool places_list(const struct ingest_options *options, const struct companion *wanted,
                  struct places *ret)
 {
-    char *given = path_absolute(wanted->near), *real = realpath(wanted->near, NULL);
-    if (real && (!given || !strcmp(real, given))) {
-        free(real);
-        real = NULL;
-    }
-    bool ok = given && add_around(options, wanted, given, ret);
-    return (!real || add_around(options, wanted, real, ret)) && ok;
+    char real[PATH_MAX], *given = path_absolute(wanted->near);
+    if (!given)
+        return false;
+    bool is_link = realpath(wanted->near, real) && strcmp(real, given) != 0;
+    bool ok = add_around(options, wanted, given, ret) &&
+              (!is_link || add_around(options, wanted, real, ret));
+    free(given);
+    return ok;
 }

@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <limits.h>
+#include <malloc.h>
 #include <stdbool.h>
 #include <string.h>
 
@@ -29,6 +30,7 @@ enum { SANITIZED = false };
 __typeof__(malloc) REAL(malloc);
 __typeof__(calloc) REAL(calloc);
 __typeof__(realloc) REAL(realloc);
+__typeof__(memalign) REAL(memalign);
 __typeof__(free) REAL(free);
 
 /* These run before the sanitizer is ready. */
@@ -68,6 +70,11 @@ OVERRIDE void *realloc(void *old, size_t size)
     if (refuse())
         return NULL;
     return old ? real_realloc(old, size) : counted(real_realloc(old, size));
+}
+
+OVERRIDE void *aligned_alloc(size_t alignment, size_t size)
+{
+    return refuse() ? NULL : counted(real_memalign(alignment, size));
 }
 
 OVERRIDE void free(void *memory)

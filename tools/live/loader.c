@@ -18,7 +18,7 @@ static bool is_the_module(const struct elf_file *file, const struct symlite_modu
                           const struct image *image, struct error *error)
 {
     struct build_record record = {0};
-    if (!elf_identify(file, &record, error))
+    if (!elf_identify(file, &record, error) || !elf_file_check(file, error))
         return false;
     if (module->build_id_size ? bytes_equal(build_id_bytes(&record.id),
                                             (struct bytes){module->build_id, module->build_id_size})
