@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "schema/path.h"
+#include "schema/size.h"
 #include "schema/store.h"
 #include "schema/tables.h"
 
@@ -17,7 +18,7 @@ static bool refused(const char *path, struct error *error)
     return fail(error, FAULT_IO, "%s: %s", path, strerror(errno));
 }
 
-static bool choose_path(struct cache_file *file, struct error *error)
+static bool choose_path(const char *name, char **ret, struct error *error)
 {
     const char *base = secure_getenv("XDG_CACHE_HOME"), *below = "";
     if (!base || base[0] != '/') {
@@ -26,10 +27,7 @@ static bool choose_path(struct cache_file *file, struct error *error)
     }
     if (!base || base[0] != '/')
         return fail(error, FAULT_IO, "neither XDG_CACHE_HOME nor HOME is an absolute path");
-    if (asprintf(&file->path, "%s%s/symlite/cache.db", base, below) >= 0)
-        return true;
-    file->path = NULL;
-    return fail_nomem(error);
+    return asprintf(ret, "%s%s/symlite/%s", base, below, name) >= 0 || fail_nomem(error);
 }
 
 /* What fails here shows when the file is opened. */
@@ -44,26 +42,38 @@ static void make_file(char *path)
 }
 
 /* Another user's file could give us false names, and would give that user ours. */
-static bool make_private(struct cache_file *file, struct error *error)
+static bool make_private(const char *path, struct stat *ret, struct error *error)
 {
-    if (stat(file->path, &file->status))
-        return refused(file->path, error);
-    if (!S_ISREG(file->status.st_mode) || file->status.st_uid != geteuid())
-        return fail(error, FAULT_IO, "%s: not a regular file of this user", file->path);
-    if (file->status.st_mode & (S_IRWXG | S_IRWXO) &&
-        chmod(file->path, file->status.st_mode & S_IRWXU))
-        return refused(file->path, error);
+    if (stat(path, ret))
+        return refused(path, error);
+    if (!S_ISREG(ret->st_mode) || ret->st_uid != geteuid())
+        return fail(error, FAULT_IO, "%s: not a regular file of this user", path);
+    if (ret->st_mode & (S_IRWXG | S_IRWXO) && chmod(path, ret->st_mode & S_IRWXU))
+        return refused(path, error);
+    return true;
+}
+
+bool cache_place(const char *name, bool create, char **ret, struct stat *ret_status,
+                 struct error *error)
+{
+    char *path;
+    if (!choose_path(name, &path, error))
+        return false;
+    if (create)
+        make_file(path);
+    if (!make_private(path, ret_status, error)) {
+        free(path);
+        return false;
+    }
+    *ret = path;
     return true;
 }
 
 bool cache_file_open(struct cache_file *file, bool create, struct error *error)
 {
     if (!file->archive) {
-        if (!file->path && !choose_path(file, error))
-            return false;
-        if (create)
-            make_file(file->path);
-        if (!make_private(file, error))
+        cache_file_close(file);
+        if (!cache_place("cache.db", create, &file->path, &file->status, error))
             return false;
         if (!archive_open(file->path, ARCHIVE_WRITE, &file->archive, error))
             return false;
@@ -100,16 +110,20 @@ void cache_file_abandon(struct cache_file *file, const struct error *error)
     cache_file_close(file);
 }
 
+bool may_write_file_of(uint64_t size)
+{
+    struct rlimit limit;
+    return getrlimit(RLIMIT_FSIZE, &limit) || size < limit.rlim_cur;
+}
+
 bool cache_file_may_write(const struct cache_file *file, int64_t bytes)
 {
     /* Generous: a journal may hold every page, and rows waste parts of theirs. */
     enum { TABLES_SIZE = 64 << 10 };
-    struct rlimit limit;
     struct stat status;
-    if (getrlimit(RLIMIT_FSIZE, &limit) || limit.rlim_cur == RLIM_INFINITY)
-        return true;
-    return !stat(file->path, &status) &&
-           (rlim_t)(2 * (status.st_size + bytes) + TABLES_SIZE) < limit.rlim_cur;
+    if (stat(file->path, &status))
+        return false;
+    return may_write_file_of((uint64_t)(2 * (status.st_size + bytes) + TABLES_SIZE));
 }
 
 bool cache_file_limit(int64_t *ret, struct error *error)
@@ -124,40 +138,80 @@ bool cache_file_limit(int64_t *ret, struct error *error)
     return true;
 }
 
-/* What the file will take once the transaction has given back its free pages. */
-static bool size_in_use(struct archive *archive, int64_t *ret, struct error *error)
+struct victim {
+    const struct build_id *id;
+    int64_t gain; /* the bytes that its removal has freed */
+    bool is_spared;
+};
+
+struct eviction {
+    struct archive *archive;
+    int64_t limit, size;
+    VEC(struct victim) victims; /* the least recently used first */
+};
+
+/* In order, until the rest fits. `count` then says how many were needed. */
+static bool remove_victims(struct eviction *work, bool is_spared, size_t *count,
+                           struct error *error)
 {
-    static const char *const pragmas[] = {"PRAGMA page_count", "PRAGMA freelist_count",
-                                          "PRAGMA page_size"};
-    int64_t values[COUNT_OF(pragmas)];
-    for (size_t i = 0; i < COUNT_OF(pragmas); i++) {
-        sqlite3_stmt *query = archive_prepare(archive, pragmas[i], error);
-        if (!query || archive_step(archive, query, error) != STEP_ROW)
+    if (!archive_size_after_commit(work->archive, &work->size, error))
+        return false;
+    for (*count = 0; *count < work->victims.count && work->size > work->limit; ++*count) {
+        struct victim *victim = &work->victims.items[*count];
+        if (victim->is_spared != is_spared)
+            continue;
+        struct build_record record;
+        bool sound = catalog_read(work->archive, victim->id, &record, error);
+        if (!store_remove(work->archive, victim->id, sound ? &record : NULL, error))
             return false;
-        values[i] = sqlite3_column_int64(query, 0);
-        sqlite3_reset(query);
+        victim->gain = work->size;
+        if (!archive_size_after_commit(work->archive, &work->size, error))
+            return false;
+        victim->gain -= work->size;
     }
-    *ret = (values[0] - values[1]) * values[2];
     return true;
 }
 
-static bool evict(struct archive *archive, const build_ids *by_age, int64_t limit,
-                  const build_ids *in_use, struct error *error)
+/* A large build that had to go may leave room for smaller, older ones. */
+static bool spare_what_fits(struct eviction *work, size_t count)
 {
-    for (size_t i = 0; i < by_age->count; i++) {
-        const struct build_id *id = &by_age->items[i];
-        if (build_ids_hold(in_use, in_use->count, id))
-            continue;
-        int64_t size;
-        if (!size_in_use(archive, &size, error))
-            return false;
-        if (size <= limit)
-            break;
-        struct build_record record;
-        bool sound = catalog_read(archive, id, &record, error);
-        if (!store_remove(archive, id, sound ? &record : NULL, error))
-            return false;
+    bool any = false;
+    for (int64_t room = work->limit - work->size; count--;) {
+        struct victim *victim = &work->victims.items[count];
+        victim->is_spared = victim->gain <= room;
+        room -= victim->is_spared ? victim->gain : 0;
+        any |= victim->is_spared;
     }
+    return any;
+}
+
+static bool evict(struct eviction *work, struct error *error)
+{
+    size_t count;
+    archive_end_read(work->archive);
+    if (!archive_exec(work->archive, "SAVEPOINT trial", error))
+        return false;
+    if (!remove_victims(work, false, &count, error))
+        return false;
+    if (!spare_what_fits(work, count))
+        return true;
+    archive_end_read(work->archive);
+    if (!archive_exec(work->archive, "ROLLBACK TO trial", error))
+        return false;
+    /* Rows may fall into pages otherwise this time, and then the spared go after all. */
+    work->victims.count = count;
+    return remove_victims(work, false, &count, error) && remove_victims(work, true, &count, error);
+}
+
+static bool list_victims(struct eviction *work, const build_ids *in_use, build_ids *by_age,
+                         struct error *error)
+{
+    if (!catalog_match(work->archive, MATCH_ALL_BY_AGE, "", by_age, error))
+        return false;
+    for (size_t i = 0; i < by_age->count; i++)
+        if (!build_ids_hold(in_use, in_use->count, &by_age->items[i]) &&
+            !vec_push(&work->victims, (struct victim){.id = &by_age->items[i]}))
+            return fail_nomem(error);
     return true;
 }
 
@@ -173,8 +227,9 @@ bool cache_file_trim(struct cache_file *file, int64_t limit, const build_ids *in
     if (!archive_begin_write(archive, error))
         return false;
     build_ids by_age = {0};
-    bool ok = catalog_match(archive, MATCH_ALL_BY_AGE, "", &by_age, error) &&
-              evict(archive, &by_age, limit, in_use, error);
+    struct eviction work = {archive, .limit = limit};
+    bool ok = list_victims(&work, in_use, &by_age, error) && evict(&work, error);
+    free(work.victims.items);
     free(by_age.items);
     return archive_end_write(archive, ok, error);
 }

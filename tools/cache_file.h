@@ -8,9 +8,17 @@
 /* Zero it. */
 struct cache_file {
     struct archive *archive; /* NULL until it is open */
-    char *path;              /* NULL if the user has no place for one */
+    char *path;              /* NULL until it is found */
     struct stat status;      /* of the file that was opened */
 };
+
+/* The path of a file in the cache's directory, which the caller frees, and its status. It is made
+ * private, and refused if it is another user's. With `create`, both are made if need be. */
+bool cache_place(const char *name, bool create, char **ret, struct stat *ret_status,
+                 struct error *error);
+
+/* A write beyond RLIMIT_FSIZE would end the process with a signal. */
+bool may_write_file_of(uint64_t size);
 
 /* Open the file, unless it is open. With `create`, it and its directory are made if need be. */
 bool cache_file_open(struct cache_file *file, bool create, struct error *error);
@@ -23,8 +31,7 @@ bool cache_file_has_moved(const struct cache_file *file);
  * No other error may be given. */
 void cache_file_abandon(struct cache_file *file, const struct error *error);
 
-/* Whether the open file may be changed, and grow by `bytes`. A write beyond RLIMIT_FSIZE would end
- * the process with a signal. */
+/* Whether the open file may be changed, and grow by `bytes`. */
 bool cache_file_may_write(const struct cache_file *file, int64_t bytes);
 
 /* The bound in bytes, from SYMLITE_DISK_CACHE_MB. */

@@ -7,9 +7,9 @@
  * archives of `shipped` and shares `cache`. The file is read into the cache unless one of the two
  * has all that it and its debug file can tell.
  *
- * That is not the file's own id if it has none, or if another program is stored under it. `shipped`
- * may be NULL, and need not share the cache. Messages start with `name`, which is also recorded as
- * the build's path. */
+ * The id is not the file's own if it has none, or if another program is stored under it. `shipped`
+ * may be NULL, and may share the cache or not. Messages start with `name`, which is also recorded
+ * as the build's path. The labels of `options` are not used. */
 bool file_build_find(struct user_cache *cache, struct engine *shipped, const struct elf_file *file,
                      const char *name, const struct ingest_options *options, struct build_id *ret,
                      struct error *error);

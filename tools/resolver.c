@@ -17,6 +17,7 @@ struct resolver {
     struct symlite *shipped; /* SYMLITE_PATH alone */
     struct symlite *all;     /* and then the cache */
     struct user_cache cache;
+    bool is_detached;
     VEC(struct known_file) files;
 };
 
@@ -52,8 +53,10 @@ struct symlite *resolver_handle(const struct resolver *resolver)
 
 bool resolver_detach(struct resolver *resolver)
 {
-    if (!resolver->cache.in_use.count || !user_cache_detach(&resolver->cache))
+    if (resolver->is_detached)
         return false;
+    resolver->is_detached = true;
+    user_cache_detach(&resolver->cache);
     resolver->files.count = 0;
     return true;
 }
@@ -64,7 +67,7 @@ bool resolver_repair(struct resolver *resolver, const struct symlite_result *res
         enum symlite_status status = result->errors[i].status;
         if (status == SYMLITE_INVALID)
             continue;
-        if (user_cache_detach(&resolver->cache) || status == SYMLITE_UNKNOWN_BUILD) {
+        if (resolver_detach(resolver) || status == SYMLITE_UNKNOWN_BUILD) {
             resolver->files.count = 0;
             return true;
         }
@@ -84,6 +87,7 @@ static bool find_by_contents(struct resolver *resolver, const char *path,
     bool ok = file_build_find(&resolver->cache, resolver->shipped->engine, file, path,
                               &(struct ingest_options){0}, &id, error);
     elf_file_close(file);
+    resolver->all->engine->statement++; /* a build that it knows may have got richer */
     if (!ok)
         return false;
     ret->size = id.size;

@@ -1,6 +1,6 @@
-/* For interfaces that name binaries by path and expect no set-up. A file that exists is known by
- * its id, and goes into the user's cache archive if SYMLITE_PATH has no such build. One that does
- * not is looked up among the paths recorded in the archives of SYMLITE_PATH. */
+/* For interfaces that name binaries by path and expect no set-up. A file that exists is answered as
+ * file_build_find() chooses. One that does not is looked up among the paths recorded in the
+ * archives of SYMLITE_PATH. */
 #pragma once
 
 #include "ext/symlite.h"

@@ -2,6 +2,7 @@
 
 #include <time.h>
 
+#include "ingest/combine/admit.h"
 #include "schema/directory.h"
 #include "schema/store.h"
 #include "schema/whole.h"
@@ -115,7 +116,8 @@ static bool read_rows(struct archive *archive, const struct build_id *id, struct
         if (!read_layer(archive, ret, rank, error))
             return false;
     return catalog_paths_of_kind(archive, id, PATH_BINARY, &ret->paths, error) &&
-           catalog_paths_of_kind(archive, id, PATH_DEBUG_FILE, &ret->debug_paths, error);
+           catalog_paths_of_kind(archive, id, PATH_DEBUG_FILE, &ret->debug_paths, error) &&
+           catalog_labels(archive, id, &ret->labels, error);
 }
 
 /* `ret` starts zeroed, and the caller clears it. */
@@ -129,15 +131,16 @@ static bool read_build(struct archive *archive, const struct build_id *id, struc
     return ok;
 }
 
+/* FAULT_AMBIGUOUS means that the archive has another program under the id. */
 static bool write_build(struct archive *archive, const struct whole_build *build,
                         struct error *error)
 {
-    enum whole_outcome outcome;
+    struct admission admission;
     if (!build->record.layer_count)
         return true;
     if (!archive_begin_write(archive, error))
         return false;
-    return archive_end_write(archive, whole_write(archive, build, false, &outcome, error), error);
+    return archive_end_write(archive, admit_whole(archive, build, false, &admission, error), error);
 }
 
 /* Whether `from` has a layer that `to` wants. */
@@ -157,29 +160,54 @@ static bool give_up_file(struct user_cache *cache, const struct error *cause, st
     return cause->fault != FAULT_NOMEM || fail_nomem(error);
 }
 
+/* What this process has read stays, if the newcomer is another program or another edit. */
+static bool write_to_memory(struct user_cache *cache, struct whole_build *build,
+                            struct error *error)
+{
+    struct build_record held;
+    if (!open_memory(cache, error) || !read_record(cache->memory, &build->record.id, &held, error))
+        return false;
+    if (held.layer_count)
+        build->record.added = held.added - 1;
+    return write_build(cache->memory, build, error) || error->fault == FAULT_AMBIGUOUS;
+}
+
 /* Copy a build from the open file into memory. */
 static bool load(struct user_cache *cache, const struct build_id *id, struct error *error)
 {
     struct whole_build build = {0};
     struct error cause;
     bool ok = read_build(cache->file.archive, id, &build, &cause)
-                  ? open_memory(cache, error) && write_build(cache->memory, &build, error)
+                  ? write_to_memory(cache, &build, error)
                   : give_up_file(cache, &cause, error);
     whole_clear(&build);
     return ok;
 }
 
-bool user_cache_detach(struct user_cache *cache)
+bool user_cache_take(struct user_cache *cache, struct archive *archive, const struct build_id *id,
+                     const struct build_id *as, struct error *error)
+{
+    struct whole_build build = {0};
+    bool ok = read_rows(archive, id, &build, error);
+    if (!bytes_equal(build_id_bytes(id), build_id_bytes(as)))
+        build.record.go_id.size = 0;
+    build.record.id = *as;
+    strings_clear(&build.labels);
+    ok = ok && write_to_memory(cache, &build, error);
+    whole_clear(&build);
+    return ok;
+}
+
+void user_cache_detach(struct user_cache *cache)
 {
     if (!cache->reads_in_place)
-        return false;
+        return;
     cache->reads_in_place = false;
     struct error found_again;
     for (size_t i = 0; cache->file.archive && i < cache->in_use.count; i++)
         load(cache, &cache->in_use.items[i], &found_again);
     cache_file_close(&cache->file);
     update_lent(cache);
-    return true;
 }
 
 /* Open the file that is at the cache's path now. */
@@ -256,6 +284,30 @@ bool user_cache_find(struct user_cache *cache, const struct build_id *id, struct
     return true;
 }
 
+static bool visit_archive(struct archive *archive, source_visitor *visitor, void *context,
+                          struct error *error)
+{
+    bool present;
+    bool ok = archive_begin_read(archive, &present, error) &&
+              (!present || visitor(context, archive, error));
+    archive_end_read(archive);
+    return ok;
+}
+
+bool user_cache_visit(struct user_cache *cache, const struct build_id *id, source_visitor *visitor,
+                      void *context, struct error *error)
+{
+    struct build_record found, held;
+    if (!user_cache_find(cache, id, &found, error) || !consult_memory(cache, id, &held, error))
+        return false;
+    if (held.layer_count)
+        return visit_archive(cache->memory, visitor, context, error);
+    if (!found.layer_count || visit_archive(cache->file.archive, visitor, context, error))
+        return true;
+    user_cache_detach(cache);
+    return user_cache_visit(cache, id, visitor, context, error);
+}
+
 static bool write_to_file(struct user_cache *cache, const struct whole_build *build,
                           struct error *cause)
 {
@@ -267,23 +319,49 @@ static bool write_to_file(struct user_cache *cache, const struct whole_build *bu
 }
 
 /* Copy a build from memory into the file, if that can be done. */
-static bool save(struct user_cache *cache, const struct build_id *id, struct error *error)
+static bool save(struct user_cache *cache, const struct build_id *id, bool *ret_saved,
+                 struct error *error)
 {
     struct whole_build build = {0};
     bool ok = read_build(cache->memory, id, &build, error);
+    *ret_saved = false;
     for (int tries = 0; ok && tries < SAVE_TRIES; tries++) {
         struct error cause;
-        if (write_to_file(cache, &build, &cause))
+        *ret_saved = write_to_file(cache, &build, &cause);
+        if (*ret_saved || cause.fault == FAULT_AMBIGUOUS)
             break;
         /* One that is full or locked can still be read. */
         if (cause.fault == FAULT_IO && cache->file.archive && !cache_file_has_moved(&cache->file))
             break;
-        if (cache->file.archive)
-            user_cache_detach(cache);
         ok = give_up_file(cache, &cause, error);
+        user_cache_detach(cache);
     }
     whole_clear(&build);
     return ok;
+}
+
+static bool have_same_layers(const struct build_record *a, const struct build_record *b)
+{
+    size_t same = 0;
+    while (same < MIN(a->layer_count, b->layer_count) &&
+           a->layers[same].digest == b->layers[same].digest)
+        same++;
+    return same == a->layer_count && same == b->layer_count;
+}
+
+/* A lookup reads one copy of a build, so each must have all layers. `filed` is brought up to date.
+ */
+static bool exchange(struct user_cache *cache, const struct build_record *held,
+                     struct build_record *filed, struct error *error)
+{
+    bool saved;
+    if (!save(cache, &held->id, &saved, error))
+        return false;
+    if (!saved && filed->layer_count)
+        user_cache_detach(cache); /* the file's may be another program's */
+    if (!consult_file(cache, &held->id, filed, error))
+        return false;
+    return !adds_to(filed, held) || load(cache, &held->id, error);
 }
 
 bool user_cache_store(struct user_cache *cache, cache_writer *writer, void *context,
@@ -300,10 +378,7 @@ bool user_cache_store(struct user_cache *cache, cache_writer *writer, void *cont
         return false;
     if (!consult_file(cache, ret, &filed, error))
         return false;
-    /* A lookup reads one copy of a build, so each must have all layers. */
-    if (adds_to(&filed, &held) && !load(cache, ret, error))
-        return false;
-    if (adds_to(&held, &filed) && !save(cache, ret, error))
+    if (!have_same_layers(&held, &filed) && !exchange(cache, &held, &filed, error))
         return false;
     maintain_file(cache, &filed, limit);
     return true;

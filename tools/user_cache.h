@@ -40,10 +40,25 @@ bool user_cache_store(struct user_cache *cache, cache_writer *writer, void *cont
 bool user_cache_find(struct user_cache *cache, const struct build_id *id, struct build_record *ret,
                      struct error *error);
 
+/* user_cache_find(), and then visit the archive that holds the build, if any does. The visitor may
+ * be called a second time after it has failed. */
+bool user_cache_visit(struct user_cache *cache, const struct build_id *id, source_visitor *visitor,
+                      void *context, struct error *error);
+
+/* For a cache_writer: put a build of another archive, which is being read, into the target as `as`.
+ */
+bool user_cache_take(struct user_cache *cache, struct archive *archive, const struct build_id *id,
+                     const struct build_id *as, struct error *error);
+
+static inline bool user_cache_owns(const struct user_cache *cache, const struct archive *archive)
+{
+    return archive == cache->memory || archive == cache->file.archive;
+}
+
 /* Let `engine` read all that has been or will be stored or found, after its other archives. The
  * cache must outlive its lookups. */
 void user_cache_share(struct user_cache *cache, struct engine *engine);
 
 /* Stop reading in place. The builds in use are taken into memory, as far as the file still has
- * them. False if there was nothing to stop. */
-bool user_cache_detach(struct user_cache *cache);
+ * them. */
+void user_cache_detach(struct user_cache *cache);

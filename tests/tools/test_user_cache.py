@@ -124,3 +124,19 @@ def test_a_build_is_lost_between_requests(tmp_path, cache, kind, loss):
         else:
             symlite("remove", cache, build_id(shapes))
         assert ask(request) + "\n" == want
+
+
+def test_eviction_removes_no_more_than_it_must(tmp_path, cache, monkeypatch):
+    def use(name, functions):
+        names = [f"n{pow(7, i, 1 << 127):x}" for i in range(50, 50 + functions)]
+        run("gcc", "-shared", "-nostdlib", "-Wl,--build-id", "-xassembler", "-", "-o", tmp_path / name,
+            input="".join(f".type {n}, @function\n{n}: ret\n.size {n}, 1\n" for n in names))
+        assert run(ADDR2LINE, "-fe", tmp_path / name, names[0]).stdout.startswith(names[0])
+        execute(cache, "UPDATE symlite_builds SET added = added - 3600")
+        return build_id(tmp_path / name)
+    oldest, _, recent = use("small", 500), use("large", 10_000), use("recent", 501)
+    limit = cache.stat().st_size
+    monkeypatch.setenv("SYMLITE_DISK_CACHE_MB", str(limit / 2**20))
+    newest = use("newest", 2000)
+    assert {build["build_id"] for build in builds(cache)} == {oldest, recent, newest}
+    assert cache.stat().st_size <= limit
