@@ -7,6 +7,7 @@
 #include "ingest/elf/layout.h"
 #include "ingest/elf/plt.h"
 #include "ingest/elf/tables.h"
+#include "ingest/elf/unsized.h"
 #include "ingest/go/reader.h"
 #include "ingest/parallel.h"
 
@@ -108,7 +109,7 @@ struct layer_record binary_survey(const struct job *job, const struct binary *bi
 /* Each section is one stream, so the largest starts first and all else is done beside it. */
 struct loading {
     struct model *model;
-    const struct binary *binary;
+    struct binary *binary;
     struct debug_sections main, shared;
     struct elf_file *shared_file;
     atomic_uint done;
@@ -118,6 +119,7 @@ struct loading {
 enum {
     INFO_TASK,
     FAULT_IN_TASK,
+    FINGERPRINT_TASK,
     SYMBOLS_TASK,
     LOAD_TASKS = 2 * DEBUG_SECTION_COUNT + SYMBOLS_TASK
 };
@@ -140,7 +142,8 @@ static bool read_without_dwarf(struct model *model, const struct binary *binary,
     return symbols_read(&model->symbols, model->job, binary->image, binary->debug, error) &&
            go_read(model, model->fragments, binary->image, stripped, error) &&
            (symbols_finish(&model->symbols) || fail_nomem(error)) &&
-           plt_add_symbols(&model->symbols, binary->image, error);
+           plt_add_symbols(&model->symbols, binary->image, error) &&
+           (unsized_symbols_cut(&model->symbols, binary->image) || fail_nomem(error));
 }
 
 static bool load_task(void *context, size_t task, unsigned worker, struct error *error)
@@ -152,6 +155,11 @@ static bool load_task(void *context, size_t task, unsigned worker, struct error 
     if (task == FAULT_IN_TASK) {
         section_data_fault_in(&loading->main.data[DEBUG_INFO]);
         return true;
+    }
+    if (task == FINGERPRINT_TASK) {
+        struct binary *binary = loading->binary;
+        return elf_fingerprint_finish(binary->image, &binary->outline.fingerprint) ||
+               fail_nomem(error);
     }
     if (task == SYMBOLS_TASK)
         return read_without_dwarf(model, loading->binary, error);
@@ -221,7 +229,7 @@ static bool unload_and_read_unwind_rules(void *context, struct error *error)
 /* Names may share their ends, and paths their directory, and each is copied whole. */
 enum { TEXT_RATIO = 64, TEXT_SLACK = 128 << 20 };
 
-bool binary_encode(struct job *job, const struct binary *binary, struct layer_record *layer,
+bool binary_encode(struct job *job, struct binary *binary, struct layer_record *layer,
                    struct encoded_layer *ret, struct error *error)
 {
     const struct elf_file *file = binary->image ?: binary->debug;

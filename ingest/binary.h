@@ -29,5 +29,5 @@ bool binary_describe(struct binary *binary, bool id_is_hashed, struct error *err
 
 /* Read and encode it, once it is described. `layer` comes from binary_survey(), and is corrected.
  */
-bool binary_encode(struct job *job, const struct binary *binary, struct layer_record *layer,
+bool binary_encode(struct job *job, struct binary *binary, struct layer_record *layer,
                    struct encoded_layer *ret, struct error *error);

@@ -1,7 +1,7 @@
 /* What an archive's small tables say about one build.
  *
  * A build is a few layers. Each is what one ingest could learn, as blocks that stand alone, so a
- * stripped binary and its debug file need not arrive together, and neither is ever re-encoded.
+ * stripped binary and its debug file need not arrive together, and neither is re-encoded.
  * The richest layer that knows an address answers for it. */
 #pragma once
 

@@ -16,6 +16,14 @@ struct window {
     uint8_t data[PIECE_SIZE + (32 << 10)];
 };
 
+static struct window *window_create(void)
+{
+    struct window *window = malloc(sizeof(*window));
+    if (window)
+        window->file = NULL;
+    return window;
+}
+
 /* Up to PIECE_SIZE bytes inside the file. elf_file_check() reports a failure to read. */
 static const uint8_t *window_at(struct window *window, const struct elf_file *file, uint64_t offset,
                                 size_t size)
@@ -78,7 +86,7 @@ static bool has_code_as_linked(const struct elf_file *file)
 static uint64_t hash_code(struct window *window, const struct elf_file *file)
 {
     uint64_t sum = 0;
-    for (size_t i = 1; !file->made_sections && i < file->sections.count; i++)
+    for (size_t i = 1; i < file->sections.count; i++)
         if (elf_section_is_code(&file->sections.items[i]))
             sum += hash_section(window, file, &file->sections.items[i], 0);
     return sum;
@@ -169,17 +177,18 @@ static bool add_image(struct window *window, const struct elf_file *image, struc
                                hash_symbols(window, image, SHT_DYNSYM));
     if (ret->id_is_hashed || !has_code_as_linked(image))
         return true;
+    if (image->made_sections)
+        return hash_functions(window, image, &ret->functions);
     ret->code = hash_code(window, image);
-    return hash_functions(window, image, &ret->functions);
+    return true;
 }
 
 bool elf_fingerprint(const struct elf_file *image, const struct elf_file *debug, bool id_is_hashed,
                      struct fingerprint *ret)
 {
-    struct window *window = malloc(sizeof(*window));
+    struct window *window = window_create();
     if (!window)
         return false;
-    window->file = NULL;
     const struct elf_file *fullest = symtab_size(image) > symtab_size(debug) ? image : debug;
     *ret = (struct fingerprint){.elf_type = (image ?: debug)->header.e_type,
                                 .id_is_hashed = id_is_hashed,
@@ -188,6 +197,17 @@ bool elf_fingerprint(const struct elf_file *image, const struct elf_file *debug,
     if (id_is_hashed)
         ret->files = hash_files(window, image, debug);
     bool ok = !image || add_image(window, image, ret);
+    free(window);
+    return ok;
+}
+
+bool elf_fingerprint_finish(const struct elf_file *image, struct fingerprint *fingerprint)
+{
+    if (!fingerprint->code)
+        return true;
+    struct window *window = window_create();
+    fingerprint->functions = 0;
+    bool ok = window && hash_functions(window, image, &fingerprint->functions);
     free(window);
     return ok;
 }

@@ -4,12 +4,15 @@ import ctypes
 import functools
 import itertools
 import os
+import re
 import shutil
 
 import pytest
+import xxhash
 
+import format_reader
 from debug_files_support import (assert_answers, chain, drop_section_headers, ingest, move, named_sections,
-                                 separate)
+                                 sections, separate)
 from maps_support import mappings
 from one_id_support import FIXED_ID, add, compile_text, drop_fingerprints, frames_of, merge, patchelf
 from support import builds, run, scratch, symlite
@@ -179,3 +182,37 @@ def test_the_vdso_may_be_patched(archive, tmp_path):
     (tmp_path / "elsewhere").write_bytes(image)
     first, second = (ingest(archive, tmp_path / name) for name in ("booted", "elsewhere"))
     assert (second.status, second.id) == ("known", first.id)
+
+
+def test_no_copy_of_a_go_program_is_refused(tmp_path):
+    (tmp_path / "main.go").write_text('package main\n\nfunc main() { println("x") }\n')
+    run("go", "build", "-o", "whole", "main.go", cwd=tmp_path,
+        env={**os.environ, "GOCACHE": str(tmp_path / "cache"), "GOTOOLCHAIN": "local"})
+    run("strip", "whole", "-o", "stripped", cwd=tmp_path)
+    run("objcopy", "--only-keep-debug", "whole", "debug", cwd=tmp_path)
+    for number, order in enumerate(itertools.permutations(["whole", "stripped", "debug"])):
+        assert len({ingest(tmp_path / f"{number}.db", tmp_path / name).id for name in order}) == 1
+
+
+def test_the_fingerprint_is_as_specified(archive, tmp_path):
+    path = compile_text(tmp_path, "prog", 'int main(void) { __asm__(".skip 150000, 0x90"); }', "-no-pie",
+                        f"-Wl,--build-id=0x{FIXED_ID}")
+    data, named = path.read_bytes(), named_sections(path)
+
+    def chained(seed, offset, size):
+        for at in range(offset, offset + size, 65536):
+            seed = xxhash.xxh3_64_intdigest(data[at:min(at + 65536, offset + size)], seed=seed)
+        return seed
+
+    def of_sections(*names):
+        return functools.reduce(lambda seed, name: chained(seed, named[name].offset, named[name].size), names, 0)
+
+    shift = named[".text"].address - named[".text"].offset
+    functions = [(int(start, 16), int(end, 16))
+                 for start, end in re.findall(r"FDE .* pc=(\w+)\.\.(\w+)", run("readelf", "-wf", path).stdout)]
+    ingest(archive, path)
+    assert format_reader.read(archive)[FIXED_ID].layers[0].fingerprint == format_reader.Fingerprint(
+        elf_type=2, code=sum(of_sections(each.name) for each in sections(path) if "X" in each.flags) % 2**64,
+        functions=sum(chained(start, start - shift, end - start) for start, end in functions) % 2**64,
+        symtab=of_sections(".symtab", ".strtab"), dynsym=of_sections(".dynsym", ".dynstr"),
+        dwarf_size=named[".debug_info"].size)
