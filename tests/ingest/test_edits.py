@@ -17,10 +17,12 @@ static volatile int table[4] __attribute__((used)) = {1};
 KINDS = {"program": ["-Wl,--build-id=none"], "object": ["-c"]}
 # The edited text, the function to ask about, and its frames.
 EDITS = {"lines": ("\n" * 40 + SOURCE, "local", [("triple", "unit.c", 41), ("local", "unit.c", 42)]),
-         "name": (SOURCE.replace("local", "other"), "other", [("triple", "unit.c", 1), ("other", "unit.c", 2)]),
+         "name": (SOURCE.replace("local", "other"), "other",
+                  [("triple", "unit.c", 1), ("other", "unit.c", 2)]),
          "inlined name": (SOURCE.replace("triple", "thrice"), "local",
                           [("thrice", "unit.c", 1), ("local", "unit.c", 2)]),
-         "file": ('#line 1 "moved.c"\n' + SOURCE, "local", [("triple", "moved.c", 1), ("local", "moved.c", 2)])}
+         "file": ('#line 1 "moved.c"\n' + SOURCE, "local",
+                  [("triple", "moved.c", 1), ("local", "moved.c", 2)])}
 ORIGINAL = [("triple", "unit.c", 1), ("local", "unit.c", 2)]
 
 

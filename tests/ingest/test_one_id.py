@@ -79,8 +79,9 @@ def test_a_build_without_a_fingerprint_is_compared_by_what_it_holds(archive, how
 
 def test_another_architecture_is_refused(archive, tmp_path):
     ingest(archive, program("first"))
-    other = compile_text(tmp_path, "arm", "int f(void) { return 1; }", "--target=aarch64-linux-gnu", "-shared",
-                         "-nostdlib", "-fuse-ld=lld-22", f"-Wl,--build-id=0x{FIXED_ID}", compiler="clang-22")
+    other = compile_text(tmp_path, "arm", "int f(void) { return 1; }", "--target=aarch64-linux-gnu",
+                         "-shared", "-nostdlib", "-fuse-ld=lld-22", f"-Wl,--build-id=0x{FIXED_ID}",
+                         compiler="clang-22")
     assert_refused("ingest", archive, program("first"), other)
 
 
@@ -129,7 +130,8 @@ def copies_of(binary, directory):
 
     for command in (["strip"], ["strip", "-x"], ["strip", "-g"], ["llvm-strip-22"], ["eu-elfcompress"],
                     ["objcopy", "--compress-debug-sections=zlib-gnu"], ["objcopy", "--only-keep-debug"],
-                    ["llvm-objcopy-22", "--only-keep-debug"], ["objcopy", "--localize-symbol=outer"], ["dwz"]):
+                    ["llvm-objcopy-22", "--only-keep-debug"], ["objcopy", "--localize-symbol=outer"],
+                    ["dwz"]):
         rewrite(*command)
     stripped, debug = separate(binary, directory / "elfutils", "eu-strip")
     copies += [stripped, move(debug, directory / "far" / "away.debug")]
@@ -205,11 +207,13 @@ def test_the_fingerprint_is_as_specified(archive, tmp_path):
         return seed
 
     def of_sections(*names):
-        return functools.reduce(lambda seed, name: chained(seed, named[name].offset, named[name].size), names, 0)
+        return functools.reduce(lambda seed, name: chained(seed, named[name].offset, named[name].size),
+                                names, 0)
 
     shift = named[".text"].address - named[".text"].offset
+    listing = run("readelf", "-wf", path).stdout
     functions = [(int(start, 16), int(end, 16))
-                 for start, end in re.findall(r"FDE .* pc=(\w+)\.\.(\w+)", run("readelf", "-wf", path).stdout)]
+                 for start, end in re.findall(r"FDE .* pc=(\w+)\.\.(\w+)", listing)]
     ingest(archive, path)
     assert format_reader.read(archive)[FIXED_ID].layers[0].fingerprint == format_reader.Fingerprint(
         elf_type=2, code=sum(of_sections(each.name) for each in sections(path) if "X" in each.flags) % 2**64,
