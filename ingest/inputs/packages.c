@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "ingest/inputs/digests.h"
 #include "ingest/inputs/gather.h"
 #include "ingest/inputs/gunzip.h"
 #include "ingest/inputs/library.h"
@@ -50,6 +51,8 @@ struct package {
     struct stat status; /* when it was opened */
 };
 
+enum role { ROLE_PACKAGE, ROLE_DEB_CONTROL, ROLE_DEB_PAYLOAD };
+
 /* One container, maybe inside another. */
 struct container {
     struct package *package;
@@ -58,10 +61,15 @@ struct container {
     struct archive *reader;
     const char *name, *member; /* in messages, and its path in the outer one */
     int depth;
+    enum role role;
+    bool is_rpm;
     bool source_failed; /* and has set the error */
     bool failed;        /* while a container inside it was reading */
     bool lacks_payload; /* a .deb, until its data.tar */
     links links;
+    struct rpm_check rpm;
+    struct md5sums md5sums; /* of a .deb, from its control.tar */
+    struct digest digest;   /* of the current member */
     size_t held; /* bytes of the current member that are in `chunk` and not yet passed on */
     uint8_t chunk[CHUNK_SIZE];
     uint8_t packed[CHUNK_SIZE]; /* from the file, for `gunzip` */
@@ -100,6 +108,7 @@ static bool read_chunk(struct container *container)
     if (size < 0)
         return damaged(container);
     container->held = (size_t)size;
+    digest_add(&container->digest, (struct bytes){container->chunk, container->held});
     package->set->events.progress(package->set->events.context, package->path, "unpacking",
                                   (uint64_t)lseek(package->descriptor, 0, SEEK_CUR), package->size);
     if (container->held > package->allowance)
@@ -126,14 +135,21 @@ static bool read_packed(void *context, struct bytes *ret, struct error *error)
     return true;
 }
 
+static bool read_checked(struct container *container, struct bytes *ret, struct error *error)
+{
+    if (container->gunzip)
+        return gunzip_read(container->gunzip, ret, error);
+    if (!read_packed(container, ret, error))
+        return false;
+    return !container->is_rpm || rpm_check_add(&container->rpm, *ret, error);
+}
+
 static ssize_t read_source(struct archive *reader, void *context, const void **ret)
 {
     struct container *container = context;
     struct error *error = container->package->error;
     struct bytes bytes;
-    if (container->source_failed ||
-        !(container->gunzip ? gunzip_read(container->gunzip, &bytes, error)
-                            : read_packed(container, &bytes, error))) {
+    if (container->source_failed || !read_checked(container, &bytes, error)) {
         container->source_failed = true;
         lib.archive_set_error(reader, EIO, "%s", error->message);
         return ARCHIVE_FATAL;
@@ -142,14 +158,20 @@ static ssize_t read_source(struct archive *reader, void *context, const void **r
     return (ssize_t)bytes.size;
 }
 
+/* Otherwise libarchive gets the descriptor, with which it can seek to a zip file's directory. */
+static bool is_fed(const struct container *container)
+{
+    return container->outer || container->gunzip || container->is_rpm;
+}
+
 /* A checksum comes after the bytes that it covers, so all that was unpacked is read to its end. */
 static bool verify_source(struct container *container)
 {
     const void *unused;
-    while ((container->outer || container->gunzip) &&
-           read_source(container->reader, container, &unused) > 0)
+    while (is_fed(container) && read_source(container->reader, container, &unused) > 0)
         continue;
-    return !container->source_failed;
+    return !container->source_failed &&
+           rpm_check_finish(&container->rpm, container->package->error);
 }
 
 static bool unpack_member(struct container *container, const char *name, const char *path)
@@ -169,26 +191,89 @@ static bool unpack_member(struct container *container, const char *name, const c
 }
 
 static bool read_container(struct package *package, struct container *outer, const char *name,
-                           const char *member);
+                           const char *member, enum role role);
 
 /* As in a directory, a member that only looks like a package is just another file, and a damaged
- * one does not keep the rest out. A .deb's payload, though, is the .deb. */
+ * one does not keep the rest out. A .deb's own parts, though, are the .deb. */
 static bool read_inner(struct container *container, const char *name, const char *path,
-                       bool is_payload)
+                       enum role role)
 {
+    bool is_part = role != ROLE_PACKAGE;
     struct error *error = container->package->error;
-    if (read_container(container->package, container, name, path))
+    if (read_container(container->package, container, name, path, role))
         return true;
     if (container->failed)
         return false;
     if (error->fault == FAULT_FORMAT)
-        return !is_payload ||
+        return !is_part ||
                fail(error, FAULT_CORRUPT,
                     "the package is truncated or damaged: its %s cannot be unpacked", path + 1);
-    if (is_payload || error->fault != FAULT_CORRUPT)
+    if (is_part || error->fault != FAULT_CORRUPT)
         return false;
     gather_failed(container->package->set, name, error);
     return true;
+}
+
+/* What the member that starts in the chunk is to a .deb, which `container` may turn out to be. */
+static enum role follow_deb(struct container *container, const char *path)
+{
+    if (!container->lacks_payload) {
+        int format = lib.archive_format(container->reader) & ARCHIVE_FORMAT_BASE_MASK;
+        container->lacks_payload = container->depth < MAX_NESTING && format == ARCHIVE_FORMAT_AR &&
+                                   !strcmp(path, "/debian-binary");
+        return ROLE_PACKAGE;
+    }
+    if (!container->held)
+        return ROLE_PACKAGE;
+    if (!strncmp(path, "/control.tar", strlen("/control.tar")))
+        return ROLE_DEB_CONTROL;
+    container->lacks_payload = strncmp(path, "/data.tar", strlen("/data.tar")) != 0;
+    return container->lacks_payload ? ROLE_PACKAGE : ROLE_DEB_PAYLOAD;
+}
+
+static bool read_md5sums(struct container *container)
+{
+    struct md5sums *sums = &container->outer->md5sums;
+    md5sums_clear(sums);
+    while (container->held) {
+        put_bytes(&sums->text, container->chunk, container->held);
+        if (!read_chunk(container))
+            return false;
+    }
+    return md5sums_index(sums) || fail_nomem(container->package->error);
+}
+
+/* Of a regular member, whose first chunk has been read. */
+static bool read_contents(struct container *container, const char *path, bool is_raw)
+{
+    struct error *error = container->package->error;
+    if (container->role == ROLE_DEB_CONTROL)
+        return strcmp(path, "/md5sums") != 0 || read_md5sums(container);
+    bool is_elf = container->held >= SELFMAG && !memcmp(container->chunk, ELFMAG, SELFMAG);
+    enum role role = follow_deb(container, path);
+    if (!is_elf && role == ROLE_PACKAGE &&
+        (is_raw || !container->held || container->depth >= MAX_NESTING ||
+         !is_named_like_package(path)))
+        return !is_raw || fail(error, FAULT_FORMAT, "not a package");
+    char *name;
+    if (asprintf(&name, is_raw || role != ROLE_PACKAGE ? "%s" : "%s:%s", container->name, path) < 0)
+        return fail_nomem(error);
+    bool ok =
+        is_elf ? unpack_member(container, name, path) : read_inner(container, name, path, role);
+    free(name);
+    return ok;
+}
+
+/* Any member may be a binary whose first bytes are damaged. */
+static bool verify_member(struct container *container, const char *path)
+{
+    for (bool more = container->digest.hash; more; more = container->held)
+        if (!read_chunk(container))
+            return false;
+    return digest_finish(&container->digest) ||
+           fail(container->package->error, FAULT_CORRUPT,
+                "the package is truncated or damaged: %s does not match its digest in md5sums",
+                path);
 }
 
 static bool read_member(struct container *container, struct archive_entry *entry, const char *path,
@@ -202,27 +287,11 @@ static bool read_member(struct container *container, struct archive_entry *entry
     /* In cpio, it is the last of several hard links that has the bytes. */
     if (symlink || (!hard && lib.archive_entry_filetype(entry) != AE_IFREG))
         return true;
-    if (!read_chunk(container))
+    if (container->role == ROLE_DEB_PAYLOAD && !hard &&
+        !md5sums_expect(&container->outer->md5sums, path, &container->digest, error))
         return false;
-
-    bool is_elf = container->held >= SELFMAG && !memcmp(container->chunk, ELFMAG, SELFMAG);
-    bool is_payload = container->lacks_payload && container->held && !strncmp(path, "/data.tar", 9);
-    container->lacks_payload =
-        !is_payload &&
-        (container->lacks_payload ||
-         (container->depth < MAX_NESTING && !strcmp(path, "/debian-binary") &&
-          (lib.archive_format(container->reader) & ARCHIVE_FORMAT_BASE_MASK) == ARCHIVE_FORMAT_AR));
-    if (!is_elf && !is_payload &&
-        (is_raw || !container->held || container->depth >= MAX_NESTING ||
-         !is_named_like_package(path)))
-        return !is_raw || fail(error, FAULT_FORMAT, "not a package");
-    char *name;
-    if (asprintf(&name, is_raw || is_payload ? "%s" : "%s:%s", container->name, path) < 0)
-        return fail_nomem(error);
-    bool ok = is_elf ? unpack_member(container, name, path)
-                     : read_inner(container, name, path, is_payload);
-    free(name);
-    return ok;
+    return read_chunk(container) && read_contents(container, path, is_raw) &&
+           verify_member(container, path);
 }
 
 /* A lone compressed file stands for itself, less the last suffix. */
@@ -288,13 +357,13 @@ static bool read_whole(struct container *container)
     if (!memcmp(magic, "\x1f\x8b", 2) &&
         !gunzip_create("package", read_packed, container, &container->gunzip, package->error))
         return false;
-    /* With the descriptor, libarchive can seek to a zip file's directory. */
-    int result = container->outer || container->gunzip
+    container->is_rpm = !memcmp(magic, "\xed\xab\xee\xdb", 4);
+    int result = is_fed(container)
                      ? lib.archive_read_open(container->reader, container, NULL, read_source, NULL)
                      : lib.archive_read_open_fd(container->reader, package->descriptor, CHUNK_SIZE);
     if (result == ARCHIVE_OK ? read_members(container) : damaged(container))
         return true;
-    if (package->error->fault == FAULT_FORMAT && !memcmp(magic, "\xed\xab\xee\xdb", 4))
+    if (package->error->fault == FAULT_FORMAT && container->is_rpm)
         error_set(package->error, FAULT_CORRUPT,
                   "the package is truncated or damaged: it has no cpio payload");
     return false;
@@ -302,7 +371,7 @@ static bool read_whole(struct container *container)
 
 /* Nothing is kept from a damaged container: what came out before the damage showed may be wrong. */
 static bool read_container(struct package *package, struct container *outer, const char *name,
-                           const char *member)
+                           const char *member, enum role role)
 {
     struct container *container = calloc(1, sizeof(*container));
     if (!container || !(container->reader = create_reader())) {
@@ -313,6 +382,7 @@ static bool read_container(struct package *package, struct container *outer, con
     container->outer = outer;
     container->name = name;
     container->member = member;
+    container->role = role;
     container->depth = outer ? outer->depth + 1 : 1;
     size_t first = package->set->inputs.count;
     bool ok = read_whole(container) &&
@@ -322,6 +392,8 @@ static bool read_container(struct package *package, struct container *outer, con
     while (!ok && package->set->inputs.count > first)
         input_drop_last(package->set);
     links_clear(&container->links);
+    md5sums_clear(&container->md5sums);
+    free(container->rpm.headers.data);
     lib.archive_read_free(container->reader);
     gunzip_destroy(container->gunzip);
     free(container);
@@ -346,7 +418,7 @@ bool gather_package(struct input_set *set, const char *path, struct error *error
         struct package package = {set,        path,  size,  size * MAX_RATIO + RATIO_SLACK,
                                   descriptor, error, status};
         size_t count = set->inputs.count;
-        ok = read_container(&package, NULL, path, path);
+        ok = read_container(&package, NULL, path, path, ROLE_PACKAGE);
         uselocale(before);
         if (utf8)
             freelocale(utf8);

@@ -2,6 +2,7 @@
 
 import functools
 import gzip
+import hashlib
 import io
 import os
 import shutil
@@ -202,6 +203,49 @@ def test_a_changed_byte_is_caught_by_the_checksum(archive, tmp_path, name):
     assert b"local_step" in whole
     [result], _ = fill_and_delete(archive, {name: whole.replace(b"local_step", b"lokal_step")}, status=1)
     assert "damaged" in result["error"] and not archive.exists()
+
+
+def deb_with_digests(target, root, compression="none", wrong=lambda data: data):
+    sums = "".join(f"{hashlib.md5(wrong(path.read_bytes())).hexdigest()}  {path.relative_to(root)}\n"
+                   for path in root.rglob("*") if path.is_file() and not path.is_symlink())
+    return deb(target, tree(root, {"DEBIAN/md5sums": sums.encode()}), compression)
+
+
+def rpm_without_md5(target, root):
+    """As in FIPS mode. Tag 1004 becomes one that means nothing."""
+    whole = rpm(target, root, "w0.ufdio").read_bytes()
+    tag = bytes.fromhex("000003ec00000007")
+    assert 96 < whole.index(tag) < 400
+    target.write_bytes(whole.replace(tag, bytes.fromhex("000003e700000007"), 1))
+    return target
+
+
+@pytest.mark.parametrize("inside", [False, True], ids=["alone", "in a tar file"])
+@pytest.mark.parametrize("old, new", [(b"local_step", b"lokal_step"), (b"\x7fELF", b"\x7fELG")])
+@pytest.mark.parametrize("name, make", [
+    ("p.deb", deb_with_digests), ("p.rpm", functools.partial(rpm, payload="w0.ufdio")),
+    ("fips.rpm", rpm_without_md5)])
+def test_a_changed_byte_is_caught_by_the_digest(archive, tmp_path, name, make, old, new, inside):
+    root = tree(tmp_path / "in", {"usr/bin/prog": chain().path, "usr/bin/soft": "prog", "usr/empty": b"",
+                                  "usr/zeros": bytes(200_000)})
+    os.link(root / "usr/bin/prog", root / "usr/bin/hard")
+    whole = make(tmp_path / name, root).read_bytes()
+    assert old in whole
+
+    def files(package):
+        return {"outer.tar": tar_bytes({name: package}) + bytes(1024)} if inside else {name: package}
+    results, _ = fill_and_delete(archive, files(whole.replace(old, new)), status=1)
+    assert "does not match its digest" in results[0]["error"] and name in results[0]["error"]
+    assert not archive.exists()
+    fill_and_delete(archive, files(whole))
+    assert_answers(archive, chain())
+
+
+def test_a_deb_that_was_damaged_before_it_was_compressed(archive, tmp_path):
+    root = tree(tmp_path / "in", {"usr/bin/prog": chain().path})
+    package = deb_with_digests(tmp_path / "p.deb", root, "xz", wrong=lambda data: data + b"!")
+    [result], _ = fill(archive, package, status=1)
+    assert "/usr/bin/prog does not match its digest" in result["error"] and not archive.exists()
 
 
 def test_a_damaged_inner_package_does_not_keep_the_rest_out(archive, tmp_path):
