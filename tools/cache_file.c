@@ -69,26 +69,53 @@ bool cache_place(const char *name, bool create, char **ret, struct stat *ret_sta
     return true;
 }
 
+static int wait_for_lock(void *context, int tries)
+{
+    struct cache_file *file = context;
+    return patience_wait(&file->patience, tries, PATIENCE_MS);
+}
+
+/* Not archive_open(), which may wait for minutes. */
+static bool connect_file(struct cache_file *file, struct error *error)
+{
+    struct archive *archive = archive_borrow(NULL, "main");
+    if (!archive)
+        return fail_nomem(error);
+    archive->path = strdup(file->path);
+    int code = archive->path ? connection_open(file->path, false, &archive->db) : SQLITE_NOMEM;
+    if (code != SQLITE_OK) {
+        archive_close(archive);
+        if ((code & 0xff) == SQLITE_NOMEM)
+            return fail_nomem(error);
+        return fail(error, FAULT_IO, "%s: %s", file->path, sqlite3_errstr(code));
+    }
+    sqlite3_busy_handler(archive->db, wait_for_lock, file);
+    file->archive = archive;
+    return true;
+}
+
 bool cache_file_open(struct cache_file *file, bool create, struct error *error)
 {
     if (!file->archive) {
         cache_file_close(file);
         if (!cache_place("cache.db", create, &file->path, &file->status, error))
             return false;
-        if (!archive_open(file->path, ARCHIVE_WRITE, &file->archive, error))
+        if (!connect_file(file, error))
             return false;
-        file->archive->patience_ms = PATIENCE_MS;
     }
     if (!create || !cache_file_may_write(file, 0))
         return true;
-    return tables_prepare_file(file->archive, error);
+    /* A transaction that spills locks readers out until it ends. */
+    return archive_exec(file->archive, "PRAGMA cache_spill=OFF", error) &&
+           tables_prepare_file(file->archive, error);
 }
 
 void cache_file_close(struct cache_file *file)
 {
     archive_close(file->archive);
     free(file->path);
-    *file = (struct cache_file){0};
+    file->archive = NULL;
+    file->path = NULL;
 }
 
 static bool is_at_its_path(const struct cache_file *file)

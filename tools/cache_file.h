@@ -7,9 +7,10 @@
 
 /* Zero it. */
 struct cache_file {
-    struct archive *archive; /* NULL until it is open */
-    char *path;              /* NULL until it is found */
-    struct stat status;      /* of the file that was opened */
+    struct archive *archive;  /* NULL until it is open */
+    char *path;               /* NULL until it is found */
+    struct stat status;       /* of the file that was opened */
+    struct patience patience; /* outlasts a closing, so that a locked file costs one wait */
 };
 
 /* The path of a file in the cache's directory, which the caller frees, and its status. It is made

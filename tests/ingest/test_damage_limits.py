@@ -242,7 +242,7 @@ def test_mini_debug_info_that_expands_without_end(tmp_path):
 
 
 def test_string_offsets_shorter_than_their_header(tmp_path):
-    """libdw would read past their end, which is the end of the file and of a page."""
+    """Their end is the end of the file and of a page."""
     text = """.section .debug_abbrev; indexed: .byte 1, 0x11, 0, 0x10, 0x17, 0x1b, 0x25, 0, 0, 0
 .section .debug_str; .asciz "/src"
 .section .debug_str_offsets; .short 0
@@ -297,7 +297,7 @@ def test_name_that_only_looks_like_those_is_demangled(tmp_path, name, text):
 
 
 def test_indexed_string_at_the_end_of_its_section(tmp_path):
-    """libdw would take what follows the section for the function's name."""
+    """What follows the section must not be taken for the function's name."""
     text = """.section .debug_abbrev
 indexed: .byte 1, 0x2e, 0, 0x03, 0x25, 0, 0, 0
 .section .debug_str; .asciz "name"
@@ -309,7 +309,7 @@ indexed: .byte 1, 0x2e, 0, 0x03, 0x25, 0, 0, 0
     assert odd_frames(binary) == [("odd", "a.c", 11)]
 
 
-def test_type_unit_that_libdw_would_stop_at(tmp_path):
+def test_type_unit_whose_type_is_outside_it(tmp_path):
     text = ".section .debug_info; .long 22; .short 5; .byte 2, 8; .long 0; .quad 1; .long 0; .byte 5, 0\n"
     binary = assemble(tmp_path, text)
     assert ingest(binary).count("is left out") == 1
@@ -317,7 +317,7 @@ def test_type_unit_that_libdw_would_stop_at(tmp_path):
 
 
 def test_debug_info_that_ends_inside_a_die_at_the_end_of_the_file(tmp_path):
-    """libdw reads the length of an expression that is not there, here from beyond the last page."""
+    """The length of an expression is not there, and would lie beyond the last page."""
     binary = assemble(tmp_path, ".section .debug_abbrev\ncut: .byte 1, 0x11, 0, 0x02, 0x18, 0, 0, 0\n"
                                 ".section .debug_info; .long 8; .short 4; .long cut; .byte 8, 1\n")
     image = bytearray(binary.read_bytes())

@@ -63,11 +63,21 @@ def test_no_room_on_any_disk(chain, room):
         assert (done.stdout, done.stderr) == (want, "")
 
 
-def test_a_limit_on_file_size_does_not_end_the_process(chain, cache):
+def test_a_limit_on_file_size_does_not_end_the_process(chain):
     _, arguments, want = chain
     done = run(ADDR2LINE, *arguments,
                preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (3000, 3000)))
     assert done.stdout == want
+
+
+def test_a_locked_cache_is_done_without(chain, cache):
+    _, arguments, want = chain
+    run(ADDR2LINE, *arguments)
+    with closing(sqlite3.connect(cache, isolation_level=None)) as connection:
+        connection.execute("BEGIN EXCLUSIVE")
+        done = run(ADDR2LINE, *arguments)
+    assert (done.stdout, done.stderr) == (want, "")
+    symlite("check", cache)
 
 
 def test_an_error_that_names_the_cache_leaves_it(chain, cache):

@@ -12,7 +12,7 @@ import pytest
 from stack_support import (FLAGS, PEER_ENVIRONMENT, PT_LOAD, PT_NOTE, Programs, allow_core,
                            assert_same_frames, compose_elf, eu_stack, file_note, functions, need_core_limit,
                            need_kernel_cores, need_ptrace, pcs, resting_threads, segments_of, stack)
-from support import build_id, line_of, run, symlite
+from support import BUILD, PROGRAM_FLAGS, build_id, line_of, run, symlite
 
 
 @pytest.fixture(scope="module")
@@ -70,6 +70,21 @@ def test_compressed(programs, dump, tmp_path):
     for length in (4, 100, len(data) - 100):
         packed.write_bytes(data[:length])
         assert "truncated" in symlite("stack", *arguments, status=None).stderr
+
+
+def test_a_limit_on_file_size_does_not_end_a_library_s_host(dump, tmp_path):
+    run("zstd", "-1", dump.path, "-o", tmp_path / "core.zst")
+    run("gcc", *PROGRAM_FLAGS, "-xc", "-", f"-I{BUILD}/include", f"-L{BUILD}/lib", f"-Wl,-rpath,{BUILD}/lib",
+        "-lsymlite-live", "-lsymlite", "-o", tmp_path / "host", input="""
+        #include <stdio.h>
+        #include <symlite_live.h>
+        int main(void)
+        {
+            struct symlite_process *process;
+            if (symlite_process_open_core("core.zst", NULL, NULL, 0, &process))
+                puts(symlite_error_message());
+        }""")
+    assert "File too large" in run("prlimit", "--fsize=4096", tmp_path / "host", cwd=tmp_path).stdout
 
 
 def test_truncated(programs, dump, tmp_path):

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/resource.h>
 #include <unistd.h>
 #include <zstd.h>
 
@@ -36,9 +37,21 @@ static bool fail_scratch(struct error *error)
                 temporary_directory(), strerror(errno));
 }
 
+/* Beyond RLIMIT_FSIZE, a write would end the host with a signal. */
+static bool may_grow_to(uint64_t size)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_FSIZE, &limit) || size <= limit.rlim_cur)
+        return true;
+    errno = EFBIG;
+    return false;
+}
+
 /* Much of a dump is zeros, which are left as holes. */
 static bool write_piece(int descriptor, struct bytes piece, off_t offset)
 {
+    if (!may_grow_to((uint64_t)offset + piece.size))
+        return false;
     if (piece.size && !*piece.data && !memcmp(piece.data, piece.data + 1, piece.size - 1))
         return true;
     for (size_t done = 0; done < piece.size;) {
