@@ -108,7 +108,7 @@ static bool check_files(const struct ingestion *work, struct error *error)
 {
     if (!elf_file_check(work->file, error))
         return false;
-    if (elf_file_check(work->binary.found, error))
+    if (!work->binary.found || elf_file_check(work->binary.found, error))
         return true;
     error_prefix(error, "%s", work->binary.found->path);
     return false;

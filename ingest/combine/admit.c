@@ -161,7 +161,7 @@ static bool admit_layers(struct archive *archive, const struct whole_build *buil
                          struct layer_reader *readers, struct admission *ret, struct error *error)
 {
     const struct build_record *source = &build->record;
-    struct arrival arrivals[BUILD_MAX_LAYERS];
+    struct arrival arrivals[BUILD_MAX_LAYERS] = {{.identity = source}};
     for (size_t i = 0; i < source->layer_count; i++) {
         arrivals[i] = (struct arrival){source, &source->layers[i], .blocks = build->blocks[i]};
         if (!arrival_open(archive, &arrivals[i], &readers[i], error))

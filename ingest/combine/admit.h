@@ -24,6 +24,7 @@ struct admission {
 bool admit(struct archive *archive, const struct arrival *arrivals, size_t count, bool force,
            struct admission *ret, struct error *error);
 
-/* The same for another archive's build, with its paths, labels and time. */
+/* The same for another archive's build, which must have a layer, with its paths, labels and time.
+ */
 bool admit_whole(struct archive *archive, const struct whole_build *build, bool force,
                  struct admission *ret, struct error *error);

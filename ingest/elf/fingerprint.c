@@ -189,7 +189,8 @@ bool elf_fingerprint(const struct elf_file *image, const struct elf_file *debug,
     struct window *window = window_create();
     if (!window)
         return false;
-    const struct elf_file *fullest = symtab_size(image) > symtab_size(debug) ? image : debug;
+    const struct elf_file *fullest =
+        image && symtab_size(image) > symtab_size(debug) ? image : debug;
     *ret = (struct fingerprint){.elf_type = (image ?: debug)->header.e_type,
                                 .id_is_hashed = id_is_hashed,
                                 .symtab = hash_symbols(window, fullest, SHT_SYMTAB),

@@ -11,6 +11,7 @@ import format_reader
 from debug_files_support import ask, ingest, named_sections
 from maps_support import NO_BIAS, Map, Region, Target, address_of, check, compile_to, mappings, module
 from one_id_support import add, drop_fingerprints, insert_page, patchelf
+from stack_support import functions, need_ptrace, settle, stack
 from support import build_id, connect, run, scratch, symlite
 
 KINDS = {"fixed": (["-no-pie"], patchelf), "fixed, lld": (["-no-pie", "-fuse-ld=lld"], patchelf),
@@ -116,6 +117,18 @@ def test_a_piece_of_a_mapping_is_enough(archive, kind):
     for seen in pair(kind):
         start = (seen.bias + seen.address) & -PAGE
         assert from_offset(archive, seen, start, start + PAGE, seen.offset & -PAGE) == seen.address
+
+
+@pytest.mark.parametrize("order", [1, -1], ids=["built is stored", "shipped is stored"])
+@pytest.mark.parametrize("kind", ["fixed", "movable, shifted"])
+def test_the_stack_of_either_layout(archive, kind, order):
+    need_ptrace()
+    stored, seen = pair(kind)[::order]
+    ingest(archive, stored.path)
+    with Target(seen.path) as target:
+        settle(target.pid)
+        [thread], _ = stack(archive, "--pid", target.pid)
+    assert "main" in functions(thread) and functions(thread)[-1] == "_start"
 
 
 def test_a_fixed_program_needs_only_its_debug_file(archive, tmp_path):
