@@ -28,11 +28,12 @@ bool dynamic_slots_read(const struct elf_file *file, bool for_calls, dynamic_slo
     size_t bytes_left = file->size; /* sections may claim the same bytes many times over */
     for (size_t i = 1; file->header.e_type != ET_REL && i < file->sections.count; i++) {
         const struct elf_section *section = &file->sections.items[i];
-        struct bytes bytes = elf_section_bytes(file, section);
         bool has_addend = section->header.sh_type == SHT_RELA;
         if (!(section->header.sh_flags & SHF_ALLOC) ||
-            (!has_addend && section->header.sh_type != SHT_REL) || bytes.size > bytes_left)
+            (!has_addend && section->header.sh_type != SHT_REL) ||
+            elf_section_size(file, section) > bytes_left)
             continue;
+        struct bytes bytes = elf_section_bytes(file, section);
         bytes_left -= bytes.size;
         struct reader entries = reader_at(bytes, 0, file->big_endian);
         for (struct elf_relocation entry;
