@@ -1,5 +1,6 @@
 """The per-user cache costs time, and never an answer, when its file cannot be had."""
 
+import itertools
 import os
 import resource
 import shutil
@@ -14,7 +15,7 @@ from pathlib import Path
 import pytest
 
 from drop_ins_support import ADDR2LINE, SYMBOLIZER, build_shapes
-from support import build_chain, build_id, builds, marks, run, symbols, symlite
+from support import FIXTURES, PRELOAD, build_chain, build_id, builds, marks, run, symbols, symlite
 
 
 @pytest.fixture(scope="module")
@@ -50,6 +51,25 @@ def test_deleted_at_any_moment(chain, cache):
         done.set()
         deleter.join()
     assert {(answer.stdout, answer.stderr) for answer in answers} == {(want, "")}
+
+
+@pytest.mark.parametrize("is_new", [True, False])
+def test_the_disk_fills_at_any_write(chain, cache, tmp_path, is_new):
+    binary, arguments, want = chain
+    run("gcc", "-shared", "-fPIC", FIXTURES / "keeping/faults.c", "-o", tmp_path / "faults.so")
+    full = os.environ | {"LD_PRELOAD": f"{PRELOAD or ''} {tmp_path}/faults.so", "FAULT": "full"}
+    earlier = [] if is_new else [build_chain(tmp_path, "-O1")]
+    for at in itertools.count(1, 3):
+        shutil.rmtree(cache.parent, ignore_errors=True)
+        for other in earlier:
+            run(ADDR2LINE, "-e", other, "0")
+        done = run(ADDR2LINE, *arguments, env=full | {"FAULT_AT": str(at)})
+        assert (done.stdout, done.stderr) == (want, "")
+        listing = symlite("list", "--json", cache, status=None).stdout
+        assert all(build_id(other) in listing for other in earlier)
+        if build_id(binary) in listing:
+            break
+    assert at > 10, "the fault library sees no writes"
 
 
 @pytest.mark.parametrize("room", [0, 3000])
