@@ -16,7 +16,8 @@ import pytest
 
 from keeping_support import NAMES, archive_of, assert_answers, assert_holds, ids, program, sql, stored
 from sql_support import MARK_LINE, mark_line
-from support import EXTENSION, FIXTURES, PRELOAD, SYMLITE, connect, host_environment, run, scratch, symlite
+from support import (EXTENSION, FIXTURES, PRELOAD, SYMLITE, build_chain, connect, host_environment, marks,
+                     run, scratch, symlite)
 
 
 @functools.cache
@@ -131,12 +132,14 @@ def stops(process):
 
 def test_no_lock_is_held_while_dwarf_is_parsed(tmp_path):
     archive, count = archive_of(tmp_path / "symbols.db", "ant"), 0
-    with started("ingest", archive, program("bee").binary, env=with_fault("parse")) as ingest:
+    bee = build_chain(tmp_path, "-gsplit-dwarf", f"-Wl,--build-id=0x{program('bee').id}", name="bee")
+    assert marks(bee) == program("bee").marks
+    with started("ingest", archive, bee, env=with_fault("parse")) as ingest:
         for count, _ in enumerate(stops(ingest), 1):
             with closing(sqlite3.connect(archive, timeout=0)) as connection:
                 connection.execute("BEGIN EXCLUSIVE")
             if count == 1:
-                symlite("ingest", archive, program("cat").binary, program("bee").binary)
+                symlite("ingest", archive, program("cat").binary, bee)
     assert count > 1
     assert_holds(archive, "ant", "bee", "cat")
 

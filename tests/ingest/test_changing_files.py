@@ -12,7 +12,7 @@ from drop_ins_support import ADDR2LINE
 from inputs_support import other, tar, tree
 from profiles_support import build_busy, busy_pprof, mapping_of, perfetto_export
 from stack_support import PEER_ENVIRONMENT, Programs, need_ptrace, resting_threads
-from support import PRELOAD, ROOT, SYMLITE, builds, run, scratch
+from support import FIXTURES, PRELOAD, SYMLITE, builds, run, scratch
 
 CHANGED = "changed while it was read"
 
@@ -20,7 +20,7 @@ CHANGED = "changed while it was read"
 @functools.cache
 def overwriter():
     library = scratch() / "overwriter.so"
-    run("gcc", "-shared", "-fPIC", ROOT / "tests/programs/overwriter.c", "-o", library)
+    run("gcc", "-shared", "-fPIC", FIXTURES / "overwriter.c", "-o", library)
     return library
 
 

@@ -15,6 +15,7 @@ static struct {
     bool armed, for_good; /* for good: every later allocation fails too */
     long left, failures, live;
 } heap;
+static long stride = 1; /* a test may try only every so many allocations */
 static _Thread_local bool on_main_thread;
 
 #ifdef __SANITIZE_ADDRESS__
@@ -111,7 +112,7 @@ static void fail_each_allocation(bool (*attempt)(const void *context), const voi
             if (!SANITIZED && heap.live != live)
                 give_up("failing allocation %ld leaks %ld\n", number, heap.live - live);
             refusals += !ok;
-            number += for_good ? 7 : 1;
+            number += for_good ? 7 * stride : stride;
         } while (heap.failures);
         assert_true(refusals > 0);
     }

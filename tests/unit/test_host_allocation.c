@@ -12,7 +12,7 @@
 #include "tools/live/symlite_live.h"
 #include "tools/perfetto.h"
 
-#define FROM(library, name) ((__typeof__(&name))dlsym(library, #name))
+#define FROM(library, name) ((__typeof__(&(name)))dlsym(library, #name))
 
 /* A build of fixtures/local_name.c, and where that function is. */
 struct subject {
@@ -157,5 +157,6 @@ int main(void)
         cmocka_unit_test(test_a_thread_s_first_error_has_no_room),
     };
     on_main_thread = true;
+    stride = SANITIZED ? 5 : 1; /* there an attempt takes five times as long */
     return cmocka_run_group_tests(tests, set_up, NULL);
 }
