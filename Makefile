@@ -27,7 +27,9 @@ EXTENSION_SOURCES := $(filter-out ext/api/%,$(call sources,schema ext))
 QUERY_OBJECTS := $(call objects,$(filter-out ext/sql/extension.c,$(call sources,schema ext)))
 INGEST_OBJECTS := $(call objects,$(call sources,ingest)) $(BUILD)/obj/pprof.pb-c.o
 USER_CACHE_OBJECTS := $(call objects,tools/user_cache.c tools/cache_file.c tools/cache_hints.c tools/file_build.c)
-CLI_OBJECTS := $(call objects,$(call sources,tools/cli tools/filter tools/report tools/live) tools/text.c tools/frames.c)
+FINDER_OBJECTS := $(call objects,$(call sources,tools/builds tools/live) tools/text.c tools/words.c) \
+	$(USER_CACHE_OBJECTS)
+CLI_OBJECTS := $(call objects,$(call sources,tools/cli tools/filter tools/report) tools/frames.c) $(FINDER_OBJECTS)
 PERFETTO_OBJECTS := $(call objects,tools/perfetto.c tools/resolver.c) $(USER_CACHE_OBJECTS)
 
 .PHONY: all deps clean

@@ -69,8 +69,11 @@ SYMLITE_API void symlite_recipe_free(struct symlite_recipe *recipe);
  * is one mapping or the whole module. On the way out: no one bias fits, so the module has no
  * frames. Regions help, where code and data share a page of the file. */
 #define SYMLITE_NO_BIAS 0x2U
+/* It has no id, and its path is not to choose a build. */
+#define SYMLITE_UNPROVEN 0x4U
 
-/* An executable or library as it is loaded. Without a build id, it is matched by recorded path. */
+/* An executable or library as it is loaded. Without a build id, it is matched by recorded path,
+ * unless it is SYMLITE_UNPROVEN. */
 struct symlite_module {
     const char *path;
     uint64_t start, end;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdatomic.h>
+#include <sys/stat.h>
 
 #include "schema/error.h"
 #include "schema/vec.h"
@@ -25,6 +26,7 @@ struct ingest_options {
     VEC(struct prefix_map) prefix_maps; /* for source paths; the last that fits is used */
     void (*warn)(void *context, const char *message);
     void (*progress)(void *context, const char *stage, uint64_t done, uint64_t total);
+    void (*opened)(const struct stat *status); /* each companion file that is taken */
     void *context;
 };
 

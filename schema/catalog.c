@@ -208,7 +208,8 @@ bool catalog_paths(struct archive *archive, const struct build_id *id, strings *
 {
     return read_strings(archive,
                         "SELECT coalesce(path, '') FROM @symlite_paths WHERE build_id = ?1"
-                        " ORDER BY preference, path",
+                        " AND instr(path, '" PATH_NOTE_PREFIX
+                        "') IS NOT 1 ORDER BY preference, path",
                         id, ret, error);
 }
 

@@ -13,6 +13,9 @@ bool build_ids_hold(const build_ids *ids, size_t count, const struct build_id *i
 /* Paths are listed in this order, and within each kind in the order in which they came. */
 enum path_kind { PATH_BINARY, PATH_DEBUG_FILE };
 
+/* A path that starts so is no file's, but says in which recording or kernel the build was seen. */
+#define PATH_NOTE_PREFIX "[seen in "
+
 /* Read and verify the build with exactly this id. If there is none, ret->layer_count is 0. */
 bool catalog_read(struct archive *archive, const struct build_id *id, struct build_record *ret,
                   struct error *error);
@@ -38,7 +41,8 @@ enum catalog_match {
 bool catalog_match(struct archive *archive, enum catalog_match match, const char *text,
                    build_ids *ret, struct error *error);
 
-/* Append a build's recorded paths, the most telling first, or its labels, sorted. */
+/* Append a build's recorded paths, the most telling first, or its labels, sorted. Only the paths of
+ * a kind include the notes. */
 bool catalog_paths(struct archive *archive, const struct build_id *id, strings *ret,
                    struct error *error);
 bool catalog_paths_of_kind(struct archive *archive, const struct build_id *id, enum path_kind kind,

@@ -10,6 +10,11 @@ uint64_t hash64(const void *data, size_t size, uint64_t seed);
 /* In the byte order that `xxhsum -H2` prints. */
 void hash128(struct bytes bytes, uint8_t ret[HASH128_SIZE]);
 
+/* The same for bytes that come in pieces. NULL when memory runs out; free() releases it. */
+struct hasher *hasher_create(void);
+void hasher_add(struct hasher *hasher, struct bytes bytes);
+void hasher_result(const struct hasher *hasher, uint8_t ret[HASH128_SIZE]);
+
 /* Fold a word into a hash-table key. Never stored. */
 static inline uint64_t hash_mix(uint64_t hash, uint64_t word)
 {

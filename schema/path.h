@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 #include <sys/stat.h>
 
 static inline bool same_file(const struct stat *a, const struct stat *b)
@@ -14,6 +15,13 @@ static inline bool same_version(const struct stat *a, const struct stat *b)
 {
     return same_file(a, b) && a->st_size == b->st_size && a->st_ctim.tv_sec == b->st_ctim.tv_sec &&
            a->st_ctim.tv_nsec == b->st_ctim.tv_nsec;
+}
+
+#define SECOND INT64_C(1000000000)
+
+static inline int64_t nanoseconds_of(struct timespec time)
+{
+    return time.tv_sec % (INT64_MAX / SECOND) * SECOND + time.tv_nsec;
 }
 
 /* `path` from the root, without "." and doubled slashes. Links are not followed and ".." is

@@ -8,10 +8,12 @@
 
 enum { TABLE_COUNT = 10, PATIENCE_MS = 60 * 1000 };
 
+#define INDEX_OF_MAPPINGS "CREATE INDEX IF NOT EXISTS mappings_by_module ON mappings(module_id);\n"
+
 static const char tables[] =
     "CREATE TABLE trace_meta(key TEXT PRIMARY KEY, value) WITHOUT ROWID;\n"
     "CREATE TABLE recordings(id INTEGER PRIMARY KEY, path TEXT, format TEXT, size INTEGER,"
-    " modified INTEGER, complete INTEGER, lost INTEGER);\n"
+    " modified INTEGER, complete INTEGER, lost INTEGER, digest TEXT);\n"
     "CREATE TABLE events(id INTEGER PRIMARY KEY, recording_id INTEGER, name TEXT, unit TEXT);\n"
     "CREATE TABLE threads(id INTEGER PRIMARY KEY, recording_id INTEGER, pid INTEGER, tid INTEGER,"
     " name TEXT);\n"
@@ -27,8 +29,16 @@ static const char tables[] =
     " timestamp INTEGER, cpu INTEGER, hits INTEGER, weight INTEGER, stack_id INTEGER,"
     " build_id TEXT, addr INTEGER);\n"
     "CREATE TABLE ranges(id INTEGER PRIMARY KEY, event_id INTEGER, module_id INTEGER,"
-    " build_id TEXT, start_addr INTEGER, end_addr INTEGER, hits INTEGER, weight INTEGER);\n"
-    "INSERT INTO trace_meta VALUES ('format', 1);\n";
+    " build_id TEXT, start_addr INTEGER, end_addr INTEGER, hits INTEGER, weight "
+    "INTEGER);\n" INDEX_OF_MAPPINGS "INSERT INTO trace_meta VALUES ('format', 2);\n";
+
+/* The views are made anew after it. */
+static const char from_format_1[] =
+    "ALTER TABLE recordings ADD digest TEXT;\n" INDEX_OF_MAPPINGS
+    "DROP VIEW IF EXISTS location_frames; DROP VIEW IF EXISTS stack_locations;\n"
+    "DROP VIEW IF EXISTS stack_frames; DROP VIEW IF EXISTS range_parts;\n"
+    "DROP VIEW IF EXISTS address_costs; DROP VIEW IF EXISTS function_costs;\n"
+    "UPDATE trace_meta SET value = 2 WHERE key = 'format';\n";
 
 #define AS_TIME(sum) "iif(e.unit = '" UNIT_TIME "', " sum ", NULL)"
 
@@ -219,11 +229,12 @@ static bool query_number(sqlite3 *db, const char *sql, int *ret, struct error *e
     "iif(type = 'table' AND rootpage > 0,"                                                         \
     " NOT EXISTS (SELECT 1 FROM pragma_table_xinfo(m.name) WHERE hidden), 0)"
 
-bool trace_db_check(sqlite3 *db, bool *ret_present, struct error *error)
+/* The version is 0 if the tables are not there. */
+static bool check_tables(sqlite3 *db, int *ret_version, struct error *error)
 {
     enum { ABSENT, NO_TABLE, TABLE };
     int meta, version = 0, real;
-    *ret_present = false;
+    *ret_version = 0;
     if (!query_number(db,
                       "SELECT 1 + " IS_TABLE " FROM sqlite_master AS m WHERE name = 'trace_meta'",
                       &meta, error))
@@ -247,8 +258,16 @@ bool trace_db_check(sqlite3 *db, bool *ret_present, struct error *error)
         return fail(error, FAULT_CORRUPT, "%s: the trace database is damaged: %s", name_of(db),
                     version < 1 ? "it has no format version"
                                 : "a table is missing, or is no plain table");
-    *ret_present = true;
+    *ret_version = version;
     return true;
+}
+
+bool trace_db_check(sqlite3 *db, bool *ret_present, struct error *error)
+{
+    int version;
+    bool ok = check_tables(db, &version, error);
+    *ret_present = version;
+    return ok;
 }
 
 static bool create_tables(sqlite3 *db, struct error *error)
@@ -260,15 +279,26 @@ static bool create_tables(sqlite3 *db, struct error *error)
     if (is_export)
         return fail(error, FAULT_FORMAT, "%s: not a trace database: it is a Perfetto export",
                     name_of(db));
-    return run(db, tables, error) && run(db, stack_views, error) && run(db, cost_views, error);
+    return run(db, tables, error);
+}
+
+static bool prepare_tables(sqlite3 *db, struct error *error)
+{
+    int version;
+    if (!check_tables(db, &version, error))
+        return false;
+    if (version == TRACE_FORMAT_VERSION)
+        return true;
+    if (!(version ? run(db, from_format_1, error) : create_tables(db, error)))
+        return false;
+    return run(db, stack_views, error) && run(db, cost_views, error);
 }
 
 bool trace_db_begin(sqlite3 *db, struct error *error)
 {
-    bool present;
-    return run(db, "BEGIN IMMEDIATE", error) &&
-           ((trace_db_check(db, &present, error) && (present || create_tables(db, error))) ||
-            trace_db_end(db, false, error));
+    if (!run(db, "BEGIN IMMEDIATE", error))
+        return false;
+    return prepare_tables(db, error) || trace_db_end(db, false, error);
 }
 
 bool trace_db_end(sqlite3 *db, bool ok, struct error *error)

@@ -1,7 +1,7 @@
-"""What tests/fixtures/format-1/trace.db holds. As a program, it writes that file.
+"""What trace.db holds in tests/fixtures/format-1 and trace-format-2. As a program, it writes the latter.
 
 The recordings are composed from the addresses in expected.json, whose frames are llvm-symbolizer's.
-Every later release must read the file, so it is written only while format 1 is unreleased.
+Every later release must read both files, so one is written only while its format is unreleased.
 """
 
 import json
@@ -16,6 +16,7 @@ from profiles_support import pprof
 from support import FIXTURES, symlite
 
 STORED = FIXTURES / "format-1"
+TRACES = {1: STORED / "trace.db", 2: FIXTURES / "trace-format-2" / "trace.db"}
 BUILD = next(build for build in json.loads((STORED / "expected.json").read_text())["builds"]
              if build["paths"] == ["/opt/c++"])
 MISSING = "ab" * 20
@@ -64,4 +65,4 @@ def write_trace(directory):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        shutil.copyfile(write_trace(Path(scratch)), STORED / "trace.db")
+        shutil.copyfile(write_trace(Path(scratch)), TRACES[2])

@@ -63,7 +63,8 @@ const char *map_keep(struct symlite_map *map, struct bytes text)
 static struct map_build *keep_build(struct symlite_map *map, const struct symlite_module *module)
 {
     const uint64_t key[] = {(uintptr_t)module->build_id,
-                            module->build_id ? 0 : (uintptr_t)module->path};
+                            module->build_id ? 0 : (uintptr_t)module->path,
+                            module->flags & SYMLITE_UNPROVEN};
     bool is_new = false;
     struct map_build *build =
         vec_reserve(&map->builds, map->builds.count + 1) ? calloc(1, sizeof(*build)) : NULL;
@@ -90,7 +91,7 @@ static bool keep_module(struct symlite_map *map, const struct symlite_module *gi
 {
     if (!given->path || given->start >= given->end || given->build_id_size > BUILD_ID_MAX_SIZE ||
         (given->build_id_size && !given->build_id) ||
-        given->flags & ~(SYMLITE_DELETED | SYMLITE_NO_BIAS))
+        given->flags & ~(SYMLITE_DELETED | SYMLITE_NO_BIAS | SYMLITE_UNPROVEN))
         return fail(error, FAULT_INVALID,
                     "a module has no path, an empty range, a bad id or an unknown flag");
     struct map_module module = {*given, NULL};

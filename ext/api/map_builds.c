@@ -12,6 +12,8 @@ static bool find_in_archives(struct engine *engine, const struct symlite_module 
     struct build_id *id = &build->stored.id;
     build->in_archives = build->rules_in_archives = false;
     build_id_set(id, (struct bytes){module->build_id, module->build_id_size});
+    if (!module->build_id_size && module->flags & SYMLITE_UNPROVEN)
+        return fail(error, FAULT_NOT_FOUND, "unknown build for %s: it has no id", module->path);
     if (!module->build_id_size && !inventory_resolve(engine, module->path, true, id, error))
         return false;
     build_key_finish(&build->stored);

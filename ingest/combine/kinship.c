@@ -201,13 +201,47 @@ static bool is_stored_already(const struct hearing *hearing)
     return false;
 }
 
+static bool lies_askew(const struct section *listed, const struct directory *outline)
+{
+    bool overlaps = false;
+    for (size_t i = 0; i < outline->section_count; i++) {
+        const struct section *own = &outline->sections[i];
+        if (own->address == listed->address)
+            return false;
+        overlaps |= own->address - listed->address < listed->size ||
+                    listed->address - own->address < own->size;
+    }
+    return overlaps;
+}
+
+/* A list of kernel symbols is stored at the usual link address. A vmlinux that has other code there
+ * would answer for the addresses that traces have from the list. */
+static bool judge_kernel_place(struct hearing *hearing, const struct build_record *record,
+                               struct error *error)
+{
+    for (size_t i = 0; i < record->layer_count; i++) {
+        if (record->layers[i].contents != CONTENTS_KALLSYMS)
+            continue;
+        struct layer_reader list;
+        bool ok = layer_reader_open(hearing->archive, &record->id, &record->layers[i], NULL, &list,
+                                    error);
+        if (ok && list.directory->section_count &&
+            lies_askew(list.directory->sections, hearing->arrival->outline))
+            decide(hearing, "its kallsyms is stored for another link address");
+        layer_reader_close(&list);
+        if (!ok && !pass_over_damage(error))
+            return false;
+    }
+    return true;
+}
+
 /* The cheapest evidence comes first. */
 static bool hear(struct hearing *hearing, const struct build_record *stored, struct error *error)
 {
     const struct judgement *judgement = hearing->judgement;
-    if (!open_stored(hearing, stored, error))
+    if (!open_stored(hearing, stored, error) || !judge_kernel_place(hearing, stored, error))
         return false;
-    if (!hearing->count)
+    if (!hearing->count || judgement->kinship != KIN_SAME)
         return true;
     if (strcmp(stored->arch, hearing->arrival->identity->arch) != 0) {
         decide(hearing, "their architectures differ");

@@ -34,7 +34,7 @@ static bool join_split_unit(struct reading *reading, struct worker *worker,
             return false;
         job_warn(reading->model->job, "%s; that unit keeps its lines, but not its inlined calls",
                  worker->error.message);
-        reading->model->job->missing++;
+        model_note_missing(reading->model, skeleton.id);
         return true;
     }
     unit->header = worker->split.header;

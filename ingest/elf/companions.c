@@ -94,6 +94,9 @@ bool companion_find(const struct job *job, const struct companion *wanted, struc
                   (try_places(wanted, &places.by_id, true, ret, error) ||
                    try_places(wanted, &places.by_name, false, ret, error) ||
                    try_inputs(inputs, wanted, false, ret, error)));
+    struct stat status;
+    if (found && job->options->opened && !stat((*ret)->path, &status))
+        job->options->opened(&status);
     if (found && inputs)
         input_set_mark_taken(inputs, (*ret)->path);
     strings_clear(&places.by_id);

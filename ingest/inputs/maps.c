@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/sysmacros.h>
 
 bool strip_deleted(char *path)
 {
@@ -18,9 +19,12 @@ bool mapping_parse(char *line, struct mapping *ret)
 {
     int path_at = 0;
     line[strcspn(line, "\n")] = 0;
-    if (sscanf(line, "%" SCNx64 "-%" SCNx64 " %4s %" SCNx64 " %*x:%*x %" SCNu64 " %n", &ret->start,
-               &ret->end, ret->permissions, &ret->offset, &ret->inode, &path_at) != 5)
+    unsigned major, minor;
+    if (sscanf(line, "%" SCNx64 "-%" SCNx64 " %4s %" SCNx64 " %x:%x %" SCNu64 " %n", &ret->start,
+               &ret->end, ret->permissions, &ret->offset, &major, &minor, &ret->inode,
+               &path_at) != 7)
         return false;
+    ret->device = makedev(major, minor);
     ret->path = line + path_at;
     ret->deleted = strip_deleted(ret->path);
     return true;

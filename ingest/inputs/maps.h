@@ -8,7 +8,7 @@
 #include "schema/path.h"
 
 struct mapping {
-    uint64_t start, end, offset, inode;
+    uint64_t start, end, offset, inode, device;
     char permissions[5];
     char *path; /* without " (deleted)" */
     bool deleted;

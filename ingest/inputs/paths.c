@@ -42,8 +42,11 @@ static void gather_file(struct input_set *set, const char *path, const struct st
     bool is_elf = false, has_bytes = S_ISREG(status->st_mode) && status->st_size;
     bool ok = !has_bytes || starts_like_elf(path, &is_elf, &error);
     if (ok && has_bytes && !is_elf && (named || is_named_like_package(path))) {
-        if (gather_package(set, path, &error))
+        if (gather_package(set, path, &error)) {
+            if (set->events.opened)
+                set->events.opened(status);
             return;
+        }
         ok = error.fault == FAULT_FORMAT;
     }
     if (!ok || ((is_elf || named) && !add_file(set, path, status, named, &error)))

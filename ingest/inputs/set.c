@@ -83,6 +83,8 @@ struct input *input_add_file(struct input_set *set, const char *name, const char
         return &set->inputs.items[slot->number - 1];
     if (!add_input(set, name, location))
         return NULL;
+    if (set->events.opened)
+        set->events.opened(status);
     index_fill(&set->by_inode, slot, hash_of_file(status), (uint32_t)set->inputs.count);
     struct input *input = last_input(set);
     input->device = status->st_dev;

@@ -33,6 +33,7 @@ struct gather_events {
     void (*progress)(void *context, const char *name, const char *stage, uint64_t done,
                      uint64_t total);
     void *context;
+    void (*opened)(const struct stat *status); /* each binary or package; may be NULL */
 };
 
 struct input_key {

@@ -2,7 +2,9 @@
  * ingest/ answers queries. */
 #pragma once
 
-#include "schema/build_id.h"
+#include <limits.h>
+
+#include "ingest/inputs/clues.h"
 #include "schema/directory.h"
 
 typedef VEC(struct segment) segment_list;
@@ -12,6 +14,7 @@ struct sampled_code {
     bool is_code, in_file;
     const struct build_id *build; /* NULL if the archive has none for it */
     uint64_t file_offset;
+    struct mapped_range range;
 };
 
 /* Registers and the top of a stack, with the way to their process's map and to the frames. */
@@ -28,25 +31,53 @@ struct sampled_stack {
     bool (*add)(void *context, uint64_t address, uint32_t *note, struct error *error);
 };
 
-enum stack_end { STACK_WHOLE, STACK_TOO_DEEP, STACK_LACKS_RULES, STACK_ODD, STACK_ENDS };
+enum stack_end {
+    STACK_WHOLE,
+    STACK_TOO_DEEP,
+    STACK_LACKS_BUILD, /* or the archive has only its debug file */
+    STACK_LACKS_RULES,
+    STACK_ODD,
+    STACK_ENDS
+};
+
+/* A process that ran generated code. Its times are on the recorder's clock. */
+struct jit_process {
+    const struct recorder *recorder;
+    int64_t pid;
+    uint64_t born; /* 0 if that was before the recording */
+    uint64_t seen;
+};
+
+/* A function that the recording itself names, and where. */
+struct named_place {
+    uint64_t file_offset;
+    const char *function;
+};
+typedef VEC(struct named_place) named_places;
 
 /* None of these fails for a build or an address that is unknown. */
 struct trace_builds {
     void *context;
-    /* Replace an id by the stored one that it stands for, if there is one. */
-    bool (*find_id)(void *context, struct build_id *id, bool *ret_known, struct error *error);
-    /* The build with that recorded path, or an empty id. Several are FAULT_AMBIGUOUS. */
-    bool (*find_path)(void *context, const char *path, struct build_id *ret, struct error *error);
+    /* Which build a module is. Nothing is sought for one that has no frames. */
+    bool (*choose)(void *context, const struct module_clues *clues, const named_places *names,
+                   bool has_frames, struct build_choice *ret, struct error *error);
     /* As sym_from_offset() and sym_from_name(). */
-    bool (*from_offset)(void *context, const struct build_id *id, uint64_t offset, bool *ret_known,
-                        uint64_t *ret, struct error *error);
+    bool (*from_offset)(void *context, const struct build_id *id, const struct mapped_range *range,
+                        uint64_t offset, bool *ret_known, uint64_t *ret, struct error *error);
     bool (*from_name)(void *context, const struct build_id *id, const char *name, bool *ret_known,
                       uint64_t *ret, struct error *error);
     /* Append the load segments. If the archive has had only the debug file, their addresses hold
      * but *ret_true_offsets is false. */
     bool (*segments)(void *context, const struct build_id *id, segment_list *ret,
                      bool *ret_true_offsets, struct error *error);
-    /* May be NULL. */
+    /* The rest may be NULL. */
+
+    /* The function at a distance from the start of a kernel module, or from `symbol` in the kernel,
+     * if this machine runs that very code. Else *ret is NULL. */
+    bool (*name_kernel_code)(void *context, const struct module_clues *clues, const char *symbol,
+                             uint64_t distance, const char **ret, struct error *error);
+    /* Where the process's own perf-PID.map is on this machine. False if there is none. */
+    bool (*find_jit_map)(void *context, const struct jit_process *process, char ret[PATH_MAX]);
     bool (*unwind)(void *context, const struct sampled_stack *stack, enum stack_end *ret,
                    struct error *error);
 };

@@ -5,17 +5,16 @@
  *     0, 1, 0
  *
  * and then comes the text of /proc/self/maps. */
-#include <inttypes.h>
-#include <stdio.h>
-
+#include "ingest/inputs/maps.h"
 #include "ingest/traces/formats.h"
 #include "schema/by_id.h"
+#include "schema/hash.h"
 #include "schema/trace_tables.h"
 
 enum { HEADER_WORDS = 5, MAX_PROFILE_SIZE = 1 << 30 };
 
 struct region {
-    uint64_t start, end, offset;
+    struct mapped_range range;
     uint32_t module;
 };
 
@@ -65,16 +64,16 @@ static bool is_library(const char *path)
 
 static bool add_region(struct importer *importer, char *line, struct error *error)
 {
-    struct region region = {0};
-    char access[5];
-    int path_at = 0;
-    if (sscanf(line, "%" SCNx64 "-%" SCNx64 " %4s %" SCNx64 " %*s %*s %n", &region.start,
-               &region.end, access, &region.offset, &path_at) != 4 ||
-        !path_at || !strchr(access, 'x') || !line[path_at])
+    struct mapping mapping;
+    if (!mapping_parse(line, &mapping) || !strchr(mapping.permissions, 'x') || !*mapping.path)
         return true;
-    char *path = line + path_at, *deleted = strstr(path, " (deleted)");
-    if (deleted && !strcmp(deleted, " (deleted)"))
-        *deleted = '\0';
+    const char *path = mapping.path;
+    struct region region = {{mapping.start, mapping.end, mapping.offset, true}, 0};
+    /* The map is written last, so a file that has been replaced since it was loaded is marked. */
+    struct module_clues clues = {.path = path,
+                                 .range = region.range,
+                                 .device = mapping.device,
+                                 .inode = mapping.deleted ? 0 : mapping.inode};
 
     /* The map is in address order, and a program lies below its libraries. */
     struct trace *trace = importer->trace;
@@ -83,9 +82,10 @@ static bool add_region(struct importer *importer, char *line, struct error *erro
     if (importer->main_path && !strcmp(path, importer->main_path) &&
         !trace_exe_module(trace, &region.module, error))
         return false;
-    if (!region.module && !trace_module(trace, path, (struct bytes){0}, &region.module, error))
+    if (!region.module && !trace_module(trace, &clues, &region.module, error))
         return false;
-    struct trace_mapping row = {region.module, TRACE_NONE, region.start, region.end, region.offset};
+    struct trace_mapping row = {region.module, TRACE_NONE, mapping.start, mapping.end,
+                                mapping.offset};
     return trace_mapping(trace, &row, error) &&
            (vec_push(&importer->regions, region) || fail_nomem(error));
 }
@@ -110,11 +110,12 @@ static struct trace_position position_of(const struct importer *importer, uint64
 {
     size_t below = vec_count_up_to(&importer->regions, address);
     const struct region *region = below ? &importer->regions.items[below - 1] : NULL;
-    if (region && address < region->end)
+    if (region && address < region->range.end)
         return (struct trace_position){region->module, POSITION_FILE_OFFSET,
-                                       address - region->start + region->offset, NULL};
+                                       address - region->range.start + region->range.offset,
+                                       .range = region->range};
     return (struct trace_position){importer->exe, importer->exe ? POSITION_ADDRESS : POSITION_RAW,
-                                   address, NULL};
+                                   .value = address};
 }
 
 static bool store_stacks(struct importer *importer, struct reader reader, struct error *error)
@@ -159,6 +160,7 @@ static bool read_gperftools(struct stream *stream, struct trace *trace, struct e
         return fail(error, FAULT_CORRUPT, "the sampling period does not fit in 64 bits");
     read_uint(&stacks, importer.word);
 
+    trace_recorder(trace)->token = hash64(bytes.data, bytes.size, 0);
     struct reader rest = stacks;
     for (uint64_t hits; next_stack(&rest, importer.word, &hits, &stack);)
         continue;

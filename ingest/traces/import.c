@@ -1,6 +1,7 @@
 #include "ingest/traces/import.h"
 
 #include "ingest/traces/formats.h"
+#include "ingest/traces/repeats.h"
 #include "ingest/traces/writer.h"
 #include "schema/path.h"
 #include "schema/trace_tables.h"
@@ -46,61 +47,73 @@ static bool run(struct trace *trace, const char *sql, const char *text, const in
     return !trace->db_failed;
 }
 
-#define SAME_FILE "(SELECT id FROM recordings WHERE path = ?1 AND size = ?2 AND modified = ?3)"
-#define ITS_EVENTS "(SELECT id FROM events WHERE recording_id IN " SAME_FILE ")"
-
-/* Importing a file again must not count it twice. */
-static bool add_recording(struct trace *trace, const char *path, const struct stream *stream,
-                          struct import_result *ret, struct error *error)
+static void describe_file(const struct stream *stream, struct recorder *ret)
 {
-    static const char *const removals[] = {
-        "DELETE FROM samples WHERE event_id IN " ITS_EVENTS,
-        "DELETE FROM ranges WHERE event_id IN " ITS_EVENTS,
-        "DELETE FROM events WHERE recording_id IN " SAME_FILE,
-        "DELETE FROM threads WHERE recording_id IN " SAME_FILE,
-        "DELETE FROM modules WHERE recording_id IN " SAME_FILE,
-        "DELETE FROM mappings WHERE recording_id IN " SAME_FILE,
-        "DELETE FROM locations WHERE recording_id IN " SAME_FILE,
-        "DELETE FROM stacks WHERE recording_id IN " SAME_FILE,
-    };
     struct stat status;
-    int64_t numbers[3] = {-1, -1, -1};
-    bool is_input = !strcmp(path, "-");
-    if (!is_input && stream_status(stream, &status)) {
-        numbers[0] = status.st_size;
-        numbers[1] =
-            status.st_mtim.tv_sec % (INT64_MAX / 1000000000) * 1000000000 + status.st_mtim.tv_nsec;
-    }
+    struct timespec created, modified;
+    stream_times(stream, &created, &modified);
+    ret->created = nanoseconds_of(created);
+    ret->modified = nanoseconds_of(modified);
+    ret->size = stream_status(stream, &status) ? MIN(status.st_size, INT64_MAX / 1000) : 0;
+}
+
+static bool add_recording(struct trace *trace, const char *path, struct error *error)
+{
+    const struct recorder *recorder = &trace->recorder;
+    bool is_input = !strcmp(path, "-"), is_file = !is_input && recorder->size;
     char *absolute = is_input ? strdup(path) : path_absolute(path);
-    bool ok = (absolute || fail_nomem(error)) &&
-              run(trace, "UPDATE recordings SET complete = 0 WHERE id IN " SAME_FILE, absolute,
-                  numbers, error);
-    ret->replaced = ok && sqlite3_changes(trace->db);
-    for (size_t i = 0; ok && ret->replaced && i < COUNT_OF(removals); i++)
-        ok = run(trace, removals[i], absolute, numbers, error);
-    ok = ok &&
-         run(trace, "DELETE FROM recordings WHERE id IN " SAME_FILE, absolute, numbers, error) &&
-         run(trace, "INSERT INTO recordings(path, size, modified) VALUES (?1, ?2, ?3)", absolute,
-             numbers, error);
-    ret->recording = trace->recording = sqlite3_last_insert_rowid(trace->db);
+    if (!absolute)
+        return fail_nomem(error);
+    const int64_t numbers[3] = {is_file ? recorder->size : -1, is_file ? recorder->modified : -1,
+                                -1};
+    bool ok = run(trace, "INSERT INTO recordings(path, size, modified) VALUES (?1, ?2, ?3)",
+                  absolute, numbers, error);
+    trace->recording = sqlite3_last_insert_rowid(trace->db);
     free(absolute);
     return ok;
+}
+
+/* Importing a recording again must not count it twice. */
+static bool replace_earlier(struct trace *trace, const char *path, struct stream *stream,
+                            struct import_result *ret, struct error *error)
+{
+    uint8_t digest[HASH128_SIZE];
+    if (!stream_end_digest(stream, digest, error))
+        return false;
+    trace->db_failed =
+        !repeats_remove(trace->db, trace->recording, path, digest, &ret->replaced, error);
+    return !trace->db_failed;
 }
 
 static bool store(struct trace *trace, const char *path, const struct trace_format *format,
                   struct stream *stream, struct import_result *ret, struct error *error)
 {
-    if (!add_recording(trace, path, stream, ret, error) || !trace_start(trace, error) ||
+    bool is_kept = !trace->options->totals_only;
+    describe_file(stream, &trace->recorder);
+    if (is_kept && !stream_begin_digest(stream, error))
+        return false;
+    if (!add_recording(trace, path, error) || !trace_start(trace, error) ||
         !format->read(stream, trace, error))
         return false;
     if (stream_was_cut(stream))
         trace_cut_short(trace, stream_offset(stream));
-    ret->format = format->name;
-    ret->lost = trace->lost;
-    return trace_finish(trace, error) &&
-           run(trace, "UPDATE recordings SET format = ?1, complete = ?2, lost = ?3 WHERE id = ?4",
-               format->name, (int64_t[]){!trace->is_cut, (int64_t)trace->lost, trace->recording},
-               error);
+    *ret = (struct import_result){trace->recording, format->name, .lost = trace->lost};
+    if (!trace_finish(trace, error) ||
+        !run(trace, "UPDATE recordings SET format = ?1, complete = ?2, lost = ?3 WHERE id = ?4",
+             format->name, (int64_t[]){!trace->is_cut, (int64_t)trace->lost, trace->recording},
+             error))
+        return false;
+    return !is_kept || replace_earlier(trace, path, stream, ret, error);
+}
+
+bool is_recording(const char *path)
+{
+    struct stream *stream = NULL;
+    const struct trace_format *format;
+    struct error is_not;
+    bool is_one = stream_open(path, &stream, &is_not) && detect(stream, &format, &is_not);
+    stream_close(stream);
+    return is_one;
 }
 
 bool trace_import(sqlite3 *db, const char *path, const struct import_options *options,

@@ -1,107 +1,110 @@
 /* A recording's modules, and the builds that they stand for. */
 #include "ingest/traces/writer.h"
 
-static bool add_module(struct trace *trace, const char *path, const struct build_id *id,
-                       const char *matched_by, uint32_t *ret, struct error *error)
+static struct module *module_at(const struct trace *trace, uint32_t number)
 {
-    struct module module = {.id = *id, .matched_by = matched_by};
-    build_id_format(id, module.hex);
+    return &trace->modules.items[number - 1];
+}
+
+/* Files without an id that had one path in turn are different modules. */
+static bool add_module(struct trace *trace, struct module module, uint32_t *ret,
+                       struct error *error)
+{
+    const struct module_clues *clues = &module.clues;
+    uint64_t words[] = {module.is_anonymous, module.choice.evidence, 0, 0, 0};
+    if (!clues->id.size || clues->id_is_by_path) {
+        words[2] = clues->device;
+        words[3] = clues->inode;
+        words[4] = clues->generation;
+    }
     strings key = {0};
-    bool is_new = false;
-    if (strings_add(&key, "%s %s %s", matched_by ?: "", module.hex, path))
-        *ret = intern_add(&trace->keys[TABLE_MODULES], bytes_of_string(key.items[0]), &is_new);
-    bool ok = key.count && *ret;
+    if (!strings_add(&key, "%s %s", build_id_format(&clues->id, module.hex), clues->path))
+        return fail_nomem(error);
+    bool is_new;
+    *ret = intern_words(&trace->keys[TABLE_MODULES], words, COUNT_OF(words), key.items[0], &is_new);
     strings_clear(&key);
-    if (!ok || !is_new)
-        return ok || fail_nomem(error);
-    if ((module.path = strdup(path)) && vec_push(&trace->modules, module))
+    if (!*ret)
+        return fail_nomem(error);
+    if (!is_new)
         return true;
-    free(module.path);
+    char *path = strdup(clues->path);
+    module.clues.path = path;
+    module.clues.recorder = &trace->recorder;
+    if (path && vec_push(&trace->modules, module))
+        return true;
+    free(path);
     return fail_nomem(error);
 }
 
-bool trace_module(struct trace *trace, const char *path, struct bytes id, uint32_t *ret,
+bool trace_module(struct trace *trace, const struct module_clues *clues, uint32_t *ret,
                   struct error *error)
 {
-    struct build_id given;
-    build_id_set(&given, id);
-    if (given.size && build_id_unpadded_size(&given) == 1 && !given.data[0])
-        given.size = 0;
-    return add_module(trace, path, &given, given.size ? "id" : NULL, ret, error);
+    struct module module = {.clues = *clues};
+    struct build_id *id = &module.clues.id;
+    if (id->size && build_id_unpadded_size(id) == 1 && !id->data[0])
+        id->size = 0;
+    return add_module(trace, module, ret, error);
 }
 
 bool trace_anonymous_module(struct trace *trace, const char *name, uint32_t *ret,
                             struct error *error)
 {
-    if (!add_module(trace, name, &(struct build_id){0}, "anonymous", ret, error))
-        return false;
-    trace->modules.items[*ret - 1].is_matched = true;
-    return true;
+    struct module module = {.clues.path = name, .is_anonymous = true, .is_matched = true};
+    return add_module(trace, module, ret, error);
 }
 
 bool trace_exe_module(struct trace *trace, uint32_t *ret, struct error *error)
 {
     const struct import_options *options = trace->options;
     *ret = 0;
-    return !options->exe.size ||
-           add_module(trace, options->exe_name, &options->exe, "option", ret, error);
+    if (!options->exe.size)
+        return true;
+    struct module module = {.clues = {.path = options->exe_name, .id = options->exe},
+                            .choice = {options->exe, EVIDENCE_OPTION, true},
+                            .is_matched = true};
+    return add_module(trace, module, ret, error);
 }
 
-static bool ends_with_components(const char *path, const char *end)
+bool trace_module_name(struct trace *trace, uint32_t number, struct named_place place,
+                       struct error *error)
 {
-    size_t size = strlen(path), end_size = strlen(end);
-    return size >= end_size && !strcmp(path + size - end_size, end) &&
-           (size == end_size || (end[0] != '/' && path[size - end_size - 1] == '/'));
+    struct module *module = module_at(trace, number);
+    return module->clues.id.size || vec_push(&module->names, place) || fail_nomem(error);
 }
 
-/* The longest that fits. */
-static struct module_choice *find_choice(const struct trace *trace, const char *path)
+const struct module_clues *trace_module_clues(const struct trace *trace, uint32_t number)
 {
-    struct module_choice *best = NULL;
-    for (size_t i = 0; i < trace->options->modules.count; i++) {
-        struct module_choice *choice = &trace->options->modules.items[i];
-        if (ends_with_components(path, choice->path) &&
-            (!best || strlen(choice->path) >= strlen(best->path)))
-            best = choice;
-    }
-    return best;
+    return &module_at(trace, number)->clues;
 }
 
-static bool match_without_id(struct trace *trace, struct module *module,
-                             const struct module_choice *choice, struct error *error)
+struct recorder *trace_recorder(struct trace *trace)
 {
-    const struct trace_builds *builds = &trace->options->builds;
-    if (choice) {
-        module->id = choice->id;
-    } else if (!builds->find_path(builds->context, module->path, &module->id, error)) {
-        if (error->fault == FAULT_AMBIGUOUS)
-            error_prefix(error, "a module has no build id; choose one with --module PATH=BUILD");
-        return false;
-    }
-    module->in_archive = module->id.size;
-    if (module->in_archive)
-        module->matched_by = choice ? "option" : "path";
-    return true;
+    return &trace->recorder;
 }
 
-bool module_match(struct trace *trace, struct module *module, bool lenient, struct error *error)
+bool module_match(struct trace *trace, struct module *module, bool has_frames, struct error *error)
 {
     if (module->is_matched)
         return true;
     const struct trace_builds *builds = &trace->options->builds;
-    struct module_choice *choice = find_choice(trace, module->path);
-    if (choice)
-        choice->used = true;
-    if (!(module->id.size
-              ? builds->find_id(builds->context, &module->id, &module->in_archive, error)
-              : match_without_id(trace, module, choice, error)))
-        return lenient && error->fault == FAULT_AMBIGUOUS;
-    build_id_format(&module->id, module->hex);
-    if (choice && !bytes_equal(build_id_bytes(&choice->id), build_id_bytes(&module->id)))
-        trace_warn(trace, "--module is not applied to %s: the recording says that it is build %s",
-                   module->path, module->hex);
+    if (!has_frames)
+        module->names.count = 0; /* the reading is over, and their texts are gone */
+    if (!builds->choose(builds->context, &module->clues, &module->names, has_frames,
+                        &module->choice, error))
+        return false;
+    build_id_format(&module->choice.id, module->hex);
     module->is_matched = true;
     return true;
+}
+
+const char *module_evidence(const struct module *module)
+{
+    static const char *const words[] = {[EVIDENCE_ID] = "id",
+                                        [EVIDENCE_FILE] = "file",
+                                        [EVIDENCE_FRAMES] = "frames",
+                                        [EVIDENCE_OPTION] = "option",
+                                        [EVIDENCE_PATH] = "path"};
+    return module->is_anonymous ? "anonymous" : words[module->choice.evidence];
 }
 
 bool trace_module_build(struct trace *trace, uint32_t number, const struct build_id **ret,
@@ -110,11 +113,11 @@ bool trace_module_build(struct trace *trace, uint32_t number, const struct build
     *ret = NULL;
     if (!number)
         return true;
-    struct module *module = &trace->modules.items[number - 1];
-    if (!module_match(trace, module, false, error))
+    struct module *module = module_at(trace, number);
+    if (!module_match(trace, module, true, error))
         return false;
-    if (module->in_archive)
-        *ret = &module->id;
+    if (module->choice.is_stored)
+        *ret = &module->choice.id;
     return true;
 }
 

@@ -50,7 +50,8 @@ static bool store_frame(struct importer *importer, const struct pending *step, u
                         struct error *error)
 {
     struct mapping *mapping = step->mapping;
-    struct trace_position position = {0, POSITION_RAW, step->frame->rel_pc, step->frame->name};
+    struct trace_position position = {0, POSITION_RAW, step->frame->rel_pc,
+                                      .name = step->frame->name};
     if (mapping) {
         if (mapping->has_addresses && !mapping->is_placed &&
             !place_mapping(importer, mapping, error))

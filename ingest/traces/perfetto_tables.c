@@ -40,7 +40,8 @@ static bool load_mapping(void *context, sqlite3_stmt *row, struct error *error)
         return false;
     if (mapping.has_addresses) {
         path = !*bare ? id_text : *bare == '[' ? bare : path;
-        if (!trace_module(trace, path, build_id_bytes(&id), &mapping.module, error))
+        struct module_clues clues = {.path = path, .id = id};
+        if (!trace_module(trace, &clues, &mapping.module, error))
             return false;
         struct trace_mapping stored = {mapping.module, TRACE_NONE, address_at(row, 6),
                                        address_at(row, 7), mapping.elf_offset};

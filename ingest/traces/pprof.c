@@ -6,6 +6,7 @@
 #include "ingest/traces/formats.h"
 #include "ingest/traces/pprof_file.h"
 #include "schema/by_id.h"
+#include "schema/hash.h"
 #include "schema/trace_tables.h"
 
 enum { MAX_PROFILE_SIZE = 1 << 30, NO_MEASURE = -1 };
@@ -117,6 +118,11 @@ static bool spans_everything(const struct pprof_mapping *mapping)
     return !mapping->start && !mapping->offset && (!mapping->end || mapping->end == UINT64_MAX);
 }
 
+static struct mapped_range range_of(const struct pprof_mapping *mapping)
+{
+    return (struct mapped_range){mapping->start, mapping->end, mapping->offset, false};
+}
+
 static bool store_mapping(struct importer *importer, struct pprof_mapping *mapping,
                           struct error *error)
 {
@@ -129,9 +135,12 @@ static bool store_mapping(struct importer *importer, struct pprof_mapping *mappi
     if (mapping->is_main && !id.size && *path != '[' &&
         !trace_exe_module(trace, &mapping->module, error))
         return false;
+    struct module_clues clues = {.path = *path ? path : id_text, .id = id};
+    if (!spans_everything(mapping))
+        clues.range = range_of(mapping);
     /* A path is not enough where the id that went with it has been cut off. */
     if (!mapping->module && id_text && (*path || id.size) &&
-        !trace_module(trace, *path ? path : id_text, build_id_bytes(&id), &mapping->module, error))
+        !trace_module(trace, &clues, &mapping->module, error))
         return false;
     if (!mapping->module || spans_everything(mapping))
         return true;
@@ -146,6 +155,14 @@ static bool allow_missing(const struct importer *importer, const char *kind, uin
 {
     return importer->file.is_cut ||
            fail(error, FAULT_CORRUPT, "%s %" PRIu64 " is used but not defined", kind, id);
+}
+
+/* NULL for none, and for what `symlite report` calls code without a name. */
+static const char *function_name(const struct importer *importer,
+                                 const struct pprof_function *function)
+{
+    const char *name = function ? text_or_empty(importer, function->name_text) : "";
+    return *name && strncmp(name, "[unknown]", strlen("[unknown]")) != 0 ? name : NULL;
 }
 
 static bool find_position(struct importer *importer, const struct pprof_location *location,
@@ -175,6 +192,29 @@ static bool find_position(struct importer *importer, const struct pprof_location
                strncmp(path, "[kernel", strlen("[kernel")) != 0) {
         ret->kind = POSITION_FILE_OFFSET;
         ret->value = address - mapping->start + mapping->offset;
+        ret->range = range_of(mapping);
+    }
+    return true;
+}
+
+/* A profile that has been symbolized shows by its names which build it is of. */
+static bool offer_names(struct importer *importer, struct error *error)
+{
+    const struct pprof_file *file = &importer->file;
+    for (size_t i = 0; i < file->locations.count; i++) {
+        const struct pprof_location *location = &file->locations.items[i];
+        if (!location->frame_count || !vec_find_by_id(&file->mappings, location->mapping))
+            continue;
+        uint64_t outermost = file->frames.items[location->first_frame + location->frame_count - 1];
+        const struct pprof_function *function = vec_find_by_id(&file->functions, outermost);
+        struct trace_position position;
+        if (!find_position(importer, location, &position, error))
+            return false;
+        const char *name = function_name(importer, function);
+        if (name && position.kind == POSITION_FILE_OFFSET &&
+            !trace_module_name(importer->trace, position.module,
+                               (struct named_place){position.value, name}, error))
+            return false;
     }
     return true;
 }
@@ -185,10 +225,7 @@ static bool store_frame(struct importer *importer, struct trace_position positio
     const struct pprof_function *function = vec_find_by_id(&importer->file.functions, function_id);
     if (!function && function_id && !allow_missing(importer, "function", function_id, error))
         return false;
-    const char *name = function ? text_or_empty(importer, function->name_text) : "";
-    /* That is what `symlite report` calls code without a name. */
-    if (*name && strncmp(name, "[unknown]", strlen("[unknown]")) != 0)
-        position.name = name;
+    position.name = function_name(importer, function);
     uint32_t number;
     return trace_location(importer->trace, position, &number, error) &&
            (vec_push(&importer->stored, number) || fail_nomem(error));
@@ -275,6 +312,8 @@ static bool store_profile(struct importer *importer, struct error *error)
     for (size_t i = 0; i < file->mappings.count; i++)
         if (!store_mapping(importer, &file->mappings.items[i], error))
             return false;
+    if (!offer_names(importer, error))
+        return false;
     struct reader reader = reader_at(file->whole_fields, 0, false);
     for (;;) {
         Pprof__Sample *sample;
@@ -297,6 +336,7 @@ static bool read_pprof(struct stream *stream, struct trace *trace, struct error 
     if (bytes.size >= MAX_PROFILE_SIZE)
         return fail(error, FAULT_INVALID, "a pprof profile must be under 1 GiB when unpacked");
 
+    trace_recorder(trace)->token = hash64(bytes.data, bytes.size, 0);
     struct importer importer = {.trace = trace, .frames_left = 16 * (uint64_t)bytes.size + 65536};
     bool ok = pprof_file_parse(bytes, stream_was_cut(stream), &importer.file, error) &&
               store_profile(&importer, error);

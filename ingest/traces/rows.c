@@ -78,7 +78,7 @@ void row_add_text(struct row *row, const char *text)
 void row_add_build(struct row *row, uint32_t number)
 {
     const struct module *module = number ? &row->trace->modules.items[number - 1] : NULL;
-    row_add_text(row, module && module->id.size ? module->hex : NULL);
+    row_add_text(row, module && module->choice.id.size ? module->hex : NULL);
 }
 
 void row_add_key(struct row *row, enum trace_table table, uint32_t number)

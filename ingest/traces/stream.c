@@ -23,6 +23,7 @@ struct stream {
     size_t at; /* in `held` */
     uint64_t offset;
     bool ended, was_cut;
+    struct hasher *hasher; /* of all that has been read, or NULL */
     struct gunzip *gunzip;
     struct buffer packed; /* what was read before it showed to be gzip, and then each next read */
 };
@@ -66,7 +67,30 @@ static bool fetch(struct stream *stream, struct error *error)
         return false;
     }
     stream->ended = !more.size;
-    return !stream->held.failed || fail_nomem(error);
+    if (stream->held.failed)
+        return fail_nomem(error);
+    /* A copy was hashed as it was made. */
+    const uint8_t *end = stream->held.data + stream->held.size;
+    if (stream->hasher && !stream->is_copy)
+        hasher_add(stream->hasher, (struct bytes){end - more.size, more.size});
+    return true;
+}
+
+bool stream_begin_digest(struct stream *stream, struct error *error)
+{
+    if (!(stream->hasher = hasher_create()))
+        return fail_nomem(error);
+    hasher_add(stream->hasher, buffer_bytes(&stream->held));
+    return true;
+}
+
+bool stream_end_digest(struct stream *stream, uint8_t ret[HASH128_SIZE], struct error *error)
+{
+    uint64_t skipped;
+    if (!stream->is_copy && !stream_discard(stream, UINT64_MAX, &skipped, error))
+        return false;
+    hasher_result(stream->hasher, ret);
+    return true;
 }
 
 bool stream_peek(struct stream *stream, size_t size, struct bytes *ret, struct error *error)
@@ -114,6 +138,19 @@ uint64_t stream_offset(const struct stream *stream)
 bool stream_status(const struct stream *stream, struct stat *ret)
 {
     return !fstat(stream->descriptor, ret) && S_ISREG(ret->st_mode);
+}
+
+void stream_times(const struct stream *stream, struct timespec *ret_created,
+                  struct timespec *ret_modified)
+{
+    struct statx status;
+    *ret_created = *ret_modified = (struct timespec){0};
+    if (statx(stream->descriptor, "", AT_EMPTY_PATH, STATX_BASIC_STATS | STATX_BTIME, &status) ||
+        !S_ISREG(status.stx_mode))
+        return;
+    *ret_modified = (struct timespec){status.stx_mtime.tv_sec, status.stx_mtime.tv_nsec};
+    if (status.stx_mask & STATX_BTIME)
+        *ret_created = (struct timespec){status.stx_btime.tv_sec, status.stx_btime.tv_nsec};
 }
 
 bool stream_was_cut(const struct stream *stream)
@@ -174,6 +211,7 @@ void stream_close(struct stream *stream)
     free(stream->path);
     free(stream->held.data);
     free(stream->packed.data);
+    free(stream->hasher);
     free(stream);
 }
 

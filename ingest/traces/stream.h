@@ -4,8 +4,8 @@
 
 #include <sys/stat.h>
 
-#include "schema/bytes.h"
 #include "schema/error.h"
+#include "schema/hash.h"
 
 struct stream;
 
@@ -29,6 +29,14 @@ uint64_t stream_offset(const struct stream *stream);
 
 /* False unless the bytes come from a regular file. */
 bool stream_status(const struct stream *stream, struct stat *ret);
+
+/* Its times, before anything is consumed. What is not known is 0. */
+void stream_times(const struct stream *stream, struct timespec *ret_created,
+                  struct timespec *ret_modified);
+
+/* Hash all of its bytes: begin before any is consumed. Ending consumes what is left. */
+bool stream_begin_digest(struct stream *stream, struct error *error);
+bool stream_end_digest(struct stream *stream, uint8_t ret[HASH128_SIZE], struct error *error);
 
 /* Whether a gzip stream has ended early. What it held was given. */
 bool stream_was_cut(const struct stream *stream);

@@ -4,6 +4,7 @@
 
 #include "ingest/traces/rows.h"
 #include "schema/hash.h"
+#include "schema/trace_tables.h"
 
 enum { MAX_WARNINGS = 10, MAX_EVENTS_TRIED = 32 };
 
@@ -14,8 +15,10 @@ void trace_clear(struct trace *trace)
         sqlite3_finalize(trace->bulk_inserts[table]);
         intern_clear(&trace->keys[table]);
     }
-    for (size_t i = 0; i < trace->modules.count; i++)
-        free(trace->modules.items[i].path);
+    for (size_t i = 0; i < trace->modules.count; i++) {
+        free((char *)trace->modules.items[i].clues.path);
+        free(trace->modules.items[i].names.items);
+    }
     free(trace->weighted.items);
     free(trace->modules.items);
     free(trace->leaves.items);
@@ -79,8 +82,8 @@ bool trace_location(struct trace *trace, struct trace_position position, uint32_
     struct leaf leaf = {position.value, position.module, kind == POSITION_ADDRESS};
     if (!trace_module_build(trace, position.module, &build, error) ||
         (build && kind == POSITION_FILE_OFFSET &&
-         !builds->from_offset(builds->context, build, position.value, &leaf.has_address,
-                              &leaf.address, error)))
+         !builds->from_offset(builds->context, build, &position.range, position.value,
+                              &leaf.has_address, &leaf.address, error)))
         return false;
     struct row row = row_begin(trace, TABLE_LOCATIONS, *ret);
     row_add_id(&row, TABLE_MODULES, position.module);
@@ -90,6 +93,11 @@ bool trace_location(struct trace *trace, struct trace_position position, uint32_
     row_add_if(&row, kind == POSITION_RAW, (int64_t)position.value);
     row_add_text(&row, position.name && *position.name ? position.name : NULL);
     return (vec_push(&trace->leaves, leaf) || fail_nomem(error)) && row_end(&row, error);
+}
+
+bool trace_cut_location(struct trace *trace, uint32_t *ret, struct error *error)
+{
+    return trace_location(trace, (struct trace_position){.name = TRACE_CUT_STACK}, ret, error);
 }
 
 bool trace_stack(struct trace *trace, uint32_t caller, uint32_t location, uint32_t *ret,
@@ -244,12 +252,12 @@ static bool write_range(struct trace *trace, const struct total *range, struct e
 static bool write_module(struct trace *trace, uint32_t number, struct error *error)
 {
     struct module *module = &trace->modules.items[number - 1];
-    if (!module_match(trace, module, true, error))
+    if (!module_match(trace, module, false, error))
         return false;
     struct row row = row_begin(trace, TABLE_MODULES, number);
-    row_add_text(&row, module->path);
+    row_add_text(&row, module->clues.path);
     row_add_build(&row, number);
-    row_add_text(&row, module->matched_by);
+    row_add_text(&row, module_evidence(module));
     return row_end(&row, error);
 }
 
@@ -276,6 +284,12 @@ bool trace_finish(struct trace *trace, struct error *error)
 const char *trace_jit_directory(const struct trace *trace)
 {
     return trace->options->jit_directory;
+}
+
+void trace_opened(const struct trace *trace, const struct stat *status)
+{
+    if (trace->options->opened)
+        trace->options->opened(status);
 }
 
 void trace_lost(struct trace *trace, uint64_t count)

@@ -5,6 +5,8 @@
  * own too, leave out the recording's path, which the caller adds. */
 #pragma once
 
+#include <sys/stat.h>
+
 #include "ingest/traces/builds.h"
 
 /* For a pid, tid, cpu, timestamp or weight that the recording does not give. */
@@ -21,11 +23,21 @@ bool trace_event(struct trace *trace, const char *name, const char *unit, uint32
 bool trace_thread(struct trace *trace, int64_t pid, int64_t tid, const char *name, uint32_t *ret,
                   struct error *error);
 
-/* A file that was mapped, or a pseudo-file such as "[vdso]". `id` is empty if the recording has
- * none. It is matched to a build only when that is first needed, so that an ambiguous path is an
- * error only if it matters. */
-bool trace_module(struct trace *trace, const char *path, struct bytes id, uint32_t *ret,
+/* A file that was mapped, or a pseudo-file such as "[vdso]". It is matched to a build only when
+ * that is first needed. The clues' recorder is set here. */
+bool trace_module(struct trace *trace, const struct module_clues *clues, uint32_t *ret,
                   struct error *error);
+
+/* Say that the recording itself has this function at a file offset of a module, before the module
+ * is matched. The name must last as long as the reading. */
+bool trace_module_name(struct trace *trace, uint32_t module, struct named_place place,
+                       struct error *error);
+
+/* Valid until the next new module. */
+const struct module_clues *trace_module_clues(const struct trace *trace, uint32_t module);
+
+/* For the reader to fill in, before the modules are matched. */
+struct recorder *trace_recorder(struct trace *trace);
 
 /* Code that no file holds, such as a JIT's. It is never matched to a build or reported missing. */
 bool trace_anonymous_module(struct trace *trace, const char *name, uint32_t *ret,
@@ -44,7 +56,11 @@ const struct trace_builds *trace_archive(const struct trace *trace);
 /* Where to look for perf-PID.map files before /tmp; NULL if the user named no place. */
 const char *trace_jit_directory(const struct trace *trace);
 
-/* Only a record for the user: locations do not depend on it. */
+/* Say that a further file is read for this recording. */
+void trace_opened(const struct trace *trace, const struct stat *status);
+
+/* A record for the user, and for turning file offsets into addresses once a missing build has come.
+ */
 struct trace_mapping {
     uint32_t module;
     int64_t pid;
@@ -66,9 +82,13 @@ struct trace_position {
     enum position_kind kind;
     uint64_t value;
     const char *name;
+    struct mapped_range range; /* in which a file offset was seen */
 };
 bool trace_location(struct trace *trace, struct trace_position position, uint32_t *ret,
                     struct error *error);
+
+/* The outermost location of a stack that could not be followed for lack of a build. */
+bool trace_cut_location(struct trace *trace, uint32_t *ret, struct error *error);
 
 /* The stack that is `caller`, or nothing, with one more location inside it. */
 bool trace_stack(struct trace *trace, uint32_t caller, uint32_t location, uint32_t *ret,

@@ -19,11 +19,11 @@ enum trace_table {
 };
 
 struct module {
-    char *path;
-    struct build_id id;
-    char hex[BUILD_ID_HEX_SIZE];
-    const char *matched_by; /* NULL while it has no id */
-    bool is_matched, in_archive;
+    struct module_clues clues; /* it owns the path */
+    named_places names;
+    struct build_choice choice;
+    char hex[BUILD_ID_HEX_SIZE]; /* of the choice */
+    bool is_anonymous, is_matched;
 };
 
 /* What a sample repeats of its leaf. */
@@ -52,6 +52,7 @@ struct trace {
     const struct import_options *options;
     const char *name; /* for messages */
     int64_t recording;
+    struct recorder recorder;
     sqlite3_stmt *inserts[TRACE_TABLES];
     sqlite3_stmt *bulk_inserts[TRACE_TABLES]; /* of BULK_ROWS; NULL until one is needed */
     int64_t bases[TRACE_TABLES];
@@ -79,5 +80,8 @@ bool trace_start(struct trace *trace, struct error *error);
 bool trace_finish(struct trace *trace, struct error *error);
 void trace_clear(struct trace *trace);
 
-/* Give a module its build, unless that was done. With `lenient`, an ambiguous path has none. */
-bool module_match(struct trace *trace, struct module *module, bool lenient, struct error *error);
+/* Give a module its build, unless that was done. */
+bool module_match(struct trace *trace, struct module *module, bool has_frames, struct error *error);
+
+/* For the column matched_by. */
+const char *module_evidence(const struct module *module);

@@ -9,17 +9,18 @@
 
 int LLVMFuzzerInitialize(const int *argc, char ***argv);
 
-static struct symlite *handle;
+static struct finder finder;
 
 int LLVMFuzzerInitialize(const int *argc, char ***argv)
 {
     (void)argc;
     const char *program = (*argv)[0], *slash = strrchr(program, '/');
-    char path[4096];
+    static char path[4096];
     snprintf(path, sizeof(path), "%.*sseeds/filter.db", slash ? (int)(slash + 1 - program) : 0,
              program);
-    struct symlite_options only = {sizeof(only), .flags = SYMLITE_IGNORE_PATH};
-    require(!symlite_open(path, &only, &handle));
+    struct error error;
+    finder.archive = path;
+    require(finder_open(&finder, &error));
     return 0;
 }
 
@@ -38,7 +39,7 @@ static void on_failure(void *out, const struct error *error)
 static struct buffer filtered(struct bytes log, size_t piece_size)
 {
     struct buffer out = {0};
-    struct filter_options options = {handle, .context = &out, .write = collect,
+    struct filter_options options = {&finder, .context = &out, .write = collect,
                                      .failed = on_failure};
     struct filter *filter = filter_create(&options);
     require(filter);
@@ -71,6 +72,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (!size)
         return 0;
     struct bytes log = {data, size};
+    finder.trusts_paths = size % 2;
     struct buffer whole = filtered(log, size), in_pieces = filtered(log, (size_t)data[0] + 1);
     require(bytes_equal(buffer_bytes(&whole), buffer_bytes(&in_pieces)));
     require(comes_through(log, buffer_bytes(&whole)));

@@ -8,24 +8,25 @@
 #include "ingest/traces/import.h"
 #include "schema/trace_tables.h"
 
-static bool find_id(void *context, struct build_id *id, bool *ret_known, struct error *error)
+static bool choose(void *context, const struct module_clues *clues, const named_places *names,
+                   bool has_frames, struct build_choice *ret, struct error *error)
 {
-    (void)context, (void)error;
-    *ret_known = id->data[0] & 1;
+    (void)context, (void)has_frames, (void)error;
+    size_t length = strlen(clues->path);
+    for (size_t i = 0; i < names->count; i++)
+        length += strlen(names->items[i].function);
+    *ret = (struct build_choice){0};
+    if (clues->id.size)
+        *ret = (struct build_choice){clues->id, EVIDENCE_ID, clues->id.data[0] & 1};
+    else if (length % 2)
+        *ret = (struct build_choice){{1, {1}}, EVIDENCE_PATH, true};
     return true;
 }
 
-static bool find_path(void *context, const char *path, struct build_id *ret, struct error *error)
+static bool from_offset(void *context, const struct build_id *id, const struct mapped_range *range,
+                        uint64_t offset, bool *ret_known, uint64_t *ret, struct error *error)
 {
-    (void)context, (void)error;
-    *ret = (struct build_id){strlen(path) % 2, {1}};
-    return true;
-}
-
-static bool from_offset(void *context, const struct build_id *id, uint64_t offset, bool *ret_known,
-                        uint64_t *ret, struct error *error)
-{
-    (void)context, (void)id, (void)error;
+    (void)context, (void)id, (void)range, (void)error;
     *ret_known = offset < 0x100000;
     *ret = offset;
     return true;
@@ -34,7 +35,7 @@ static bool from_offset(void *context, const struct build_id *id, uint64_t offse
 static bool from_name(void *context, const struct build_id *id, const char *name, bool *ret_known,
                       uint64_t *ret, struct error *error)
 {
-    return from_offset(context, id, strlen(name) << 12, ret_known, ret, error);
+    return from_offset(context, id, NULL, strlen(name) << 12, ret_known, ret, error);
 }
 
 static bool segments(void *context, const struct build_id *id, segment_list *ret,
@@ -86,12 +87,11 @@ static void check_and_empty(void)
 
 void import_recording(const uint8_t *data, size_t size)
 {
-    struct import_options options = {
-        {NULL, find_id, find_path, from_offset, from_name, segments, NULL},
-        .exe = {1, {1}},
-        .exe_name = "program",
-        .jit_directory = "/nonexistent",
-        .totals_only = size % 2};
+    struct import_options options = {{NULL, choose, from_offset, from_name, .segments = segments},
+                                     .exe = {1, {1}},
+                                     .exe_name = "program",
+                                     .jit_directory = "/nonexistent",
+                                     .totals_only = size % 2};
     int file = memfd_create("recording", MFD_CLOEXEC);
     char path[64];
     snprintf(path, sizeof(path), "/proc/self/fd/%d", file);

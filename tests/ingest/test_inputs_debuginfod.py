@@ -13,7 +13,8 @@ import pytest
 
 from debug_files_support import CHAIN_NAMES, assert_answers, chain, separate
 from inputs_support import deb, debug_files, other, paths, pieces, tree
-from support import FIXTURES, SYMLITE, build_id, builds, run, scratch
+from perf_support import BASE, Recording
+from support import FIXTURES, SYMLITE, build_id, builds, run, scratch, symbols
 
 REAL, SHORT_LIVED, MOCK, NOBODY = (f"http://127.0.0.1:{port}" for port in range(8002, 8006))
 UNKNOWN = "ab" * 20
@@ -180,3 +181,19 @@ def test_progress_on_a_terminal(inside, requests, archive):
     assert child.returncode == 0
     assert re.search(rf"\r\[[# ]{{20}}\] +\d+% downloading: {chain().id[:16]}", text.decode())
     assert_answers(archive, chain())
+
+
+def test_a_recording_s_builds_are_fetched_only_when_asked(real, inside, ingest, archive, tmp_path):
+    recording, address = Recording(), symbols(bare().path)["outer"]
+    recording.mmap("/elsewhere/prog", BASE + 0x1000, 0x1000, 0x1000, id=bytes.fromhex(bare().id))
+    recording.mmap("/elsewhere/gone", 0x1000, 0x1000, id=bytes.fromhex(UNKNOWN))
+    recording.sample(BASE + address)
+    recording.sample(0x1000)
+    (tmp_path / "perf.data").write_bytes(recording.as_file())
+    for words, name in ((), "[unknown] (prog)"), (("--debuginfod",), "outer"), ((), "outer"):
+        done = run(*inside, SYMLITE, "report", "-f", "folded", *words, tmp_path / "perf.data",
+                   env=environment(DEBUGINFOD_URLS=REAL))
+        assert f"{name} 1\n" in done.stdout and f"missing build {UNKNOWN}" in done.stderr
+    assert "0 builds added" in ingest(REAL, tmp_path / "perf.data")
+    ingest(REAL, "--debuginfod", tmp_path / "perf.data")
+    assert [build["build_id"] for build in builds(archive)] == [bare().id]

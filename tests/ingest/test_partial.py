@@ -87,6 +87,7 @@ def test_more_sides_than_layers(archive, how):
         add(how, archive, many_units().path)
     assert units_with_inlined_calls(archive) == list(range(UNITS))
     assert ask(archive, "count(*) FROM symlite_layers") == 1
+    assert ask(archive, "missing FROM symlite_layers") == 0
 
 
 @pytest.mark.parametrize("how", ["ingest", "merge"])
@@ -96,6 +97,7 @@ def test_the_side_that_lacks_fewer_does_not_win_whole(archive, order, how):
         keep_only(many_units().path, [f"{i}.dwo" for i in kept])
         add(how, archive, many_units().path)
     assert units_with_inlined_calls(archive) == [0, 1, 2, 3]
+    assert ask(archive, "missing FROM symlite_layers") == UNITS - 4
 
 
 @pytest.mark.parametrize("how", ["ingest", "merge"])

@@ -52,14 +52,20 @@ def test_an_id_never_falls_back_to_the_name():
     assert filtered(built.archive, tombstone(built).replace(built.id + ")", built.id[:9]))[0] == []
 
 
-def test_path_then_name_then_the_users_choice(tmp_path):
+def without_names(log):
+    return re.sub(r" \(\w+\+\d+\)", "", log)
+
+
+def test_trusted_paths_go_by_path_then_name_then_the_users_choice(tmp_path):
     built, archive = program(), merged(tmp_path, program(), other())
-    log = tombstone(built, identity="") + tombstone(other(), identity="")
-    assert filtered(archive, log) == (STACK * 2, "")
-    assert filtered(archive, tombstone(built, f"./{built.path.parent.name}/prog", "")) == (STACK, "")
-    log = tombstone(built, "/opt/prog", "")
-    frames, messages = filtered(archive, log)
-    assert not frames and "ambiguous: /opt/prog (4 frames)" in messages
+    log = without_names(tombstone(built, identity="") + tombstone(other(), identity=""))
+    assert filtered(archive, log)[0] == []
+    assert filtered(archive, log, "--trust-paths") == (STACK * 2, "")
+    log = without_names(tombstone(built, f"./{built.path.parent.name}/prog", ""))
+    assert filtered(archive, log, "--trust-paths") == (STACK, "")
+    log = without_names(tombstone(built, "/opt/prog", ""))
+    frames, messages = filtered(archive, log, "--trust-paths")
+    assert not frames and "unknown build for /opt/prog (4 frames)" in messages
     assert built.id in messages and other().id in messages
     for path in ("/opt/prog", "prog"):
         assert filtered(archive, log, "--module", f"{path}={built.id[:10]}") == (STACK, "")
@@ -157,7 +163,7 @@ def test_it_streams_and_sees_new_builds(identity, tmp_path):
         else:
             pytest.fail("the new build was not seen")
         process.terminate()
-        assert b"missing build" in process.stderr.readline()
+        assert re.search(b"missing build|unknown build", process.stderr.readline())
         process.stdin.close()
         assert process.wait() == -signal.SIGTERM
 
@@ -209,6 +215,5 @@ def test_utf16_is_copied_with_a_warning(archive):
 
 
 def test_wrong_usage(archive):
-    assert "needs an archive" in symlite("filter", status=2).stderr
     assert "PATH=BUILD" in symlite("filter", "--module", "prog", archive, status=2).stderr
     assert "unknown build 'none'" in symlite("filter", "--kernel", "none", archive, status=1).stderr

@@ -30,7 +30,7 @@ def libc(tmp_path_factory):
 @pytest.mark.parametrize("sanitizer, variable", [("address", "ASAN_OPTIONS"), ("thread", "TSAN_OPTIONS")])
 def test_gcc_sanitizers(sanitizer, variable):
     built = program(f"-fsanitize={sanitizer}", runs=((variable, "symbolize=0"),))
-    frames, messages = filtered(built.archive, built.logs[0])
+    frames, messages = filtered(built.archive, built.logs[0], "--trust-paths")
     assert frames == STACK
     assert re.search(r"missing build for \S*libc.so.6 \(2 frames\)", messages)
 
@@ -79,15 +79,19 @@ def test_glibc_backtrace_through_a_signal(flags, shape, libc, tmp_path):
     assert re.search(shape, log)
     archive = merged(tmp_path, built, libc)
     expected = ([[frame("on_fault", SOURCE, "in the handler")], *STACK], "")
-    assert filtered(archive, log) == expected
+    assert filtered(archive, log, "--trust-paths") == expected
     # backtrace_symbols() has a blank and empty parentheses, and programs log it behind a prefix.
     spaced = log.replace(")[", ") [").replace("prog[", "prog() [")
-    assert filtered(archive, re.sub(r"(?m)^(?=.)", "E1225 /src/log.c:7] #3 ", spaced)) == expected
+    prefixed = re.sub(r"(?m)^(?=.)", "E1225 /src/log.c:7] #3 ", spaced)
+    assert filtered(archive, prefixed, "--trust-paths") == expected
+    # Without the C library, nothing tells whether the fault's address is a return address.
+    assert filtered(built.archive, log, "--trust-paths")[0] == [expected[0][0], *CALLS]
 
 
 def test_bare_address_says_nothing_of_a_pie():
     built = program()
-    assert filtered(built.archive, f"./prog[{built.addresses[1]:#x}]\nregs[0x10]\n") == ([], "")
+    log = f"./prog[{built.addresses[1]:#x}]\nregs[0x10]\n"
+    assert filtered(built.archive, log, "--trust-paths") == ([], "")
 
 
 @pytest.mark.parametrize("prefix", ["      ", "12-25 15:36:19.123  4711  4711 F DEBUG   :       ",
@@ -103,7 +107,7 @@ def test_tombstone(prefix, path):
 def test_tombstone_is_not_moved_again():
     built = program()
     log = f"#01 pc {built.addresses[1]:08x}  /bin/prog\n#02 pc 0000beef  <anonymous:7f00>\n"
-    assert filtered(built.archive, log) == ([AFTER_INNER], "")
+    assert filtered(built.archive, log, "--trust-paths") == ([AFTER_INNER], "")
 
 
 def test_tombstone_with_cxx_names(tmp_path):
@@ -144,7 +148,7 @@ def test_coredump_frame_that_a_signal_interrupted():
     built = program()
     fault = f"0x0000000000001234 n/a (prog + {built.addresses[0]:#x})\n"
     log = f"#1  0x00007f0000000050 __restore_rt (libc.so.6 + 0x3c050)\n#2  {fault}#3  {fault}"
-    assert filtered(built.archive, log)[0] == [FAULT, BEFORE_FAULT]
+    assert filtered(built.archive, log, "--trust-paths")[0] == [FAULT, BEFORE_FAULT]
 
 
 @pytest.mark.parametrize("prefix", ["", "[   12.345678] ", "<4>[   12.345678][    T7] ",

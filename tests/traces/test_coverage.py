@@ -81,7 +81,8 @@ def test_recordings_add_up_and_exe_chooses_a_build(tmp_path):
     symlite("ingest", archive, plain().path, bare().path)
     first, second = (each._replace(archive=archive) for each in (plain(), bare()))
     imported(first, qemu_log(plain()), database)
-    imported(first, shutil.copy(qemu_log(plain()), tmp_path), database)
+    (tmp_path / "again.log").write_bytes(qemu_log(plain()).read_bytes() + b"\n")
+    imported(first, tmp_path / "again.log", database)
     assert "did not run" in report(second, database, "lcov", status=1).stderr
     imported(second, qemu_log(bare()), database)
     assert_stated_counts(report(first, database, "lcov").stdout, times=2)

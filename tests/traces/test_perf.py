@@ -88,7 +88,7 @@ def record(tmp_path_factory):
         if piped:
             data.write_bytes(done.stdout)
         said = script(directory, data, *["-G"] * (mode == "dwarf"))
-        symlite("ingest", archive, *binaries)
+        symlite("ingest", archive, *binaries, data, "--jit-dir", directory)
         for name in BINARIES:
             (directory / name).unlink()
         return Made(directory, archive, data, said)
@@ -103,7 +103,7 @@ def ours(functions):
 
 
 def assert_as_perf_says(imported, said):
-    """Sample by sample. The system's libraries are not in the archive."""
+    """Sample by sample, as far as the frames are the fixture's."""
     got = Counter((each.event, each.pid, each.tid, each.thread, each.time, each.weight,
                    ours(frame.function for frame in each.frames)) for each in imported.samples())
     assert got == Counter((*each[:-1], ours(each.functions)) for each in said)
@@ -189,7 +189,8 @@ def test_a_recording_whose_perf_was_killed(record, tmp_path):
     made = record("chains")
     data = made.data.read_bytes()
     start, size = struct.unpack_from("<QQ", data, 40)
-    imported = Imported(made.archive, tmp_path, data[:48] + bytes(8) + data[56:start + size])
+    killed = data[:48] + bytes(8) + data[56:start + size]
+    imported = Imported(made.archive, tmp_path, killed, "--trust-paths")
     assert_as_perf_says(imported, made.script)
     assert "cut short" in imported.messages
 

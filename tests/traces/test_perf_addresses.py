@@ -1,5 +1,6 @@
 """What an address in a composed recording means: in processes, in the kernel and in generated code."""
 
+import gzip
 import os
 import re
 from pathlib import Path
@@ -179,14 +180,17 @@ def test_two_builds_at_one_path(world, tmp_path):
         assert ("has several build ids" in imported.messages) != with_id
 
 
-def test_a_file_that_was_replaced_is_reported(world, tmp_path):
-    archive, program, _ = world
+@pytest.mark.parametrize("packed", [False, True])
+def test_the_listed_id_is_of_neither_file_if_a_path_had_two(world, tmp_path, packed):
+    archive, first, second = world
     recording = Recording()
-    for inode in (1, 2):
-        program.map(recording, with_id=False, inode=inode)
+    recording.list_id(first.path, second.id)
+    for inode, program in enumerate((first, second), 1):
+        program.map(recording, path=first.path, with_id=False, inode=inode)
         recording.sample(program.at("outer"))
-    assert f"several files were mapped as {program.path}" in Imported(archive, tmp_path,
-                                                                      recording.as_file()).messages
+    imported = Imported(archive, tmp_path, (gzip.compress if packed else bytes)(recording.as_file()))
+    assert imported.leaves() == [None, None]
+    assert f"{first.path} has several build ids or files" in imported.messages
 
 
 @pytest.mark.parametrize("slide, listed_as, symbol", [
@@ -290,13 +294,16 @@ def test_jit_maps_as_runtimes_write_them(world, tmp_path):
     assert "START SIZE NAME': 1" in imported.messages and "missing" not in imported.messages
 
 
-def test_a_jit_map_in_tmp_comes_after_the_named_directory(world, tmp_path):
+def test_a_jit_map_in_tmp_needs_the_users_word_if_the_recording_is_from_elsewhere(world, tmp_path):
     pid = 2 * PID + os.getpid()
     data, shared = generated(0x1000, pid=pid).as_file(), Path(f"/tmp/perf-{pid}.map")
     try:
         shared.write_text("1000 10 shared\n")
-        assert Imported(world[0], tmp_path, data).leaves() == ["shared"]
-        assert Imported(world[0], tmp_path, data, "--jit-dir", tmp_path).leaves() == ["shared"]
+        for options in (), ("--jit-dir", tmp_path):
+            imported = Imported(world[0], tmp_path, data, *options)
+            assert imported.leaves() == [None] and "give --jit-dir /tmp" in imported.messages
+        for options in ("--jit-dir", "/tmp"), ("--trust-paths",):
+            assert Imported(world[0], tmp_path, data, *options).leaves() == ["shared"]
         (tmp_path / shared.name).write_text("1000 10 named\n")
         assert Imported(world[0], tmp_path, data, "--jit-dir", tmp_path).leaves() == ["named"]
     finally:

@@ -22,7 +22,6 @@ def programs(tmp_path_factory):
 def record(programs, scratch, depth, *options):
     """The recording, and for each thread and time the (module, address, function) of perf's frames."""
     directory = programs.install(scratch / "bin")
-    symlite("ingest", programs.archive, directory)  # perf gives only the paths of mere callers
     apart = {"cwd": scratch, "env": {**PEER_ENVIRONMENT, "HOME": str(scratch)}}
     done = run("perf", "record", "-N", "--no-bpf-event", "-e", "cpu-clock:u", "-c", "500000",
                "--user-callchains", "-m", "512K", "-o", "perf.data", *options, directory / "threads",
@@ -32,6 +31,7 @@ def record(programs, scratch, depth, *options):
     assert done.returncode == 0, done.stderr
     text = run("perf", "script", "--no-inline", "--ns", "--max-stack", "1000", "-F", "tid,time,ip,sym,dso",
                **apart).stdout
+    symlite("ingest", programs.archive, scratch / "perf.data")  # perf has no ids for mere callers
     shutil.rmtree(directory)
     parts = re.split(r"^ *(\d+) +(\d+)\.(\d{9}): *$", text, flags=re.M)
     script = {(int(tid), int(seconds + rest)): [(module, int(address, 16), name) for address, name, module
@@ -97,8 +97,8 @@ def test_debug_file_lacks_rules(programs, recording, tmp_path):
     assert "whose unwind rules the archive lacks" in imported.messages
     cut = [sample.frames for sample in imported.samples()
            if sample.thread == "plugin" and sample.frames[0].function == "rest"]
-    assert cut and all([frame.module for frame in frames[1:]] == [f"{recording.directory}/plugin.so"]
-                       for frames in cut)
+    assert cut and all([(frame.module, frame.function) for frame in frames[1:]] ==
+                       [(f"{recording.directory}/plugin.so", None), (None, "[cut stack]")] for frames in cut)
 
 
 @pytest.mark.parametrize("arch", ["x86_64", "aarch64"])

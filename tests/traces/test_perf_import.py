@@ -1,9 +1,15 @@
 """What `import` and `report` promise, on composed recordings whose counts are known."""
 
+import gzip
 import json
+import shlex
 import shutil
+import struct
+import time
+from datetime import datetime
 
 import pytest
+import xxhash
 
 from perf_support import BASE, Event, Imported, Recording, two_programs
 from support import line_of, symlite
@@ -36,15 +42,28 @@ def mixed(program):
     return recording.as_file()
 
 
-def test_a_module_without_an_id_is_matched_by_its_path(world, tmp_path):
+def test_a_path_is_a_match_only_if_it_is_trusted(world, tmp_path):
     archive, program, _ = world
-    imported = Imported(archive, tmp_path, without_id(program, program.path))
+    data = without_id(program, program.path)
+    assert Imported(archive, tmp_path, data).rows("SELECT build_id, matched_by FROM modules") == [(None, None)]
+    imported = Imported(archive, tmp_path, data, "--trust-paths")
     assert imported.leaves() == ["outer"]
     assert imported.rows("SELECT build_id, matched_by FROM modules") == [(program.id.hex(), "path")]
 
 
+def test_a_trusted_path_yields_to_the_architecture_and_to_the_segments(world, tmp_path):
+    archive, program, _ = world
+    foreign, moved = Recording(arch="aarch64"), Recording()
+    program.map(foreign, with_id=False)
+    moved.mmap(program.path, BASE, 0x1000, 0x40000)
+    for recording in foreign, moved:
+        recording.sample(program.at("outer"))
+        imported = Imported(archive, tmp_path, recording.as_file(), "--trust-paths")
+        assert imported.rows("SELECT build_id FROM modules") == [(None,)]
+
+
 def test_the_same_name_in_another_directory_is_no_match(world, tmp_path):
-    imported = Imported(world[0], tmp_path, without_id(world[1], "/opt/prog"))
+    imported = Imported(world[0], tmp_path, without_id(world[1], "/opt/prog"), "--trust-paths")
     assert imported.leaves() == [None]
     assert "/opt/prog" in imported.messages and "--module" in imported.messages
 
@@ -64,20 +83,25 @@ def test_module_does_not_overrule_a_recorded_id(world, tmp_path):
     assert "not applied to /lib/absent.so" in imported.messages and "--module no:" in imported.messages
 
 
-def test_an_ambiguous_path_is_an_error_that_lists_the_builds(world, tmp_path):
+@pytest.mark.parametrize("options", [(), ("--trust-paths",)])
+def test_the_candidates_of_a_path_come_with_their_flags_newest_first(world, tmp_path, options):
     _, first, second = world
-    archive, path = tmp_path / "symbols.db", tmp_path / "app"
-    for program in (first, second):
-        symlite("ingest", archive, shutil.copy(program.path, path))
-    refused = Imported(archive, tmp_path, without_id(second, path), status=1)
-    assert all(text in refused.messages for text in (str(path), first.id.hex(), second.id.hex(), "--module"))
-    chosen = Imported(archive, tmp_path, without_id(second, path), "--module", f"{path}={second.id.hex()}")
-    assert chosen.leaves() == ["outer"]
-
-    unused = Recording()
-    second.map(unused, with_id=False, path=path)
-    unused.sample(0x10)
-    assert Imported(archive, tmp_path, unused.as_file()).leaves() == [None]
+    archive, path = tmp_path / "symbols.db", tmp_path / "it's an app"
+    for program, label in ((first, "monday"), (second, "tuesday")):
+        symlite("ingest", "--label", label, archive, shutil.copy(program.path, path))
+    recording = Recording()
+    second.map(recording, with_id=False, path=path)
+    first.map(recording, FAR)
+    recording.sample(second.at("outer"), first.at(first.after_call, FAR))
+    unknown = Imported(archive, tmp_path, recording.as_file(), "--json", *options)
+    assert unknown.stacks() == [[None, "main"]]
+    assert json.loads(unknown.output)[0]["missing"][0]["candidates"] == [second.id.hex(), first.id.hex()]
+    lines = [shlex.split(line) for line in unknown.messages.splitlines() if line.startswith("  --")]
+    assert [(line[:2], line[4]) for line in lines] == [
+        (["--module", f"{path}={second.id.hex()}"], "tuesday"),
+        (["--module", f"{path}={first.id.hex()}"], "monday")]
+    assert abs(datetime.fromisoformat(" ".join(lines[0][2:4]) + "Z").timestamp() - time.time()) < 3600
+    assert Imported(archive, tmp_path, recording.as_file(), *lines[0][:2]).stacks() == [["outer", "main"]]
 
 
 def test_the_summary_gives_the_unresolved_share_and_the_missing_builds(world, tmp_path):
@@ -149,8 +173,27 @@ def test_a_report_is_of_one_event(world, tmp_path):
     assert "ticks" in symlite(*folded, "--event", "other", status=1).stderr
 
 
-def test_a_second_import_of_a_file_replaces_the_first_and_another_file_adds(world, tmp_path):
-    imported = Imported(world[0], tmp_path, mixed(world[1]))
-    for recording, count in ((imported.recording, 10), (shutil.copy(imported.recording, tmp_path / "b"), 20)):
-        symlite("import", world[0], imported.path, recording)
-        assert imported.rows("SELECT total_hits FROM function_costs WHERE function = 'main'") == [(count,)]
+def test_a_recording_is_counted_once_under_any_name_and_another_adds(world, tmp_path):
+    archive, program, other = world
+    data = mixed(program)
+    imported = Imported(archive, tmp_path, data)
+    (tmp_path / "link").symlink_to(shutil.copy(imported.recording, tmp_path / "copy"))
+    (tmp_path / "packed").write_bytes(gzip.compress(data))
+    for recording in imported.recording, tmp_path / "link", tmp_path / "packed", "-":
+        done = symlite("import", archive, imported.path, recording, input=data, text=False)
+        assert b"replaces its earlier import" in done.stderr
+        assert imported.rows("SELECT count(*), (SELECT sum(hits) FROM samples) FROM recordings") == [(1, 10)]
+    assert imported.rows("SELECT digest FROM recordings") == [(xxhash.xxh3_128_hexdigest(data),)]
+    symlite("import", archive, imported.path, "-", input=mixed(other), text=False)
+    assert imported.rows("SELECT sum(hits) FROM samples") == [(20,)]
+
+
+def test_a_whole_recording_replaces_its_own_beginning(world, tmp_path):
+    archive, program, _ = world
+    data = mixed(program)
+    start, size = struct.unpack_from("<QQ", data, 40)
+    imported = Imported(archive, tmp_path, data[:start + size - 100])
+    assert imported.rows("SELECT complete, (SELECT sum(hits) FROM samples) FROM recordings") == [(0, 8)]
+    (tmp_path / "whole").write_bytes(data)
+    symlite("import", archive, imported.path, tmp_path / "whole")
+    assert imported.rows("SELECT complete, (SELECT sum(hits) FROM samples) FROM recordings") == [(1, 10)]

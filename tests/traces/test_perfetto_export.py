@@ -63,10 +63,10 @@ def test_a_build_may_come_after_the_import(programs, busy, tmp_path, with_bias):
     assert folded(busy.archive, database)["main;right;helper;spin;churn"] == 2
 
 
-def test_a_mapping_without_an_id_is_matched_by_path_and_gzip_is_undone(busy, tmp_path):
+def test_a_mapping_without_an_id_is_trusted_by_path_and_gzip_is_undone(busy, tmp_path):
     packed = tmp_path / "export.gz"
     packed.write_bytes(gzip.compress(export(busy, tmp_path, build="").read_bytes()))
-    assert_ways(busy, imported(busy.archive, packed)[0], COUNTS)
+    assert_ways(busy, imported(busy.archive, packed, "--trust-paths")[0], COUNTS)
 
 
 def test_named_frames_and_samples_without_a_stack(busy, tmp_path):

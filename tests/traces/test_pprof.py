@@ -53,7 +53,7 @@ def pprof_totals(profile):
 @pytest.mark.parametrize("name", ["cpu.prof", "cpu.pb.gz"])
 def test_gperftools_callers_are_moved_into_the_call_once(programs, linker, name):
     busy = programs[linker]
-    database, _ = imported(busy.archive, busy.archive.with_name(name))
+    database, _ = imported(busy.archive, busy.archive.with_name(name), "--trust-paths")
     assert query(database, "SELECT name, unit FROM events") == [("cpu", "nanoseconds")]
     assert query(database, "SELECT sum(hits), sum(weight) FROM samples") == [
         pprof_totals(busy.archive.with_name("cpu.pb.gz"))]

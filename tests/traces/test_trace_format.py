@@ -8,9 +8,9 @@ from contextlib import closing
 import pytest
 
 from execution_support import parse_lcov
-from profiles_support import folded, query, stored_stacks
+from profiles_support import folded, pprof, query, stored_stacks
 from stored_trace_support import (BUILD, FILL, FRAMES, MISSING, NANOSECONDS_PER_BYTE, NANOSECONDS_PER_HIT,
-                                  OUTSIDE_NANOSECONDS, RANGE, SAMPLES, STORED, compose, write_trace)
+                                  OUTSIDE_NANOSECONDS, RANGE, SAMPLES, STORED, TRACES, compose, write_trace)
 from support import connect, symlite
 
 UNKNOWN = [("[unknown]", None, None)]
@@ -31,9 +31,17 @@ def old(tmp_path):
     return shutil.copyfile(STORED / "trace.db", tmp_path / "old.db")
 
 
-@pytest.fixture(params=["stored", "fresh"])
-def trace(request, old, tmp_path):
-    return old if request.param == "stored" else write_trace(tmp_path)
+@pytest.fixture(params=["format 1", "format 2", "migrated", "fresh"])
+def trace(request, archive, old, tmp_path):
+    if request.param == "fresh":
+        return write_trace(tmp_path)
+    if request.param == "format 2":
+        return shutil.copyfile(TRACES[2], old)
+    if request.param == "migrated":
+        (tmp_path / "empty.pprof").write_bytes(pprof([], []))
+        symlite("import", archive, old, tmp_path / "empty.pprof")
+        change(old, "DELETE FROM events WHERE recording_id = 3; DELETE FROM recordings WHERE id = 3")
+    return old
 
 
 def ask(trace, sql):
@@ -60,8 +68,9 @@ FUNCTION_TIMES = {
     "time": by_function([*INSTRUCTIONS, (UNKNOWN, OUTSIDE_NANOSECONDS)])}
 
 
-def test_the_tables(trace):
-    assert query(trace, "SELECT * FROM trace_meta") == [("format", 1)]
+def test_the_tables(trace, request):
+    version = 1 if request.node.callspec.params["trace"] == "format 1" else 2
+    assert query(trace, "SELECT * FROM trace_meta") == [("format", version)]
     assert query(trace, "SELECT path, format, complete, lost, name, unit FROM recordings AS r"
                         " JOIN events ON recording_id = r.id") == [
         ("/opt/cpu.pprof", "pprof", 1, 0, "cpu", "nanoseconds"),
@@ -71,7 +80,7 @@ def test_the_tables(trace):
         for places, hits in SAMPLES.items()}
     assert set(query(trace, "SELECT build_id, start_addr, end_addr, hits FROM ranges")) == {
         (BUILD["build_id"], *RANGE, 2), (None, 0x900000, 0x900010, 1)}
-    assert b"/tmp/" not in (STORED / "trace.db").read_bytes()
+    assert b"/tmp/" not in TRACES[version].read_bytes()
 
 
 def test_the_views(archive, trace):
@@ -112,6 +121,24 @@ def test_an_old_database_takes_more_recordings(archive, old, tmp_path):
     assert folded(archive, old) == {stack: 2 * hits for stack, hits in before.items()}
 
 
+def test_a_migrated_database_is_like_a_new_one_and_keeps_the_users_things(archive, old, tmp_path):
+    change(old, "CREATE TABLE notes AS SELECT 7 AS x; CREATE VIEW mine AS SELECT count(*) FROM stack_frames")
+    frames = ask(old, "SELECT * FROM mine")[0][0]
+    symlite("import", archive, old, compose(tmp_path)[0])
+    assert ask(old, "SELECT * FROM notes, mine") == [(7, 2 * frames)]
+    schema = ("SELECT m.name, iif(m.type = 'table', c.name, m.sql) FROM sqlite_master AS m LEFT JOIN"
+              " pragma_table_info(m.name) AS c WHERE m.name NOT IN ('notes', 'mine') ORDER BY 1, c.cid")
+    assert ask(old, schema) == ask(write_trace(tmp_path), schema)
+
+
+def test_a_recording_of_format_1_is_known_again_while_its_file_is_there(archive, old, tmp_path):
+    profile, before = compose(tmp_path)[0], folded(archive, old)
+    change(old, f"UPDATE recordings SET path = '{profile}', modified = {profile.stat().st_mtime_ns}"
+                " WHERE format = 'pprof'")
+    symlite("import", archive, old, shutil.copy(profile, tmp_path / "copy"))
+    assert folded(archive, old, "--event", "cpu") == before
+
+
 @pytest.mark.parametrize("view, key, table", [
     ("location_frames", "location_id", "locations"), ("stack_locations", "stack_id", "stacks"),
     ("stack_frames", "stack_id", "stacks"), ("range_parts", "range_id", "ranges")])
@@ -142,7 +169,7 @@ def as_view(table):
 
 
 @pytest.mark.parametrize("script, cause", [
-    ("UPDATE trace_meta SET value = 2; DROP TABLE mappings", "has format 2, and this symlite reads up to 1"),
+    ("UPDATE trace_meta SET value = 3; DROP TABLE mappings", "has format 3, and this symlite reads up to 2"),
     ("DELETE FROM trace_meta", "no format version"),
     (as_view("trace_meta"), "no format version"),
     ("DROP TABLE threads", "a table is missing"),

@@ -215,7 +215,7 @@ def test_bad_arguments_change_nothing():
     good, out, one = module("good", 10, 20), c.c_void_p(), c.c_size_t(1)
     with Map() as found:
         check(found.set([good]))
-        for bad in [module(None, 1, 2), module("empty", 2, 2), module("flag", 1, 2, flags=4),
+        for bad in [module(None, 1, 2), module("empty", 2, 2), module("flag", 1, 2, flags=8),
                     module("long id", 1, 2, build="ab" * 1000), module("overlap", 19, 30)]:
             assert found.set([good, bad]) == INVALID
         for regions in [[Region(2, 2)], [Region(1, 5), Region(4, 6)], [Region(1, 2, 2)]]:
@@ -225,7 +225,7 @@ def test_bad_arguments_change_nothing():
         assert lib.symlite_map_check(found.map, c.byref(good)) == INVALID
         assert lib.symlite_unwind(found.map, None, None, None, one, one, c.byref(out)) == INVALID
         assert [each.path for each in found.modules()] == [b"good"]
-    for pid, archive, flags, status in [(-1, None, 0, INVALID), (0, None, 8, INVALID),
+    for pid, archive, flags, status in [(-1, None, 0, INVALID), (0, None, 16, INVALID),
                                         (2**31 - 1, None, 0, GONE), (0, b"/no/such.db", 0, IO)]:
         assert lib.symlite_process_open(pid, archive, None, flags, c.byref(out)) == status
     assert lib.symlite_process_open_core(None, None, None, 0, c.byref(out)) == INVALID

@@ -9,9 +9,10 @@
 
 static void say_list(const char *format, va_list arguments)
 {
-    char text[4096];
-    vsnprintf(text, sizeof(text), format, arguments);
-    struct buffer line = {0};
+    char *text;
+    if (vasprintf(&text, format, arguments) < 0)
+        text = NULL;
+    struct buffer line = {.failed = !text};
     put_text(&line, "symlite: ");
     /* A message's own further lines are indented; any other line break came from its input. */
     for (char *part = text, *next; part; part = next) {
@@ -23,6 +24,7 @@ static void say_list(const char *format, va_list arguments)
     progress_interrupt(line.failed ? bytes_of_string("symlite: out of memory\n")
                                    : buffer_bytes(&line));
     free(line.data);
+    free(text);
 }
 
 void say(const char *format, ...)

@@ -8,16 +8,15 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "ext/api/handle.h"
-#include "ext/inventory.h"
-#include "schema/intern.h"
-#include "tools/cli/cli.h"
+#include "schema/path.h"
+#include "tools/cli/finding.h"
+#include "tools/cli/progress.h"
 
 enum { READ_SIZE = 128 << 10, MAX_MESSAGES = 10 };
 
 struct filtering {
-    const char *archive, *kernel;
-    VEC(const char *) modules;
+    const char *archive; /* may be NULL */
+    struct finding finding;
     struct filter_options options;
     struct filter *filter;
     struct intern said;
@@ -40,14 +39,15 @@ static void catch_signal(int number)
         sigaction(number, &action, NULL);
 }
 
-/* False once a signal has come. None is lost between that check and the wait. */
-static bool wait_for(int file, short events)
+/* False once a signal has come. None is lost between that check and the wait. `limit` may be NULL.
+ */
+static bool wait_for(struct pollfd *file, const struct timespec *limit)
 {
     sigset_t all, old;
     sigfillset(&all);
     sigprocmask(SIG_BLOCK, &all, &old);
     if (!interruption)
-        ppoll(&(struct pollfd){file, events, 0}, 1, NULL, &old);
+        ppoll(file, 1, limit, &old);
     sigprocmask(SIG_SETMASK, &old, NULL);
     return !interruption;
 }
@@ -55,6 +55,7 @@ static bool wait_for(int file, short events)
 static void write_out(void *context, struct bytes text)
 {
     struct filtering *work = context;
+    progress_interrupt((struct bytes){0});
     while (text.size && !work->cannot_write) {
         ssize_t size = write(STDOUT_FILENO, text.data, text.size);
         if (size >= 0) {
@@ -64,7 +65,7 @@ static void write_out(void *context, struct bytes text)
             work->failed = work->cannot_write = true;
         }
         if (text.size && !work->cannot_write)
-            work->cannot_write = !wait_for(STDOUT_FILENO, POLLOUT);
+            work->cannot_write = !wait_for(&(struct pollfd){STDOUT_FILENO, POLLOUT, 0}, NULL);
     }
 }
 
@@ -97,13 +98,31 @@ static bool is_the_output(int file)
            in.st_dev == out.st_dev && in.st_ino == out.st_ino;
 }
 
+/* A program that crashes is gone before its log is read, so the writers are looked at now and then
+ * while they start. */
+static bool wait_for_log(struct filtering *work, int file, long *pause)
+{
+    enum { FIRST_PAUSE = 500 * 1000, LAST_PAUSE = 600 * 1000 * 1000 };
+    struct pollfd log = {file, POLLIN, 0};
+    while (*pause < LAST_PAUSE) {
+        filter_watch_writers(work->filter, file);
+        *pause = *pause ? 2 * *pause : FIRST_PAUSE;
+        if (!wait_for(&log, &(struct timespec){*pause / SECOND, *pause % SECOND}))
+            return false;
+        if (log.revents)
+            return true;
+    }
+    return wait_for(&log, NULL);
+}
+
 /* Gives what went wrong, or NULL. */
 static const char *copy_file(struct filtering *work, int file, const char *name, bool more_follows)
 {
     static uint8_t text[READ_SIZE];
     if (is_the_output(file))
         return "it is also the output";
-    for (bool is_first = true; !work->cannot_write && wait_for(file, POLLIN);) {
+    long pause = 0;
+    for (bool is_first = true; !work->cannot_write && wait_for_log(work, file, &pause);) {
         ssize_t size = read(file, text, sizeof(text));
         if (size > 0) {
             if (is_first)
@@ -133,59 +152,32 @@ static void copy_log(struct filtering *work, const char *path, bool more_follows
         close(file);
 }
 
-/* False if the user must name the build in another way. A damaged archive only leaves it empty. */
-static bool find_build(struct filtering *work, const char *name, struct build_id *ret)
-{
-    struct error error;
-    if (inventory_resolve(work->options.handle->engine, name, false, ret, &error))
-        return true;
-    bool is_misnamed = error.fault == FAULT_NOT_FOUND || error.fault == FAULT_AMBIGUOUS;
-    if (is_misnamed)
-        error_prefix(&error, "%s", work->archive);
-    say_once(work, &error);
-    return !is_misnamed;
-}
-
 /* False if there is no point in reading the log. One that comes through a pipe may come only once,
  * so it is copied even without an archive. */
 static bool open_archive(struct filtering *work, bool log_is_typed)
 {
-    struct symlite_options only = {sizeof(only), .flags = SYMLITE_IGNORE_PATH};
-    if (symlite_open(work->archive, &only, &work->options.handle)) {
-        say("%s", symlite_error_message());
-        work->failed = true;
+    struct error error;
+    if (!finding_open(&work->finding, work->archive, &error)) {
+        say_once(work, &error);
+        if (error.fault == FAULT_FORMAT && log_is_typed)
+            say("to filter a log without an archive, write: symlite filter < %s", work->archive);
         return !log_is_typed;
     }
-    for (size_t i = 0; i < work->modules.count; i++) {
-        const char *text = work->modules.items[i], *equals = strrchr(text, '=');
-        struct chosen_build choice = {0};
-        if (!find_build(work, equals + 1, &choice.id))
-            return false;
-        need_memory(vec_push(&work->options.modules, choice));
-        work->options.modules.items[i].path = strndup(text, (size_t)(equals - text));
-        need_memory(work->options.modules.items[i].path);
-    }
-    return !work->kernel || find_build(work, work->kernel, &work->options.kernel);
+    work->options.finder = &work->finding.finder;
+    if (finding_take_names(&work->finding, &error))
+        return true;
+    /* A damaged archive leaves the log to be copied, but a build must be named in another way. */
+    say_once(work, &error);
+    return error.fault != FAULT_NOT_FOUND && error.fault != FAULT_AMBIGUOUS;
 }
 
 static void parse_options(struct filtering *work, const struct verb *verb, int argc, char **argv)
 {
-    static const struct option options[] = {{"module", required_argument, NULL, 'm'},
-                                            {"kernel", required_argument, NULL, 'k'},
-                                            HELP_OPTION,
-                                            {0}};
-    for (int option; (option = next_option(verb, argc, argv, ":h", options)) != -1;) {
-        const char *equals = strrchr(optarg, '=');
-        if (option == 'k')
-            work->kernel = optarg;
-        else if (!equals || equals == optarg || !equals[1])
-            usage_error(verb, "write --module PATH=BUILD, not '%s'", optarg);
-        else
-            need_memory(vec_push(&work->modules, optarg));
-    }
-    if (optind == argc)
-        usage_error(verb, "filter needs an archive");
-    work->archive = argv[optind++];
+    static const struct option options[] = {EVIDENCE_OPTIONS, SEARCH_OPTIONS, HELP_OPTION, {0}};
+    for (int option; (option = next_option(verb, argc, argv, ":h", options)) != -1;)
+        finding_option(&work->finding, verb, option);
+    if (optind < argc && strcmp(argv[optind], "-") != 0)
+        work->archive = argv[optind++];
 }
 
 static void copy_logs(struct filtering *work, char **paths, int count)
@@ -208,15 +200,13 @@ static void copy_logs(struct filtering *work, char **paths, int count)
 
 static int run(const struct verb *verb, int argc, char **argv)
 {
-    struct filtering work = {.options = {.context = &work, .write = write_out, .failed = say_once}};
+    struct filtering work = {
+        .options = {
+            .sees_processes = true, .context = &work, .write = write_out, .failed = say_once}};
     parse_options(&work, verb, argc, argv);
     if (open_archive(&work, optind == argc && isatty(STDIN_FILENO)))
         copy_logs(&work, argv + optind, argc - optind);
-    symlite_close(work.options.handle);
-    for (size_t i = 0; i < work.options.modules.count; i++)
-        free(work.options.modules.items[i].path);
-    free(work.options.modules.items);
-    free(work.modules.items);
+    finding_close(&work.finding, NULL);
     intern_clear(&work.said);
     if (interruption)
         raise(interruption);
@@ -225,15 +215,14 @@ static int run(const struct verb *verb, int argc, char **argv)
 
 const struct verb filter_verb = {
     "filter", "put source lines under the stack frames of a log",
-    "usage: symlite filter [OPTION...] ARCHIVE [LOG...]\n\n"
+    "usage: symlite filter [OPTION...] [ARCHIVE [LOG...]]\n\n"
     "Copies each LOG, or standard input, to standard output as it comes, and adds the function,\n"
-    "file, line and inlined calls under each frame that ARCHIVE knows. It reads Android "
-    "tombstones,\n"
-    "sanitizer reports, glibc backtraces, systemd-coredump's stacks, kernel oopses and LLVM\n"
-    "symbolizer markup. At the end it lists the missing builds on standard error.\n\n"
-    "  --module PATH=BUILD  the build of a module that has no id in the log\n"
-    "  --kernel BUILD       the same for the kernel\n\n"
-    "Examples:\n"
+    "file, line and inlined calls under each frame whose build is known. It reads Android\n"
+    "tombstones, sanitizer reports, glibc backtraces, systemd-coredump's stacks, kernel oopses\n"
+    "and LLVM symbolizer markup. At the end it lists the missing builds on standard error.\n"
+    "Without ARCHIVE, the builds come from SYMLITE_PATH and from this machine.\n\n" EVIDENCE_HELP
+        SEARCH_HELP "\nExamples:\n"
+    "  ./server 2>&1 | symlite filter\n"
     "  symlite filter symbols.db tombstone_03\n"
     "  journalctl -f | symlite filter symbols.db\n",
     run};

@@ -3,6 +3,8 @@
 
 #include "schema/path.h"
 #include "schema/trace_tables.h"
+#include "tools/builds/advice.h"
+#include "tools/cli/outputs.h"
 #include "tools/cli/recordings.h"
 #include "tools/report/archive.h"
 #include "tools/text.h"
@@ -14,9 +16,25 @@ struct importing {
     struct buffer out;
 };
 
-static void put_json(struct buffer *out, const char *path, const struct import_result *result,
+static void put_candidates(struct importing *work, const struct profile_module *module)
+{
+    struct module_clues clues = clues_of_path(module->path);
+    candidate_list candidates = {0};
+    struct error said_in_summary;
+    if (!module->build_id)
+        advice_candidates(&work->recordings.finding.finder, &clues, &candidates, &said_in_summary);
+    char hex[BUILD_ID_HEX_SIZE];
+    for (size_t i = 0; i < candidates.count; i++)
+        put_format(&work->out, "%s\"%s\"", i ? "," : ",\"candidates\":[",
+                   build_id_format(&candidates.items[i].id, hex));
+    put_text(&work->out, candidates.count ? "]" : "");
+    free(candidates.items);
+}
+
+static void put_json(struct importing *work, const char *path, const struct import_result *result,
                      const struct profile *profile)
 {
+    struct buffer *out = &work->out;
     put_text(out, out->size ? ",\n{\"path\":" : "\n{\"path\":");
     put_json_string(out, path);
     put_format(out,
@@ -32,6 +50,7 @@ static void put_json(struct buffer *out, const char *path, const struct import_r
         put_json_string(out, module->path);
         put_text(out, ",\"build_id\":");
         put_json_string(out, module->build_id);
+        put_candidates(work, module);
         put_format(out, ",\"hits\":%lld}", (long long)module->unknown_hits);
     }
     put_text(out, "]}");
@@ -48,8 +67,9 @@ static bool import_one(struct importing *work, const char *path, struct error *e
     if (ok) {
         if (result.replaced)
             say("%s: it replaces its earlier import", path);
-        say_summary(strcmp(path, "-") ? path : "standard input", &profile, result.lost);
-        put_json(&work->out, path, &result, &profile);
+        say_summary(&work->recordings, strcmp(path, "-") ? path : "standard input", &profile,
+                    result.lost, true);
+        put_json(work, path, &result, &profile);
     }
     profile_clear(&profile);
     return ok;
@@ -65,7 +85,7 @@ static bool open_trace(struct importing *work, const char *archive, const char *
     struct stat a, b;
     if (!stat(archive, &a) && !stat(path, &b) && (same_file(&a, &b) || S_ISDIR(a.st_mode)))
         sqlite3_exec(work->db, "PRAGMA cache_spill=OFF", NULL, NULL, NULL);
-    return attach_archive(work->db, archive, error);
+    return attach_builds(work->db, &work->recordings.finding.finder, error);
 }
 
 static int run(const struct verb *verb, int argc, char **argv)
@@ -83,6 +103,10 @@ static int run(const struct verb *verb, int argc, char **argv)
     if (!strcmp(path, "-"))
         usage_error(verb, "the trace database must be a file; - can only be a recording");
     bool existed = !access(path, F_OK);
+    note_database(path);
+    note_input_path(archive);
+    for (int i = optind + 2; i < argc; i++)
+        note_input_path(argv[i]);
     struct error error;
     bool opened = recordings_open(&work.recordings, archive, &error) &&
                   open_trace(&work, archive, path, &error);

@@ -5,21 +5,25 @@
 #include "ingest/inputs/gather.h"
 #include "ingest/inputs/run.h"
 #include "ingest/parallel.h"
-#include "tools/cli/cli.h"
+#include "tools/cli/named_builds.h"
+#include "tools/cli/outputs.h"
 #include "tools/cli/progress.h"
 #include "tools/text.h"
 
 /* What became of one input, or of something that gave none. */
 struct fate {
     size_t inputs_before, arrival; /* which put it in the order of the command line */
-    const struct input *input;     /* NULL after a failure */
+    const struct input *input;     /* NULL after a failure, or if another operand named it */
+    bool is_failure;
     enum ingest_outcome outcome;
     char *json;
 };
 
 struct run {
-    struct ingest_options options;
-    bool json, debuginfod;
+    struct recordings recordings;
+    struct ingest_options *options; /* the finder's */
+    struct build_id kernel_id;
+    bool json;
     VEC(pid_t) pids;
     struct input_set set;
     VEC(struct fate) fates;
@@ -60,7 +64,7 @@ static void add_failure(struct run *run, size_t inputs_before, const char *name,
     say_error(error);
     run->failures++;
     struct fate fate = {
-        inputs_before, run->fates.count,
+        inputs_before, run->fates.count, .is_failure = true,
         .json = run->json ? json_result(name, &(struct ingest_result){0}, error->message) : NULL};
     need_memory(vec_push(&run->fates, fate));
 }
@@ -69,6 +73,17 @@ static void note_failure(void *context, const char *name, const struct error *er
 {
     struct run *run = context;
     add_failure(run, run->set.inputs.count, name, error);
+}
+
+static void add_result(struct run *run, size_t inputs_before, const char *name,
+                       const struct input *input, const struct ingest_result *result)
+{
+    run->functions += result->functions;
+    run->bytes += result->bytes;
+    struct fate fate = {inputs_before,   run->fates.count,
+                        input,           false,
+                        result->outcome, run->json ? json_result(name, result, NULL) : NULL};
+    need_memory(vec_push(&run->fates, fate));
 }
 
 static void note_result(void *context, const struct input *input,
@@ -80,13 +95,19 @@ static void note_result(void *context, const struct input *input,
         add_failure(run, number, input->name, failure);
         return;
     }
-    run->functions += result->functions;
-    run->bytes += result->bytes;
     if (result->wants_binary && !run->wanting_binary++)
         run->first_wanting = input->name;
-    struct fate fate = {number, run->fates.count, input, result->outcome,
-                        run->json ? json_result(input->name, result, NULL) : NULL};
-    need_memory(vec_push(&run->fates, fate));
+    add_result(run, number, input->name, input, result);
+}
+
+static void note_named_build(void *context, const char *name, const struct ingest_result *result,
+                             const struct error *failure)
+{
+    struct run *run = context;
+    if (failure)
+        note_failure(run, name, failure);
+    else
+        add_result(run, run->set.inputs.count, name, NULL, result);
 }
 
 static int compare_fates(const void *left, const void *right)
@@ -115,7 +136,7 @@ static size_t count_outcome(const struct run *run, enum ingest_outcome outcome)
     size_t count = 0;
     for (size_t i = 0; i < run->fates.count; i++) {
         const struct fate *fate = &run->fates.items[i];
-        count += fate->input && fate->outcome == outcome && !is_paired(fate);
+        count += !fate->is_failure && fate->outcome == outcome && !is_paired(fate);
     }
     return count;
 }
@@ -130,7 +151,7 @@ static void advise(const struct run *run)
         say("note: %s and %zu more are debug-only files and cannot tell file offsets; for "
             "sym_from_offset, also ingest the stripped binaries with the same build ids",
             run->first_wanting, run->wanting_binary - 1);
-    if (run->options.prefix_maps.count && !run->options.force && count_outcome(run, INGEST_KNOWN))
+    if (run->options->prefix_maps.count && !run->options->force && count_outcome(run, INGEST_KNOWN))
         say("note: builds that were there already keep their source paths; --force applies "
             "--map-prefix to them");
 }
@@ -174,35 +195,35 @@ static unsigned long read_count(const struct verb *verb, const char *what)
 
 static void read_option(const struct verb *verb, int option, struct run *run)
 {
-    struct stat status;
     char *equals = option == 'M' ? strchr(optarg, '=') : NULL;
     switch (option) {
     case 'j':
-        run->options.threads = (unsigned)read_count(verb, "-j needs a number of threads");
-        run->options.threads = MIN(run->options.threads, MAX_THREADS);
+        run->options->threads = (unsigned)read_count(verb, "-j needs a number of threads");
+        run->options->threads = MIN(run->options->threads, MAX_THREADS);
         break;
     case 'p':
         need_memory(vec_push(&run->pids, (pid_t)read_count(verb, "--pid needs a process id")));
         break;
-    case 'D':
-        if (stat(optarg, &status) || !S_ISDIR(status.st_mode))
-            say("warning: --debug-dir %s is not a directory", optarg);
-        need_memory(strings_add(&run->options.debug_dirs, "%s", optarg));
+    case 'K':
+        if (!build_id_parse(bytes_of_string(optarg), &run->kernel_id) || !run->kernel_id.size ||
+            strchr(optarg, '/'))
+            usage_error(verb, "--kernel-id needs a build id in hex, not '%s'", optarg);
         break;
     case 'L':
-        add_label(verb, &run->options.labels);
+        add_label(verb, &run->options->labels);
         break;
     case 'M':
         if (!equals || equals == optarg)
             usage_error(verb, "--map-prefix needs OLD=NEW, not '%s'", optarg);
         *equals = 0;
-        need_memory(vec_push(&run->options.prefix_maps, (struct prefix_map){optarg, equals + 1}));
+        need_memory(vec_push(&run->options->prefix_maps, (struct prefix_map){optarg, equals + 1}));
         break;
-    case 'I':
-        run->debuginfod = true;
+    case 'f':
+    case 'J':
+        *(option == 'f' ? &run->options->force : &run->json) = true;
         break;
     default:
-        *(option == 'f' ? &run->options.force : &run->json) = true;
+        recordings_option(&run->recordings, verb, option);
     }
 }
 
@@ -210,7 +231,8 @@ static void gather_operand(const struct run *run, struct input_set *set, const c
 {
     struct build_id id;
     struct error error;
-    if (!run->debuginfod || strchr(operand, '/') || !access(operand, F_OK)) {
+    if (!run->recordings.finding.finder.uses_debuginfod || strchr(operand, '/') ||
+        !access(operand, F_OK)) {
         gather_path(set, operand);
     } else if (build_id_parse(bytes_of_string(operand), &id) && id.size) {
         gather_debuginfod(set, &id);
@@ -220,16 +242,46 @@ static void gather_operand(const struct run *run, struct input_set *set, const c
     }
 }
 
+/* They come last, so that the run's own files serve them. Kernels come before recordings. */
+static void ingest_named(struct run *run, struct ingest_target *target, int count, char **operands,
+                         const enum operand_kind *kinds)
+{
+    struct finder *finder = &run->recordings.finding.finder;
+    struct error error;
+    finder->target = target;
+    finder->events = (struct finder_events){run, .stored = note_named_build};
+    if (!recordings_open(&run->recordings, target->path, &error)) {
+        note_failure(run, target->path, &error);
+        return;
+    }
+    for (enum operand_kind kind = OPERAND_KALLSYMS; kind <= OPERAND_CORE; kind++)
+        for (int i = 0; i < count; i++)
+            if (kinds[i] == kind &&
+                !ingest_named_builds(&run->recordings, operands[i], kind, &run->kernel_id, &error))
+                note_failure(run, operands[i], &error);
+}
+
 static void ingest_all(struct run *run, struct ingest_target *target, int count, char **operands)
 {
     double start = seconds_now();
     struct input_set *set = &run->set;
-    set->events = (struct gather_events){note_failure, say_warning, show_progress, run};
-    for (int i = 0; i < count; i++)
-        gather_operand(run, set, operands[i]);
+    set->events = (struct gather_events){note_failure, say_warning, show_progress, run, note_input};
+    run->options->opened = note_input;
+    enum operand_kind *kinds = array_create((size_t)count, sizeof(*kinds));
+    need_memory(kinds);
+    bool names_builds = false;
+    for (int i = 0; i < count; i++) {
+        kinds[i] = operand_kind_of(operands[i]);
+        names_builds |= kinds[i] != OPERAND_FILES;
+        if (kinds[i] == OPERAND_FILES)
+            gather_operand(run, set, operands[i]);
+    }
     for (size_t i = 0; i < run->pids.count; i++)
         gather_process(set, run->pids.items[i]);
-    need_memory(input_set_ingest(set, target, &run->options, note_result));
+    need_memory(input_set_ingest(set, target, run->options, note_result));
+    if (names_builds)
+        ingest_named(run, target, count, operands, kinds);
+    free(kinds);
     advise(run);
     summarize(run, target->path, seconds_now() - start);
     if (run->json)
@@ -241,40 +293,42 @@ static int run_ingest(const struct verb *verb, int argc, char **argv)
 {
     static const struct option options[] = {{"jobs", required_argument, NULL, 'j'},
                                             {"force", no_argument, NULL, 'f'},
-                                            {"debug-dir", required_argument, NULL, 'D'},
+                                            {"kernel-id", required_argument, NULL, 'K'},
                                             {"pid", required_argument, NULL, 'p'},
-                                            {"debuginfod", no_argument, NULL, 'I'},
+                                            RECORDING_OPTIONS,
+                                            SEARCH_OPTIONS,
                                             {"label", required_argument, NULL, 'L'},
                                             {"map-prefix", required_argument, NULL, 'M'},
                                             {"json", no_argument, NULL, 'J'},
                                             HELP_OPTION,
                                             {0}};
-    struct run run = {0};
+    struct run run = {.options = &run.recordings.finding.finder.ingest};
     for (int option; (option = next_option(verb, argc, argv, ":hj:f", options)) != -1;)
         read_option(verb, option, &run);
     if (argc - optind < (run.pids.count ? 1 : 2))
         usage_error(verb, "ingest needs an archive and at least one %s",
-                    run.debuginfod ? "build id" : "file");
+                    run.recordings.finding.finder.uses_debuginfod ? "build id" : "file");
 
     struct ingest_target *target = NULL;
     struct error error;
+    note_database(argv[optind]);
     if (ingest_target_open(argv[optind], &target, &error))
         ingest_all(&run, target, argc - optind - 1, argv + optind + 1);
     else
         run.failures = (size_t)say_error(&error);
+    recordings_close(&run.recordings, !run.failures);
     ingest_target_close(target);
-    strings_clear(&run.options.debug_dirs);
-    strings_clear(&run.options.labels);
+    strings_clear(&run.options->labels);
     for (size_t i = 0; i < run.fates.count; i++)
         free(run.fates.items[i].json);
     free(run.fates.items);
-    free(run.options.prefix_maps.items);
+    free(run.options->prefix_maps.items);
     free(run.pids.items);
     return run.failures ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
 const struct verb ingest_verb = {
-    "ingest", "store the symbols of binaries, debug files, directories and packages",
+    "ingest", "store the symbols of binaries and packages, or all that a recording needs",
     "usage: symlite ingest [OPTION...] ARCHIVE PATH...\n"
     "       symlite ingest [OPTION...] ARCHIVE --pid N\n"
     "       symlite ingest [OPTION...] ARCHIVE --debuginfod ID...\n\n"
@@ -283,17 +337,21 @@ const struct verb ingest_verb = {
     ".apk, tar or zip file. Separate debug files are found by build id and .gnu_debuglink, among\n"
     "the other inputs too. For a build that is there already, only the path is recorded, unless\n"
     "the file has more to give.\n\n"
+    "For a recording or a core dump, the builds that it names are taken from this machine.\n"
+    "/proc/kallsyms, or a copy, gives the names of the kernel and its modules.\n\n"
     "  -j, --jobs N           use N threads (default: every core)\n"
     "  -f, --force            read and store a build even if it is there already\n"
     "  --debug-dir DIR        look for debug, dwz, .dwo and .dwp files in DIR too\n"
     "  --pid N                ingest all that process N has mapped\n"
-    "  --debuginfod           fetch each ID from the servers of DEBUGINFOD_URLS\n"
+    "  --debuginfod           fetch each ID, and what a recording lacks, from DEBUGINFOD_URLS\n"
     "  --label LABEL          tag the builds, for merge and prune\n"
     "  --map-prefix OLD=NEW   rewrite source paths that start with OLD\n"
+    "  --kernel-id ID         the build id of the kernel that a copy of kallsyms is of\n"
     "  --json                 one array, with an object for each input\n"
-    "--debug-dir, --pid, --label and --map-prefix may be repeated.\n\n"
-    "Examples:\n"
+    "--debug-dir, --pid, --label and --map-prefix may be repeated. For recordings and "
+    "cores:\n" RECORDING_HELP "\nExamples:\n"
     "  symlite ingest symbols.db ./server /lib/x86_64-linux-gnu/libc.so.6\n"
+    "  symlite ingest symbols.db perf.data\n"
     "  symlite ingest --label v2.4 symbols.db server_2.4_amd64.deb server-dbgsym_2.4_amd64.deb\n"
     "  symlite ingest --map-prefix /build/ci-1832=/src --debug-dir build/debug symbols.db dist/\n",
     run_ingest};

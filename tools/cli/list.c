@@ -11,7 +11,7 @@ static const struct {
     const char *word, *key;
 } holdings[] = {
     {CONTENTS_LINES, "lines", "has_lines"},
-    {CONTENTS_MINI_SYMTAB, "symbols", "has_symbols"},
+    {CONTENTS_MINI_SYMTAB | CONTENTS_KALLSYMS, "symbols", "has_symbols"},
     {CONTENTS_SEGMENTS, "segments", "has_segments"},
     {CONTENTS_UNWIND, "unwind", "has_unwind"},
 };

@@ -5,6 +5,7 @@
 #include "ingest/combine/admit.h"
 #include "schema/tables.h"
 #include "tools/cli/archives.h"
+#include "tools/cli/outputs.h"
 #include "tools/cli/progress.h"
 #include "tools/text.h"
 
@@ -292,6 +293,9 @@ static int run(const struct verb *verb, int argc, char **argv)
     if (argc - optind < 2)
         usage_error(verb, "merge needs an archive and at least one source");
     merge.path = argv[optind];
+    note_database(merge.path);
+    for (int i = optind + 1; i < argc; i++)
+        note_input_path(argv[i]);
     need_memory((merge.labels_seen = calloc(merge.labels.count + 1, sizeof(bool))));
     merge_all(&merge, argc - optind - 1, argv + optind + 1);
 

@@ -1,35 +1,18 @@
 #include "tools/cli/recordings.h"
 
-#include <sys/stat.h>
-
-#include "ext/api/handle.h"
-#include "ext/inventory.h"
-#include "schema/catalog.h"
+#include "ingest/traces/perf/files.h"
+#include "tools/builds/supply.h"
+#include "tools/cli/outputs.h"
 #include "tools/report/archive.h"
-#include "tools/status.h"
 
 void recordings_option(struct recordings *recordings, const struct verb *verb, int option)
 {
-    if (option == 'x') {
+    if (option == 'x')
         recordings->exe = optarg;
-    } else if (option == 'D') {
+    else if (option == 'D')
         recordings->options.jit_directory = optarg;
-    } else {
-        const char *equals = strrchr(optarg, '=');
-        if (!equals || equals == optarg || !equals[1])
-            usage_error(verb, "write --module PATH=BUILD, not '%s'", optarg);
-        need_memory(vec_push(&recordings->module_options, optarg));
-    }
-}
-
-static bool find_build(struct recordings *recordings, const char *name, struct build_id *ret,
-                       struct error *error)
-{
-    if (inventory_resolve(recordings->handle->engine, name, false, ret, error))
-        return true;
-    if (error->fault == FAULT_NOT_FOUND || error->fault == FAULT_AMBIGUOUS)
-        error_prefix(error, "%s", recordings->archive);
-    return false;
+    else
+        finding_option(&recordings->finding, verb, option);
 }
 
 static bool add_exe_paths(void *context, struct archive *archive, struct error *error)
@@ -38,51 +21,55 @@ static bool add_exe_paths(void *context, struct archive *archive, struct error *
     return catalog_paths(archive, &recordings->options.exe, &recordings->exe_paths, error);
 }
 
-bool recordings_open(struct recordings *recordings, const char *archive, struct error *error)
+static bool find_exe(struct recordings *recordings, struct error *error)
 {
+    struct finder *finder = &recordings->finding.finder;
     struct import_options *options = &recordings->options;
-    struct symlite_options only = {sizeof(only), .flags = SYMLITE_IGNORE_PATH};
-    if (!succeeded(symlite_open(archive, &only, &recordings->handle), error))
+    struct build_id named;
+    if (!finder_resolve(finder, recordings->exe, &named, error) ||
+        !supply_build(finder, &(struct module_clues){.path = ""}, &named, &options->exe, error))
         return false;
-    struct stat directory;
-    if (options->jit_directory &&
-        (stat(options->jit_directory, &directory) || !S_ISDIR(directory.st_mode)))
-        return fail(error, FAULT_INVALID, "--jit-dir %s: no such directory",
-                    options->jit_directory);
-    recordings->archive = archive;
-    options->builds = builds_of(recordings->handle);
-    options->warn = say_warning;
-    for (size_t i = 0; i < recordings->module_options.count; i++) {
-        const char *text = recordings->module_options.items[i], *equals = strrchr(text, '=');
-        struct module_choice choice = {0};
-        if (!find_build(recordings, equals + 1, &choice.id, error))
-            return false;
-        need_memory(vec_push(&options->modules, choice));
-        options->modules.items[i].path = strndup(text, (size_t)(equals - text));
-        need_memory(options->modules.items[i].path);
-    }
-    if (!recordings->exe)
-        return true;
-    if (!find_build(recordings, recordings->exe, &options->exe, error) ||
-        !engine_visit(recordings->handle->engine, &options->exe, add_exe_paths, recordings, error))
+    if (!options->exe.size)
+        return fail(error, FAULT_NOT_FOUND, "--exe %s: no such build was found", recordings->exe);
+    if (!engine_visit(finder->handle->engine, &options->exe, add_exe_paths, recordings, error))
         return false;
     options->exe_name =
         recordings->exe_paths.count ? recordings->exe_paths.items[0] : recordings->exe;
     return true;
 }
 
+bool recordings_open(struct recordings *recordings, const char *archive, struct error *error)
+{
+    struct import_options *options = &recordings->options;
+    if (!finding_open(&recordings->finding, archive, error))
+        return false;
+    struct stat directory;
+    if (options->jit_directory &&
+        (stat(options->jit_directory, &directory) || !S_ISDIR(directory.st_mode)))
+        return fail(error, FAULT_INVALID, "--jit-dir %s: no such directory",
+                    options->jit_directory);
+    options->builds = builds_of(&recordings->finding.finder);
+    options->warn = say_warning;
+    options->opened = note_input;
+    if (!finding_take_names(&recordings->finding, error))
+        return false;
+    return !recordings->exe || find_exe(recordings, error);
+}
+
 void recordings_close(struct recordings *recordings, bool warn_of_unused)
 {
-    for (size_t i = 0; i < recordings->options.modules.count; i++) {
-        struct module_choice *choice = &recordings->options.modules.items[i];
-        if (warn_of_unused && !choice->used)
-            say("warning: --module %s: no module of the recording has that path", choice->path);
-        free(choice->path);
-    }
-    free(recordings->options.modules.items);
-    free(recordings->module_options.items);
+    finding_close(&recordings->finding, warn_of_unused ? "recording" : NULL);
     strings_clear(&recordings->exe_paths);
-    symlite_close(recordings->handle);
+}
+
+struct module_clues clues_of_path(const char *path)
+{
+    struct module_clues clues = {.path = path};
+    if (!strcmp(path, KERNEL_NAME))
+        clues.kind = MODULE_KERNEL;
+    else if (strncmp(path, "[vdso", strlen("[vdso")) != 0 && is_kernel_module(path))
+        clues.kind = MODULE_OF_KERNEL;
+    return clues;
 }
 
 int64_t unresolved_hits(const struct profile *profile)
@@ -99,21 +86,27 @@ static int compare_modules(const void *left, const void *right)
     return COMPARE(b->unknown_hits, a->unknown_hits) ?: strcmp(a->path, b->path);
 }
 
-static void say_missing(const struct profile_module *module, const char *noun)
+static void say_missing(struct finder *finder, const struct profile_module *module,
+                        const char *noun, bool is_stored)
 {
-    long long hits = module->unknown_hits;
+    char count[64];
+    snprintf(count, sizeof(count), " (%lld %s)", (long long)module->unknown_hits, noun);
+    struct module_clues clues = clues_of_path(module->path);
     if (!module->is_missing)
-        say("the archive has only the debug file of %s %s (%lld %s): ingest the binary too",
-            module->build_id, module->path, hits, noun);
+        say("%s only the debug file of %s %s%s: ingest the binary too",
+            finder_searches(finder) ? "this machine has" : "the archive has", module->build_id,
+            module->path, count);
     else if (module->build_id)
-        say("missing build %s %s (%lld %s)", module->build_id, module->path, hits, noun);
+        say("missing build %s %s%s", module->build_id, module->path, count);
     else
-        say("missing build for %s (%lld %s): it has no id, and the archive has no such path; "
-            "ingest it, or give --module PATH=BUILD",
-            module->path, hits, noun);
+        say_unproven(finder, &clues, count, is_stored ? "import again with" : "give");
+    const struct error *hidden = &finder->machine.no_symbols;
+    if (clues.kind == MODULE_KERNEL && hidden->fault)
+        say("%s", hidden->message);
 }
 
-void say_summary(const char *name, const struct profile *profile, uint64_t lost)
+void say_summary(struct recordings *recordings, const char *name, const struct profile *profile,
+                 uint64_t lost, bool is_stored)
 {
     const char *noun = profile->has_ranges ? "executed ranges" : "samples";
     int64_t unresolved = unresolved_hits(profile);
@@ -127,6 +120,6 @@ void say_summary(const char *name, const struct profile *profile, uint64_t lost)
             need_memory(vec_push(&wanted, profile->modules.items[i]));
     vec_sort(&wanted, compare_modules);
     for (size_t i = 0; i < wanted.count; i++)
-        say_missing(&wanted.items[i], noun);
+        say_missing(&recordings->finding.finder, &wanted.items[i], noun, is_stored);
     free(wanted.items);
 }

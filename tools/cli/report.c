@@ -2,12 +2,12 @@
 #include "tools/report/report.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <unistd.h>
 
 #include "ingest/traces/sqlite_header.h"
-#include "schema/path.h"
 #include "schema/trace_tables.h"
+#include "tools/builds/supply.h"
+#include "tools/cli/outputs.h"
 #include "tools/cli/recordings.h"
 #include "tools/report/archive.h"
 #include "tools/text.h"
@@ -34,6 +34,7 @@ struct reporting {
     const char *event, *output;
     strings chosen; /* the event's name and unit */
     uint64_t lost;
+    bool is_stored; /* it is of a trace database */
     struct report report;
 };
 
@@ -126,23 +127,63 @@ static bool recall_losses(struct reporting *work, struct error *error)
     return ok;
 }
 
+/* Without an archive, the builds of a trace database come from this machine too. */
+static bool supply_modules(struct reporting *work, struct error *error)
+{
+    sqlite3_stmt *modules = trace_db_prepare(
+        work->report.db,
+        "SELECT DISTINCT ifnull(path, ''), build_id FROM modules WHERE build_id IS NOT NULL AND"
+        " id IN (SELECT module_id FROM locations UNION SELECT module_id FROM ranges)",
+        error);
+    if (!modules)
+        return false;
+    bool ok = true;
+    for (int code; ok && (code = sqlite3_step(modules)) != SQLITE_DONE;) {
+        const char *path = (const char *)sqlite3_column_text(modules, 0);
+        const char *hex = (const char *)sqlite3_column_text(modules, 1);
+        struct module_clues clues = clues_of_path(path ?: "");
+        struct build_id stored;
+        if (code != SQLITE_ROW)
+            ok = trace_db_failed(work->report.db, error);
+        else if (hex && build_id_parse(bytes_of_string(hex), &clues.id))
+            ok = supply_build(&work->recordings.finding.finder, &clues, &clues.id, &stored, error);
+    }
+    sqlite3_finalize(modules);
+    return ok;
+}
+
+static bool use_trace_database(struct reporting *work, const char *path, struct error *error)
+{
+    const struct finder *finder = &work->recordings.finding.finder;
+    if (finder->named.count || finder->trusts_paths || work->recordings.options.jit_directory)
+        return fail(error, FAULT_INVALID,
+                    "%s: --module and --jit-dir are for recordings, as are --kernel and "
+                    "--trust-paths; give them when you import",
+                    path);
+    work->is_stored = true;
+    if (!recall_losses(work, error))
+        return false;
+    return (finder->archive && !finder->uses_debuginfod) || supply_modules(work, error);
+}
+
+static bool use_recording(struct reporting *work, const char *path, struct error *error)
+{
+    struct import_result result;
+    work->recordings.options.totals_only = true;
+    if (!trace_db_open(NULL, true, &work->report.db, error) ||
+        !trace_import(work->report.db, path, &work->recordings.options, &result, error))
+        return false;
+    work->lost = result.lost;
+    return true;
+}
+
 static bool open_trace(struct reporting *work, const char *path, struct error *error)
 {
-    sqlite3 **db = &work->report.db;
-    if (!open_trace_database(path, db, error))
+    if (!open_trace_database(path, &work->report.db, error))
         return false;
-    if (*db && (work->recordings.module_options.count || work->recordings.options.jit_directory))
-        return fail(error, FAULT_INVALID,
-                    "%s: --module and --jit-dir are for recordings; give them when you import",
-                    path);
-    struct import_result result = {0};
-    work->recordings.options.totals_only = true;
-    if (*db ? !recall_losses(work, error)
-            : !(trace_db_open(NULL, true, db, error) &&
-                trace_import(*db, path, &work->recordings.options, &result, error)))
+    if (!(work->report.db ? use_trace_database : use_recording)(work, path, error))
         return false;
-    work->lost += result.lost;
-    return attach_archive(*db, work->recordings.archive, error);
+    return attach_builds(work->report.db, &work->recordings.finding.finder, error);
 }
 
 /* The one that was asked for, or else the first that has anything. Weights in different units
@@ -204,34 +245,25 @@ static bool write_to_stream(struct reporting *work, struct error *error)
            fail(error, FAULT_IO, "cannot write the report: %s", strerror(errno));
 }
 
-/* A file is emptied only once there is a report to put in it. */
 static bool write_to_file(struct reporting *work, struct error *error)
 {
-    bool existed = !access(work->output, F_OK);
-    int descriptor = open(work->output, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
-    FILE *stream = work->report.stream = descriptor < 0 ? NULL : fdopen(descriptor, "w");
-    if (!stream)
-        return fail(error, FAULT_IO, "%s: %s", work->output, strerror(errno));
+    struct replacement file;
+    if (!replacement_open(work->output, &file, error))
+        return false;
+    work->report.stream = file.stream;
     bool ok = write_to_stream(work, error);
-    struct stat status;
-    off_t size = ftello(stream);
-    bool is_whole = fstat(descriptor, &status) || !S_ISREG(status.st_mode) || (!ok && size <= 0) ||
-                    !ftruncate(descriptor, size);
-    if ((fclose(stream) || !is_whole) && ok)
-        ok = fail(error, FAULT_IO, "cannot write the report: %s", strerror(errno));
     if (!ok && error->fault == FAULT_IO)
         error_prefix(error, "%s", work->output);
-    if (!ok && !existed)
-        unlink(work->output);
-    return ok;
+    return replacement_close(&file, ok, error);
 }
 
 static void check_usage(const struct reporting *work, const struct verb *verb, int count,
                         char **operands)
 {
     const struct report *report = &work->report;
-    if (count != 2)
-        usage_error(verb, "report needs an archive, and one trace database or recording");
+    if (count != 1 && count != 2)
+        usage_error(verb,
+                    "report needs one trace database or recording, which may follow an archive");
     if (work->format != formats && (report->json || report->limit))
         usage_error(verb, "--limit and --json are for --format top");
     if (work->format != formats && report->by_line && strcmp(work->format->name, "flame") != 0)
@@ -239,11 +271,11 @@ static void check_usage(const struct reporting *work, const struct verb *verb, i
     if (work->format->is_binary && !work->output && isatty(STDOUT_FILENO))
         usage_error(verb, "%s is a binary format: give -o FILE, or redirect it",
                     work->format->name);
-    struct stat output, input;
-    for (int i = 0; work->output && i < count; i++)
-        if (!stat(work->output, &output) && !stat(operands[i], &input) &&
-            same_file(&output, &input))
-            usage_error(verb, "the report would overwrite its input %s", operands[i]);
+    for (int i = 0; i < count; i++)
+        note_input_path(operands[i]);
+    const char *reason = work->output ? why_not_replace(work->output) : NULL;
+    if (reason)
+        usage_error(verb, "the report would overwrite %s %s", reason, work->output);
 }
 
 static int run(const struct verb *verb, int argc, char **argv)
@@ -256,27 +288,30 @@ static int run(const struct verb *verb, int argc, char **argv)
                                             {"json", no_argument, NULL, 'J'},
                                             {"source-root", required_argument, NULL, 's'},
                                             RECORDING_OPTIONS,
+                                            SEARCH_OPTIONS,
                                             HELP_OPTION,
                                             {0}};
-    struct reporting work = {.format = formats, .report.stream = stdout};
+    struct reporting work = {.format = formats, .report = {.stream = stdout, .opened = note_input}};
     for (int option; (option = next_option(verb, argc, argv, ":hf:e:o:n:", options)) != -1;)
         take_option(&work, verb, option);
     check_usage(&work, verb, argc - optind, argv + optind);
 
     struct report *report = &work.report;
-    const char *path = argv[optind + 1], *slash = strrchr(path, '/');
+    const char *path = argv[argc - 1], *slash = strrchr(path, '/');
     report->title = !strcmp(path, "-") ? "standard input" : slash ? slash + 1 : path;
+    const char *archive = argc - optind == 2 ? argv[optind] : NULL;
     struct error error;
-    bool ok = recordings_open(&work.recordings, argv[optind], &error) &&
+    bool ok = recordings_open(&work.recordings, archive, &error) &&
               open_trace(&work, path, &error) && choose_event(&work, path, &error) &&
               load_profile(&work, &error);
     report->exe = work.recordings.options.exe;
     report->has_ranges = report->profile.has_ranges;
     if ((ok = ok && (work.output ? write_to_file : write_to_stream)(&work, &error)))
-        say_summary(strcmp(path, "-") ? path : report->title, &report->profile, work.lost);
-    recordings_close(&work.recordings, ok);
+        say_summary(&work.recordings, strcmp(path, "-") ? path : report->title, &report->profile,
+                    work.lost, work.is_stored);
     profile_clear(&report->profile);
     sqlite3_close(report->db);
+    recordings_close(&work.recordings, ok);
     strings_clear(&report->source_roots);
     strings_clear(&work.chosen);
     free(report->out.data);
@@ -285,8 +320,9 @@ static int run(const struct verb *verb, int argc, char **argv)
 
 const struct verb report_verb = {
     "report", "show a recording as a table, flame graph, profile or coverage",
-    "usage: symlite report [OPTION...] ARCHIVE TRACE_DB|RECORDING\n\n"
-    "Symbolizes a trace database, or any recording that import reads, and writes a report:\n\n"
+    "usage: symlite report [OPTION...] [ARCHIVE] TRACE_DB|RECORDING\n\n"
+    "Symbolizes a trace database, or any recording that import reads, and writes a report.\n"
+    "Without ARCHIVE, the builds come from SYMLITE_PATH and from this machine. The formats:\n\n"
     "  top         hits and time per function or line, self and total (the default)\n"
     "  folded      a line for each stack, with its count\n"
     "  flame       a flame graph, as one HTML page\n"
@@ -301,7 +337,8 @@ const struct verb report_verb = {
     "  -n, --limit N        at most N rows of top\n"
     "  --json               top as one array\n"
     "  --source-root DIR    where annotate and lcov find the source tree; may be "
-    "repeated\n" RECORDING_HELP "\nExamples:\n"
+    "repeated\n" RECORDING_HELP SEARCH_HELP "\nExamples:\n"
+    "  symlite report perf.data\n"
     "  symlite report symbols.db perf.data --format flame > flame.html\n"
     "  symlite report symbols.db qemu.log --exe server --format lcov > coverage.info\n",
     run};

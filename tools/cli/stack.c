@@ -1,14 +1,16 @@
 /* symlite stack */
-#include "schema/intern.h"
-#include "tools/cli/cli.h"
+#include "tools/builds/advice.h"
+#include "tools/cli/finding.h"
+#include "tools/cli/processes.h"
+#include "tools/cli/progress.h"
 #include "tools/frames.h"
-#include "tools/live/symlite_live.h"
 #include "tools/status.h"
 #include "tools/text.h"
 
 enum { WRITE_SIZE = 60 << 10 };
 
 struct stacks {
+    struct finding finding;
     struct symlite_process *process;
     const char *core;
     pid_t pid, tid;
@@ -73,12 +75,15 @@ static void check_module(struct stacks *work, const struct symlite_module *modul
     need_memory(intern_words(&work->checked, &key, 1, NULL, &is_new));
     if (!module || !is_new)
         return;
-    if (symlite_map_check(symlite_process_map(work->process), module))
+    if (module->flags & SYMLITE_UNPROVEN) {
+        struct buffer text = {0};
+        advice_put(&work->finding.finder, &(struct module_clues){.path = module->path},
+                   DOUBT_NO_EVIDENCE, "", "give", &text);
+        need_memory(!text.failed && strings_add(&work->notes, "%.*s", (int)text.size, text.data));
+        free(text.data);
+    } else if (symlite_map_check(symlite_process_map(work->process), module)) {
         need_memory(strings_add(&work->notes, "%s", symlite_error_message()));
-    else if (!module->build_id_size)
-        need_memory(strings_add(&work->notes,
-                                "%s: its build id is not known, so it is matched by its path",
-                                module->path));
+    }
 }
 
 static void put_text_frame(struct buffer *out, const struct symlite_stack_frame *frame,
@@ -238,9 +243,13 @@ static void parse_options(struct stacks *work, const struct verb *verb, int argc
                                             {"modules", no_argument, NULL, 'm'},
                                             {"json", no_argument, NULL, 'J'},
                                             {"archive-only", no_argument, NULL, 'A'},
+                                            EVIDENCE_OPTIONS,
+                                            SEARCH_OPTIONS,
                                             HELP_OPTION,
                                             {0}};
     for (int option; (option = next_option(verb, argc, argv, ":hp:", options)) != -1;) {
+        if (finding_option(&work->finding, verb, option))
+            continue;
         if (option == 'p' || option == 't')
             *(option == 'p' ? &work->pid : &work->tid) =
                 parse_id(verb, option == 'p' ? "--pid" : "--tid");
@@ -251,21 +260,31 @@ static void parse_options(struct stacks *work, const struct verb *verb, int argc
         else
             *(option == 'm' ? &work->modules : &work->json) = true;
     }
-    if (argc - optind != 1 || !work->pid == !work->core)
-        usage_error(verb, "stack needs an archive, and either --pid or --core");
+    if (argc - optind > 1 || !work->pid == !work->core)
+        usage_error(verb, "stack needs either --pid or --core, and at most one archive");
+    if (argc == optind && work->flags & SYMLITE_ARCHIVES_ONLY)
+        usage_error(verb, "--archive-only needs an archive");
+}
+
+/* The list of modules is as the process has it, and needs no builds. */
+static bool open_process(struct stacks *work, const char *archive, struct error *error)
+{
+    if (!finding_open(&work->finding, archive, error) || !finding_take_names(&work->finding, error))
+        return false;
+    return process_open_with(&work->finding.finder, work->core, work->pid, work->flags,
+                             !work->modules, &work->process, error);
 }
 
 static int run(const struct verb *verb, int argc, char **argv)
 {
     struct stacks work = {.flags = SYMLITE_MANUAL_REFRESH};
     parse_options(&work, verb, argc, argv);
-    struct symlite_options only = {sizeof(only), .flags = SYMLITE_IGNORE_PATH};
-    if (work.core
-            ? symlite_process_open_core(work.core, argv[optind], &only, work.flags, &work.process)
-            : symlite_process_open(work.pid, argv[optind], &only, work.flags, &work.process)) {
-        say("%s", symlite_error_message());
-        return EXIT_FAILURE;
+    struct error error;
+    if (!open_process(&work, optind < argc ? argv[optind] : NULL, &error)) {
+        finding_close(&work.finding, NULL);
+        return say_error(&error);
     }
+    progress_interrupt((struct bytes){0});
     put_text(&work.out, work.json ? "[" : "");
     work.modules ? show_modules(&work) : show_threads(&work);
     put_text(&work.out, work.json ? "\n]\n" : "");
@@ -277,6 +296,7 @@ static int run(const struct verb *verb, int argc, char **argv)
     for (size_t i = 0; i < work.notes.count; i++)
         say("%s", work.notes.items[i]);
     symlite_process_close(work.process);
+    finding_close(&work.finding, work.modules ? NULL : "process");
     intern_clear(&work.checked);
     strings_clear(&work.notes);
     free(work.out.data);
@@ -285,18 +305,18 @@ static int run(const struct verb *verb, int argc, char **argv)
 
 const struct verb stack_verb = {
     "stack", "show the stacks of a process or core dump",
-    "usage: symlite stack [OPTION...] ARCHIVE --pid N\n"
-    "       symlite stack [OPTION...] ARCHIVE --core FILE\n\n"
-    "Prints each thread's frames, with their inlined calls and source lines, using the unwind\n"
-    "rules of ARCHIVE. A running thread is stopped briefly with ptrace. A module that ARCHIVE\n"
-    "lacks gets its names and rules from its file, if that is still there.\n\n"
-    "  -p, --pid N      a running process\n"
-    "  --core FILE      a core dump of x86-64 or AArch64\n"
-    "  --tid N          only that thread\n"
-    "  --modules        list the executable and libraries instead\n"
-    "  --archive-only   take nothing from the modules' files\n"
-    "  --json           one array, with an object for each thread or module\n\n"
-    "Examples:\n"
-    "  symlite stack symbols.db --pid 4711\n"
+    "usage: symlite stack [OPTION...] [ARCHIVE] --pid N\n"
+    "       symlite stack [OPTION...] [ARCHIVE] --core FILE\n\n"
+    "Prints each thread's frames, with their inlined calls and source lines. A running thread is\n"
+    "stopped briefly with ptrace. Without ARCHIVE, the builds come from SYMLITE_PATH and from\n"
+    "this machine. A module that ARCHIVE lacks gets only names and unwind rules from its file.\n\n"
+    "  -p, --pid N          a running process\n"
+    "  --core FILE          a core dump of x86-64 or AArch64\n"
+    "  --tid N              only that thread\n"
+    "  --modules            list the executable and libraries instead\n"
+    "  --archive-only       take nothing from the modules' files\n"
+    "  --json               one array, with an object for each thread or module\n" EVIDENCE_HELP
+        SEARCH_HELP "\nExamples:\n"
+    "  symlite stack --pid 4711\n"
     "  symlite stack symbols.db --core core.4711 --modules\n",
     run};

@@ -1,15 +1,42 @@
 #include "tools/filter/annotator.h"
 
-#include "tools/filter/words.h"
+#include "schema/hash.h"
+#include "schema/path.h"
+#include "tools/builds/candidates.h"
+#include "tools/builds/names.h"
 #include "tools/frames.h"
 #include "tools/status.h"
 #include "tools/text.h"
+#include "tools/words.h"
+
+enum { MAX_TESTIMONIES = 4096 };
+
+/* A frame that is being annotated. */
+struct inquiry {
+    struct annotator *annotator;
+    const struct sighting *frame;
+    enum departure departure;
+    struct module_clues clues;
+    struct recorder recorder;
+    char path[MAX_NAME];
+    size_t judged, agreeing, disagreeing; /* of its candidates */
+    bool has_namesakes;
+};
+
+/* What one build makes of it. */
+struct reading {
+    uint64_t address, looked_up;
+    bool is_signal_return;
+    struct symlite_result *source; /* NULL if the build has no place for it */
+};
 
 void annotator_begin_line(struct annotator *annotator, size_t indent, const char *ending)
 {
     buffer_reset(&annotator->added);
     annotator->indent = indent;
     annotator->ending = ending;
+    annotator->follows_frame = annotator->has_frame;
+    annotator->has_frame = false;
 }
 
 static void report(struct annotator *annotator, const struct error *error)
@@ -22,108 +49,62 @@ void annotator_out_of_memory(struct annotator *annotator)
     report(annotator, &(struct error){FAULT_NOMEM, "out of memory"});
 }
 
-/* A choice by the whole path comes before one by file name. */
-static const struct build_id *chosen_build(const struct filter_options *options,
-                                           const struct sighting *frame)
+static void inquiry_start(struct inquiry *inquiry, struct annotator *annotator,
+                          const struct sighting *frame)
 {
-    if (frame->kind == MODULE_KERNEL && options->kernel.size)
-        return &options->kernel;
-    const struct build_id *by_name = NULL;
-    for (size_t i = 0; i < options->modules.count; i++) {
-        const struct chosen_build *choice = &options->modules.items[i];
-        if (text_is(frame->module, choice->path))
-            return &choice->id;
-        if (text_is(module_file_name(frame->module), choice->path) ||
-            bytes_equal(frame->module, module_file_name(bytes_of_string(choice->path))))
-            by_name = &choice->id;
+    *inquiry = (struct inquiry){.annotator = annotator, .frame = frame};
+    snprintf(inquiry->path, sizeof(inquiry->path), "%.*s", (int)MIN(frame->module.size, MAX_NAME),
+             frame->module.size ? (const char *)frame->module.data : "");
+    inquiry->clues = (struct module_clues){frame->kind, inquiry->path, .id = frame->id};
+    if (frame->kind != MODULE_FILE) {
+        snprintf(inquiry->recorder.release, MACHINE_TEXT_SIZE, "%s", frame->release);
+        inquiry->clues.recorder = &inquiry->recorder;
     }
-    return by_name;
-}
-
-/* Set the candidates. False if a failure may have hidden one. */
-static bool find_candidates(struct annotator *annotator, const struct sighting *frame)
-{
-    struct engine *engine = annotator->options->handle->engine;
-    build_ids *candidates = &annotator->candidates;
-    const struct build_id *id =
-        frame->id.size ? &frame->id : chosen_build(annotator->options, frame);
-    struct build_id stored;
-    struct error error;
-    candidates->count = 0;
-    engine->statement++;
-    bool ok = id ? inventory_find_id(engine, id, &stored, &error) &&
-                       (!stored.size || vec_push(candidates, stored) || fail_nomem(&error))
-                 : builds_match(&annotator->builds, engine, frame, candidates, &error);
-    if (!ok)
-        report(annotator, &error);
-    return ok;
+    annotator->options->finder->handle->engine->statement++;
 }
 
 bool annotator_knows(struct annotator *annotator, struct bytes path)
 {
-    find_candidates(annotator, &(struct sighting){.module = path});
-    return annotator->candidates.count;
+    struct inquiry inquiry;
+    inquiry_start(&inquiry, annotator, &(struct sighting){.module = path});
+    candidate_list candidates = {0};
+    struct error error;
+    if (!candidates_find(annotator->options->finder, &inquiry.clues, false, &candidates, &error))
+        report(annotator, &error);
+    free(candidates.items);
+    return candidates.count;
 }
 
-/* Remember what a frame has shown of the current build, for the frames that cannot tell. */
-static void set_refuted(struct annotator *annotator, bool is_refuted)
+static void put_indent(struct annotator *annotator, struct buffer *out)
 {
-    build_ids *refuted = &annotator->refuted;
-    const struct build_id *id = &annotator->place.build.id;
-    for (size_t i = refuted->count; i--;)
-        if (bytes_equal(build_id_bytes(&refuted->items[i]), build_id_bytes(id)))
-            refuted->items[i] = refuted->items[--refuted->count];
-    if (is_refuted && !vec_push(refuted, *id))
-        annotator_out_of_memory(annotator);
+    put_format(out, "%*s", (int)annotator->indent, "");
 }
 
-/* For a build that was matched by name. Without `source`, it has no place for the frame. */
-static bool is_credible(struct annotator *annotator, const struct sighting *frame, uint64_t address,
-                        uint64_t looked_up, const struct symlite_result *source)
-{
-    struct place *place = &annotator->place;
-    if (frame->function.size) {
-        bool agrees = source && place_agrees(place, frame, address, looked_up, source);
-        if (place->error.fault)
-            return false;
-        /* One stack runs one build, so there a later frame that agrees does so by chance. */
-        annotator->stack_refutes |= !agrees;
-        if (!agrees || !annotator->stack_refutes)
-            set_refuted(annotator, !agrees);
-    }
-    if (!build_ids_hold(&annotator->refuted, annotator->refuted.count, &place->build.id))
-        return true;
-    tally_frame(&annotator->tally, frame, &place->build.id, 1);
-    return false;
-}
-
-static void put_indent(struct annotator *annotator)
-{
-    put_format(&annotator->added, "%*s", (int)annotator->indent, "");
-}
-
-static void put_source(struct annotator *annotator, const struct sighting *frame,
-                       const struct symlite_result *source)
+static void put_source(const struct inquiry *inquiry, const struct symlite_result *source,
+                       struct buffer *out)
 {
     /* A name alone adds nothing to a frame that has one. */
-    if (frame->function.size && source->frame_count == 1 && !source->frames->file)
+    if (!source ||
+        (inquiry->frame->function.size && source->frame_count == 1 && !source->frames->file))
         return;
     for (size_t i = 0; i < source->frame_count; i++) {
-        put_indent(annotator);
-        put_text(&annotator->added, i ? "inlined into " : "");
-        put_frame_text(&annotator->added, &source->frames[i], (struct frame_style){0});
-        put_text(&annotator->added, annotator->ending);
+        put_indent(inquiry->annotator, out);
+        put_text(out, i ? "inlined into " : "");
+        put_frame_text(out, &source->frames[i], (struct frame_style){0});
+        put_text(out, inquiry->annotator->ending);
     }
 }
 
-static void put_variable(struct annotator *annotator, uint64_t address)
+/* Never 0. */
+static uint64_t hash_of_source(const struct inquiry *inquiry, const struct symlite_result *source)
 {
-    size_t before = annotator->added.size;
-    put_indent(annotator);
-    if (place_put_variable(&annotator->place, address, &annotator->added))
-        put_text(&annotator->added, annotator->ending);
-    else
-        annotator->added.size = before;
+    struct buffer text = {0};
+    put_source(inquiry, source, &text);
+    if (text.failed)
+        annotator_out_of_memory(inquiry->annotator);
+    uint64_t hash = text.size ? hash64(text.data, text.size, 0) : 0;
+    free(text.data);
+    return hash | 1;
 }
 
 static struct symlite_result *look_up(struct place *place, uint64_t address)
@@ -136,59 +117,264 @@ static struct symlite_result *look_up(struct place *place, uint64_t address)
     return source;
 }
 
-static void annotate_code(struct annotator *annotator, const struct sighting *frame,
-                          bool interrupted)
+static struct place *enter_build(struct annotator *annotator, const struct build_id *id)
 {
     struct place *place = &annotator->place;
-    struct symlite_result *source = NULL;
-    uint64_t address = 0, looked_up = 0;
-    if (place_address(place, frame, &address)) {
-        annotator->after_signal |= frame->minds_signals && place_is_signal_return(place, address);
-        looked_up = address - (frame->is_return && !interrupted && !annotator->after_signal);
-        source = look_up(place, looked_up);
-    } else if (frame->origin == FROM_FUNCTION && place_has_namesakes(place, frame)) {
+    place->handle = annotator->options->finder->handle;
+    place->build = build_key_of(id);
+    place->error.fault = FAULT_NONE;
+    return place;
+}
+
+/* The caller frees the source. A failure is left in the place. */
+static struct reading read_frame(const struct inquiry *inquiry, struct place *place)
+{
+    const struct sighting *frame = inquiry->frame;
+    struct reading reading = {0};
+    if (!place_address(place, frame, &reading.address))
+        return reading;
+    reading.is_signal_return =
+        frame->minds_signals &&
+        (is_signal_return_name(frame->function) || place_is_signal_return(place, reading.address));
+    bool is_moved =
+        frame->is_return && inquiry->departure != LEFT_BY_SIGNAL && !reading.is_signal_return;
+    reading.looked_up = reading.address - is_moved;
+    reading.source = look_up(place, reading.looked_up);
+    return reading;
+}
+
+static struct testimony *find_testimony(const struct inquiry *inquiry, const struct build_id *id)
+{
+    struct annotator *annotator = inquiry->annotator;
+    uint64_t key = hash64(id->data, id->size, hash64(inquiry->path, strlen(inquiry->path), 0));
+    for (size_t i = annotator->testimonies.count; i--;)
+        if (annotator->testimonies.items[i].key == key)
+            return &annotator->testimonies.items[i];
+    if (annotator->testimonies.count == MAX_TESTIMONIES)
+        annotator->testimonies.count = 0;
+    if (!vec_push(&annotator->testimonies, (struct testimony){.key = key}))
+        return NULL;
+    return &annotator->testimonies.items[annotator->testimonies.count - 1];
+}
+
+/* One process runs one build, so there a frame that agrees after one that did not does so by
+ * chance. Agreement ends with its process. A contradiction holds until another process agrees. */
+static enum verdict testify(const struct inquiry *inquiry, struct testimony *testimony,
+                            const struct reading *reading, enum verdict own)
+{
+    uint64_t address = inquiry->frame->run_time_address, stack = inquiry->annotator->stack;
+    bool has_bias = reading->source && is_random_address(address) && own != VERDICT_DISAGREES;
+    uint64_t bias = has_bias ? address - reading->address : 0;
+    bool is_same_process =
+        bias && testimony->bias ? bias == testimony->bias : testimony->stack == stack;
+    if (own == VERDICT_SILENT)
+        return is_same_process || testimony->verdict == VERDICT_DISAGREES ? testimony->verdict
+                                                                          : own;
+    if (!is_same_process || testimony->verdict != VERDICT_DISAGREES)
+        testimony->verdict = own;
+    testimony->stack = stack;
+    testimony->bias = bias ?: is_same_process ? testimony->bias : 0;
+    return testimony->verdict;
+}
+
+static enum verdict own_verdict(struct inquiry *inquiry, struct place *place,
+                                const struct reading *reading, bool has_its_path)
+{
+    const struct sighting *frame = inquiry->frame;
+    if (!frame->function.size)
+        return VERDICT_SILENT;
+    if (!reading->source && frame->origin == FROM_FUNCTION && place_has_namesakes(place, frame)) {
+        inquiry->has_namesakes = true;
+        return VERDICT_SILENT;
+    }
+    if (!reading->source ||
+        !place_agrees(place, frame, reading->address, reading->looked_up, reading->source))
+        return VERDICT_DISAGREES;
+    /* Code of which the build knows nothing is no evidence. */
+    if (!reading->source->frame_count || (!has_its_path && is_in_every_program(frame->function)))
+        return VERDICT_SILENT;
+    return VERDICT_AGREES;
+}
+
+static bool judge(void *context, const struct build_id *id, bool has_its_path, enum verdict *ret,
+                  uint64_t *ret_answer, struct error *error)
+{
+    struct inquiry *inquiry = context;
+    struct testimony *testimony = find_testimony(inquiry, id);
+    if (!testimony)
+        return fail_nomem(error);
+    struct place *place = enter_build(inquiry->annotator, id);
+    struct reading reading = read_frame(inquiry, place);
+    enum verdict own = own_verdict(inquiry, place, &reading, has_its_path);
+    *ret_answer = hash_of_source(inquiry, reading.source);
+    if (!place->error.fault)
+        *ret = testify(inquiry, testimony, &reading, own);
+    symlite_result_free(reading.source);
+    if (place->error.fault) {
+        *error = place->error;
+        return false;
+    }
+    inquiry->judged++;
+    inquiry->agreeing += *ret == VERDICT_AGREES;
+    inquiry->disagreeing += *ret == VERDICT_DISAGREES;
+    return true;
+}
+
+/* Reading a file's id costs far more than a frame does, so the choice is kept with the mapping. */
+static bool choose_by_process(struct inquiry *inquiry, struct build_choice *ret,
+                              struct error *error)
+{
+    struct annotator *annotator = inquiry->annotator;
+    *ret = (struct build_choice){0};
+    if (!annotator->options->sees_processes || inquiry->clues.id.size)
+        return true;
+    struct seen_mapping *seen = processes_find(&annotator->processes, inquiry->frame);
+    if (!seen)
+        return true;
+    struct stat status = {0};
+    stat(seen->path, &status);
+    if (seen->choice.is_stored && same_version(&status, &seen->status)) {
+        *ret = seen->choice;
+        return true;
+    }
+    struct module_clues clues = inquiry->clues;
+    clues.mapped_path = seen->path;
+    clues.range = seen->range;
+    clues.pid = seen->pid;
+    clues.device = seen->device;
+    clues.inode = seen->inode;
+    clues.seen_here = seen->time;
+    if (!finder_choose(annotator->options->finder, &clues, NULL, ret, error))
+        return false;
+    if (ret->evidence != EVIDENCE_FILE)
+        *ret = (struct build_choice){0};
+    seen->choice = *ret;
+    seen->status = status;
+    return true;
+}
+
+/* Even the user's word yields to a frame that contradicts it. */
+static bool choose(struct inquiry *inquiry, struct build_choice *ret, struct error *error)
+{
+    if (!choose_by_process(inquiry, ret, error))
+        return false;
+    if (ret->evidence)
+        return true;
+    struct frame_judge frames = {judge, inquiry, inquiry->frame->function.size, .is_of_log = true};
+    if (!finder_choose(inquiry->annotator->options->finder, &inquiry->clues, &frames, ret, error))
+        return false;
+    if (ret->evidence != EVIDENCE_OPTION || !ret->is_stored)
+        return true;
+    enum verdict verdict;
+    uint64_t answer;
+    if (!judge(inquiry, &ret->id, true, &verdict, &answer, error))
+        return false;
+    if (verdict == VERDICT_DISAGREES)
+        *ret = (struct build_choice){0};
+    return true;
+}
+
+static void put_variable(struct annotator *annotator, uint64_t address)
+{
+    size_t before = annotator->added.size;
+    put_indent(annotator, &annotator->added);
+    if (place_put_variable(&annotator->place, address, &annotator->added))
+        put_text(&annotator->added, annotator->ending);
+    else
+        annotator->added.size = before;
+}
+
+/* Where a signal may have come between, the address is a return address or exact. */
+static bool is_certain(const struct inquiry *inquiry, struct place *place,
+                       const struct reading *reading)
+{
+    if (inquiry->departure != LEFT_BY_EITHER || reading->looked_up == reading->address)
+        return true;
+    struct symlite_result *exact = look_up(place, reading->address);
+    bool is_same = hash_of_source(inquiry, exact) == hash_of_source(inquiry, reading->source);
+    symlite_result_free(exact);
+    return is_same;
+}
+
+static void put_code(struct inquiry *inquiry, struct place *place)
+{
+    struct annotator *annotator = inquiry->annotator;
+    const struct sighting *frame = inquiry->frame;
+    struct reading reading = read_frame(inquiry, place);
+    if (reading.is_signal_return)
+        annotator->departure = LEFT_BY_SIGNAL;
+    else if (annotator->departure == LEFT_BY_EITHER && place_has_rule(place, reading.address))
+        annotator->departure = LEFT_BY_CALL;
+    if (!reading.source && frame->origin == FROM_FUNCTION && place_has_namesakes(place, frame))
         tally_namesakes(&annotator->tally, frame);
+    else if (is_certain(inquiry, place, &reading) && !place->error.fault)
+        put_source(inquiry, reading.source, &annotator->added);
+    symlite_result_free(reading.source);
+}
+
+static void count_unknown(const struct inquiry *inquiry, const struct build_choice *choice)
+{
+    struct annotator *annotator = inquiry->annotator;
+    if (inquiry->has_namesakes) {
+        tally_namesakes(&annotator->tally, inquiry->frame);
         return;
     }
-    if (!place->error.fault &&
-        (frame->id.size || is_credible(annotator, frame, address, looked_up, source)) && source)
-        put_source(annotator, frame, source);
-    symlite_result_free(source);
+    if (inquiry->frame->is_doubtful && !inquiry->judged)
+        return;
+    enum doubt doubt = inquiry->agreeing > 1 ? DOUBT_AMBIGUOUS : DOUBT_NO_EVIDENCE;
+    if (inquiry->judged && inquiry->disagreeing == inquiry->judged)
+        doubt = DOUBT_CONTRADICTED;
+    struct module_clues clues = inquiry->clues;
+    clues.id = choice->id;
+    tally_frame(&annotator->tally, &clues, doubt);
+}
+
+/* glibc aligns its trampoline to 16 bytes, and does not export its name. */
+static enum departure guess_departure(const struct sighting *frame)
+{
+    if (!frame->minds_signals)
+        return LEFT_BY_CALL;
+    if (is_signal_return_name(frame->function))
+        return LEFT_BY_SIGNAL;
+    struct bytes name = module_file_name(frame->module);
+    bool is_libc = take_prefix(&name, "libc.") || take_prefix(&name, "libc-") ||
+                   take_prefix(&name, "libpthread");
+    return is_libc && !frame->function.size && frame->value % 16 == 0 ? LEFT_BY_EITHER
+                                                                      : LEFT_BY_CALL;
 }
 
 void annotate(struct annotator *annotator, const struct sighting *frame)
 {
-    bool interrupted = annotator->after_signal && frame->minds_signals;
-    annotator->after_signal =
-        frame->minds_signals && (text_is(frame->function, "__restore_rt") ||
-                                 text_is(frame->function, "__kernel_rt_sigreturn") ||
-                                 text_is(frame->function, "__kernel_sigreturn"));
-    annotator->stack_refutes &= frame->continues_stack;
-    bool is_complete = find_candidates(annotator, frame);
-    const build_ids *candidates = &annotator->candidates;
-    if (candidates->count != 1) {
-        if (candidates->count || (is_complete && !frame->is_doubtful))
-            tally_frame(&annotator->tally, frame, candidates->items, candidates->count);
+    struct inquiry inquiry;
+    inquiry_start(&inquiry, annotator, frame);
+    inquiry.departure = frame->minds_signals ? annotator->departure : LEFT_BY_CALL;
+    annotator->departure = guess_departure(frame);
+    annotator->stack += !frame->continues_stack;
+    annotator->has_frame = !text_is(frame->function, "_start");
+    struct build_choice choice;
+    struct error error;
+    if (!choose(&inquiry, &choice, &error)) {
+        report(annotator, &error);
         return;
     }
-    struct place *place = &annotator->place;
-    place->handle = annotator->options->handle;
-    place->build = build_key_of(candidates->items);
-    place->error.fault = FAULT_NONE;
+    if (!choice.is_stored) {
+        count_unknown(&inquiry, &choice);
+        return;
+    }
+    struct place *place = enter_build(annotator, &choice.id);
     if (frame->is_data)
         put_variable(annotator, frame->value);
     else
-        annotate_code(annotator, frame, interrupted);
+        put_code(&inquiry, place);
     if (place->error.fault)
         report(annotator, &place->error);
 }
 
 void annotator_clear(struct annotator *annotator)
 {
-    builds_clear(&annotator->builds);
+    processes_clear(&annotator->processes);
     place_clear(&annotator->place);
     tally_clear(&annotator->tally);
-    free(annotator->candidates.items);
-    free(annotator->refuted.items);
+    free(annotator->testimonies.items);
     free(annotator->added.data);
 }

@@ -1,21 +1,32 @@
 /* From a frame in the log to the lines that go under it. */
 #pragma once
 
-#include "tools/filter/builds.h"
 #include "tools/filter/filter.h"
 #include "tools/filter/place.h"
+#include "tools/filter/processes.h"
 #include "tools/filter/tally.h"
+
+/* What the named frames of a module have shown of a build. */
+struct testimony {
+    uint64_t key;   /* a hash of the two */
+    uint64_t stack; /* in which they last spoke */
+    uint64_t bias;  /* of the module then, if that tells its process; else 0 */
+    enum verdict verdict;
+};
+
+/* How a frame came to be left. */
+enum departure { LEFT_BY_CALL, LEFT_BY_SIGNAL, LEFT_BY_EITHER };
 
 /* Zero it, and set the options. */
 struct annotator {
     const struct filter_options *options;
-    struct builds builds;
+    struct processes processes;
     struct place place;
     struct tally tally;
-    build_ids candidates;
-    build_ids refuted;  /* matched by name, and contradicted by the last frame that could tell */
-    bool stack_refutes; /* a frame of the current stack has added to those */
-    bool after_signal;  /* the last frame was a signal handler's return */
+    VEC(struct testimony) testimonies;
+    uint64_t stack;                /* counts them */
+    enum departure departure;      /* of the next frame */
+    bool has_frame, follows_frame; /* this line, and the one before */
 
     struct buffer added; /* for the current line */
     size_t indent;
@@ -23,6 +34,18 @@ struct annotator {
 };
 
 void annotator_begin_line(struct annotator *annotator, size_t indent, const char *ending);
+
+/* Say that lines without frames have passed. */
+static inline void annotator_skip_lines(struct annotator *annotator)
+{
+    annotator->has_frame = false;
+}
+
+/* For formats whose frames have no numbers. */
+static inline bool annotator_is_in_stack(const struct annotator *annotator)
+{
+    return annotator->has_frame || annotator->follows_frame;
+}
 
 /* Add the frame's lines, or count it as one that has none. */
 void annotate(struct annotator *annotator, const struct sighting *frame);

@@ -88,8 +88,10 @@ static void try_formats(struct log *log, struct bytes text)
 /* Read a line that has a marker, given without its "\n". True if there is something to add. */
 static bool read_line(struct filter *filter, struct bytes line, bool is_whole)
 {
-    if (line.size > MAX_LINE || !filter->options->handle)
+    if (line.size > MAX_LINE || !filter->options->finder) {
+        annotator_skip_lines(&filter->annotator);
         return false;
+    }
     if (is_whole)
         filter->crlf = take_suffix(&line, "\r");
     line = uncolour(filter, line);
@@ -119,8 +121,10 @@ static bool read_unfinished(struct filter *filter, bool is_whole)
 {
     struct bytes line = {filter->unfinished, filter->unfinished_size};
     filter->unfinished_size = 0;
-    return line.size <= MAX_LINE && find_marker(line) < line.size &&
-           read_line(filter, line, is_whole);
+    if (line.size <= MAX_LINE && find_marker(line) < line.size)
+        return read_line(filter, line, is_whole);
+    annotator_skip_lines(&filter->annotator);
+    return false;
 }
 
 /* Write the input from *written to `end`, and under it what was added. */
@@ -143,7 +147,8 @@ void filter_feed(struct filter *filter, struct bytes text)
         return;
     struct bytes tail = last_part(text, '\n'), lines = text_before(text, text.size - tail.size);
     size_t at = 0, written = 0;
-    builds_age(&filter->annotator.builds);
+    if (filter->options->finder)
+        candidates_age(filter->options->finder);
     if (lines.size && filter->unfinished_size) {
         at = line_size(lines) + 1;
         keep_unfinished(filter, text_before(lines, at - 1));
@@ -153,6 +158,8 @@ void filter_feed(struct filter *filter, struct bytes text)
     while (at < lines.size) {
         struct bytes rest = text_from(lines, at);
         size_t end = find_marker(rest);
+        if (line_size(rest) < end)
+            annotator_skip_lines(&filter->annotator);
         if (end == rest.size)
             break;
         end += line_size(text_from(rest, end));
@@ -163,6 +170,11 @@ void filter_feed(struct filter *filter, struct bytes text)
     keep_unfinished(filter, tail);
     emit(filter, text_from(text, written));
     flush(filter);
+}
+
+void filter_watch_writers(struct filter *filter, int descriptor)
+{
+    processes_watch_writers(&filter->annotator.processes, descriptor);
 }
 
 void filter_end_log(struct filter *filter, bool more_follows)
@@ -176,10 +188,12 @@ void filter_end_log(struct filter *filter, bool more_follows)
         flush(filter);
     }
     log_forget(&filter->log);
-    filter->crlf = filter->annotator.after_signal = false;
+    filter->crlf = false;
+    filter->annotator.departure = LEFT_BY_CALL;
+    annotator_skip_lines(&filter->annotator);
 }
 
 bool filter_summary(const struct filter *filter, strings *ret)
 {
-    return tally_summary(&filter->annotator.tally, ret);
+    return tally_summary(&filter->annotator.tally, filter->options->finder, ret);
 }

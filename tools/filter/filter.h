@@ -1,21 +1,11 @@
 /* Copies a log, with source frames under the stack frames that it knows. See docs/filter.md. */
 #pragma once
 
-#include "ext/symlite.h"
-#include "schema/build_id.h"
-#include "schema/error.h"
-#include "schema/vec.h"
-
-/* The user's word on a module that has no id in the log. */
-struct chosen_build {
-    char *path;
-    struct build_id id;
-};
+#include "tools/builds/finder.h"
 
 struct filter_options {
-    struct symlite *handle; /* NULL only copies */
-    VEC(struct chosen_build) modules;
-    struct build_id kernel; /* may be empty */
+    struct finder *finder; /* NULL only copies */
+    bool sees_processes;   /* what runs on this machine may show a frame's file */
     void *context;
     void (*write)(void *context, struct bytes text);
     /* A lookup failed. The copy goes on. */
@@ -31,6 +21,9 @@ void filter_destroy(struct filter *filter);
 /* All of `text` has been written when this returns. The output does not depend on where the log is
  * cut into pieces. */
 void filter_feed(struct filter *filter, struct bytes text);
+
+/* Note what the programs that write to `descriptor` have mapped, if that is a pipe. */
+void filter_watch_writers(struct filter *filter, int descriptor);
 
 /* Handle a last line that has no line break, and forget the log's modules. What is added to such a
  * line ends with a break only if `more_follows`. */

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "tools/filter/annotator.h"
-#include "tools/filter/words.h"
+#include "tools/words.h"
 
 /* Of modules, and of mappings, in one report. Any more are not remembered. */
 enum { MAX_REMEMBERED = 8192 };

@@ -42,6 +42,7 @@ bool read_glibc(struct log *log, struct bytes line)
     frame.value = frame.run_time_address;
     if ((has_blank && !has_group) || (place.size && !read_place(place, &frame)))
         return false;
+    frame.continues_stack = annotator_is_in_stack(log->annotator);
     frame.module = path_of(log, line);
     /* Much else looks like "name[0x1234]". */
     frame.is_doubtful = !place.size && !text_has(frame.module, "/");

@@ -1,11 +1,10 @@
 #include "tools/filter/place.h"
 
 #include "ext/addresses.h"
-#include "schema/demangle.h"
-#include "schema/name_key.h"
-#include "tools/filter/words.h"
+#include "tools/builds/names.h"
 #include "tools/frames.h"
 #include "tools/text.h"
+#include "tools/words.h"
 
 /* Modules are loaded at multiples of this, at least. */
 enum { PAGE = 4096 };
@@ -29,7 +28,7 @@ static sqlite3_stmt *prepare(struct place *place, enum place_query which)
         [SYMBOLS_AT] = "SELECT name, linkage_name, addr, size, file, line FROM sym_symbols(?1, ?2)",
         [NEXT_SYMBOL] =
             "SELECT addr FROM sym_symbols(?1) WHERE addr > ?2 AND addr <= ?3 ORDER BY 1",
-        [SIGNAL_FRAME] = "SELECT 1 FROM sym_unwind(?1, ?2) WHERE signal_frame",
+        [SIGNAL_FRAME] = "SELECT signal_frame FROM sym_unwind(?1, ?2)",
         [NAMESAKES] = "SELECT count(DISTINCT addr) FROM sym_symbols(?1) WHERE linkage_name = ?2"};
     sqlite3_stmt **query = &place->queries[which];
     if (!*query && sqlite3_prepare_v2(place->handle->db, texts[which], -1, query, NULL))
@@ -141,26 +140,25 @@ bool place_has_namesakes(struct place *place, const struct sighting *frame)
     return several;
 }
 
+bool is_signal_return_name(struct bytes function)
+{
+    return text_is(function, "__restore_rt") || text_is(function, "__kernel_rt_sigreturn") ||
+           text_is(function, "__kernel_sigreturn");
+}
+
 bool place_is_signal_return(struct place *place, uint64_t address)
+{
+    sqlite3_stmt *query = ask(place, SIGNAL_FRAME, address, 0);
+    bool is_one = query && number_at(query, 0);
+    sqlite3_reset(query);
+    return is_one;
+}
+
+bool place_has_rule(struct place *place, uint64_t address)
 {
     sqlite3_stmt *query = ask(place, SIGNAL_FRAME, address, 0);
     sqlite3_reset(query);
     return query;
-}
-
-/* Demanglers differ, and debug information lacks scopes, so the name's own identifier decides. */
-static bool names_agree(const char *logged, const char *name, const char *linkage_name)
-{
-    if (!name || !linkage_name)
-        return false;
-    if (!strcmp(logged, name) || !strcmp(logged, linkage_name))
-        return true;
-    char *readable = NULL;
-    demangle(logged, DEMANGLE_FULL, &readable);
-    struct bytes identifier = name_identifier(readable ?: logged);
-    bool same = identifier.size && bytes_equal(identifier, name_identifier(name));
-    free(readable);
-    return same;
 }
 
 /* Thumb code has its low bit set in one tool's symbols and not in another's. */
@@ -215,7 +213,9 @@ bool place_agrees(struct place *place, const struct sighting *frame, uint64_t ad
     if (frame->function_size)
         return size_agrees(place, frame, address - frame->value);
     if (frame->origin == FROM_FUNCTION)
-        return (frame->run_time_address - address) % PAGE == 0;
+        return (frame->run_time_address - address) % PAGE == 0 &&
+               (!source->frame_count || function_agrees(place, frame, looked_up, source) ||
+                !frame->value);
     /* Code of which the archive knows nothing is no evidence. */
     return !source->frame_count || function_agrees(place, frame, looked_up, source);
 }

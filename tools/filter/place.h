@@ -20,8 +20,12 @@ bool place_address(struct place *place, const struct sighting *frame, uint64_t *
 /* Whether several symbols have the name of the sighting's function. */
 bool place_has_namesakes(struct place *place, const struct sighting *frame);
 
-/* Whether a signal handler returns to this address. */
+/* Whether a signal handler returns to this function, or to this address. */
+bool is_signal_return_name(struct bytes function);
 bool place_is_signal_return(struct place *place, uint64_t address);
+
+/* Whether the build has an unwind rule there, and so can tell that. */
+bool place_has_rule(struct place *place, uint64_t address);
 
 /* Whether the build has the sighting's function there. `address` is that of place_address(), and
  * `source` holds the frames of `looked_up`. */

@@ -6,10 +6,9 @@
  * The offset is the ELF address, already moved into the call. */
 #include "tools/filter/formats.h"
 
-static struct bytes function_of(struct bytes text)
+static struct bytes function_of(struct bytes text, uint64_t *ret_address)
 {
-    uint64_t address;
-    if (take_prefix(&text, "0x") && take_hex(&text, &address)) {
+    if (take_prefix(&text, "0x") && take_hex(&text, ret_address)) {
         skip_blanks(&text);
         return take_prefix(&text, "in ") ? text : (struct bytes){0};
     }
@@ -30,7 +29,7 @@ bool read_sanitizer(struct log *log, struct bytes line)
     if (text_has(last_part(line, ' '), ":") && parse_integer(last_part(line, ':'), &source_line))
         return true;
     take_suffix(&frame.module, " (deleted)");
-    frame.function = function_of(line);
+    frame.function = function_of(line, &frame.run_time_address);
     frame.continues_stack = number > 0;
     annotate(log->annotator, &frame);
     return true;

@@ -1,12 +1,10 @@
 /* A frame as a log shows it. */
 #pragma once
 
-#include "schema/build_id.h"
+#include "ingest/inputs/clues.h"
 
 /* Of a module's path, where it is kept. */
 enum { MAX_NAME = 4096 };
-
-enum module_kind { MODULE_FILE, MODULE_KERNEL, MODULE_OF_KERNEL };
 
 /* What a sighting's value counts from. */
 enum origin {
@@ -28,10 +26,10 @@ struct sighting {
     bool is_return;     /* so the call is one byte before it */
     bool minds_signals; /* the format does not mark the frame that a signal interrupted */
     bool is_data;
-    bool continues_stack; /* it has a number, and that is not 0 */
+    bool continues_stack; /* it is not the first of its stack */
     bool is_doubtful;     /* it may be no frame at all, so its module is never called missing */
 
-    /* Evidence against a build that was matched by name. */
+    /* Evidence of the build, where there is no id. */
     struct bytes function;
     bool has_function_offset;
     uint64_t function_offset, function_size, run_time_address;

@@ -4,7 +4,7 @@
 #include "tools/live/core.h"
 #include "tools/live/image.h"
 
-/* Without an id, the headers that a core dump keeps are all there is to compare. */
+/* Without an id, the headers that a core dump keeps are all that can speak against a path. */
 static bool has_same_headers(const struct elf_file *file, const struct image *image)
 {
     size_t size = image->header.e_phnum * sizeof(Elf64_Phdr);
@@ -18,6 +18,8 @@ static bool is_the_module(const struct elf_file *file, const struct symlite_modu
                           const struct image *image, struct error *error)
 {
     struct build_record record = {0};
+    if (module->flags & SYMLITE_UNPROVEN)
+        image = NULL;
     if (!elf_identify(file, &record, error) || !elf_file_check(file, error))
         return false;
     if (module->build_id_size ? bytes_equal(build_id_bytes(&record.id),

@@ -65,28 +65,46 @@ static bool may_be_module(const struct mapping *mapping)
            (strncmp(path, "/dev/", 5) != 0 || !strncmp(path, "/dev/shm/", 9));
 }
 
-static bool add_module(struct finding *finding, const struct mapping *mapping)
+static bool find_id(struct found_module *module, struct build_id *ret, struct error *error)
+{
+    const struct snapshot *snapshot = module->snapshot;
+    const struct symlite_process *process = snapshot->process;
+    if (module->image)
+        image_id(snapshot, module->image, ret);
+    module->has_own_id = ret->size;
+    if (!ret->size && !hash_file(snapshot, module->mapping, ret))
+        return fail_nomem(error);
+    module->is_hash_of_file = !module->has_own_id && ret->size;
+    bool has_copy = module->mapping->deleted && !process->core && module->image;
+    if (!ret->size && has_copy && !hash_memory(snapshot, module->image, ret))
+        return fail_nomem(error);
+    return !process->identify || process->identify(process->identify_context, module, ret, error);
+}
+
+static bool add_module(struct finding *finding, const struct mapping *mapping, struct error *error)
 {
     const struct snapshot *snapshot = finding->snapshot;
     struct symlite_module module = {mapping->path, mapping->start, mapping->end, mapping->offset,
                                     .flags = mapping->deleted ? SYMLITE_DELETED : 0};
     struct image image;
-    struct build_id id = {0};
+    struct found_module found = {snapshot, .mapping = mapping};
     if (image_read(snapshot, mapping, &image)) {
         module.end = image.end;
         module.load_bias = image.bias;
-        image_id(snapshot, &image, &id);
+        found.image = &image;
     } else if (mapping->permissions[2] == 'x') {
-        /* A core dump may lack the headers, and then only the path can tell. */
+        /* A core dump may lack the headers. */
         module.flags |= SYMLITE_NO_BIAS;
     } else {
         return true;
     }
-    bool has_copy =
-        mapping->deleted && !snapshot->process->core && !(module.flags & SYMLITE_NO_BIAS);
-    return (id.size || hash_file(snapshot, mapping, &id)) &&
-           (id.size || !has_copy || hash_memory(snapshot, &image, &id)) &&
-           vec_push(&finding->modules, module) && vec_push(&finding->ids, id);
+    struct build_id id = {0};
+    if (!find_id(&found, &id, error))
+        return false;
+    if (!id.size && !(snapshot->process->flags & SYMLITE_TRUST_PATHS))
+        module.flags |= SYMLITE_UNPROVEN;
+    return (vec_push(&finding->modules, module) && vec_push(&finding->ids, id)) ||
+           fail_nomem(error);
 }
 
 bool modules_find(const struct snapshot *snapshot, struct error *error)
@@ -95,7 +113,7 @@ bool modules_find(const struct snapshot *snapshot, struct error *error)
     size_t count = snapshot->mappings->all.count, region_count = 0;
     struct finding finding = {.snapshot = snapshot};
     struct symlite_region *regions = array_create(count, sizeof(*regions));
-    bool ok = regions;
+    bool ok = regions || fail_nomem(error);
     for (size_t i = 0; ok && i < count; i++) {
         const struct mapping *mapping = &mappings[i];
         /* /proc is read a page at a time, and the process may change its mappings meanwhile. */
@@ -107,16 +125,15 @@ bool modules_find(const struct snapshot *snapshot, struct error *error)
         size_t known = finding.modules.count;
         if (may_be_module(mapping) &&
             (!known || mapping->start >= finding.modules.items[known - 1].end))
-            ok = add_module(&finding, mapping);
+            ok = add_module(&finding, mapping, error);
     }
     for (size_t i = 0; ok && i < finding.modules.count; i++) {
         finding.modules.items[i].build_id = finding.ids.items[i].data;
         finding.modules.items[i].build_id_size = finding.ids.items[i].size;
     }
-    ok = (ok || fail_nomem(error)) &&
-         succeeded(symlite_map_set(snapshot->process->map, finding.modules.items,
-                                   finding.modules.count, regions, region_count),
-                   error);
+    ok = ok && succeeded(symlite_map_set(snapshot->process->map, finding.modules.items,
+                                         finding.modules.count, regions, region_count),
+                         error);
     free(finding.modules.items);
     free(finding.ids.items);
     free(regions);

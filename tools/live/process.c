@@ -33,7 +33,8 @@ static enum symlite_status create(pid_t pid, struct core *core, const char *arch
     *process =
         (struct symlite_process){NULL, pid, flags, core, .refresh_lock = PTHREAD_MUTEX_INITIALIZER};
     enum symlite_status status =
-        pid < 0 || flags & ~(SYMLITE_READ_DWARF | SYMLITE_MANUAL_REFRESH | SYMLITE_ARCHIVES_ONLY)
+        pid < 0 || flags & ~(SYMLITE_READ_DWARF | SYMLITE_MANUAL_REFRESH | SYMLITE_ARCHIVES_ONLY |
+                             SYMLITE_TRUST_PATHS)
             ? symlite_fail(SYMLITE_INVALID, "the pid is negative, or a flag is unknown")
             : symlite_map_create(archive, options, &process->map);
     if (!status && !(flags & SYMLITE_ARCHIVES_ONLY))

@@ -23,6 +23,8 @@ extern "C" {
 #define SYMLITE_MANUAL_REFRESH 0x2U
 /* Use the archives and nothing else. */
 #define SYMLITE_ARCHIVES_ONLY 0x4U
+/* Take a module whose id cannot be had, as in some core dumps, for the build at its path. */
+#define SYMLITE_TRUST_PATHS 0x8U
 
 struct symlite_process;
 

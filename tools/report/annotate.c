@@ -217,7 +217,7 @@ bool write_annotate(struct report *report, struct error *error)
               coverage_add_costs(&coverage, report, &rest, error);
     coverage_sort(&coverage);
     choose_columns(&annotator, &coverage);
-    ok = ok && source_list_find(&coverage, &report->source_roots, &sources, error) &&
+    ok = ok && source_list_find(&coverage, report, &sources, error) &&
          put_files(&annotator, &sources, rest, error);
     free(annotator.text.data);
     free(annotator.piece.data);

@@ -90,7 +90,7 @@ bool write_lcov(struct report *report, struct error *error)
     bool ok = coverage_count(&coverage, report, NULL, error) &&
               (coverage.lines.count || explain_emptiness(report, error));
     coverage_sort(&coverage);
-    ok = ok && source_list_find(&coverage, &report->source_roots, &sources, error) &&
+    ok = ok && source_list_find(&coverage, report, &sources, error) &&
          put_records(report, &coverage, &sources, error);
     source_list_clear(&sources);
     coverage_clear(&coverage);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdio.h>
+#include <sys/stat.h>
 
 #include "schema/build_id.h"
 #include "tools/report/profile.h"
@@ -19,6 +20,7 @@ struct report {
     bool by_line, json;
     size_t limit; /* of rows; 0 for all */
 
+    void (*opened)(const struct stat *status); /* is told of each source file that is read */
     FILE *stream;
     struct buffer out; /* written to the stream by report_flush() and at the end */
 };

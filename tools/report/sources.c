@@ -101,11 +101,11 @@ static void drop_poorer_matches(source_list *sources)
     vec_sort(sources, compare_places);
 }
 
-bool source_list_find(const struct coverage *coverage, const strings *roots, source_list *ret,
-                      struct error *error)
+bool source_list_find(const struct coverage *coverage, const struct report *report,
+                      source_list *ret, struct error *error)
 {
     strings real_roots = {0};
-    bool ok = resolve_roots(roots, &real_roots, error);
+    bool ok = resolve_roots(&report->source_roots, &real_roots, error);
     for (size_t i = 0; ok && i < coverage->lines.count;) {
         const struct covered_line *first = &coverage->lines.items[i];
         struct source source = {.file = first->file, .lines = first};
@@ -115,6 +115,10 @@ bool source_list_find(const struct coverage *coverage, const strings *roots, sou
              fail_nomem(error);
     }
     drop_poorer_matches(ret);
+    struct stat status;
+    for (size_t i = 0; i < ret->count; i++)
+        if (ret->items[i].path && !stat(ret->items[i].path, &status))
+            report->opened(&status);
     strings_clear(&real_roots);
     return ok;
 }

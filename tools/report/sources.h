@@ -15,8 +15,8 @@ typedef VEC(struct source) source_list;
 
 /* The files of sorted coverage, in its order. Each is looked for by the longest trailing part of
  * its path that leads to a regular file inside a root. Clear the list even after a failure. */
-bool source_list_find(const struct coverage *coverage, const strings *roots, source_list *ret,
-                      struct error *error);
+bool source_list_find(const struct coverage *coverage, const struct report *report,
+                      source_list *ret, struct error *error);
 void source_list_clear(source_list *sources);
 
 /* Replace `ret` with the text of a file that was found, or give an errno value. */

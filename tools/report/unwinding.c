@@ -1,6 +1,4 @@
 /* An importer's sampled stacks, through the unwinder. */
-#include "ext/addresses.h"
-#include "ext/api/handle.h"
 #include "ext/unwind/recipe.h"
 #include "ext/unwind/unwinder.h"
 #include "schema/hash.h"
@@ -15,6 +13,7 @@ struct known_place {
     enum code_kind kind;
     uint32_t note;
     bool has_rule;
+    bool lacks_build; /* or has only its debug file, and no rule from that */
     struct unwind_rule rule;
     struct place registers[KNOWN_REGISTERS];
 };
@@ -24,6 +23,7 @@ struct walking {
     const struct sampled_stack *stack;
     struct known_place *known;
     struct build_key *key; /* of the last place that was looked up */
+    bool lacks_build;      /* of a frame so far */
 };
 
 /* What lasts from one stack to the next. */
@@ -45,11 +45,11 @@ static bool look_up(struct walking *work, uint64_t address, struct code_place *r
         return true;
     if (!bytes_equal(build_id_bytes(code.build), build_id_bytes(&work->key->id)))
         *work->key = build_key_of(code.build);
-    struct maybe_address found;
-    if (!address_from_offset(work->engine, work->key, code.file_offset, &found, error))
+    bool is_known;
+    if (!address_in_range(work->engine, work->key, &code.range, code.file_offset, &is_known,
+                          &ret->address, error))
         return false;
-    ret->address = found.address;
-    if (found.known)
+    if (is_known)
         ret->rules = ret->names = (struct known_build){work->engine, work->key};
     return true;
 }
@@ -73,6 +73,7 @@ static bool learn(struct walking *work, uint64_t address, struct known_place *kn
          !recipe_find(work->engine, work->key, place.address, &recipe, error)))
         return false;
     *known = (struct known_place){address, work->stack->map_version, .kind = place.kind};
+    known->lacks_build = place.kind == CODE_MODULE && !recipe.rule && !recipe.has_eh_frame;
     if (recipe.rule && recipe.machine == work->stack->machine && is_simple(recipe.rule)) {
         known->has_rule = true;
         known->rule = *recipe.rule;
@@ -109,14 +110,15 @@ static bool locate(void *context, uint64_t address, bool kind_only, struct code_
 
 static bool visit(void *context, const struct walked_frame *frame, struct error *error)
 {
-    const struct walking *work = context;
+    struct walking *work = context;
     struct known_place *known = slot_of(work, frame->address);
+    work->lacks_build |= is_known(work, known, frame->address) && known->lacks_build;
     uint32_t note = 0;
     return work->stack->add(work->stack->context, frame->address,
                             is_known(work, known, frame->address) ? &known->note : &note, error);
 }
 
-bool unwind_sampled_stack(void *handle, const struct sampled_stack *stack, enum stack_end *ret,
+bool unwind_sampled_stack(void *finder, const struct sampled_stack *stack, enum stack_end *ret,
                           struct error *error)
 {
     struct symlite_registers registers = {(enum symlite_arch)stack->machine, .pc = stack->pc,
@@ -126,7 +128,8 @@ bool unwind_sampled_stack(void *handle, const struct sampled_stack *stack, enum 
         *stack->memory ?: (*stack->memory = calloc(1, sizeof(*memory)));
     if (!memory)
         return fail_nomem(error);
-    struct walking work = {((struct symlite *)handle)->engine, stack, memory->known, &memory->key};
+    struct engine *engine = ((struct finder *)finder)->handle->engine;
+    struct walking work = {engine, stack, memory->known, .key = &memory->key};
     uint64_t sp = registers.values[sp_number(&registers)];
     struct unwind_target target = {&work,
                                    locate,
@@ -139,6 +142,8 @@ bool unwind_sampled_stack(void *handle, const struct sampled_stack *stack, enum 
     *ret = STACK_ODD;
     if (end.reason == SYMLITE_END_BOTTOM)
         *ret = STACK_WHOLE;
+    else if (work.lacks_build)
+        *ret = STACK_LACKS_BUILD;
     else if (end.reason == SYMLITE_END_UNREADABLE && end.address > sp)
         *ret = STACK_TOO_DEEP;
     else if (end.reason == SYMLITE_END_MISSING_BUILD || end.reason == SYMLITE_END_NO_RULE)

@@ -7,7 +7,7 @@
 #include "schema/trace_tables.h"
 
 enum { FLAG_INHERIT = 1, FLAG_EXCLUDE_USER = 4, FLAG_EXCLUDE_KERNEL = 5 };
-enum { FLAG_FREQUENCY = 10, FLAG_SAMPLE_ID_ALL = 18 };
+enum { FLAG_FREQUENCY = 10, FLAG_SAMPLE_ID_ALL = 18, FLAG_USE_CLOCK_ID = 25 };
 enum { UPDATE_NAME = 2, NAME_SIZE = 512 };
 
 /* They are bit fields, which a big-endian compiler fills from the top. */
@@ -29,7 +29,10 @@ static struct perf_event parse_attr(struct reader attr)
     read_bytes(&attr, 24); /* wakeup_events, bp_type, config1, config2 */
     event.branch_sample_type = read_u64(&attr);
     event.user_register_mask = read_u64(&attr);
+    read_u32(&attr); /* sample_stack_user */
+    int clock = (int)read_u32(&attr);
 
+    event.clock = has_flag(flags, FLAG_USE_CLOCK_ID, attr.big_endian) ? clock : CLOCK_OF_PERF;
     event.period = has_flag(flags, FLAG_FREQUENCY, attr.big_endian) ? 0 : period;
     event.inherit = has_flag(flags, FLAG_INHERIT, attr.big_endian);
     event.exclude_user = has_flag(flags, FLAG_EXCLUDE_USER, attr.big_endian);

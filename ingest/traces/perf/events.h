@@ -12,6 +12,7 @@ struct perf_event {
     uint64_t config;
     uint64_t period; /* 0 if it varies */
     uint64_t sample_type, read_format, branch_sample_type, user_register_mask;
+    int clock; /* a clockid_t, or CLOCK_OF_PERF */
     bool inherit, exclude_user, exclude_kernel, sample_id_all;
     const char *name; /* NULL until the recording gives it */
     uint32_t number;  /* in the trace; 0 until it is there */

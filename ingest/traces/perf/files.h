@@ -9,8 +9,6 @@
 #include "ingest/traces/trace.h"
 #include "schema/arena.h"
 
-#define KERNEL_NAME "[kernel.kallsyms]"
-
 enum { PERF_ID_MAX_SIZE = 20 };
 
 enum file_kind {
@@ -21,35 +19,57 @@ enum file_kind {
     FILE_GENERATED, /* the kernel's own code of that kind, such as BPF programs */
 };
 
-struct perf_file {
-    const char *path;
-    enum file_kind kind;
+/* Which file a mapping is of, as far as the mapping itself says. */
+struct file_identity {
+    struct bytes id;
+    uint64_t device, inode, generation;
+};
+
+/* What the table of ids says of a path, and whether that can be believed. */
+struct perf_path {
+    const char *text;
     uint8_t id[PERF_ID_MAX_SIZE];
     size_t id_size;
-    bool id_in_doubt; /* the table has several for the path */
-    uint64_t inode;   /* of its first mapping; 0 if unknown */
-    bool replaced;    /* another mapping had another inode */
-    uint32_t module;  /* in the trace; 0 until it is there */
+    bool has_several_ids, has_several_files;
+    uint64_t inode, generation; /* of the first file */
+    uint64_t version;           /* counts the changes of its id */
+};
+
+struct perf_file {
+    struct perf_path *path;
+    enum file_kind kind;
+    struct module_clues clues; /* with the mapping's own id, if it has one */
+    uint32_t module;           /* in the trace; 0 until it is there */
+    uint64_t path_version;     /* that the module was made from */
 
     /* For the kernel and its modules: the ELF address of a known place, and the size from there. */
     bool anchor_sought, anchored;
     uint64_t anchor, text_size;
 };
 
-/* A zeroed one has none. Files never move. */
+/* A zeroed one has none. Files and paths never move. */
 struct perf_files {
     VEC(struct perf_file *) list;
-    struct lookup by_key;
-    struct arena paths;
+    VEC(struct perf_path *) paths;
+    struct lookup by_key, paths_by_hash;
+    struct arena texts;
     uint64_t id_changes;
+    bool has_listed_file; /* the table has an id for a file in user space */
 };
 
-/* The file with that path and, unless it is empty, that id of its own. NULL when memory runs out.
- */
-struct perf_file *perf_file_get(struct perf_files *files, const char *path, struct bytes id);
+/* Note that a file is mapped at a path, and give that path. NULL when memory runs out. */
+struct perf_path *perf_files_note(struct perf_files *files, const char *path,
+                                  const struct file_identity *identity);
+
+/* The same, giving the file. A new one has no kind, and no range in its clues. */
+struct perf_file *perf_file_get(struct perf_files *files, const char *path,
+                                const struct file_identity *identity);
 
 /* Take a BUILD_ID record, or an entry of the table, which looks the same. */
 bool perf_files_add_id(struct perf_files *files, struct perf_record *record, struct error *error);
+
+/* The kernel's id as the table has it; empty if it has none. */
+void perf_files_kernel_id(const struct perf_files *files, struct build_id *ret);
 
 bool perf_file_module(struct perf_file *file, struct trace *trace, uint32_t *ret,
                       struct error *error);

@@ -10,8 +10,8 @@
 #include "ingest/traces/perf/perf.h"
 
 enum { MAGIC_SIZE = 8, PIPE_HEADER_SIZE = 16, FILE_HEADER_SIZE = 104, EXTENT_SIZE = 16 };
-enum { FEATURE_BUILD_ID = 2, FEATURE_HOSTNAME = 3, FEATURE_ARCH = 6, FEATURE_EVENT_DESC = 12 };
-enum { FEATURE_DIRECTORY = 24 };
+enum { FEATURE_BUILD_ID = 2, FEATURE_HOSTNAME = 3, FEATURE_RELEASE = 4, FEATURE_ARCH = 6 };
+enum { FEATURE_EVENT_DESC = 12, FEATURE_DIRECTORY = 24 };
 
 struct extent {
     uint64_t offset, size;
@@ -81,7 +81,15 @@ static bool take_build_ids(struct perf *perf, struct reader table, struct error 
 
 static bool is_wanted(uint64_t feature)
 {
-    return feature == FEATURE_BUILD_ID || feature == FEATURE_ARCH || feature == FEATURE_EVENT_DESC;
+    return feature == FEATURE_BUILD_ID || feature == FEATURE_HOSTNAME ||
+           feature == FEATURE_RELEASE || feature == FEATURE_ARCH || feature == FEATURE_EVENT_DESC;
+}
+
+static bool take_text(struct reader body, char ret[MACHINE_TEXT_SIZE])
+{
+    read_u32(&body); /* the padded length */
+    snprintf(ret, MACHINE_TEXT_SIZE, "%s", read_string(&body));
+    return true;
 }
 
 static bool take_feature(struct perf *perf, uint64_t feature, struct reader body,
@@ -92,10 +100,12 @@ static bool take_feature(struct perf *perf, uint64_t feature, struct reader body
         return take_build_ids(perf, body, error);
     case FEATURE_EVENT_DESC:
         return perf_events_describe(&perf->events, body, error);
+    case FEATURE_HOSTNAME:
+        return take_text(body, perf->recorder->host);
+    case FEATURE_RELEASE:
+        return take_text(body, perf->recorder->release);
     case FEATURE_ARCH:
-        read_u32(&body); /* the padded length */
-        snprintf(perf->arch, sizeof(perf->arch), "%s", read_string(&body));
-        return true;
+        return take_text(body, perf->recorder->arch);
     default:
         return true;
     }

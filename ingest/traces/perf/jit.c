@@ -9,14 +9,15 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "schema/hash.h"
+
 enum { LINE_SIZE = 64 << 10 };
 
 /* Anyone can leave a FIFO or a link to a device in /tmp. */
-static FILE *open_map(struct trace *trace, const char *directory, int64_t pid, char path[PATH_MAX])
+static FILE *open_map(struct trace *trace, const char *path)
 {
     struct stat status;
-    if (snprintf(path, PATH_MAX, "%s/perf-%" PRId64 ".map", directory, pid) >= PATH_MAX ||
-        stat(path, &status))
+    if (stat(path, &status))
         return NULL;
     if (!S_ISREG(status.st_mode)) {
         trace_warn(trace, "%s is not a regular file, and is not read", path);
@@ -29,7 +30,9 @@ static FILE *open_map(struct trace *trace, const char *directory, int64_t pid, c
     }
     bool regular = !fstat(descriptor, &status) && S_ISREG(status.st_mode);
     FILE *file = regular ? fdopen(descriptor, "r") : NULL;
-    if (!file)
+    if (file)
+        trace_opened(trace, &status);
+    else
         close(descriptor);
     return file;
 }
@@ -83,13 +86,31 @@ static bool read_map(FILE *file, struct arena *names, struct jit_map *map, size_
     return ok;
 }
 
-static bool load_map(struct jit_maps *maps, struct trace *trace, int64_t pid, struct jit_map *map)
+/* A map in the directory that the user has named needs no evidence. */
+static FILE *find_map(struct trace *trace, const struct jit_process *process, char path[PATH_MAX])
+{
+    const char *directory = trace_jit_directory(trace);
+    if (directory &&
+        snprintf(path, PATH_MAX, "%s/perf-%" PRId64 ".map", directory, process->pid) < PATH_MAX &&
+        !access(path, F_OK))
+        return open_map(trace, path);
+    const struct trace_builds *builds = trace_archive(trace);
+    if (builds->find_jit_map && builds->find_jit_map(builds->context, process, path))
+        return open_map(trace, path);
+    snprintf(path, PATH_MAX, "/tmp/perf-%" PRId64 ".map", process->pid);
+    if (!access(path, F_OK))
+        trace_warn(trace,
+                   "nothing shows that %s is of the recorded process, so it is not read; if it "
+                   "is, give --jit-dir /tmp",
+                   path);
+    return NULL;
+}
+
+static bool load_map(struct jit_maps *maps, struct trace *trace, const struct jit_process *process,
+                     struct jit_map *map)
 {
     char path[PATH_MAX];
-    const char *directory = trace_jit_directory(trace);
-    FILE *file = directory ? open_map(trace, directory, pid, path) : NULL;
-    if (!file)
-        file = open_map(trace, "/tmp", pid, path);
+    FILE *file = find_map(trace, process, path);
     if (!file)
         return true;
     size_t bad_lines = 0;
@@ -102,15 +123,16 @@ static bool load_map(struct jit_maps *maps, struct trace *trace, int64_t pid, st
     return ok;
 }
 
-bool jit_name(struct jit_maps *maps, struct trace *trace, int64_t pid, uint64_t address,
-              const char **ret, struct error *error)
+bool jit_name(struct jit_maps *maps, struct trace *trace, const struct jit_process *process,
+              uint64_t address, const char **ret, struct error *error)
 {
-    uint64_t *number = lookup_put(&maps->by_pid, (uint64_t)pid);
+    uint64_t *number =
+        lookup_put(&maps->by_process, hash_mix(process->born, (uint64_t)process->pid));
     if (!number)
         return fail_nomem(error);
     if (!*number) {
         if (!vec_push(&maps->list, (struct jit_map){0}) ||
-            !load_map(maps, trace, pid, &maps->list.items[maps->list.count - 1]))
+            !load_map(maps, trace, process, &maps->list.items[maps->list.count - 1]))
             return fail_nomem(error);
         *number = maps->list.count;
     }
@@ -127,6 +149,6 @@ void jit_maps_clear(struct jit_maps *maps)
         free(maps->list.items[i].names.items);
     }
     free(maps->list.items);
-    free(maps->by_pid.slots);
+    free(maps->by_process.slots);
     arena_clear(&maps->names);
 }

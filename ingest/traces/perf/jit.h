@@ -15,12 +15,12 @@ struct jit_map {
 /* A zeroed one has none. */
 struct jit_maps {
     VEC(struct jit_map) list;
-    struct lookup by_pid;
+    struct lookup by_process;
     struct arena names;
 };
 
 /* The function at an address, or NULL. A process's file is read when it is first needed. */
-bool jit_name(struct jit_maps *maps, struct trace *trace, int64_t pid, uint64_t address,
-              const char **ret, struct error *error);
+bool jit_name(struct jit_maps *maps, struct trace *trace, const struct jit_process *process,
+              uint64_t address, const char **ret, struct error *error);
 
 void jit_maps_clear(struct jit_maps *maps);

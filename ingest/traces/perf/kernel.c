@@ -42,13 +42,18 @@ static bool anchor_module(struct trace *trace, const struct build_id *id, struct
     return true;
 }
 
+static bool is_hidden(const struct perf_mapping *mapping)
+{
+    return mapping->file->kind == FILE_KERNEL && (!mapping->offset || !mapping->symbol);
+}
+
 static bool seek_anchor(struct trace *trace, const struct perf_mapping *mapping,
                         struct error *error)
 {
     struct perf_file *file = mapping->file;
     file->anchor_sought = true;
     file->anchored = false;
-    if (file->kind == FILE_KERNEL && (!mapping->offset || !mapping->symbol)) {
+    if (is_hidden(mapping)) {
         trace_warn(trace, "the kernel's address was hidden from perf (kernel.kptr_restrict), so "
                           "its code stays unknown");
         return true;
@@ -73,6 +78,11 @@ bool perf_kernel_position(struct trace *trace, const struct perf_mapping *mappin
     if (file->anchored && (is_kernel || distance < file->text_size)) {
         position->kind = POSITION_ADDRESS;
         position->value = file->anchor + distance;
+        return true;
     }
-    return true;
+    const struct trace_builds *builds = trace_archive(trace);
+    if (is_hidden(mapping) || !builds->name_kernel_code)
+        return true;
+    return builds->name_kernel_code(builds->context, trace_module_clues(trace, file->module),
+                                    mapping->symbol, distance, &position->name, error);
 }

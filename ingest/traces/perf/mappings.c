@@ -1,4 +1,6 @@
 /* What a mapping is of, and from there what an address in it means. */
+#include <sys/sysmacros.h>
+
 #include "ingest/traces/perf/perf.h"
 
 enum { MISC_NOT_CODE = 1 << 13, MISC_HAS_BUILD_ID = 1 << 14 };
@@ -7,8 +9,7 @@ enum { RECORDED_PROT_EXEC = 4, KSYMBOL_GONE = 1 };
 struct mmap_record {
     struct perf_mapping mapping;
     const char *path;
-    struct bytes id;
-    uint64_t inode;
+    struct file_identity identity;
     bool is_code;
 };
 
@@ -36,10 +37,12 @@ static bool parse_mmap(struct perf_record *record, struct mmap_record *ret)
         if (record->misc & MISC_HAS_BUILD_ID) {
             size_t size = read_u8(&identity);
             read_bytes(&identity, 3);
-            ret->id = read_bytes(&identity, size);
+            ret->identity.id = read_bytes(&identity, size);
         } else {
-            read_u64(&identity); /* the device, which differs between the views of an overlay */
-            ret->inode = read_u64(&identity);
+            uint32_t major = read_u32(&identity);
+            ret->identity.device = makedev(major, read_u32(&identity));
+            ret->identity.inode = read_u64(&identity);
+            ret->identity.generation = read_u64(&identity);
         }
         ret->is_code |= (read_u32(body) & RECORDED_PROT_EXEC) != 0;
         read_u32(body); /* flags */
@@ -64,10 +67,11 @@ static bool is_anonymous(const char *path)
 static enum file_kind classify_user(const struct perf *perf, struct mmap_record *mmap)
 {
     /* A 32-bit process gets another vDSO under the same name, and must not get its id. */
-    bool has_compat = !strcmp(perf->arch, "x86_64") || !strcmp(perf->arch, "aarch64");
-    if (has_compat && !strcmp(mmap->path, "[vdso]") && mmap->mapping.start <= UINT32_MAX)
+    bool has_compat =
+        !strcmp(perf->recorder->arch, "x86_64") || !strcmp(perf->recorder->arch, "aarch64");
+    if (has_compat && !strcmp(mmap->path, VDSO_NAME) && mmap->mapping.start <= UINT32_MAX)
         mmap->path = "[vdso32]";
-    return !mmap->id.size && is_anonymous(mmap->path) ? FILE_ANONYMOUS : FILE_ORDINARY;
+    return !mmap->identity.id.size && is_anonymous(mmap->path) ? FILE_ANONYMOUS : FILE_ORDINARY;
 }
 
 /* The kernel's own name is followed by that of a symbol. */
@@ -84,6 +88,14 @@ static enum file_kind classify_kernel(struct mmap_record *mmap)
     return FILE_KERNEL;
 }
 
+static void describe_kernel(struct recorder *recorder, const struct mmap_record *mmap)
+{
+    recorder->text_start = mmap->mapping.offset;
+    recorder->text_size = mmap->mapping.end - mmap->mapping.start;
+    if (mmap->identity.id.size)
+        build_id_set(&recorder->kernel, mmap->identity.id);
+}
+
 static bool add_mapping(struct perf *perf, struct mmap_record *mmap, enum file_kind kind,
                         struct error *error)
 {
@@ -91,14 +103,20 @@ static bool add_mapping(struct perf *perf, struct mmap_record *mmap, enum file_k
     if (!mmap->is_code)
         return perf_tasks_map(&perf->tasks, mapping, error);
 
-    struct perf_file *file = mapping->file = perf_file_get(&perf->files, mmap->path, mmap->id);
+    struct perf_file *file = perf_file_get(&perf->files, mmap->path, &mmap->identity);
     if (!file)
         return fail_nomem(error);
+    mapping->file = file;
     file->kind = kind;
-    file->replaced |= file->inode && mmap->inode && file->inode != mmap->inode;
-    file->inode = file->inode ? file->inode : mmap->inode;
+    if (!file->clues.range.end) {
+        file->clues.range = perf_mapping_range(mapping);
+        file->clues.pid = mapping->pid;
+        file->clues.time = perf->time;
+    }
+    if (kind == FILE_KERNEL)
+        describe_kernel(perf->recorder, mmap);
     if (mapping->symbol) {
-        mapping->symbol = arena_copy(&perf->files.paths, bytes_of_string(mapping->symbol));
+        mapping->symbol = arena_copy(&perf->files.texts, bytes_of_string(mapping->symbol));
         if (!mapping->symbol)
             return fail_nomem(error);
     }
@@ -118,6 +136,14 @@ bool perf_take_mmap(struct perf *perf, struct perf_record *record, struct error 
     return add_mapping(perf, &mmap, kind, error);
 }
 
+bool perf_survey_mmap(struct perf *perf, struct perf_record *record, struct error *error)
+{
+    struct mmap_record mmap;
+    if (!parse_mmap(record, &mmap) || !mmap.is_code || mode_is_guest(record_mode(record)))
+        return true;
+    return perf_files_note(&perf->files, mmap.path, &mmap.identity) || fail_nomem(error);
+}
+
 bool perf_take_ksymbol(struct perf *perf, struct perf_record *record, struct error *error)
 {
     struct reader *body = &record->body;
@@ -132,14 +158,23 @@ bool perf_take_ksymbol(struct perf *perf, struct perf_record *record, struct err
     return add_mapping(perf, &mmap, FILE_GENERATED, error);
 }
 
+static bool name_by_map_of(struct perf *perf, int64_t pid, struct trace_position *position,
+                           struct error *error)
+{
+    const struct perf_task *task = perf_task_get(&perf->tasks, pid, pid);
+    if (!task)
+        return fail_nomem(error);
+    struct jit_process process = {perf->recorder, pid, task->born, perf->time};
+    return jit_name(&perf->jit, perf->trace, &process, position->value, &position->name, error);
+}
+
 /* Code that was compiled before a fork is in the parent's map. */
 static bool name_jit_code(struct perf *perf, int64_t pid, const struct perf_mapping *mapping,
                           struct trace_position *position, struct error *error)
 {
-    if (!jit_name(&perf->jit, perf->trace, pid, position->value, &position->name, error))
+    if (!name_by_map_of(perf, pid, position, error))
         return false;
-    return position->name ||
-           jit_name(&perf->jit, perf->trace, mapping->pid, position->value, &position->name, error);
+    return position->name || name_by_map_of(perf, mapping->pid, position, error);
 }
 
 static bool refine(struct perf *perf, int64_t pid, const struct perf_mapping *mapping,
@@ -147,12 +182,11 @@ static bool refine(struct perf *perf, int64_t pid, const struct perf_mapping *ma
 {
     if (!perf_file_module(mapping->file, perf->trace, &position->module, error))
         return false;
-    if (mapping->file->id_in_doubt)
-        return true;
     switch (mapping->file->kind) {
     case FILE_ORDINARY:
         position->kind = POSITION_FILE_OFFSET;
         position->value += mapping->offset - mapping->start;
+        position->range = perf_mapping_range(mapping);
         return true;
     case FILE_ANONYMOUS:
         return name_jit_code(perf, pid, mapping, position, error);
@@ -176,15 +210,6 @@ bool perf_locate(struct perf *perf, const struct perf_task *process, uint64_t ad
 
 bool perf_store_mappings(struct perf *perf, struct error *error)
 {
-    /* So far only the files that had samples are modules. */
-    for (size_t i = 0; i < perf->files.list.count; i++) {
-        const struct perf_file *file = perf->files.list.items[i];
-        if (file->module && file->replaced && file->kind == FILE_ORDINARY && !file->id_in_doubt)
-            trace_warn(perf->trace,
-                       "several files were mapped as %s, and all are taken for one build; if they "
-                       "differ, record with --buildid-mmap",
-                       file->path);
-    }
     for (size_t i = 0; i < perf->tasks.mappings.count; i++) {
         const struct perf_mapping *mapping = &perf->tasks.mappings.items[i];
         struct trace_mapping row = {.pid = mapping->pid,

@@ -58,7 +58,7 @@ static bool deliver_first(struct perf_order *order, size_t count, bool compact, 
             fetch_ahead(body_of(order, &items[i + 1]));
         struct perf_record record = {items[i].type, items[i].misc,
                                      reader_at(body_of(order, &items[i]), 0, order->big_endian),
-                                     items[i].offset};
+                                     items[i].offset, items[i].time};
         order->waiting_bytes -= sizeof(*items) + items[i].size;
         if (!order->deliver(order->context, &record, error))
             return false;
@@ -71,9 +71,9 @@ static bool deliver_first(struct perf_order *order, size_t count, bool compact, 
     return grow_old(order, compact) || fail_nomem(error);
 }
 
-bool perf_order_add(struct perf_order *order, struct perf_record *record, uint64_t time,
-                    struct error *error)
+bool perf_order_add(struct perf_order *order, struct perf_record *record, struct error *error)
 {
+    uint64_t time = record->time;
     if (!time || time == UINT64_MAX)
         return order->deliver(order->context, record, error);
 

@@ -31,8 +31,7 @@ struct perf_order {
 };
 
 /* A record without a time, such as those that perf makes up at the start, is delivered at once. */
-bool perf_order_add(struct perf_order *order, struct perf_record *record, uint64_t time,
-                    struct error *error);
+bool perf_order_add(struct perf_order *order, struct perf_record *record, struct error *error);
 bool perf_order_end_round(struct perf_order *order, struct error *error);
 bool perf_order_finish(struct perf_order *order, struct error *error);
 void perf_order_clear(struct perf_order *order);

@@ -21,7 +21,8 @@ struct deferred_samples {
 struct perf {
     struct trace *trace;
     bool big_endian;
-    char arch[32];   /* as `uname -m` says it; empty if the recording does not */
+    struct recorder *recorder;
+    uint64_t time;   /* of the record in hand; 0 if it has none */
     bool in_parts;   /* the records are in data.0, data.1 and so on, beside this file */
     bool unfinished; /* the file lacks some of what follows the records */
 
@@ -36,8 +37,9 @@ struct perf {
     struct lookup deferred_by_tid;
 
     uint64_t lost_records, lost_by_count, lost_samples;
-    uint64_t strays;      /* samples of no known event */
-    uint64_t map_changes; /* records so far that may have changed what an address is */
+    uint64_t strays;            /* samples of no known event */
+    uint64_t map_changes;       /* records so far that may have changed what an address is */
+    uint64_t described_changes; /* of the ids, when the recorder was last brought up to date */
     void *unwinder_memory;
     uint64_t stack_ends[STACK_ENDS], unwound_none;
     bool has_hardware_trace;
@@ -61,6 +63,9 @@ bool perf_take_header_record(struct perf *perf, struct perf_record *record, stru
 bool perf_take_mmap(struct perf *perf, struct perf_record *record, struct error *error);
 bool perf_take_ksymbol(struct perf *perf, struct perf_record *record, struct error *error);
 
+/* Only note which file an MMAP2 record has at its path. */
+bool perf_survey_mmap(struct perf *perf, struct perf_record *record, struct error *error);
+
 /* The location of a run-time address of a process, or with NULL of the kernel. */
 bool perf_locate(struct perf *perf, const struct perf_task *process, uint64_t address,
                  uint32_t *ret, struct error *error);
@@ -70,7 +75,8 @@ bool perf_store_mappings(struct perf *perf, struct error *error);
 
 /* kernel.c */
 
-/* Make a raw position in the kernel or one of its modules an ELF address, if that can be known. */
+/* Give a raw position in the kernel or one of its modules an ELF address or else a name, if either
+ * can be known. */
 bool perf_kernel_position(struct trace *trace, const struct perf_mapping *mapping,
                           struct trace_position *position, struct error *error);
 

@@ -3,10 +3,12 @@
 #include <limits.h>
 #include <stdio.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "ingest/traces/formats.h"
 #include "ingest/traces/perf/order.h"
 #include "ingest/traces/perf/perf.h"
+#include "schema/hash.h"
 
 enum { RECORD_KSYMBOL = 17, MISC_DROPPED_BY_FILTER = 1 << 15 };
 
@@ -33,7 +35,7 @@ static uint64_t time_of(const struct perf *perf, const struct perf_record *recor
  * the same losses, and writes that without a time. */
 static bool take_lost(struct perf *perf, struct perf_record *record, struct error *error)
 {
-    uint64_t *total = time_of(perf, record) ? &perf->lost_samples : &perf->lost_by_count;
+    uint64_t *total = record->time ? &perf->lost_samples : &perf->lost_by_count;
     if (record->type == PERF_RECORD_LOST) {
         total = &perf->lost_records;
         read_u64(&record->body); /* the event */
@@ -44,9 +46,26 @@ static bool take_lost(struct perf *perf, struct perf_record *record, struct erro
     return !record->body.failed || fail_record(error, record);
 }
 
+/* No two recordings begin in the same nanosecond of one machine. */
+static void describe_recorder(struct perf *perf)
+{
+    struct recorder *recorder = perf->recorder;
+    if (!recorder->kernel.size)
+        perf_files_kernel_id(&perf->files, &recorder->kernel);
+    if (recorder->first_time || !perf->time)
+        return;
+    recorder->first_time = perf->time;
+    recorder->clock = perf->events.list.items[0].clock;
+    recorder->token = hash64(recorder->host, strlen(recorder->host), perf->time);
+}
+
 static bool deliver(void *context, struct perf_record *record, struct error *error)
 {
     struct perf *perf = context;
+    perf->time = record->time;
+    if (!perf->recorder->first_time || perf->described_changes != perf->files.id_changes)
+        describe_recorder(perf);
+    perf->described_changes = perf->files.id_changes;
     perf->map_changes += record->type == PERF_RECORD_MMAP || record->type == PERF_RECORD_MMAP2 ||
                          record->type == PERF_RECORD_COMM || record->type == PERF_RECORD_FORK;
     switch (record->type) {
@@ -60,9 +79,9 @@ static bool deliver(void *context, struct perf_record *record, struct error *err
     case RECORD_KSYMBOL:
         return perf_take_ksymbol(perf, record, error);
     case PERF_RECORD_FORK:
-        return perf_tasks_fork(&perf->tasks, record, error);
+        return perf_tasks_fork(&perf->tasks, record, perf->time, error);
     case PERF_RECORD_COMM:
-        return perf_tasks_comm(&perf->tasks, record, error);
+        return perf_tasks_comm(&perf->tasks, record, perf->time, error);
     case PERF_RECORD_LOST:
     case PERF_RECORD_LOST_SAMPLES:
         return take_lost(perf, record, error);
@@ -95,8 +114,8 @@ static bool take_next(struct perf *perf, struct part *part, struct perf_order *o
         return perf->in_parts || perf_order_end_round(order, error);
     if (record.type >= RECORD_FIRST_OWN)
         return perf_take_header_record(perf, &record, error);
-    part->time = time_of(perf, &record);
-    return perf_order_add(order, &record, part->time, error);
+    part->time = record.time = time_of(perf, &record);
+    return perf_order_add(order, &record, error);
 }
 
 static bool read_records(struct perf *perf, const part_list *parts, struct error *error)
@@ -130,8 +149,41 @@ static bool open_other_parts(const struct perf *perf, const char *first, part_li
             error_prefix(error, "%s", path);
             return false;
         }
+        trace_opened(perf->trace, &status);
         parts->items[parts->count++] = part;
     }
+}
+
+static bool survey_part(struct perf *perf, const struct perf_source *part, struct error *error)
+{
+    struct stream_file file;
+    if (!stream_as_file(part->stream, &file, error))
+        return false;
+    char path[32];
+    snprintf(path, sizeof(path), "/proc/self/fd/%d", file.descriptor);
+    struct perf_source source = {.end = part->end, .big_endian = part->big_endian};
+    if (!stream_open(access(file.path, R_OK) ? path : file.path, &source.stream, error))
+        return false;
+    uint64_t skipped;
+    bool ok = stream_discard(source.stream, stream_offset(part->stream), &skipped, error);
+    for (struct perf_record record; ok && !source.finished;) {
+        ok = perf_source_next(&source, &record, error);
+        if (ok && !source.finished && record.type == PERF_RECORD_MMAP2)
+            ok = perf_survey_mmap(perf, &record, error);
+    }
+    perf_source_clear(&source);
+    stream_close(source.stream);
+    return ok;
+}
+
+/* The table of ids goes by path, so it holds only for a path at which one file was mapped. That
+ * must be known before the first sample is placed. */
+static bool survey_files(struct perf *perf, const part_list *parts, struct error *error)
+{
+    for (size_t i = 0; perf->files.has_listed_file && i < parts->count; i++)
+        if (!survey_part(perf, &parts->items[i].source, error))
+            return false;
+    return true;
 }
 
 static void report_gaps(const struct perf *perf, const part_list *parts, uint64_t file_size)
@@ -170,13 +222,14 @@ static void perf_clear(struct perf *perf)
 
 static bool perf_read(struct stream *stream, struct trace *trace, struct error *error)
 {
-    struct perf perf = {.trace = trace};
+    struct perf perf = {.trace = trace, .recorder = trace_recorder(trace)};
     struct stream_file file = {.path = ""};
     part_list parts = {0};
     bool ok = (vec_push(&parts, (struct part){0}) || fail_nomem(error)) &&
               perf_read_header(&perf, stream, &parts.items[0].source, &file, error) &&
               (!perf.in_parts || open_other_parts(&perf, file.path, &parts, error)) &&
-              read_records(&perf, &parts, error) && perf_finish_samples(&perf, error) &&
+              survey_files(&perf, &parts, error) && read_records(&perf, &parts, error) &&
+              perf_finish_samples(&perf, error) &&
               perf_events_announce(&perf.events, trace, error) && perf_store_mappings(&perf, error);
     if (ok)
         report_gaps(&perf, &parts, file.size);

@@ -27,6 +27,7 @@ struct perf_record {
     uint16_t misc;
     struct reader body;
     uint64_t offset; /* for messages: of the record, or of the compressed one that held it */
+    uint64_t time;   /* 0 if it has none */
 };
 
 /* PERF_RECORD_MISC_KERNEL, PERF_RECORD_MISC_USER and so on. */

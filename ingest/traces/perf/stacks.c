@@ -56,7 +56,8 @@ struct chain_walk {
  * in which Thumb code sets bit 0. */
 static bool add_chain(struct perf *perf, struct chain_walk *walk, struct error *error)
 {
-    bool is_arm = !strncmp(perf->arch, "arm", 3) || !strncmp(perf->arch, "aarch64", 7);
+    bool is_arm =
+        !strncmp(perf->recorder->arch, "arm", 3) || !strncmp(perf->recorder->arch, "aarch64", 7);
     bool exact = true;
     while (reader_left(&walk->chain)) {
         uint64_t address = read_u64(&walk->chain);

@@ -62,7 +62,8 @@ static bool inherit_map(struct perf_tasks *tasks, struct perf_task *child, const
     return true;
 }
 
-bool perf_tasks_fork(struct perf_tasks *tasks, struct perf_record *record, struct error *error)
+bool perf_tasks_fork(struct perf_tasks *tasks, struct perf_record *record, uint64_t time,
+                     struct error *error)
 {
     struct reader *body = &record->body;
     int32_t pid = (int32_t)read_u32(body), parent_pid = (int32_t)read_u32(body);
@@ -80,12 +81,14 @@ bool perf_tasks_fork(struct perf_tasks *tasks, struct perf_record *record, struc
     /* The number may have been another's. */
     forget_maps(child);
     child->thread = 0;
+    child->born = time;
     memcpy(child->name, parent->name, sizeof(child->name));
     return pid != tid || record->misc & MISC_EXEC ||
            inherit_map(tasks, child, &parent_process->map, error);
 }
 
-bool perf_tasks_comm(struct perf_tasks *tasks, struct perf_record *record, struct error *error)
+bool perf_tasks_comm(struct perf_tasks *tasks, struct perf_record *record, uint64_t time,
+                     struct error *error)
 {
     struct reader *body = &record->body;
     int32_t pid = (int32_t)read_u32(body), tid = (int32_t)read_u32(body);
@@ -101,6 +104,7 @@ bool perf_tasks_comm(struct perf_tasks *tasks, struct perf_record *record, struc
         free(task->map_before_exec.items);
         task->map_before_exec = task->map;
         task->map = (spans){0};
+        task->born = task->born ?: time;
     }
     return true;
 }

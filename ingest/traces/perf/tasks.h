@@ -15,9 +15,15 @@ struct perf_mapping {
     const char *symbol; /* and for generated code, the function that it all is. May be NULL */
 };
 
+static inline struct mapped_range perf_mapping_range(const struct perf_mapping *mapping)
+{
+    return (struct mapped_range){mapping->start, mapping->end, mapping->offset, true};
+}
+
 /* A thread, and the process too if its tid is the pid. It outlasts its exit, as samples may. */
 struct perf_task {
     int64_t pid, tid;
+    uint64_t born;             /* the time of its fork or first exec; 0 if that was not recorded */
     char name[TASK_NAME_SIZE]; /* empty if unknown */
     uint32_t thread;           /* in the trace; 0 until it is there */
     spans map;                 /* owners are indexes of mappings */
@@ -37,8 +43,10 @@ struct perf_tasks {
 struct perf_task *perf_task_get(struct perf_tasks *tasks, int64_t pid, int64_t tid);
 
 /* Take a FORK or a COMM record. */
-bool perf_tasks_fork(struct perf_tasks *tasks, struct perf_record *record, struct error *error);
-bool perf_tasks_comm(struct perf_tasks *tasks, struct perf_record *record, struct error *error);
+bool perf_tasks_fork(struct perf_tasks *tasks, struct perf_record *record, uint64_t time,
+                     struct error *error);
+bool perf_tasks_comm(struct perf_tasks *tasks, struct perf_record *record, uint64_t time,
+                     struct error *error);
 
 /* Replace whatever is in the mapping's range. One without a file is not code, and leaves a hole. */
 bool perf_tasks_map(struct perf_tasks *tasks, const struct perf_mapping *mapping,

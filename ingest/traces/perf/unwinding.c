@@ -2,6 +2,7 @@
 #include <elf.h>
 
 #include "ingest/traces/perf/perf.h"
+#include "schema/trace_tables.h"
 
 struct unwinding {
     struct perf *perf;
@@ -15,9 +16,10 @@ static bool locate(void *context, uint64_t address, struct sampled_code *ret, st
         perf_mapping_at(&work->perf->tasks, work->process, address);
     *ret =
         (struct sampled_code){mapping, .in_file = mapping && mapping->file->kind == FILE_ORDINARY};
-    if (!mapping || !ret->in_file || mapping->file->id_in_doubt)
+    if (!mapping || !ret->in_file)
         return true;
     uint32_t module;
+    ret->range = perf_mapping_range(mapping);
     ret->file_offset = address - mapping->start + mapping->offset;
     return perf_file_module(mapping->file, work->perf->trace, &module, error) &&
            trace_module_build(work->perf->trace, module, &ret->build, error);
@@ -40,9 +42,11 @@ static bool convert_registers(const struct perf *perf, const struct perf_sample 
                                   OTHER, OTHER, OTHER, OTHER, 8, 9, 10, 11, 12, 13,    14,    15};
     uint64_t mask = sample->user_registers.mask;
     /* A recording that was cut short has lost its architecture. */
-    bool is_x86 = *perf->arch ? !strcmp(perf->arch, "x86_64") : mask == 0xff0fff;
-    bool is_arm = *perf->arch ? !strcmp(perf->arch, "aarch64") || !strcmp(perf->arch, "arm64")
-                              : (mask & 0x1ffffffff) == 0x1ffffffff;
+    bool is_x86 =
+        *perf->recorder->arch ? !strcmp(perf->recorder->arch, "x86_64") : mask == 0xff0fff;
+    bool is_arm = *perf->recorder->arch ? !strcmp(perf->recorder->arch, "aarch64") ||
+                                              !strcmp(perf->recorder->arch, "arm64")
+                                        : (mask & 0x1ffffffff) == 0x1ffffffff;
     if (sample->user_registers.abi != PERF_SAMPLE_REGS_ABI_64 || perf->big_endian ||
         !(is_x86 || is_arm))
         return false;
@@ -86,14 +90,20 @@ bool perf_unwind(struct perf *perf, const struct perf_task *process,
     if (!builds->unwind(builds->context, &stack, &end, error))
         return false;
     perf->stack_ends[end]++;
-    return true;
+    if (end != STACK_LACKS_BUILD)
+        return true;
+    uint32_t cut;
+    if (!trace_cut_location(perf->trace, &cut, error))
+        return false;
+    return vec_push(&perf->frames, cut) || fail_nomem(error);
 }
 
 void perf_report_unwinding(struct perf *perf)
 {
     const uint64_t *ends = perf->stack_ends;
-    uint64_t total =
-        ends[STACK_WHOLE] + ends[STACK_TOO_DEEP] + ends[STACK_LACKS_RULES] + ends[STACK_ODD];
+    uint64_t total = 0;
+    for (size_t i = 0; i < STACK_ENDS; i++)
+        total += ends[i];
     /* A few are always caught in the dynamic loader's start, or in code without rules. */
     if (ends[STACK_TOO_DEEP] > total / 100)
         trace_warn(
@@ -101,12 +111,15 @@ void perf_report_unwinding(struct perf *perf)
             "%llu of %llu stacks lack their outer frames, which perf did not copy; record with "
             "--call-graph dwarf,65528 for more",
             (unsigned long long)ends[STACK_TOO_DEEP], (unsigned long long)total);
+    if (ends[STACK_LACKS_BUILD] > total / 100)
+        trace_warn(perf->trace,
+                   "%llu of %llu stacks end in code whose unwind rules the archive lacks, and "
+                   "stand under " TRACE_CUT_STACK
+                   "; ingest those binaries, not only their debug files, and import again",
+                   (unsigned long long)ends[STACK_LACKS_BUILD], (unsigned long long)total);
     if (ends[STACK_LACKS_RULES] > total / 100)
-        trace_warn(
-            perf->trace,
-            "%llu of %llu stacks end in code whose unwind rules the archive lacks; ingest those "
-            "binaries, not only their debug files, and import again",
-            (unsigned long long)ends[STACK_LACKS_RULES], (unsigned long long)total);
+        trace_warn(perf->trace, "%llu of %llu stacks end in code that has no unwind rules",
+                   (unsigned long long)ends[STACK_LACKS_RULES], (unsigned long long)total);
     if (perf->unwound_none)
         trace_warn(perf->trace, "%llu stacks are not unwound: only x86-64 and AArch64 can be",
                    (unsigned long long)perf->unwound_none);

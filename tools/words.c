@@ -1,4 +1,4 @@
-#include "tools/filter/words.h"
+#include "tools/words.h"
 
 bool text_is(struct bytes text, const char *word)
 {

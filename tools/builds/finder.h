@@ -1,0 +1,105 @@
+/* Which build a module is, for import, report, stack and filter, and the way to that build's
+ * symbols. docs/builds.md gives the rule. */
+#pragma once
+
+#include "ext/api/handle.h"
+#include "ext/inventory.h"
+#include "ingest/inputs/clues.h"
+#include "schema/intern.h"
+#include "tools/builds/machine.h"
+#include "tools/user_cache.h"
+
+/* --module PATH=BUILD, or --kernel BUILD. */
+struct named_module {
+    char *path;
+    struct build_id id;
+    bool is_used;
+};
+
+/* Any may be NULL. */
+struct finder_events {
+    void *context;
+    void (*warn)(void *context, const char *message);
+    /* A file was found and read, or with `failure` could not be. */
+    void (*stored)(void *context, const char *name, const struct ingest_result *result,
+                   const struct error *failure);
+    void (*opened)(const struct stat *status);
+    void (*progress)(void *context, const char *name, const char *stage, uint64_t done,
+                     uint64_t total);
+};
+
+/* Zero it and set the first group. It must not move once it is open. */
+struct finder {
+    const char *archive;          /* NULL for SYMLITE_PATH and the user's cache */
+    struct ingest_target *target; /* if set, builds go there and not into the cache */
+    bool trusts_paths, uses_debuginfod;
+    struct ingest_options ingest;
+    struct finder_events events;
+
+    struct symlite *handle;
+    struct user_cache cache;
+    struct machine machine;
+    VEC(struct named_module) named;
+    struct intern sought;       /* what has been looked for on this machine */
+    VEC(struct build_id) found; /* for each of those: the id that answers, or none */
+
+    /* A copy of the archives' lists of paths, taken when it is first needed. */
+    struct inventory inventory;
+    bool is_fresh;
+    double fresh_until;
+    struct error inventory_failure;
+};
+
+bool finder_open(struct finder *finder, struct error *error);
+void finder_close(struct finder *finder);
+
+/* Whether builds are taken from this machine. */
+static inline bool finder_searches(const struct finder *finder)
+{
+    return !finder->archive || finder->target;
+}
+
+/* Let another engine read the same builds. The finder must outlive its lookups. */
+bool finder_share(struct finder *finder, struct engine *engine, struct error *error);
+
+/* A BUILD of the command line. Where builds are taken from this machine, it may also be a binary,
+ * or an id that no archive has yet. */
+bool finder_resolve(struct finder *finder, const char *name, struct build_id *ret,
+                    struct error *error);
+
+/* Take the user's word that the modules with this path, or with these last components, are BUILD.
+ */
+bool finder_name_module(struct finder *finder, struct bytes path, const char *build,
+                        struct error *error);
+
+enum verdict { VERDICT_SILENT, VERDICT_AGREES, VERDICT_DISAGREES };
+
+/* Holds a module's frames against a build, which may have its whole path or only its name. Builds
+ * that give the same *ret_answer, other than 0, need not be told apart. */
+struct frame_judge {
+    bool (*judge)(void *context, const struct build_id *id, bool has_its_path, enum verdict *ret,
+                  uint64_t *ret_answer, struct error *error);
+    void *context;
+    bool has_names; /* else it can only repeat what earlier frames have shown */
+    bool is_of_log; /* whose paths are often relative, or only file names */
+};
+
+/* The rule. `judge` may be NULL. Without evidence the choice is empty, which is no failure. */
+bool finder_choose(struct finder *finder, const struct module_clues *clues,
+                   const struct frame_judge *judge, struct build_choice *ret, struct error *error);
+
+/* The same for a module that has no frames: only its id and the user's word are considered, and
+ * nothing is read for it. */
+bool finder_choose_idle(struct finder *finder, const struct module_clues *clues,
+                        struct build_choice *ret, struct error *error);
+
+__attribute__((format(printf, 2, 3))) void finder_warn(const struct finder *finder,
+                                                       const char *format, ...);
+
+/* The id that is kept for a key, which is empty at first. It is valid until the next call. */
+bool finder_remember(struct finder *finder, struct bytes key, struct build_id **ret,
+                     bool *ret_is_new, struct error *error);
+
+/* Put one build into the target or the cache. */
+bool finder_store(struct finder *finder, cache_writer *writer, void *context, struct build_id *ret,
+                  struct error *error);
