@@ -124,7 +124,9 @@ def answers(path, as_main, build, addresses):
     found = [attempt(lambda: rows("SELECT * FROM symbolize(?, ?)", build, each)) for each in addresses]
     found += [attempt(lambda: rows(f"SELECT {call}", build))
               for call in ("sym_status(?, 1)", "sym_from_name(?, 'outer+1')", "sym_from_offset(?, 0x1040)")]
-    found += [attempt(lambda: rows("SELECT build_id, arch, has_lines, has_segments, bytes FROM sym_builds"))]
+    listed = attempt(lambda: rows("SELECT build_id, arch, has_lines, has_segments, bytes FROM sym_builds"))
+    is_marked_damaged = listed and any(row[1:] == (None,) * 4 for row in listed)
+    found.append(None if is_marked_damaged else listed)
     connection.close()
     return found
 
