@@ -1,4 +1,4 @@
-"""fixtures/builds/app.c, whose two builds differ only in the places of hot() and cold(), and its recordings."""
+"""fixtures/builds/app.c, whose builds differ only in where hot() and cold() are, and its recordings."""
 
 import os
 import re

@@ -276,6 +276,14 @@ static bool verify_member(struct container *container, const char *path)
                 path);
 }
 
+/* dpkg installs a package whose md5sums are stale, as they are after repacking. So they decide only
+ * where the payload has no checksum of its own. */
+static bool needs_md5sums(const struct container *container)
+{
+    return container->role == ROLE_DEB_PAYLOAD && (!strcmp(container->member, "/data.tar") ||
+                                                   !strcmp(container->member, "/data.tar.lzma"));
+}
+
 static bool read_member(struct container *container, struct archive_entry *entry, const char *path,
                         bool is_raw)
 {
@@ -287,7 +295,7 @@ static bool read_member(struct container *container, struct archive_entry *entry
     /* In cpio, it is the last of several hard links that has the bytes. */
     if (symlink || (!hard && lib.archive_entry_filetype(entry) != AE_IFREG))
         return true;
-    if (container->role == ROLE_DEB_PAYLOAD && !hard &&
+    if (needs_md5sums(container) && !hard &&
         !md5sums_expect(&container->outer->md5sums, path, &container->digest, error))
         return false;
     return read_chunk(container) && read_contents(container, path, is_raw) &&

@@ -99,11 +99,24 @@ static bool load_image(struct stream *stream, struct stream_file file, struct pe
            fail_nomem(error);
 }
 
+static bool has_write_ahead_log(const char *path)
+{
+    char *log = sqlite3_mprintf("%s-wal", path);
+    struct stat status;
+    bool has_one = log && !stat(log, &status) && status.st_size;
+    sqlite3_free(log);
+    return has_one;
+}
+
 bool perfetto_db_open(struct stream *stream, struct perfetto_db *ret, struct error *error)
 {
     struct stream_file file;
     if (!stream_as_file(stream, &file, error))
         return false;
+    if (has_write_ahead_log(file.path))
+        return fail(error, FAULT_INVALID,
+                    "some of its rows may be in the -wal file beside it; run 'PRAGMA "
+                    "wal_checkpoint(TRUNCATE)' on it first");
     ret->deadline = processor_time() + 2 + (double)file.size / 1e6;
     ret->bytes_left = ROW_COST * file.size;
 

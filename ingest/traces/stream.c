@@ -11,7 +11,7 @@
 #include "schema/path.h"
 #include "schema/vec.h"
 
-enum { READ_SIZE = 256 << 10, IMAGE_IN_MEMORY_SIZE = 64 << 20 };
+enum { READ_SIZE = 256 << 10, HEAD_SIZE = 4096, IMAGE_IN_MEMORY_SIZE = 64 << 20 };
 
 struct stream {
     int descriptor;
@@ -19,6 +19,9 @@ struct stream {
     bool is_file;       /* regular, and opened by its path */
     bool is_copy;       /* in a temporary file, which nobody else can change */
     struct stat status; /* when it was opened */
+    uint64_t head_hash; /* of its first bytes then */
+    size_t head_size;
+    bool grows;
     struct buffer held;
     size_t at; /* in `held` */
     uint64_t offset;
@@ -27,6 +30,28 @@ struct stream {
     struct gunzip *gunzip;
     struct buffer packed; /* what was read before it showed to be gzip, and then each next read */
 };
+
+/* 0 if they cannot be read. */
+static uint64_t hash_of_head(const struct stream *stream)
+{
+    uint8_t head[HEAD_SIZE];
+    ssize_t size = pread(stream->descriptor, head, stream->head_size, 0);
+    return size > 0 && (size_t)size == stream->head_size ? hash64(head, stream->head_size, 0) : 0;
+}
+
+/* A recorder that is still at work only appends. */
+static bool has_only_grown(struct stream *stream)
+{
+    struct stat now;
+    if (fstat(stream->descriptor, &now) || now.st_size < stream->status.st_size ||
+        (now.st_size == stream->status.st_size && !stream->grows))
+        return false;
+    if (!stream->head_hash || hash_of_head(stream) != stream->head_hash)
+        return false;
+    stream->grows = true;
+    stream->status = now;
+    return true;
+}
 
 static bool read_more(struct stream *stream, struct buffer *into, size_t *ret_size,
                       struct error *error)
@@ -37,7 +62,8 @@ static bool read_more(struct stream *stream, struct buffer *into, size_t *ret_si
     while ((size = read(stream->descriptor, into->data + into->size, READ_SIZE)) < 0)
         if (errno != EINTR)
             return fail(error, FAULT_IO, "%s", strerror(errno));
-    if (!stream->is_copy && file_has_changed(stream->descriptor, stream->path, &stream->status))
+    if (!stream->is_copy && file_has_changed(stream->descriptor, stream->path, &stream->status) &&
+        !has_only_grown(stream))
         return fail_changed(error);
     *ret_size = (size_t)size;
     into->size += *ret_size;
@@ -176,6 +202,8 @@ static bool start(struct stream *stream, const char *path, struct error *error)
     if (stream->descriptor < 0 || fstat(stream->descriptor, &stream->status))
         return fail(error, FAULT_IO, "%s", strerror(errno));
     stream->is_file = !is_input && S_ISREG(stream->status.st_mode);
+    stream->head_size = (size_t)MIN(stream->status.st_size, HEAD_SIZE);
+    stream->head_hash = hash_of_head(stream);
     struct bytes head;
     if (!stream_peek(stream, 3, &head, error))
         return false;

@@ -1,5 +1,5 @@
 /* A recording's bytes, front to back, from a file or a pipe. gzip is undone on the way. A file that
- * changes meanwhile gives an error. */
+ * changes meanwhile, other than by growing, gives an error. */
 #pragma once
 
 #include <sys/stat.h>

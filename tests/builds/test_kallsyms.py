@@ -4,7 +4,7 @@ import gzip
 import os
 import re
 import struct
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 
 import pytest
@@ -132,19 +132,19 @@ def test_the_running_kernel_and_a_copy_of_its_list(tmp_path):
 def test_a_recording_of_the_running_kernel_has_perf_s_names_unasked(tmp_path, options):
     need_kallsyms()
     data = record(tmp_path, options, compile_app(tmp_path / "app"), "kernel", event=("-e", "cpu-clock:k"))
-    addresses = {name: set() for name in re.findall(r"^\w+ . (\S+)", Path("/proc/kallsyms").read_text(), re.M)}
+    addresses = defaultdict(set)
     for address, name in re.findall(r"^(\w+) . (\S+)", Path("/proc/kallsyms").read_text(), re.M):
         addresses[name].add(address)
-    theirs = Counter(min(addresses[name]) for name in perf(tmp_path, "script", "-F", "ip,sym").stdout.split()[1::2]
-                     if name in addresses)
+    said = perf(tmp_path, "script", "-F", "ip,sym").stdout.split()[1::2]
+    theirs = Counter(min(addresses[name]) for name in said if name in addresses)
     symlite("ingest", tmp_path / "other.db", "/bin/true")
     for words in (), (tmp_path / "other.db",):
         ours = Counter()
         for (name,), count in report(tmp_path, *words, data)[0].items():
             ours[min(addresses.get(name, [None]))] += count
         # By address, since aliases are chosen otherwise, and a few static functions share a name.
-        assert (theirs - ours).total() <= 0.02 * theirs.total() and ours[None] <= ours.total() - theirs.total()
-        assert theirs.total() > 10
+        assert (theirs - ours).total() <= 0.02 * theirs.total()
+        assert ours[None] <= ours.total() - theirs.total() and theirs.total() > 10
 
 
 def test_hidden_addresses_get_a_message(tmp_path):

@@ -32,7 +32,8 @@ def test_another_program_of_the_same_name_gives_nothing(tmp_path, flags):
     log = run(billing, "stack").stdout
     done = symlite("filter", tmp_path / "s.db", input=log)
     assert done.stdout == log
-    assert flags_in(done.stderr, billing) == [["--module", f"{billing}={build_id(tmp_path / 'search/server')}"]]
+    other = build_id(tmp_path / "search/server")
+    assert flags_in(done.stderr, billing) == [["--module", f"{billing}={other}"]]
 
 
 def test_an_old_log_and_the_program_that_is_there_now(tmp_path):
@@ -60,7 +61,8 @@ def test_a_running_process_shows_the_file_at_a_random_address(tmp_path):
 def test_the_writer_of_the_pipe_shows_its_file(tmp_path, flags):
     app = compile_app(tmp_path / "app", *flags)
     with started(app, "stack", ready=0) as child, subprocess.Popen(
-            [SYMLITE, "filter"], stdin=child.stdout, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as reader:
+            [SYMLITE, "filter"], stdin=child.stdout, stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE) as reader:
         output = read_trace(reader.stdout)
         child.stdin.close()
         reader.communicate()

@@ -167,7 +167,7 @@ def test_a_core_s_module_without_an_id_needs_the_users_word(tmp_path, lacks):
     app, archive = compile_app(tmp_path / "app", *flags), tmp_path / "symbols.db"
     core = dump(app)
     if lacks == "first page":
-        start = int(json.loads(symlite("stack", "--core", core, "--modules", "--json").stdout)[0]["start"], 16)
+        start = int(stack("--core", core, "--modules")[0]["start"], 16)
         kept = [segment for segment in segments_of(core.read_bytes()) if segment[2] != start]
         core.write_bytes(compose_elf(62, [*kept, (PT_LOAD, 5, start + 0x1000, 0x1000, b"")]))
     kept = shutil.copy(app, tmp_path / "kept")

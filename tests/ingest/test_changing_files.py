@@ -10,6 +10,7 @@ import pytest
 from debug_files_support import assert_answers, chain, separate
 from drop_ins_support import ADDR2LINE
 from inputs_support import other, tar, tree
+from perf_support import Program, Recording
 from profiles_support import build_busy, busy_pprof, mapping_of, perfetto_export
 from stack_support import PEER_ENVIRONMENT, Programs, need_ptrace, resting_threads
 from support import FIXTURES, PRELOAD, SYMLITE, builds, run, scratch
@@ -24,11 +25,12 @@ def overwriter():
     return library
 
 
-def overwritten_runs(victim, command, how, numbers=None):
+def overwritten_runs(victim, command, how, numbers=None, replaced_by=None):
     """Run the command once for each read of the victim, which is overwritten just before that read."""
     original, directory = victim.read_bytes(), scratch()
     replacement, done = directory / "replacement", directory / "done"
-    replacement.write_bytes(b"" if how == "emptied" else original.replace(b"local_step", b"lokal_step"))
+    replacement.write_bytes(replaced_by or (b"" if how == "emptied" else
+                                            original.replace(b"local_step", b"lokal_step")))
     environment = os.environ | {"LD_PRELOAD": f"{PRELOAD or ''} {overwriter()}", "VICTIM": str(victim),
                                 "REPLACEMENT": str(replacement), "DONE": str(done), "HOW": how}
     for number in numbers or itertools.count():
@@ -120,3 +122,15 @@ def test_core_dumps(tmp_path, how, packed):
     assert len(results) == (1 if packed else 3)
     for done in results:
         assert f"{core}: the file {CHANGED}" in done.stderr and done.returncode == 1
+
+
+def test_a_recording_that_only_grows_is_read(tmp_path):
+    program, recording, path = Program(tmp_path), Recording(), tmp_path / "growing"
+    program.map(recording)
+    for _ in range(200):
+        recording.sample(program.at("outer"))
+    path.write_bytes(recording.as_pipe())
+    recording.sample(program.at("outer"))
+    command = [SYMLITE, "report", "-f", "folded", path]
+    results = list(overwritten_runs(path, command, "emptied", replaced_by=recording.as_pipe()))
+    assert results and {each.stdout for each in results} <= {"outer 200\n", "outer 201\n"}

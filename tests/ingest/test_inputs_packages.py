@@ -241,11 +241,11 @@ def test_a_changed_byte_is_caught_by_the_digest(archive, tmp_path, name, make, o
     assert_answers(archive, chain())
 
 
-def test_a_deb_that_was_damaged_before_it_was_compressed(archive, tmp_path):
+def test_a_repacked_deb_with_stale_md5sums_is_taken_as_dpkg_takes_it(archive, tmp_path):
     root = tree(tmp_path / "in", {"usr/bin/prog": chain().path})
     package = deb_with_digests(tmp_path / "p.deb", root, "xz", wrong=lambda data: data + b"!")
-    [result], _ = fill(archive, package, status=1)
-    assert "/usr/bin/prog does not match its digest" in result["error"] and not archive.exists()
+    fill(archive, package)
+    assert_answers(archive, chain())
 
 
 def test_a_damaged_inner_package_does_not_keep_the_rest_out(archive, tmp_path):

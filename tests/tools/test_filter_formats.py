@@ -138,6 +138,11 @@ def test_coredump(line, prefix, tmp_path):
     assert filtered(merged(tmp_path, fixed, moved), log) == (STACK * 2, "")
 
 
+def test_coredump_of_a_copy_whose_first_page_patchelf_has_moved():
+    fixed = program("-no-pie")
+    assert filtered(fixed.archive, coredump(fixed, base=0x3ff000)) == (STACK, "")
+
+
 def test_coredump_ids_end_with_their_report():
     built = program()
     log = coredump(built._replace(id=OTHER_ID)) + coredump(built, "Module prog from deb prog-1.0.amd64")

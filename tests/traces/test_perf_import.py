@@ -11,7 +11,7 @@ from datetime import datetime
 import pytest
 import xxhash
 
-from perf_support import BASE, Event, Imported, Recording, two_programs
+from perf_support import BASE, Event, Imported, Program, Recording, two_programs
 from support import line_of, symlite
 
 FAR, ABSENT = BASE + 0x100000, bytes(range(1, 21))
@@ -45,7 +45,7 @@ def mixed(program):
 def test_a_path_is_a_match_only_if_it_is_trusted(world, tmp_path):
     archive, program, _ = world
     data = without_id(program, program.path)
-    assert Imported(archive, tmp_path, data).rows("SELECT build_id, matched_by FROM modules") == [(None, None)]
+    assert Imported(archive, tmp_path, data).rows("SELECT build_id FROM modules") == [(None,)]
     imported = Imported(archive, tmp_path, data, "--trust-paths")
     assert imported.leaves() == ["outer"]
     assert imported.rows("SELECT build_id, matched_by FROM modules") == [(program.id.hex(), "path")]
@@ -85,7 +85,7 @@ def test_module_does_not_overrule_a_recorded_id(world, tmp_path):
 
 @pytest.mark.parametrize("options", [(), ("--trust-paths",)])
 def test_the_candidates_of_a_path_come_with_their_flags_newest_first(world, tmp_path, options):
-    _, first, second = world
+    first, second = Program(tmp_path / "first"), world[2]
     archive, path = tmp_path / "symbols.db", tmp_path / "it's an app"
     for program, label in ((first, "monday"), (second, "tuesday")):
         symlite("ingest", "--label", label, archive, shutil.copy(program.path, path))

@@ -1,6 +1,8 @@
 """Importing Perfetto's SQLite export. The exports are composed from real binaries' addresses."""
 
 import gzip
+import sqlite3
+from contextlib import closing
 import re
 
 import pytest
@@ -181,3 +183,12 @@ def test_samples_whose_stacks_were_cut_off_are_unknown_code(busy, tmp_path, lost
     path.write_bytes(path.read_bytes()[:512 * page - 1])
     stacks = folded(busy.archive, path)
     assert sum(stacks.values()) == 6 and set(";".join(stacks).split(";")) == {"[unknown]"}
+
+
+def test_rows_in_a_write_ahead_log_are_not_passed_over(busy, tmp_path):
+    path = export(busy, tmp_path)
+    with closing(sqlite3.connect(path, isolation_level=None)) as writer:
+        writer.executescript("PRAGMA journal_mode=WAL; CREATE TABLE later(x)")
+        assert "wal_checkpoint" in symlite("report", busy.archive, path, status=1).stderr
+        writer.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        assert_ways(busy, imported(busy.archive, path)[0], COUNTS)

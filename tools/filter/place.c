@@ -69,6 +69,7 @@ struct layout {
     uint64_t address; /* the question */
     bool ends_section;
     bool has_segments;
+    bool loads_address;
     uint64_t first_page;
 };
 
@@ -80,6 +81,8 @@ static bool read_layout(struct engine *engine, struct build *build, void *contex
     bool true_offsets;
     const struct directory *directory = build_layout(build, &true_offsets);
     layout->has_segments = directory && directory->segment_count;
+    layout->loads_address =
+        build_placement(build) != PLACED_ANYWHERE && build_loads_address(build, layout->address);
     layout->first_page = UINT64_MAX;
     for (size_t i = 0; directory && i < directory->segment_count; i++)
         layout->first_page = MIN(layout->first_page, directory->segments[i].address / PAGE * PAGE);
@@ -122,7 +125,12 @@ bool place_address(struct place *place, const struct sighting *frame, uint64_t *
         return true;
     if (frame->origin == FROM_FUNCTION)
         return address_in_function(place, frame, ret);
-    struct layout layout = layout_at(place, 0);
+    /* patchelf moves the first page of a program that is not position-independent, but no code. */
+    struct layout layout = layout_at(place, frame->run_time_address);
+    if (frame->run_time_address && layout.loads_address) {
+        *ret = frame->run_time_address;
+        return true;
+    }
     if (frame->origin == FROM_FIRST_PAGE)
         *ret += layout.first_page;
     return layout.has_segments && (frame->origin == FROM_FIRST_PAGE || layout.first_page);
