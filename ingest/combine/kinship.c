@@ -259,7 +259,7 @@ static bool hear(struct hearing *hearing, const struct build_record *stored, str
 bool kinship_judge(struct archive *archive, const struct build_record *stored,
                    const struct arrival *arrival, struct judgement *ret, struct error *error)
 {
-    *ret = (struct judgement){KIN_SAME};
+    *ret = (struct judgement){.kinship = KIN_SAME};
     if (!stored->layer_count || !layer_is_of_a_file(arrival->layer))
         return true;
     struct hearing *hearing = calloc(1, sizeof(*hearing));
