@@ -213,6 +213,8 @@ void user_cache_detach(struct user_cache *cache)
 /* Open the file that is at the cache's path now. */
 static bool open_file(struct user_cache *cache, bool create, struct error *cause)
 {
+    if (cache->has_no_file)
+        return fail(cause, FAULT_NOT_FOUND, "this cache has no file");
     if (cache_file_has_moved(&cache->file)) {
         user_cache_detach(cache);
         cache_file_close(&cache->file);

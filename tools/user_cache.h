@@ -16,6 +16,7 @@ struct user_cache {
      * sets this answers a failed lookup with user_cache_detach(), and then finds the build again.
      */
     bool reads_in_place;
+    bool has_no_file; /* all stays in memory */
 
     struct cache_file file;
     struct archive *memory;

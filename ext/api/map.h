@@ -16,7 +16,7 @@ struct map_build {
     bool was_offered;                /* to the loader, which is asked only once */
     const char *refusal;             /* the loader's, or NULL */
     struct build_key stored, loaded; /* its ids in the archives, and in `own` */
-    bool in_archives, rules_in_archives;
+    bool in_archives, rules_in_archives, symbols_in_archives, symbols_in_own;
     struct symlite *own; /* from the loader, or NULL */
     enum fault fault;    /* why the archives have none, and `problem` in words */
     char *problem;

@@ -6,11 +6,21 @@
 #include "ext/lookup.h"
 #include "ext/unwind/recipe.h"
 
+static bool read_has_symbols(struct engine *engine, struct build *build, void *context,
+                             struct error *error)
+{
+    (void)engine, (void)error;
+    for (size_t i = 0; i < build->layer_count; i++)
+        if (build->layers[i]->record.contents & (CONTENTS_SYMTAB | CONTENTS_LINES))
+            *(bool *)context = true;
+    return true;
+}
+
 static bool find_in_archives(struct engine *engine, const struct symlite_module *module,
                              struct map_build *build, struct error *error)
 {
     struct build_id *id = &build->stored.id;
-    build->in_archives = build->rules_in_archives = false;
+    build->in_archives = build->rules_in_archives = build->symbols_in_archives = false;
     build_id_set(id, (struct bytes){module->build_id, module->build_id_size});
     if (!module->build_id_size && module->flags & SYMLITE_UNPROVEN)
         return fail(error, FAULT_NOT_FOUND, "unknown build for %s: it has no id", module->path);
@@ -18,7 +28,9 @@ static bool find_in_archives(struct engine *engine, const struct symlite_module 
         return false;
     build_key_finish(&build->stored);
     struct recipe recipe = {0};
-    bool ok = recipe_find(engine, &build->stored, 0, &recipe, error);
+    bool ok =
+        recipe_find(engine, &build->stored, 0, &recipe, error) &&
+        engine_read(engine, &build->stored, read_has_symbols, &build->symbols_in_archives, error);
     build->in_archives = ok && recipe.build_known;
     build->rules_in_archives = ok && recipe.has_eh_frame;
     recipe_clear(&recipe);
@@ -43,11 +55,12 @@ static bool ask_loader(struct symlite_map *map, const struct symlite_module *mod
           build_id_parse(bytes_of_string(inventory.entries.items[0].hex_id), &build->loaded.id)) ||
          fail(error, FAULT_INVALID, "%s: the loader gave no archive of one build", module->path));
     inventory_clear(&inventory);
-    if (!ok) {
+    build_key_finish(&build->loaded);
+    if (!ok || !engine_read(own->engine, &build->loaded, read_has_symbols, &build->symbols_in_own,
+                            error)) {
         symlite_close(own);
         return false;
     }
-    build_key_finish(&build->loaded);
     build->own = own;
     return true;
 }
@@ -57,7 +70,8 @@ static bool load_if_needed(struct symlite_map *map, const struct symlite_module 
                            struct map_build *build, bool *ret_final, struct error *error)
 {
     *ret_final = true;
-    if (!map->loader || build->was_offered || build->rules_in_archives)
+    if (!map->loader || build->was_offered ||
+        (build->rules_in_archives && build->symbols_in_archives))
         return true;
     enum symlite_status answer;
     if (!ask_loader(map, module, build, &answer, error))
@@ -112,8 +126,10 @@ bool map_settle(struct symlite_map *map, const struct map_module *module, struct
 struct symlite *map_names_of(struct symlite_map *map, const struct map_build *build,
                              const struct build_key **ret_key)
 {
-    *ret_key = build->in_archives ? &build->stored : &build->loaded;
-    return build->in_archives ? map->handle : build->own;
+    /* A stripped copy must not hide the names that the module's own file has. */
+    bool is_stored = build->in_archives && (build->symbols_in_archives || !build->symbols_in_own);
+    *ret_key = is_stored ? &build->stored : &build->loaded;
+    return is_stored ? map->handle : build->own;
 }
 
 static struct known_build names_of(struct symlite_map *map, const struct map_build *build)

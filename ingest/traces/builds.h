@@ -55,6 +55,9 @@ struct named_place {
 };
 typedef VEC(struct named_place) named_places;
 
+/* As much of a name as tells its kind. */
+enum { SYMBOL_START_SIZE = 32 };
+
 /* None of these fails for a build or an address that is unknown. */
 struct trace_builds {
     void *context;
@@ -72,6 +75,9 @@ struct trace_builds {
                      bool *ret_true_offsets, struct error *error);
     /* The rest may be NULL. */
 
+    /* The symbol at an ELF address, or "". */
+    bool (*symbol_at)(void *context, const struct build_id *id, uint64_t address,
+                      char ret[SYMBOL_START_SIZE], struct error *error);
     /* The function at a distance from the start of a kernel module, or from `symbol` in the kernel,
      * if this machine runs that very code. Else *ret is NULL. */
     bool (*name_kernel_code)(void *context, const struct module_clues *clues, const char *symbol,

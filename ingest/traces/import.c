@@ -81,7 +81,7 @@ static bool replace_earlier(struct trace *trace, const char *path, struct stream
     if (!stream_end_digest(stream, digest, error))
         return false;
     trace->db_failed =
-        !repeats_remove(trace->db, trace->recording, path, digest, &ret->replaced, error);
+        !repeats_settle(trace->db, &ret->recording, path, digest, &ret->repeat, error);
     return !trace->db_failed;
 }
 
@@ -92,8 +92,10 @@ static bool store(struct trace *trace, const char *path, const struct trace_form
     describe_file(stream, &trace->recorder);
     if (is_kept && !stream_begin_digest(stream, error))
         return false;
-    if (!add_recording(trace, path, error) || !trace_start(trace, error) ||
-        !format->read(stream, trace, error))
+    if (!add_recording(trace, path, error) || !trace_start(trace, error))
+        return false;
+    trace->db_failed = is_kept && !repeats_recall(trace->db, path, &trace->proven, error);
+    if (trace->db_failed || !format->read(stream, trace, error))
         return false;
     if (stream_was_cut(stream))
         trace_cut_short(trace, stream_offset(stream));

@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 
 #include "ingest/traces/builds.h"
-#include "schema/sqlite.h"
+#include "ingest/traces/repeats.h"
 
 struct import_options {
     struct trace_builds builds;
@@ -20,7 +20,7 @@ struct import_options {
 struct import_result {
     int64_t recording; /* its row */
     const char *format;
-    bool replaced; /* an earlier import of the same bytes */
+    enum repeat repeat;
     uint64_t lost;
 };
 

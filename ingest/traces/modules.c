@@ -82,6 +82,22 @@ struct recorder *trace_recorder(struct trace *trace)
     return &trace->recorder;
 }
 
+static bool recall_proof(const struct trace *trace, struct module *module, struct error *error)
+{
+    const struct trace_builds *builds = &trace->options->builds;
+    for (size_t i = 0; i < trace->proven.count; i++) {
+        const struct proven_module *proven = &trace->proven.items[i];
+        if (strcmp(proven->path, module->clues.path) != 0)
+            continue;
+        struct module_clues clues = {module->clues.kind, proven->path, proven->id,
+                                     .recorder = &trace->recorder};
+        if (!builds->choose(builds->context, &clues, &module->names, true, &module->choice, error))
+            return false;
+        module->choice.evidence = EVIDENCE_FILE;
+    }
+    return true;
+}
+
 bool module_match(struct trace *trace, struct module *module, bool has_frames, struct error *error)
 {
     if (module->is_matched)
@@ -91,6 +107,9 @@ bool module_match(struct trace *trace, struct module *module, bool has_frames, s
         module->names.count = 0; /* the reading is over, and their texts are gone */
     if (!builds->choose(builds->context, &module->clues, &module->names, has_frames,
                         &module->choice, error))
+        return false;
+    enum evidence evidence = module->choice.evidence;
+    if ((!evidence || evidence == EVIDENCE_PATH) && !recall_proof(trace, module, error))
         return false;
     build_id_format(&module->choice.id, module->hex);
     module->is_matched = true;

@@ -19,6 +19,9 @@ void trace_clear(struct trace *trace)
         free((char *)trace->modules.items[i].clues.path);
         free(trace->modules.items[i].names.items);
     }
+    for (size_t i = 0; i < trace->proven.count; i++)
+        free(trace->proven.items[i].path);
+    free(trace->proven.items);
     free(trace->weighted.items);
     free(trace->modules.items);
     free(trace->leaves.items);

@@ -60,6 +60,7 @@ struct trace {
 
     VEC(bool) weighted; /* by event */
     VEC(struct module) modules;
+    proven_modules proven;   /* by an earlier import of this recording */
     VEC(struct leaf) leaves; /* by location */
     VEC(struct stack) stacks;
     struct index stack_index;

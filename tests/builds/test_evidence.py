@@ -131,6 +131,85 @@ def test_a_program_that_is_replaced_during_the_recording(tmp_path, app, replace,
         assert share(stacks, "main", "hot", "spin") > 0.2
 
 
+@pytest.mark.parametrize("replace", ["mv other app", "rm app; cp other app"])
+def test_perf_s_cache_shows_a_replacement_after_the_file_has_gone(tmp_path, app, replace):
+    compile_app(app), compile_app(tmp_path / "other", "-DSWAPPED")
+    data = record(tmp_path, "-g", "sh", "-c", f"./app spin; sleep 0.02; {replace}; sleep 0.02")
+    app.unlink()
+    stacks, messages = report(tmp_path, data)
+    assert "cold" not in names(stacks) and "--buildid-mmap" in messages
+
+
+def test_the_candidates_include_the_builds_in_perf_s_cache(tmp_path, app):
+    record(tmp_path, "", compile_app(app), "spin")
+    right = build_id(app)
+    data = record(tmp_path, "-N -g -z", app, "spin")
+    compile_app(app, "-DSWAPPED")
+    flags = flags_in(report(tmp_path, data)[1], app)
+    assert flags == [["--module", f"{app}={each}"] for each in (build_id(app), right)]
+    assert_right(report(tmp_path, *flags[1], data)[0])
+
+
+@pytest.mark.parametrize("size", [10, 32])
+def test_an_id_of_a_size_that_perf_s_table_cannot_hold(tmp_path, app, archive, size):
+    data = record(tmp_path, "-N -g", compile_app(app, "-Wl,--build-id=0x" + "5a" * size), "spin")
+    assert_right(report(tmp_path, data)[0])
+    symlite("ingest", archive, data)
+    app.unlink()
+    assert_right(report(tmp_path, archive, data)[0])
+
+
+FIXED_ID = "-Wl,--build-id=0x" + "5a" * 20
+
+
+@pytest.mark.parametrize("options", ["-g", "-g --buildid-mmap"])
+def test_an_archive_with_another_program_under_the_id(tmp_path, app, archive, options):
+    symlite("ingest", archive, compile_app(app, FIXED_ID, "-DSWAPPED"))
+    stacks, messages = report(tmp_path, archive, record(tmp_path, options, compile_app(app, FIXED_ID), "spin"))
+    assert_unknown(stacks)
+    assert "another program" in messages
+    with started(app, "rest") as child:
+        assert "app.c" not in symlite("stack", archive, "--pid", child.pid).stdout
+
+
+def test_a_rebuild_with_the_same_id_yields_to_the_file_that_ran(tmp_path, app):
+    data = record(tmp_path, "-g", compile_app(app, FIXED_ID), "spin")
+    compile_app(app, FIXED_ID, "-DSWAPPED")
+    assert_right(report(tmp_path, data)[0])
+
+
+def test_a_stripped_copy_in_the_archive_does_not_hide_a_process_s_names(tmp_path, app, archive):
+    run("strip", "-o", tmp_path / "stripped", compile_app(app))
+    symlite("ingest", archive, tmp_path / "stripped")
+    with started(app, "rest") as child:
+        assert "(hot+" in symlite("stack", archive, "--pid", child.pid).stdout
+
+
+def test_importing_again_keeps_what_the_file_had_shown(tmp_path, app, archive):
+    symlite("ingest", archive, compile_app(app))
+    data = record(tmp_path, "-N -g -z", app, "spin")
+    symlite("import", archive, trace := tmp_path / "trace.db", data)
+    compile_app(app, "-DSWAPPED")
+    assert "replaces" in symlite("import", archive, trace, data).stderr
+    assert_right(report(tmp_path, archive, trace)[0])
+
+
+@pytest.mark.parametrize("whole_is_gone", [False, True])
+def test_the_beginning_of_a_recording_is_not_added_to_the_whole(tmp_path, app, archive, whole_is_gone):
+    symlite("ingest", archive, compile_app(app))
+    data = record(tmp_path, "-N -g -o -", app, "spin")
+    symlite("import", archive, trace := tmp_path / "trace.db", data)
+    whole = report(tmp_path, archive, trace)[0]
+    (part := tmp_path / "part").write_bytes(data.read_bytes()[:-1001])
+    if whole_is_gone:
+        data.unlink()
+    assert "beginning of an earlier import" in symlite("import", archive, trace, part).stderr
+    assert report(tmp_path, archive, trace)[0] == whole
+    part.write_bytes(record(tmp_path, "-N -g -o -", app, "spin").read_bytes()[:-1001])
+    symlite("import", archive, trace, part)
+    assert sum(report(tmp_path, archive, trace)[0].values()) > sum(whole.values())
+
+
 def test_a_running_program_whose_file_was_replaced_before(tmp_path, app):
     with started(compile_app(app), "rest", *["spin"] * 98) as child:
         compile_app(app, "-DSWAPPED")
@@ -197,7 +276,7 @@ def test_the_vdso_without_an_id_is_that_of_the_recorded_kernel(tmp_path, app, ar
     assert Imported(archive, tmp_path, elsewhere).rows(vdso) == [(None, None)]
 
 
-@pytest.mark.parametrize("change", ["none", "older", "owner"])
+@pytest.mark.parametrize("change", ["none", "older", "newer", "owner"])
 def test_a_jit_map_must_be_the_recorded_process_s(tmp_path, app, change):
     if change == "owner" and os.geteuid():
         pytest.skip("the kernel lets only root give a file away")
@@ -207,6 +286,8 @@ def test_a_jit_map_must_be_the_recorded_process_s(tmp_path, app, change):
     try:
         if change == "older":
             os.utime(path, (os.stat(path).st_mtime - 1,) * 2)
+        elif change == "newer":
+            os.utime(path, (data.stat().st_mtime + 0.1,) * 2)
         elif change == "owner":
             os.chown(path, 65534, 65534)
         stacks, messages = report(tmp_path, data)
@@ -232,7 +313,8 @@ def test_a_stack_that_lacks_a_build_is_cut_until_it_is_imported_again(tmp_path, 
     symlite("ingest", archive, "/bin/true")
     early = Imported(archive, tmp_path, data)
     symlite("ingest", archive, data)
-    assert share(report(tmp_path, archive, early.path)[0], "[cut stack]", "spin") > 0.8
+    stacks, messages = report(tmp_path, archive, early.path)
+    assert share(stacks, "[cut stack]", "spin") > 0.8 and "import it again" in messages
     for form in "top", "flame", "callgrind":
         assert "[cut stack]" in symlite("report", "--format", form, archive, early.path).stdout
     assert b"[cut stack]" in gzip.decompress(symlite("report", "--format=pprof", archive, early.path,
@@ -241,3 +323,6 @@ def test_a_stack_that_lacks_a_build_is_cut_until_it_is_imported_again(tmp_path, 
     stacks, _ = report(tmp_path, archive, early.path)
     assert_right(stacks)
     assert "[cut stack]" not in names(stacks)
+    symlite("ingest", tmp_path / "poor.db", "/bin/true")
+    assert "earlier import stays" in symlite("import", tmp_path / "poor.db", early.path, data).stderr
+    assert report(tmp_path, archive, early.path)[0] == stacks

@@ -58,6 +58,21 @@ def test_a_copy_from_one_boot_names_the_recordings_of_others(tmp_path, saved):
     symlite("check", archive)
 
 
+def test_the_frames_that_made_no_call_are_taken_at_their_address(tmp_path):
+    core = [*CORE[:4], (0x140, "T", "asm_common_interrupt"), (0x180, "T", "panic"), (0x1c0, "t", "stopped"),
+            (0x1f0, "t", "__pfx_do_work"), *CORE[4:]]
+    (tmp_path / "copy").write_text(listing(core=core))
+    symlite("ingest", archive := tmp_path / "symbols.db", tmp_path / "copy", "--kernel-id", ID)
+    made = Recording()
+    made.kernel_mmap("[kernel.kallsyms]_text", TEXT, 0x2000, TEXT)
+    made.list_id("[kernel.kallsyms]", bytes.fromhex(ID), mode=KERNEL)
+    for chain in (0x148, 0x1c0), (0x4, 0x200), (0x188, 0x280):
+        made.sample(TEXT + chain[0], TEXT + chain[1], mode=KERNEL)
+    (tmp_path / "perf.data").write_bytes(made.as_file())
+    assert set(report(tmp_path, archive, "perf.data")[0]) == {
+        ("stopped", "asm_common_interrupt"), ("do_work", "startup_64"), ("do_work", "panic")}
+
+
 def test_the_copy_that_perf_keeps_has_its_id_in_its_path(tmp_path):
     folder = tmp_path / ".debug" / "[kernel.kallsyms]" / ID
     folder.mkdir(parents=True)

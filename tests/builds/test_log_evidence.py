@@ -104,3 +104,65 @@ def test_agreement_reaches_nameless_frames_only_in_its_own_stack():
     nameless = re.sub(r" \(\w+\+\d+\)", "", named)
     first = named.splitlines(keepends=True)[0] + "".join(nameless.splitlines(keepends=True)[1:])
     assert filtered(built.archive, first + nameless)[0] == STACK
+
+
+STATIC_CALLERS = """#include <execinfo.h>
+volatile int sink;
+void print_stack(void) { void *frames[8]; backtrace_symbols_fd(frames, backtrace(frames, 8), 1); }
+%s
+int main(int count, char **words) { count < 9 ? one() : two(); }
+"""
+ONE, TWO = (f"static void {name}(void) {{ print_stack(); sink = 0; }}\n" for name in ("one", "two"))
+
+
+def with_statics(directory, functions):
+    (directory / "a.c").write_text(STATIC_CALLERS % functions)
+    run("gcc", "-g", "-rdynamic", "-Wl,--build-id", "a.c", "-o", directory / "app", cwd=directory)
+    return directory / "app"
+
+
+def test_a_later_frame_withdraws_what_its_stack_had_agreed_on(tmp_path):
+    log = run(with_statics(tmp_path, ONE + TWO)).stdout
+    longer = "static void added(void) { sink = 1, sink = 2, sink = 3, sink = 4; }\n"
+    symlite("ingest", tmp_path / "s.db", with_statics(tmp_path, longer + ONE + TWO))
+    done = symlite("filter", tmp_path / "s.db", input=log)
+    assert done.stdout == log and f"wrong build for {tmp_path}/app (4 frames)" in done.stderr
+
+
+def test_a_stack_is_not_held_when_the_log_pauses_in_it(tmp_path):
+    log = run(app := with_statics(tmp_path, ONE + TWO)).stdout
+    symlite("ingest", tmp_path / "s.db", app)
+    with subprocess.Popen([SYMLITE, "filter", tmp_path / "s.db"], stdin=subprocess.PIPE,
+                          stdout=subprocess.PIPE, text=True) as reader:
+        print(first := log.splitlines()[0], file=reader.stdin, flush=True)
+        assert reader.stdout.readline() == first + "\n" and "print_stack at" in reader.stdout.readline()
+
+
+def test_a_file_that_is_younger_than_the_log_did_not_write_it(tmp_path):
+    (tmp_path / "log").write_text(log := run(with_statics(tmp_path, ONE + TWO)).stdout)
+    app = with_statics(tmp_path, TWO + ONE)
+    for _ in "unknown to the cache", "cached":
+        done = run("sh", "-c", '"$0" filter < log', SYMLITE, cwd=tmp_path)
+        assert not {"print_stack", "one", "two"} & set(added(log, done.stdout)) and flags_in(done.stderr, app)
+        own = run(app).stdout
+        assert added(own, symlite("filter", input=own).stdout)[:3] == ["print_stack", "one", "main"]
+
+
+def test_frames_that_fit_the_rebuild_too_do_not_choose_the_archive_s_build(tmp_path):
+    symlite("ingest", archive := tmp_path / "s.db", with_statics(tmp_path, TWO + ONE))
+    log = run(with_statics(tmp_path, ONE + TWO)).stdout
+    done = symlite("filter", archive, input=log)
+    assert added(log, done.stdout)[:2] == ["print_stack", "main"] and "ambiguous" in done.stderr
+    assert not os.path.exists(os.path.join(os.environ["XDG_CACHE_HOME"], "symlite"))
+
+
+def test_the_writer_is_seen_through_other_stages_of_the_pipeline(tmp_path):
+    app = compile_app(tmp_path / "app", "-no-pie")
+    with started(app, "stack", ready=0) as child, subprocess.Popen(
+            ["cat"], stdin=child.stdout, stdout=subprocess.PIPE) as stage, subprocess.Popen(
+            [SYMLITE, "filter"], stdin=stage.stdout, stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE) as reader:
+        output = read_trace(reader.stdout)
+        child.stdin.close()
+        reader.communicate()
+    assert re.findall(r"^ +(\w+) at ", output, re.M) == ["print_stack", "hot", "main"]

@@ -2,6 +2,8 @@
 
 #include <time.h>
 
+#include "tools/builds/debug_paths.h"
+#include "tools/builds/supply.h"
 #include "tools/file_build.h"
 #include "tools/text.h"
 
@@ -25,10 +27,29 @@ static void find_arrival(struct finder *finder, struct candidate *candidate)
         candidate->arrival = record.layers[0].first_block;
 }
 
+static bool add_cached_by_perf(const char *path, candidate_list *ret)
+{
+    strings files = {0};
+    bool ok = cached_by_perf_at(path, &files);
+    for (size_t i = 0; ok && i < files.count; i++) {
+        struct stat status;
+        struct identified_file file;
+        if (stat(files.items[i], &status) || !identify_file(files.items[i], &file) ||
+            candidates_hold(ret, &file.record.id))
+            continue;
+        ok = vec_push(ret,
+                      (struct candidate){file.record.id, FITS_PATH, .date = status.st_mtim.tv_sec});
+    }
+    strings_clear(&files);
+    return ok;
+}
+
 bool advice_candidates(struct finder *finder, const struct module_clues *clues, candidate_list *ret,
                        struct error *error)
 {
-    bool ok = candidates_find(finder, clues, false, ret, error);
+    bool ok = candidates_find(finder, clues, 0, ret, error);
+    if (ok && finder_searches(finder))
+        ok = add_cached_by_perf(clues->path, ret) || fail_nomem(error);
     for (size_t i = 0; i < ret->count; i++)
         find_arrival(finder, &ret->items[i]);
     vec_sort(ret, compare_candidates);

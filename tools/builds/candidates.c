@@ -5,6 +5,7 @@
 #include <time.h>
 
 #include "ingest/kernel/running.h"
+#include "schema/path.h"
 #include "tools/builds/debug_paths.h"
 #include "tools/builds/notes.h"
 #include "tools/builds/supply.h"
@@ -40,6 +41,14 @@ static void take_list(struct finder *finder)
     finder->is_fresh = true;
     finder->fresh_until =
         seconds(CLOCK_MONOTONIC) + 10 * (seconds(CLOCK_THREAD_CPUTIME_ID) - start);
+}
+
+bool candidates_hold(const candidate_list *list, const struct build_id *id)
+{
+    for (size_t i = 0; i < list->count; i++)
+        if (build_id_matches(id, &list->items[i].id))
+            return true;
+    return false;
 }
 
 struct bytes module_file_name(struct bytes path)
@@ -149,8 +158,8 @@ static bool describe_present(struct finder *finder, const struct module_clues *c
     return true;
 }
 
-static bool find_present(struct finder *finder, const struct module_clues *clues, bool stores,
-                         struct candidate *ret, struct error *error)
+static bool find_present(struct finder *finder, const struct module_clues *clues,
+                         int64_t stores_until, struct candidate *ret, struct error *error)
 {
     *ret = (struct candidate){.fit = FITS_AS_PRESENT};
     if (!strcmp(clues->path, VDSO_NAME)) {
@@ -165,6 +174,8 @@ static bool find_present(struct finder *finder, const struct module_clues *clues
         if (stat(paths.items[i], &status) || !S_ISREG(status.st_mode))
             continue;
         ret->date = status.st_mtim.tv_sec;
+        ret->written = nanoseconds_of(status.st_mtim);
+        bool stores = stores_until && ret->written <= stores_until;
         ok = describe_present(finder, clues, paths.items[i], &status, stores, ret, error);
     }
     strings_clear(&paths);
@@ -181,11 +192,11 @@ static bool recall_once(struct finder *finder, const char *path, struct error *e
     return !is_new || recall_cached(finder, MATCH_FILE_NAME, name, NULL, error);
 }
 
-bool candidates_find(struct finder *finder, const struct module_clues *clues, bool stores,
+bool candidates_find(struct finder *finder, const struct module_clues *clues, int64_t stores_until,
                      candidate_list *ret, struct error *error)
 {
     struct candidate present = {0};
-    if (finder_searches(finder) && !(find_present(finder, clues, stores, &present, error) &&
+    if (finder_searches(finder) && !(find_present(finder, clues, stores_until, &present, error) &&
                                      recall_once(finder, clues->path, error)))
         return false;
     if (!finder->is_fresh)
@@ -201,6 +212,7 @@ bool candidates_find(struct finder *finder, const struct module_clues *clues, bo
             continue;
         if (build_id_matches(&present.id, &stored.id)) {
             stored.fit = FITS_AS_PRESENT;
+            stored.written = present.written;
             present.id.size = 0;
         }
         if (!vec_push(ret, stored))

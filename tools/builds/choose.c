@@ -6,8 +6,11 @@
 #include "ingest/kernel/running.h"
 #include "ingest/kernel/store.h"
 #include "tools/builds/candidates.h"
+#include "tools/builds/clock.h"
+#include "tools/builds/ids.h"
 #include "tools/builds/kin.h"
 #include "tools/builds/notes.h"
+#include "tools/builds/rivals.h"
 #include "tools/builds/supply.h"
 #include "tools/words.h"
 
@@ -56,14 +59,6 @@ static struct named_module *find_named(struct finder *finder, const struct modul
             best = named;
     }
     return best;
-}
-
-/* perf reads ids when it ends, from whatever is then at each path. */
-static bool id_is_of_a_later_file(struct finder *finder, const struct module_clues *clues)
-{
-    struct identified_file present;
-    return clues->id_is_by_path && machine_saw_rewrite(&finder->machine, clues) &&
-           identify_file(clues->path, &present) && build_id_matches(&clues->id, &present.record.id);
 }
 
 static void check_named(struct finder *finder, const struct module_clues *clues,
@@ -123,6 +118,11 @@ static bool by_kernel(const struct choosing *work, struct error *error)
 static bool by_id(const struct choosing *work, bool is_of_log, struct error *error)
 {
     if (!take(work, &work->clues->id, EVIDENCE_ID, error))
+        return false;
+    struct build_id whole = {0};
+    if (!work->choice->is_stored && !id_restore(work->finder, work->clues, &whole, error))
+        return false;
+    if (whole.size && !take(work, &whole, EVIDENCE_ID, error))
         return false;
     /* A log may hold many runs, and only some with ids. */
     if (!is_of_log)
@@ -290,6 +290,29 @@ static void add_trusted(struct standing *standing, const struct candidate *candi
         standing->is_tied = true;
 }
 
+static bool was_built_later(const struct candidate *candidate, const struct frame_judge *judge)
+{
+    return judge->written && candidate->written > judge->written &&
+           candidate->date >= judge->written / SECOND;
+}
+
+static bool weigh_rival(const struct choosing *work, const candidate_list *candidates,
+                        const struct frame_judge *judge, struct standing *agreeing,
+                        struct error *error)
+{
+    struct build_id rival;
+    if (!rival_find(work->finder, work->clues, candidates, judge->written, &rival, error))
+        return false;
+    enum verdict verdict = VERDICT_SILENT;
+    uint64_t answer = 0;
+    if (rival.size &&
+        !judge->judge(judge->context, work->finder->rivals, &rival, true, &verdict, &answer, error))
+        return false;
+    if (verdict == VERDICT_AGREES)
+        add_agreeing(agreeing, agreeing->leader, answer);
+    return true;
+}
+
 static bool weigh(const struct choosing *work, const candidate_list *candidates,
                   const struct frame_judge *judge, struct error *error)
 {
@@ -303,16 +326,18 @@ static bool weigh(const struct choosing *work, const candidate_list *candidates,
         if (!is_contradicted(work, candidate, &is_out, error))
             return false;
         if (!is_out && judge && candidate->is_stored &&
-            !judge->judge(judge->context, &candidate->id, candidate->fit >= FITS_PATH, &verdict,
-                          &answer, error))
+            !judge->judge(judge->context, work->finder, &candidate->id, candidate->fit >= FITS_PATH,
+                          &verdict, &answer, error))
             return false;
         if (is_out || verdict == VERDICT_DISAGREES)
             continue;
-        if (verdict == VERDICT_AGREES)
+        if (verdict == VERDICT_AGREES && !was_built_later(candidate, judge))
             add_agreeing(&agreeing, candidate, answer);
         if (!needs_path || candidate->fit >= FITS_PATH)
             add_trusted(&trusted, candidate);
     }
+    if (agreeing.leader && !weigh_rival(work, candidates, judge, &agreeing, error))
+        return false;
     if (agreeing.leader && !agreeing.is_tied)
         return take(work, &agreeing.leader->id, EVIDENCE_FRAMES, error);
     if (work->finder->trusts_paths && trusted.leader && !trusted.is_tied)
@@ -325,9 +350,11 @@ static bool by_candidates(const struct choosing *work, const struct frame_judge 
 {
     if (!judge && !work->finder->trusts_paths)
         return true;
-    bool stores = work->finder->trusts_paths || judge->has_names;
+    int64_t stores_until = INT64_MAX;
+    if (!work->finder->trusts_paths)
+        stores_until = judge->has_names ? judge->written ?: INT64_MAX : 0;
     candidate_list candidates = {0};
-    bool ok = candidates_find(work->finder, work->clues, stores, &candidates, error) &&
+    bool ok = candidates_find(work->finder, work->clues, stores_until, &candidates, error) &&
               weigh(work, &candidates, judge, error);
     free(candidates.items);
     return ok;
@@ -363,13 +390,11 @@ bool finder_choose(struct finder *finder, const struct module_clues *clues,
 {
     struct choosing work = {finder, clues, ret};
     *ret = (struct build_choice){0};
-    if (clues->id.size && !id_is_of_a_later_file(finder, clues))
+    bool is_refuted = false;
+    if (clues->id.size && !id_is_refuted(finder, clues, &is_refuted, error))
+        return false;
+    if (clues->id.size && !is_refuted)
         return by_id(&work, judge && judge->is_of_log, error);
-    if (clues->id.size)
-        finder_warn(finder,
-                    "%s was written again during the recording, and perf has the id of the new "
-                    "file; record with --buildid-mmap",
-                    clues->path);
     if (!by_option(&work, error))
         return false;
     if (!ret->evidence) {

@@ -1,5 +1,6 @@
 #include "tools/builds/debug_paths.h"
 
+#include <dirent.h>
 #include <fts.h>
 #include <stdio.h>
 
@@ -23,19 +24,43 @@ static bool add_by_id(const char *root, const struct build_id *id, const char *s
     return strings_add(ret, "%s/.build-id/%.2s/%s%s", root, hex, hex + 2, suffix);
 }
 
-static bool add_in_cache_of_perf(const struct build_id *id, const char *suffix, strings *ret)
+static bool find_cache_of_perf(char ret[PATH_MAX])
 {
     const char *given = secure_getenv("PERF_BUILDID_DIR"), *home = secure_getenv("HOME");
     if (given && *given)
-        return add_by_id(given, id, suffix, ret);
+        return snprintf(ret, PATH_MAX, "%s", given) < PATH_MAX;
+    return home && snprintf(ret, PATH_MAX, "%s/.debug", home) < PATH_MAX;
+}
+
+static bool add_in_cache_of_perf(const struct build_id *id, const char *suffix, strings *ret)
+{
     char root[PATH_MAX];
-    snprintf(root, sizeof(root), "%s/.debug", home ?: "");
-    return !home || add_by_id(root, id, suffix, ret);
+    return !find_cache_of_perf(root) || add_by_id(root, id, suffix, ret);
+}
+
+bool cached_by_perf(const struct build_id *id, strings *ret)
+{
+    return add_in_cache_of_perf(id, "/elf", ret);
+}
+
+bool cached_by_perf_at(const char *path, strings *ret)
+{
+    char root[PATH_MAX], folder[2 * PATH_MAX];
+    if (path[0] != '/' || !find_cache_of_perf(root))
+        return true;
+    snprintf(folder, sizeof(folder), "%s%s", root, path);
+    DIR *builds = opendir(folder);
+    bool ok = true;
+    for (struct dirent *entry; ok && builds && (entry = readdir(builds));)
+        ok = entry->d_name[0] == '.' || strings_add(ret, "%s/%s/elf", folder, entry->d_name);
+    if (builds)
+        closedir(builds);
+    return ok;
 }
 
 bool binaries_by_id(const struct finder *finder, const struct build_id *id, strings *ret)
 {
-    if (!add_in_cache_of_perf(id, "/elf", ret) || !add_in_cache_of_perf(id, "/vdso", ret) ||
+    if (!cached_by_perf(id, ret) || !add_in_cache_of_perf(id, "/vdso", ret) ||
         !add_in_cache_of_perf(id, "", ret) || !add_by_id("/usr/lib", id, "", ret))
         return false;
     const char *directory;

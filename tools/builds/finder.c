@@ -34,7 +34,7 @@ bool finder_open(struct finder *finder, struct error *error)
     return finder_share(finder, finder->handle->engine, error);
 }
 
-void finder_close(struct finder *finder)
+static void clear(struct finder *finder)
 {
     symlite_close(finder->handle);
     user_cache_clear(&finder->cache);
@@ -45,6 +45,14 @@ void finder_close(struct finder *finder)
     intern_clear(&finder->sought);
     free(finder->found.items);
     inventory_clear(&finder->inventory);
+}
+
+void finder_close(struct finder *finder)
+{
+    if (finder->rivals)
+        clear(finder->rivals);
+    free(finder->rivals);
+    clear(finder);
 }
 
 void finder_warn(const struct finder *finder, const char *format, ...)

@@ -39,6 +39,7 @@ struct finder {
     struct symlite *handle;
     struct user_cache cache;
     struct machine machine;
+    struct finder *rivals; /* see rivals.h; NULL until there is one */
     VEC(struct named_module) named;
     struct intern sought;       /* what has been looked for on this machine */
     VEC(struct build_id) found; /* for each of those: the id that answers, or none */
@@ -74,14 +75,15 @@ bool finder_name_module(struct finder *finder, struct bytes path, const char *bu
 
 enum verdict { VERDICT_SILENT, VERDICT_AGREES, VERDICT_DISAGREES };
 
-/* Holds a module's frames against a build, which may have its whole path or only its name. Builds
- * that give the same *ret_answer, other than 0, need not be told apart. */
+/* Holds a module's frames against a build of `source`, which may have its whole path or only its
+ * name. Builds that give the same *ret_answer, other than 0, need not be told apart. */
 struct frame_judge {
-    bool (*judge)(void *context, const struct build_id *id, bool has_its_path, enum verdict *ret,
-                  uint64_t *ret_answer, struct error *error);
+    bool (*judge)(void *context, struct finder *source, const struct build_id *id,
+                  bool has_its_path, enum verdict *ret, uint64_t *ret_answer, struct error *error);
     void *context;
-    bool has_names; /* else it can only repeat what earlier frames have shown */
-    bool is_of_log; /* whose paths are often relative, or only file names */
+    bool has_names;  /* else it can only repeat what earlier frames have shown */
+    bool is_of_log;  /* whose paths are often relative, or only file names */
+    int64_t written; /* the frames, at the latest, in nanoseconds since 1970; 0 if unknown */
 };
 
 /* The rule. `judge` may be NULL. Without evidence the choice is empty, which is no failure. */

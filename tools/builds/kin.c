@@ -9,7 +9,7 @@ struct comparison {
     struct binary binary;
     struct layer_record layer;
     struct encoded_layer encoded;
-    bool is_same, wants_dwarf;
+    bool has_own_id, is_same, wants_dwarf;
 };
 
 static bool compare(void *context, struct archive *archive, struct error *error)
@@ -28,21 +28,22 @@ static bool compare(void *context, struct archive *archive, struct error *error)
     return true;
 }
 
-/* A file that cannot be read shows nothing. */
+/* A file that cannot be read shows nothing, which leaves only an id of its own. */
 static bool give_up(struct comparison *work, const struct error *error)
 {
-    work->is_same = false;
+    work->is_same &= work->has_own_id;
     return error->fault != FAULT_NOMEM;
 }
 
 static bool run(struct comparison *work, struct engine *engine, const struct elf_file *file,
                 struct error *error)
 {
-    if (!elf_identify(file, &work->identity, error) ||
-        !binary_open(&work->job, file, &work->binary, error))
+    if (!elf_identify(file, &work->identity, error))
         return give_up(work, error);
     bool is_hashed = elf_id_is_hashed(file, &work->identity);
-    if (!binary_describe(&work->binary, is_hashed, error))
+    work->has_own_id = !is_hashed;
+    if (!binary_open(&work->job, file, &work->binary, error) ||
+        !binary_describe(&work->binary, is_hashed, error))
         return give_up(work, error);
     work->layer = binary_survey(&work->job, &work->binary);
     if (!engine_visit(engine, &work->identity.id, compare, work, error))

@@ -221,23 +221,64 @@ static bool is_unchanged_since(const char *path, const struct stat *status, int6
            time_of_birth(path) <= time;
 }
 
-bool machine_is_mapped_file(struct machine *machine, const struct module_clues *clues,
-                            const char *path)
+static bool has_mapped_inode(struct machine *machine, const struct module_clues *clues,
+                             const char *path, struct stat *ret)
 {
-    struct stat status;
-    if (!clues->inode || stat(path, &status) || !S_ISREG(status.st_mode))
+    if (!clues->inode || stat(path, ret) || !S_ISREG(ret->st_mode))
         return false;
     int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
     if (descriptor < 0)
         return false;
-    bool is_same =
-        !fstat(descriptor, &status) && is_same_inode(machine, clues, descriptor, &status);
+    bool is_same = !fstat(descriptor, ret) && is_same_inode(machine, clues, descriptor, ret);
     close(descriptor);
-    if (!is_same)
+    return is_same;
+}
+
+/* 0 if that is not known. */
+static int64_t latest_time_of_mapping(const struct module_clues *clues)
+{
+    return clues->recorder ? latest_possible_time(clues->recorder, clues->time) : clues->seen_here;
+}
+
+bool machine_is_mapped_file(struct machine *machine, const struct module_clues *clues,
+                            const char *path)
+{
+    struct stat status;
+    if (!has_mapped_inode(machine, clues, path, &status))
         return false;
-    int64_t mapped =
-        clues->recorder ? latest_possible_time(clues->recorder, clues->time) : clues->seen_here;
+    int64_t mapped = latest_time_of_mapping(clues);
     return mapped && is_unchanged_since(path, &status, mapped);
+}
+
+bool machine_may_be_mapped_file(struct machine *machine, const struct module_clues *clues,
+                                const char *path)
+{
+    struct stat status;
+    if (clues->inode ? !has_mapped_inode(machine, clues, path, &status)
+                     : !machine_made(machine, clues->recorder) || stat(path, &status))
+        return false;
+    return nanoseconds_of(status.st_mtim) <= latest_time_of_mapping(clues);
+}
+
+/* perf makes a folder for the build, and in it a link to the file, which is then older than the
+ * folder, or else a copy. */
+bool machine_cached_another_file(struct machine *machine, const struct module_clues *clues,
+                                 const char *link)
+{
+    const struct recorder *recorder = clues->recorder;
+    char folder[PATH_MAX];
+    snprintf(folder, sizeof(folder), "%.*s", (int)(strrchr(link, '/') - link), link);
+    int64_t cached = time_of_birth(folder), born = time_of_birth(link);
+    struct stat status;
+    if (!recorder || !clues->inode || !born || born >= cached || cached > recorder->modified ||
+        stat(link, &status) || status.st_dev != clues->device)
+        return false;
+    int64_t mapped = time_in_this_boot(recorder, clues->time ?: recorder->first_time);
+    if (!mapped || cached < mapped || !machine_made(machine, recorder))
+        return false;
+    int64_t written = nanoseconds_of(status.st_mtim);
+    return !has_mapped_inode(machine, clues, link, &status) ||
+           (written > mapped && written <= recorder->modified);
 }
 
 bool machine_saw_rewrite(struct machine *machine, const struct module_clues *clues)
@@ -305,5 +346,9 @@ bool machine_find_jit_map(struct machine *machine, const struct jit_process *pro
     int64_t born = is_running ? started : time_in_this_boot(process->recorder, process->born);
     if (!is_own || written < MAX(born, boot_time()))
         return false;
-    return is_running || !started || written < started;
+    if (is_running)
+        return true;
+    /* A process that has gone may have had successors, which have gone too. */
+    int64_t ended = process->recorder->modified;
+    return (!started || written < started) && (!ended || nanoseconds_of(status.st_mtim) <= ended);
 }

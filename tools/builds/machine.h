@@ -51,6 +51,16 @@ bool machine_ways_to(const struct module_clues *clues, strings *ret);
 bool machine_is_mapped_file(struct machine *machine, const struct module_clues *clues,
                             const char *path);
 
+/* The same as far as its time of modification says, which can be set back. That is enough to choose
+ * among files with one id. */
+bool machine_may_be_mapped_file(struct machine *machine, const struct module_clues *clues,
+                                const char *path);
+
+/* Whether perf, when this recording ended, linked to `link` in its cache a file that is not the
+ * mapped one. */
+bool machine_cached_another_file(struct machine *machine, const struct module_clues *clues,
+                                 const char *link);
+
 /* Whether the file at a module's path was written after it was mapped and before the recording
  * ended, so that an id which the recorder read from there may be of another build. */
 bool machine_saw_rewrite(struct machine *machine, const struct module_clues *clues);

@@ -222,8 +222,9 @@ struct search {
     const struct module_clues *clues;
     const struct build_id *id;
     struct build_id found;
-    int64_t contents; /* of what the archives now have */
-    char *binary;     /* where that was found, or NULL */
+    int64_t contents;   /* of what the archives now have */
+    strings places;     /* where its binary may be */
+    const char *binary; /* the one of those where it is, or NULL */
 };
 
 static bool review(struct search *search, struct error *error)
@@ -250,7 +251,7 @@ bool identify_file(const char *path, struct identified_file *ret)
     return ok;
 }
 
-static bool has_id(const char *path, const struct build_id *id)
+bool file_has_id(const char *path, const struct build_id *id)
 {
     struct identified_file file;
     return identify_file(path, &file) &&
@@ -261,7 +262,7 @@ static bool has_id(const char *path, const struct build_id *id)
 static const char *first_with_id(const strings *paths, const struct build_id *id)
 {
     for (size_t i = 0; i < paths->count; i++)
-        if (has_id(paths->items[i], id))
+        if (file_has_id(paths->items[i], id))
             return paths->items[i];
     return NULL;
 }
@@ -272,22 +273,27 @@ static const char *name_for(const struct search *search, const char *location)
     return search->clues->kind == MODULE_FILE && strchr(path, '/') ? path : location;
 }
 
+/* Two programs can share an id, so the file that was mapped comes first. */
+static const char *best_with_id(const struct search *search, const strings *paths)
+{
+    for (size_t i = 0; search->clues->inode && i < paths->count; i++)
+        if (machine_may_be_mapped_file(&search->finder->machine, search->clues, paths->items[i]) &&
+            file_has_id(paths->items[i], search->id))
+            return paths->items[i];
+    return first_with_id(paths, search->id);
+}
+
 static bool seek_binary(struct search *search, struct error *error)
 {
     struct finder *finder = search->finder;
     struct build_id vdso;
     if (running_vdso_id(&vdso) && build_id_matches(search->id, &vdso))
         return supply_image(finder, running_vdso(), VDSO_NAME, &search->found, error);
-    strings paths = {0};
-    bool ok =
-        paths_by_name(finder, search->clues, &paths) && binaries_by_id(finder, search->id, &paths);
-    const char *location = ok ? first_with_id(&paths, search->id) : NULL;
-    if (location)
-        ok = (search->binary = strdup(location));
-    strings_clear(&paths);
-    if (!ok)
+    if (!paths_by_name(finder, search->clues, &search->places) ||
+        !binaries_by_id(finder, search->id, &search->places))
         return fail_nomem(error);
-    if (!location)
+    search->binary = best_with_id(search, &search->places);
+    if (!search->binary)
         return true;
     if (!supply_file(finder, search->binary, name_for(search, search->binary), &search->found,
                      error))
@@ -385,7 +391,7 @@ static bool seek_once(struct finder *finder, const struct module_clues *clues,
         *known = *id;
         struct search search = {finder, clues, .id = id};
         ok = seek(&search, error);
-        free(search.binary);
+        strings_clear(&search.places);
         if (!ok && error->fault != FAULT_NOT_FOUND)
             return false;
         if (!ok || search.found.size)

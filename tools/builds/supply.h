@@ -12,6 +12,8 @@ struct identified_file {
 /* False for what is not there, or is no ELF file. */
 bool identify_file(const char *path, struct identified_file *ret);
 
+bool file_has_id(const char *path, const struct build_id *id);
+
 /* A log's path may be relative to a directory that it does not name. */
 static inline const char *recorded_path(const struct module_clues *clues)
 {

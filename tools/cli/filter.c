@@ -98,12 +98,24 @@ static bool is_the_output(int file)
            in.st_dev == out.st_dev && in.st_ino == out.st_ino;
 }
 
+static int64_t time_of_writing(int file)
+{
+    struct stat status;
+    return !fstat(file, &status) && S_ISREG(status.st_mode) ? nanoseconds_of(status.st_mtim) : 0;
+}
+
 /* A program that crashes is gone before its log is read, so the writers are looked at now and then
  * while they start. */
 static bool wait_for_log(struct filtering *work, int file, long *pause)
 {
     enum { FIRST_PAUSE = 500 * 1000, LAST_PAUSE = 600 * 1000 * 1000 };
+    enum { PAUSE_IN_STACK = 100 * 1000 * 1000 };
     struct pollfd log = {file, POLLIN, 0};
+    if (filter_is_holding(work->filter)) {
+        if (wait_for(&log, &(struct timespec){0, PAUSE_IN_STACK}) && log.revents)
+            return true;
+        filter_release(work->filter);
+    }
     while (*pause < LAST_PAUSE) {
         filter_watch_writers(work->filter, file);
         *pause = *pause ? 2 * *pause : FIRST_PAUSE;
@@ -125,6 +137,7 @@ static const char *copy_file(struct filtering *work, int file, const char *name,
     for (bool is_first = true; !work->cannot_write && wait_for_log(work, file, &pause);) {
         ssize_t size = read(file, text, sizeof(text));
         if (size > 0) {
+            filter_date_log(work->filter, time_of_writing(file));
             if (is_first)
                 warn_unless_text(name, text, (size_t)size);
             is_first = false;
@@ -154,12 +167,13 @@ static void copy_log(struct filtering *work, const char *path, bool more_follows
 
 /* False if there is no point in reading the log. One that comes through a pipe may come only once,
  * so it is copied even without an archive. */
-static bool open_archive(struct filtering *work, bool log_is_typed)
+static bool open_archive(struct filtering *work, bool has_logs)
 {
+    bool log_is_typed = !has_logs && isatty(STDIN_FILENO);
     struct error error;
     if (!finding_open(&work->finding, work->archive, &error)) {
         say_once(work, &error);
-        if (error.fault == FAULT_FORMAT && log_is_typed)
+        if (error.fault == FAULT_FORMAT && !has_logs)
             say("to filter a log without an archive, write: symlite filter < %s", work->archive);
         return !log_is_typed;
     }
@@ -204,7 +218,7 @@ static int run(const struct verb *verb, int argc, char **argv)
         .options = {
             .sees_processes = true, .context = &work, .write = write_out, .failed = say_once}};
     parse_options(&work, verb, argc, argv);
-    if (open_archive(&work, optind == argc && isatty(STDIN_FILENO)))
+    if (open_archive(&work, optind < argc))
         copy_logs(&work, argv + optind, argc - optind);
     finding_close(&work.finding, NULL);
     intern_clear(&work.said);

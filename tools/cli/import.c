@@ -58,6 +58,10 @@ static void put_json(struct importing *work, const char *path, const struct impo
 
 static bool import_one(struct importing *work, const char *path, struct error *error)
 {
+    static const char *const repeats[] = {
+        [REPEAT_REPLACES] = "it replaces its earlier import",
+        [REPEAT_IS_PART] = "it is the beginning of an earlier import, which stays",
+        [REPEAT_IS_POORER] = "its earlier import stays, since that has fewer cut stacks"};
     struct import_result result;
     if (!trace_import(work->db, path, &work->recordings.options, &result, error))
         return false;
@@ -65,8 +69,8 @@ static bool import_one(struct importing *work, const char *path, struct error *e
     bool ok = profile_load(work->db, (struct profile_filter){NULL, result.recording, true},
                            &profile, error);
     if (ok) {
-        if (result.replaced)
-            say("%s: it replaces its earlier import", path);
+        if (result.repeat)
+            say("%s: %s", path, repeats[result.repeat]);
         say_summary(&work->recordings, strcmp(path, "-") ? path : "standard input", &profile,
                     result.lost, true);
         put_json(work, path, &result, &profile);

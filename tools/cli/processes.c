@@ -42,7 +42,6 @@ bool is_core_dump(const char *path)
 }
 
 struct header_check {
-    struct finder *finder;
     const struct image *image;
     bool has_layout, fits;
 };
@@ -77,13 +76,14 @@ static bool compare_layouts(struct engine *engine, struct build *build, void *co
 }
 
 /* Equal headers show nothing, since an edit may move no segment. */
-static bool judge_headers(void *context, const struct build_id *id, bool has_its_path,
-                          enum verdict *ret, uint64_t *ret_answer, struct error *error)
+static bool judge_headers(void *context, struct finder *source, const struct build_id *id,
+                          bool has_its_path, enum verdict *ret, uint64_t *ret_answer,
+                          struct error *error)
 {
     (void)has_its_path;
     struct header_check *check = context;
     struct build_key key = build_key_of(id);
-    if (!engine_read(check->finder->handle->engine, &key, compare_layouts, check, error))
+    if (!engine_read(source->handle->engine, &key, compare_layouts, check, error))
         return false;
     *ret = check->has_layout && !check->fits ? VERDICT_DISAGREES : VERDICT_SILENT;
     *ret_answer = 0;
@@ -138,7 +138,7 @@ static bool identify(void *context, const struct found_module *module, struct bu
         snprintf(deleted, sizeof(deleted), "%s (deleted)", clues.path);
         clues.mapped_path = deleted;
     }
-    struct header_check check = {finder, .image = module->image};
+    struct header_check check = {.image = module->image};
     struct frame_judge judge = {judge_headers, .context = &check};
     struct build_choice choice;
     if (!finder_choose(finder, &clues, module->image ? &judge : NULL, &choice, error))

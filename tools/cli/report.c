@@ -112,14 +112,21 @@ static bool open_trace_database(const char *path, sqlite3 **ret, struct error *e
 static bool recall_losses(struct reporting *work, struct error *error)
 {
     sqlite3_stmt *recordings = trace_db_prepare(
-        work->report.db, "SELECT path, complete, max(lost, 0) FROM recordings", error);
+        work->report.db,
+        "SELECT path, complete, max(lost, 0), id IN (SELECT recording_id FROM locations"
+        " WHERE name = '" TRACE_CUT_STACK "') FROM recordings",
+        error);
     if (!recordings)
         return false;
     int code;
     while ((code = sqlite3_step(recordings)) == SQLITE_ROW) {
+        const char *path = (const char *)sqlite3_column_text(recordings, 0) ?: "";
         if (!sqlite3_column_int(recordings, 1))
-            say("warning: %s: the recording was cut short",
-                (const char *)sqlite3_column_text(recordings, 0) ?: "");
+            say("warning: %s: the recording was cut short", path);
+        if (sqlite3_column_int(recordings, 3))
+            say("warning: %s: stacks under " TRACE_CUT_STACK
+                " lacked a build when it was imported; with that build, import it again",
+                path);
         work->lost += MIN((uint64_t)sqlite3_column_int64(recordings, 2), UINT64_MAX - work->lost);
     }
     bool ok = code == SQLITE_DONE || trace_db_failed(work->report.db, error);

@@ -33,6 +33,7 @@ struct reading {
 void annotator_begin_line(struct annotator *annotator, size_t indent, const char *ending)
 {
     buffer_reset(&annotator->added);
+    holding_begin_line(&annotator->holding);
     annotator->indent = indent;
     annotator->ending = ending;
     annotator->follows_frame = annotator->has_frame;
@@ -69,7 +70,7 @@ bool annotator_knows(struct annotator *annotator, struct bytes path)
     inquiry_start(&inquiry, annotator, &(struct sighting){.module = path});
     candidate_list candidates = {0};
     struct error error;
-    if (!candidates_find(annotator->options->finder, &inquiry.clues, false, &candidates, &error))
+    if (!candidates_find(annotator->options->finder, &inquiry.clues, 0, &candidates, &error))
         report(annotator, &error);
     free(candidates.items);
     return candidates.count;
@@ -117,10 +118,12 @@ static struct symlite_result *look_up(struct place *place, uint64_t address)
     return source;
 }
 
-static struct place *enter_build(struct annotator *annotator, const struct build_id *id)
+static struct place *enter_build(struct annotator *annotator, struct finder *source,
+                                 const struct build_id *id)
 {
-    struct place *place = &annotator->place;
-    place->handle = annotator->options->finder->handle;
+    bool is_rival = source != annotator->options->finder;
+    struct place *place = is_rival ? &annotator->rival_place : &annotator->place;
+    place->handle = source->handle;
     place->build = build_key_of(id);
     place->error.fault = FAULT_NONE;
     return place;
@@ -143,10 +146,16 @@ static struct reading read_frame(const struct inquiry *inquiry, struct place *pl
     return reading;
 }
 
+/* Never 0. */
+static uint64_t hash_of_module(const struct inquiry *inquiry)
+{
+    return hash64(inquiry->path, strlen(inquiry->path), 0) | 1;
+}
+
 static struct testimony *find_testimony(const struct inquiry *inquiry, const struct build_id *id)
 {
     struct annotator *annotator = inquiry->annotator;
-    uint64_t key = hash64(id->data, id->size, hash64(inquiry->path, strlen(inquiry->path), 0));
+    uint64_t key = hash64(id->data, id->size, hash_of_module(inquiry));
     for (size_t i = annotator->testimonies.count; i--;)
         if (annotator->testimonies.items[i].key == key)
             return &annotator->testimonies.items[i];
@@ -196,14 +205,14 @@ static enum verdict own_verdict(struct inquiry *inquiry, struct place *place,
     return VERDICT_AGREES;
 }
 
-static bool judge(void *context, const struct build_id *id, bool has_its_path, enum verdict *ret,
-                  uint64_t *ret_answer, struct error *error)
+static bool judge(void *context, struct finder *source, const struct build_id *id,
+                  bool has_its_path, enum verdict *ret, uint64_t *ret_answer, struct error *error)
 {
     struct inquiry *inquiry = context;
     struct testimony *testimony = find_testimony(inquiry, id);
     if (!testimony)
         return fail_nomem(error);
-    struct place *place = enter_build(inquiry->annotator, id);
+    struct place *place = enter_build(inquiry->annotator, source, id);
     struct reading reading = read_frame(inquiry, place);
     enum verdict own = own_verdict(inquiry, place, &reading, has_its_path);
     *ret_answer = hash_of_source(inquiry, reading.source);
@@ -260,14 +269,16 @@ static bool choose(struct inquiry *inquiry, struct build_choice *ret, struct err
         return false;
     if (ret->evidence)
         return true;
-    struct frame_judge frames = {judge, inquiry, inquiry->frame->function.size, .is_of_log = true};
-    if (!finder_choose(inquiry->annotator->options->finder, &inquiry->clues, &frames, ret, error))
+    struct finder *finder = inquiry->annotator->options->finder;
+    struct frame_judge frames = {judge, inquiry, inquiry->frame->function.size, .is_of_log = true,
+                                 .written = inquiry->annotator->written};
+    if (!finder_choose(finder, &inquiry->clues, &frames, ret, error))
         return false;
     if (ret->evidence != EVIDENCE_OPTION || !ret->is_stored)
         return true;
     enum verdict verdict;
     uint64_t answer;
-    if (!judge(inquiry, &ret->id, true, &verdict, &answer, error))
+    if (!judge(inquiry, finder, &ret->id, true, &verdict, &answer, error))
         return false;
     if (verdict == VERDICT_DISAGREES)
         *ret = (struct build_choice){0};
@@ -326,7 +337,11 @@ static void count_unknown(const struct inquiry *inquiry, const struct build_choi
         doubt = DOUBT_CONTRADICTED;
     struct module_clues clues = inquiry->clues;
     clues.id = choice->id;
-    tally_frame(&annotator->tally, &clues, doubt);
+    size_t count = 1;
+    if (inquiry->disagreeing && !inquiry->agreeing)
+        count += holding_withdraw(&annotator->holding, hash_of_module(inquiry));
+    while (count--)
+        tally_frame(&annotator->tally, &clues, doubt);
 }
 
 /* glibc aligns its trampoline to 16 bytes, and does not export its name. */
@@ -350,6 +365,8 @@ void annotate(struct annotator *annotator, const struct sighting *frame)
     inquiry.departure = frame->minds_signals ? annotator->departure : LEFT_BY_CALL;
     annotator->departure = guess_departure(frame);
     annotator->stack += !frame->continues_stack;
+    holding_begin_frame(&annotator->holding,
+                        frame->continues_stack && annotator_is_in_stack(annotator));
     annotator->has_frame = !text_is(frame->function, "_start");
     struct build_choice choice;
     struct error error;
@@ -361,19 +378,25 @@ void annotate(struct annotator *annotator, const struct sighting *frame)
         count_unknown(&inquiry, &choice);
         return;
     }
-    struct place *place = enter_build(annotator, &choice.id);
+    struct place *place = enter_build(annotator, annotator->options->finder, &choice.id);
+    size_t start = annotator->added.size;
     if (frame->is_data)
         put_variable(annotator, frame->value);
     else
         put_code(&inquiry, place);
     if (place->error.fault)
         report(annotator, &place->error);
+    if (choice.evidence == EVIDENCE_FRAMES &&
+        !holding_claim(&annotator->holding, hash_of_module(&inquiry), start, annotator->added.size))
+        annotator->added.failed = true;
 }
 
 void annotator_clear(struct annotator *annotator)
 {
     processes_clear(&annotator->processes);
     place_clear(&annotator->place);
+    place_clear(&annotator->rival_place);
+    holding_clear(&annotator->holding);
     tally_clear(&annotator->tally);
     free(annotator->testimonies.items);
     free(annotator->added.data);

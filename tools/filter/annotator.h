@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tools/filter/filter.h"
+#include "tools/filter/holding.h"
 #include "tools/filter/place.h"
 #include "tools/filter/processes.h"
 #include "tools/filter/tally.h"
@@ -21,7 +22,9 @@ enum departure { LEFT_BY_CALL, LEFT_BY_SIGNAL, LEFT_BY_EITHER };
 struct annotator {
     const struct filter_options *options;
     struct processes processes;
-    struct place place;
+    struct place place, rival_place;
+    struct holding holding;
+    int64_t written; /* the log, if it is a file, in nanoseconds since 1970; else 0 */
     struct tally tally;
     VEC(struct testimony) testimonies;
     uint64_t stack;                /* counts them */

@@ -47,8 +47,9 @@ static void flush(struct filter *filter)
     filter->out_size = 0;
 }
 
-static void emit(struct filter *filter, struct bytes text)
+static void send(void *context, struct bytes text)
 {
+    struct filter *filter = context;
     if (text.size > WRITE_SIZE / 8 || text.size > WRITE_SIZE - filter->out_size)
         flush(filter);
     if (text.size > WRITE_SIZE / 8) {
@@ -57,6 +58,33 @@ static void emit(struct filter *filter, struct bytes text)
         memcpy(filter->out + filter->out_size, text.data, text.size);
         filter->out_size += text.size;
     }
+}
+
+static void release(struct filter *filter)
+{
+    holding_release(&filter->annotator.holding, send, filter);
+}
+
+/* Without the memory to hold it, the log is still copied. */
+static void emit(struct filter *filter, struct bytes text)
+{
+    struct holding *holding = &filter->annotator.holding;
+    if (holding->placed) {
+        put_bytes(&holding->text, text.data, text.size);
+        if (!holding->text.failed)
+            return;
+        release(filter);
+    }
+    send(filter, text);
+}
+
+static void emit_added(struct filter *filter, struct bytes added)
+{
+    struct holding *holding = &filter->annotator.holding;
+    if (holding_is_settled(holding))
+        release(filter);
+    holding_place(holding);
+    emit(filter, added);
 }
 
 /* The line without a terminal's colour sequences. */
@@ -131,7 +159,7 @@ static bool read_unfinished(struct filter *filter, bool is_whole)
 static void emit_through(struct filter *filter, struct bytes text, size_t *written, size_t end)
 {
     emit(filter, text_from(text_before(text, end), *written));
-    emit(filter, buffer_bytes(&filter->annotator.added));
+    emit_added(filter, buffer_bytes(&filter->annotator.added));
     *written = end;
 }
 
@@ -169,7 +197,26 @@ void filter_feed(struct filter *filter, struct bytes text)
     }
     keep_unfinished(filter, tail);
     emit(filter, text_from(text, written));
+    if (!filter->annotator.has_frame || filter->unfinished_size > MAX_LINE ||
+        holding_is_settled(&filter->annotator.holding))
+        release(filter);
     flush(filter);
+}
+
+bool filter_is_holding(const struct filter *filter)
+{
+    return filter->annotator.holding.placed;
+}
+
+void filter_release(struct filter *filter)
+{
+    release(filter);
+    flush(filter);
+}
+
+void filter_date_log(struct filter *filter, int64_t written)
+{
+    filter->annotator.written = written;
 }
 
 void filter_watch_writers(struct filter *filter, int descriptor)
@@ -184,9 +231,9 @@ void filter_end_log(struct filter *filter, bool more_follows)
         emit(filter, bytes_of_string(filter->annotator.ending));
         if (!more_follows)
             take_suffix(&added, filter->annotator.ending);
-        emit(filter, added);
-        flush(filter);
+        emit_added(filter, added);
     }
+    filter_release(filter);
     log_forget(&filter->log);
     filter->crlf = false;
     filter->annotator.departure = LEFT_BY_CALL;

@@ -64,36 +64,53 @@ static void add_process(struct processes *processes, pid_t pid, bool is_writer)
     mappings_clear(&list);
 }
 
-static bool writes_to(int proc, const char *pid, const struct stat *pipe)
+static bool writes_to(int proc, const char *pid, ino_t pipe)
 {
     for (int output = STDOUT_FILENO; output <= STDERR_FILENO; output++) {
         char path[NAME_MAX + 16], link[64] = "", wanted[64];
         snprintf(path, sizeof(path), "%s/fd/%d", pid, output);
-        snprintf(wanted, sizeof(wanted), "pipe:[%llu]", (unsigned long long)pipe->st_ino);
+        snprintf(wanted, sizeof(wanted), "pipe:[%llu]", (unsigned long long)pipe);
         if (readlinkat(proc, path, link, sizeof(link) - 1) > 0 && !strcmp(link, wanted))
             return true;
     }
     return false;
 }
 
-/* With a `pipe`, only its writers. */
-static void scan(struct processes *processes, const struct stat *pipe)
+/* The inode of a pipe, or 0. */
+static ino_t pipe_of(int result, const struct stat *status)
 {
+    return !result && S_ISFIFO(status->st_mode) ? status->st_ino : 0;
+}
+
+/* With a `pipe`, only its writers. Gives a pipe that one of those reads, or 0. */
+static ino_t scan(struct processes *processes, ino_t pipe)
+{
+    ino_t earlier = 0;
     DIR *proc = opendir("/proc");
     for (struct dirent *entry; proc && (entry = readdir(proc));) {
         pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
-        if (pid > 0 && pid != getpid() && (!pipe || writes_to(dirfd(proc), entry->d_name, pipe)))
-            add_process(processes, pid, pipe);
+        if (pid <= 0 || pid == getpid() || (pipe && !writes_to(dirfd(proc), entry->d_name, pipe)))
+            continue;
+        add_process(processes, pid, pipe);
+        char input[32];
+        struct stat status;
+        snprintf(input, sizeof(input), "%d/fd/0", pid);
+        if (pipe && !earlier)
+            earlier = pipe_of(fstatat(dirfd(proc), input, &status, 0), &status);
     }
     if (proc)
         closedir(proc);
+    return earlier;
 }
 
+/* The log may come through tee or grep. */
 void processes_watch_writers(struct processes *processes, int pipe)
 {
+    enum { MAX_STAGES = 4 };
     struct stat status;
-    if (!fstat(pipe, &status) && S_ISFIFO(status.st_mode))
-        scan(processes, &status);
+    ino_t inode = pipe_of(fstat(pipe, &status), &status);
+    for (int i = 0; inode && i < MAX_STAGES; i++)
+        inode = scan(processes, inode);
 }
 
 /* Programs that are not moved all lie at one address, and may all be called ./test. */
@@ -136,7 +153,7 @@ struct seen_mapping *processes_find(struct processes *processes, const struct si
     if (seen || frame->origin == FROM_FUNCTION || !is_random_address(frame->run_time_address) ||
         start < processes->next_scan)
         return seen;
-    scan(processes, NULL);
+    scan(processes, 0);
     processes->next_scan = start + 10 * (calendar_time() - start);
     return find_seen(processes, frame);
 }

@@ -28,7 +28,8 @@ struct processes {
     int64_t next_scan; /* of all processes; they get a tenth of the time at most */
 };
 
-/* Note what the writers of a pipe have mapped, which may be gone when their words are read. */
+/* Note what the writers of a pipe, and of those before it, have mapped, which may be gone when
+ * their words are read. */
 void processes_watch_writers(struct processes *processes, int pipe);
 
 /* The mapping that holds a frame, or NULL. Valid until the next call. */

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "ext/addresses.h"
+#include "ext/lookup.h"
 #include "ext/sql/functions.h"
 #include "tools/builds/names.h"
 #include "tools/status.h"
@@ -66,10 +67,12 @@ static bool judge_name(const struct named_module_frames *module, const struct bu
     return true;
 }
 
-static bool judge_names(void *context, const struct build_id *id, bool has_its_path,
-                        enum verdict *ret, uint64_t *ret_answer, struct error *error)
+static bool judge_names(void *context, struct finder *source, const struct build_id *id,
+                        bool has_its_path, enum verdict *ret, uint64_t *ret_answer,
+                        struct error *error)
 {
-    const struct named_module_frames *module = context;
+    struct named_module_frames *module = context;
+    module->finder = source;
     *ret = VERDICT_SILENT;
     *ret_answer = 0;
     for (size_t i = 0; i < MIN(module->names->count, MAX_NAMES_COMPARED); i++) {
@@ -94,7 +97,8 @@ static bool choose(void *context, const struct module_clues *clues, const named_
     if (!has_frames)
         return finder_choose_idle(context, clues, ret, error);
     struct named_module_frames module = {context, clues, names};
-    struct frame_judge judge = {judge_names, &module, .has_names = true};
+    struct frame_judge judge = {judge_names, &module, .has_names = true,
+                                .written = clues->recorder->modified};
     return finder_choose(context, clues, names->count ? &judge : NULL, ret, error);
 }
 
@@ -136,6 +140,20 @@ static bool segments(void *context, const struct build_id *id, segment_list *ret
     return ok;
 }
 
+static bool symbol_at(void *context, const struct build_id *id, uint64_t address,
+                      char ret[SYMBOL_START_SIZE], struct error *error)
+{
+    struct build_key key = build_key_of(id);
+    struct answer answer = {0};
+    bool ok = lookup(engine_of(context), &key, address, false, &answer, error);
+    struct bytes name = bytes_of_string("");
+    if (ok && answer.frames.count)
+        name = function_name(answer.frames.items[answer.frames.count - 1].function);
+    snprintf(ret, SYMBOL_START_SIZE, "%.*s", (int)name.size, name.data);
+    answer_clear(&answer);
+    return ok;
+}
+
 static bool name_kernel_code(void *context, const struct module_clues *clues, const char *symbol,
                              uint64_t distance, const char **ret, struct error *error)
 {
@@ -154,8 +172,9 @@ static bool find_jit_map(void *context, const struct jit_process *process, char 
 
 struct trace_builds builds_of(struct finder *finder)
 {
-    return (struct trace_builds){finder,   choose,           from_offset,  from_name,
-                                 segments, name_kernel_code, find_jit_map, unwind_sampled_stack};
+    return (struct trace_builds){finder,           choose,       from_offset,
+                                 from_name,        segments,     symbol_at,
+                                 name_kernel_code, find_jit_map, unwind_sampled_stack};
 }
 
 bool attach_builds(sqlite3 *db, struct finder *finder, struct error *error)

@@ -33,6 +33,7 @@ struct perf {
 
     location_list frames; /* of the sample in hand, innermost first */
     struct lookup counter_totals;
+    struct lookup kernel_code; /* an enum kernel_code for each run-time address that was asked */
     VEC(struct deferred_samples) deferred;
     struct lookup deferred_by_tid;
 
@@ -79,6 +80,15 @@ bool perf_store_mappings(struct perf *perf, struct error *error);
  * can be known. */
 bool perf_kernel_position(struct trace *trace, const struct perf_mapping *mapping,
                           struct trace_position *position, struct error *error);
+
+enum kernel_code {
+    KERNEL_ORDINARY = 1,
+    KERNEL_ENTRY,   /* of an interrupt or a fault, so its caller made no call */
+    KERNEL_PADDING, /* in front of a function, where no call is */
+};
+
+bool perf_kernel_code(struct perf *perf, uint64_t address, enum kernel_code *ret,
+                      struct error *error);
 
 /* unwinding.c */
 

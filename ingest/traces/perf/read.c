@@ -212,6 +212,7 @@ static void perf_clear(struct perf *perf)
     free(perf->deferred.items);
     free(perf->deferred_by_tid.slots);
     free(perf->counter_totals.slots);
+    free(perf->kernel_code.slots);
     free(perf->frames.items);
     free(perf->unwinder_memory);
     jit_maps_clear(&perf->jit);

@@ -52,6 +52,19 @@ struct chain_walk {
     uint64_t cookie;
 };
 
+/* The kernel's chains do not mark the code that an interrupt stopped, nor the function to which a
+ * retpoline is about to return. */
+static bool is_exact_in_kernel(struct perf *perf, uint64_t callee, uint64_t address, bool *ret,
+                               struct error *error)
+{
+    enum kernel_code above, before;
+    if (!perf_kernel_code(perf, callee, &above, error) ||
+        !perf_kernel_code(perf, address - 1, &before, error))
+        return false;
+    *ret = above == KERNEL_ENTRY || before == KERNEL_PADDING;
+    return true;
+}
+
 /* The first address of each context is where it was interrupted. The others are return addresses,
  * in which Thumb code sets bit 0. */
 static bool add_chain(struct perf *perf, struct chain_walk *walk, struct error *error)
@@ -59,6 +72,7 @@ static bool add_chain(struct perf *perf, struct chain_walk *walk, struct error *
     bool is_arm =
         !strncmp(perf->recorder->arch, "arm", 3) || !strncmp(perf->recorder->arch, "aarch64", 7);
     bool exact = true;
+    uint64_t callee = 0;
     while (reader_left(&walk->chain)) {
         uint64_t address = read_u64(&walk->chain);
         if (address == CONTEXT_USER_DEFERRED) {
@@ -73,11 +87,15 @@ static bool add_chain(struct perf *perf, struct chain_walk *walk, struct error *
             exact = true;
             continue;
         }
+        if (!exact && walk->mode == PERF_RECORD_MISC_KERNEL &&
+            !is_exact_in_kernel(perf, callee, address, &exact, error))
+            return false;
         if (!exact && address > 1)
             address = (is_arm ? address & ~(uint64_t)1 : address) - 1;
         if (!add_frame(perf, walk->process, walk->mode, address, error))
             return false;
         exact = false;
+        callee = address;
     }
     return true;
 }
