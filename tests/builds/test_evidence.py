@@ -165,7 +165,8 @@ FIXED_ID = "-Wl,--build-id=0x" + "5a" * 20
 @pytest.mark.parametrize("options", ["-g", "-g --buildid-mmap"])
 def test_an_archive_with_another_program_under_the_id(tmp_path, app, archive, options):
     symlite("ingest", archive, compile_app(app, FIXED_ID, "-DSWAPPED"))
-    stacks, messages = report(tmp_path, archive, record(tmp_path, options, compile_app(app, FIXED_ID), "spin"))
+    data = record(tmp_path, options, compile_app(app, FIXED_ID), "spin")
+    stacks, messages = report(tmp_path, archive, data)
     assert_unknown(stacks)
     assert "another program" in messages
     with started(app, "rest") as child:
