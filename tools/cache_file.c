@@ -157,7 +157,7 @@ bool cache_file_limit(int64_t *ret, struct error *error)
 {
     const char *text = secure_getenv("SYMLITE_DISK_CACHE_MB");
     char *end = NULL;
-    double megabytes = text && *text ? strtod(text, &end) : DEFAULT_MEGABYTES;
+    double megabytes = text && *text ? strtod(text, &end) : (double)DEFAULT_MEGABYTES;
     if ((end && *end) || !(megabytes >= 0 && megabytes < 1e12))
         return fail(error, FAULT_INVALID,
                     "SYMLITE_DISK_CACHE_MB is '%s', not a number of megabytes", text);

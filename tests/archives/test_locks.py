@@ -18,6 +18,7 @@ from sql_support import MARK_LINE, mark_line
 from support import BUILD, EXTENSION, FIXTURES, PRELOAD, PROGRAM_FLAGS, ROOT, SYMLITE, connect, run, scratch
 
 WAIT = 30
+PYTHON_LEAKS = {"ASAN_OPTIONS": os.environ["ASAN_OPTIONS"] + ":detect_leaks=0"}  # it frees little at exit
 
 
 @functools.cache
@@ -82,7 +83,7 @@ QUERIES = ["SELECT * FROM symbolize('{}', 1)", "SELECT sym_status('{}', 1)", "SE
 @pytest.mark.parametrize("reach, timeout", [(REACHES[0], 5), (REACHES[1], 0), (REACHES[1], 5)])
 def test_each_statement_waits_once(archive, reach, timeout, query):
     count, output = waits(sys.executable, "-c", STATEMENTS, EXTENSION, archive, reach, timeout,
-                          query.format(program("ant").id))
+                          query.format(program("ant").id), env=PYTHON_LEAKS)
     assert output.count(f"{archive}: database is locked") == 2
     assert 2 <= count < 2.5
 

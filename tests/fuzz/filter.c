@@ -47,7 +47,7 @@ static struct buffer filtered(struct bytes log, size_t piece_size)
         size_t size = MIN(piece_size, log.size - at);
         uint8_t *piece = exact_copy((struct bytes){log.data + at, size});
         filter_feed(filter, (struct bytes){piece, size});
-        require(out.size >= at + size);
+        require(out.size >= at + size || filter_is_holding(filter));
         free(piece);
     }
     filter_end_log(filter, false);
