@@ -8,9 +8,11 @@
 
 #include "ingest/inputs/gunzip.h"
 #include "ingest/stable_file.h"
+#include "ingest/traces/guarded_map.h"
 #include "schema/path.h"
 #include "schema/vec.h"
 
+enum { RESIDENT_SIZE = 16 << 20 };
 enum { READ_SIZE = 256 << 10, HEAD_SIZE = 4096, IMAGE_IN_MEMORY_SIZE = 64 << 20 };
 
 struct stream {
@@ -23,7 +25,9 @@ struct stream {
     size_t head_size;
     bool grows;
     struct buffer held;
-    size_t at; /* in `held` */
+    size_t at;               /* in `held` */
+    bool is_mapped;          /* `held` is the whole file */
+    size_t hashed, released; /* of that, and from memory */
     uint64_t offset;
     bool ended, was_cut;
     struct hasher *hasher; /* of all that has been read, or NULL */
@@ -53,6 +57,30 @@ static bool has_only_grown(struct stream *stream)
     return true;
 }
 
+bool stream_check(struct stream *stream, struct error *error)
+{
+    if (stream->is_mapped && guarded_map_has_holes(stream->held.data))
+        return fail_changed(error);
+    return stream->is_copy ||
+           !file_has_changed(stream->descriptor, stream->path, &stream->status) ||
+           has_only_grown(stream) || fail_changed(error);
+}
+
+/* Let the mapping's pages before `end` go. */
+static void release_pages(struct stream *stream, size_t end)
+{
+    while (stream->released < end) {
+        size_t start = stream->released;
+        stream->released = MIN(start + RESIDENT_SIZE, end);
+        if (stream->hasher && !stream->is_copy && stream->hashed < stream->released) {
+            hasher_add(stream->hasher, (struct bytes){stream->held.data + stream->hashed,
+                                                      stream->released - stream->hashed});
+            stream->hashed = stream->released;
+        }
+        madvise(stream->held.data, stream->released, MADV_DONTNEED);
+    }
+}
+
 static bool read_more(struct stream *stream, struct buffer *into, size_t *ret_size,
                       struct error *error)
 {
@@ -62,9 +90,8 @@ static bool read_more(struct stream *stream, struct buffer *into, size_t *ret_si
     while ((size = read(stream->descriptor, into->data + into->size, READ_SIZE)) < 0)
         if (errno != EINTR)
             return fail(error, FAULT_IO, "%s", strerror(errno));
-    if (!stream->is_copy && file_has_changed(stream->descriptor, stream->path, &stream->status) &&
-        !has_only_grown(stream))
-        return fail_changed(error);
+    if (!stream_check(stream, error))
+        return false;
     *ret_size = (size_t)size;
     into->size += *ret_size;
     return true;
@@ -115,13 +142,17 @@ bool stream_end_digest(struct stream *stream, uint8_t ret[HASH128_SIZE], struct 
     uint64_t skipped;
     if (!stream->is_copy && !stream_discard(stream, UINT64_MAX, &skipped, error))
         return false;
+    if (stream->is_mapped)
+        release_pages(stream, stream->held.size);
     hasher_result(stream->hasher, ret);
-    return true;
+    return stream_check(stream, error);
 }
 
 bool stream_peek(struct stream *stream, size_t size, struct bytes *ret, struct error *error)
 {
     struct buffer *held = &stream->held;
+    if (stream->is_mapped && stream->at > stream->released + 2 * (size_t)RESIDENT_SIZE)
+        release_pages(stream, (stream->at / RESIDENT_SIZE - 1) * RESIDENT_SIZE);
     if (held->size - stream->at < size && !stream->ended && stream->at) {
         memmove(held->data, held->data + stream->at, held->size - stream->at);
         held->size -= stream->at;
@@ -132,6 +163,23 @@ bool stream_peek(struct stream *stream, size_t size, struct bytes *ret, struct e
             return false;
     *ret = (struct bytes){held->data + stream->at, held->size - stream->at};
     return true;
+}
+
+bool stream_map(struct stream *stream)
+{
+    struct stat status;
+    uint64_t read = stream->offset + (stream->held.size - stream->at);
+    if (stream->is_mapped || !stream->is_file || !stream_status(stream, &status) ||
+        (uint64_t)status.st_size <= read || (uint64_t)status.st_size > SIZE_MAX / 4)
+        return stream->is_mapped;
+    uint8_t *data = guarded_map(stream->descriptor, (size_t)status.st_size);
+    if (!data)
+        return false;
+    free(stream->held.data);
+    stream->held = (struct buffer){data, .size = (size_t)status.st_size};
+    stream->at = (size_t)stream->offset;
+    stream->hashed = (size_t)read;
+    return stream->is_mapped = stream->ended = true;
 }
 
 void stream_skip(struct stream *stream, size_t size)
@@ -237,7 +285,10 @@ void stream_close(struct stream *stream)
         close(stream->descriptor);
     gunzip_destroy(stream->gunzip);
     free(stream->path);
-    free(stream->held.data);
+    if (stream->is_mapped)
+        guarded_unmap(stream->held.data);
+    else
+        free(stream->held.data);
     free(stream->packed.data);
     free(stream->hasher);
     free(stream);

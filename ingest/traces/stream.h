@@ -25,6 +25,12 @@ bool stream_discard(struct stream *stream, uint64_t size, uint64_t *ret_skipped,
                     struct error *error);
 
 /* How many bytes have been consumed. */
+/* For a reader that skips much: have peeked bytes last as long as the stream, without any being
+ * copied. False if it is no large, plain file. The reader ends with stream_check(), which fails if
+ * the file has changed. */
+bool stream_map(struct stream *stream);
+bool stream_check(struct stream *stream, struct error *error);
+
 uint64_t stream_offset(const struct stream *stream);
 
 /* False unless the bytes come from a regular file. */

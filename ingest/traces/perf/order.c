@@ -16,7 +16,8 @@ static void sort_waiting(struct perf_order *order)
 
 static struct bytes body_of(const struct perf_order *order, const struct waiting_record *item)
 {
-    return (struct bytes){(item->is_old ? order->old_bodies : order->bodies).data + item->at,
+    return (struct bytes){item->lasting_body
+                              ?: (item->is_old ? order->old_bodies : order->bodies).data + item->at,
                           item->size};
 }
 
@@ -26,7 +27,7 @@ static bool grow_old(struct perf_order *order, bool compact)
     struct waiting_record *items = order->waiting.items;
     struct buffer kept = compact ? (struct buffer){0} : order->bodies;
     for (size_t i = 0; i < order->waiting.count; items[i++].is_old = true) {
-        if (!compact)
+        if (!compact || items[i].lasting_body)
             continue;
         struct bytes body = body_of(order, &items[i]);
         items[i].at = (uint32_t)kept.size;
@@ -56,9 +57,12 @@ static bool deliver_first(struct perf_order *order, size_t count, bool compact, 
     for (size_t i = 0; i < count; i++) {
         if (i + 1 < count)
             fetch_ahead(body_of(order, &items[i + 1]));
-        struct perf_record record = {items[i].type, items[i].misc,
+        struct perf_record record = {items[i].type,
+                                     items[i].misc,
                                      reader_at(body_of(order, &items[i]), 0, order->big_endian),
-                                     items[i].offset, items[i].time};
+                                     items[i].offset,
+                                     items[i].time,
+                                     false};
         order->waiting_bytes -= sizeof(*items) + items[i].size;
         if (!order->deliver(order->context, &record, error))
             return false;
@@ -77,11 +81,17 @@ bool perf_order_add(struct perf_order *order, struct perf_record *record, struct
     if (!time || time == UINT64_MAX)
         return order->deliver(order->context, record, error);
 
-    struct waiting_record item = {time,           order->arrivals++,
-                                  record->offset, (uint32_t)order->bodies.size,
-                                  record->type,   (uint16_t)reader_left(&record->body),
-                                  record->misc,   false};
-    put_bytes(&order->bodies, record->body.at, item.size);
+    struct waiting_record item = {time,
+                                  order->arrivals++,
+                                  record->offset,
+                                  record->lasts ? record->body.at : NULL,
+                                  (uint32_t)order->bodies.size,
+                                  record->type,
+                                  (uint16_t)reader_left(&record->body),
+                                  record->misc,
+                                  false};
+    if (!record->lasts)
+        put_bytes(&order->bodies, record->body.at, item.size);
     order->waiting_bytes += sizeof(item) + item.size;
     if (order->bodies.failed || !vec_push(&order->waiting, item))
         return fail_nomem(error);

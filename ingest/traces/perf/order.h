@@ -12,6 +12,7 @@ enum { ORDER_MAX_BYTES = 128 << 20 };
 
 struct waiting_record {
     uint64_t time, arrival, offset;
+    const uint8_t *lasting_body; /* or NULL if it was copied */
     uint32_t at, type;
     uint16_t size, misc;
     bool is_old; /* its body is in `old_bodies` */

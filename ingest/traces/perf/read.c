@@ -171,6 +171,7 @@ static bool survey_part(struct perf *perf, const struct perf_source *part, struc
         if (ok && !source.finished && record.type == PERF_RECORD_MMAP2)
             ok = perf_survey_mmap(perf, &record, error);
     }
+    ok = stream_check(source.stream, error) && ok;
     perf_source_clear(&source);
     stream_close(source.stream);
     return ok;
@@ -232,6 +233,8 @@ static bool perf_read(struct stream *stream, struct trace *trace, struct error *
               survey_files(&perf, &parts, error) && read_records(&perf, &parts, error) &&
               perf_finish_samples(&perf, error) &&
               perf_events_announce(&perf.events, trace, error) && perf_store_mappings(&perf, error);
+    for (size_t i = 0; i < parts.count; i++)
+        ok = stream_check(i ? parts.items[i].source.stream : stream, error) && ok;
     if (ok)
         report_gaps(&perf, &parts, file.size);
 

@@ -28,6 +28,7 @@ struct perf_record {
     struct reader body;
     uint64_t offset; /* for messages: of the record, or of the compressed one that held it */
     uint64_t time;   /* 0 if it has none */
+    bool lasts;      /* the body stays where it is until the file is closed */
 };
 
 /* PERF_RECORD_MISC_KERNEL, PERF_RECORD_MISC_USER and so on. */

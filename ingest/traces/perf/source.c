@@ -39,6 +39,10 @@ static bool next_stored(struct perf_source *source, struct perf_record *ret, str
     ret->offset = source->offset = stream_offset(source->stream);
     if (ret->offset >= source->end)
         return finish(source, false);
+    if (!source->is_started)
+        source->is_mapped = stream_map(source->stream);
+    source->is_started = true;
+    ret->lasts = source->is_mapped;
     struct bytes bytes;
     if (!stream_peek(source->stream, RECORD_HEADER_SIZE, &bytes, error))
         return false;
@@ -110,6 +114,7 @@ static bool next_inflated(struct perf_source *source, struct perf_record *ret, b
         reader_at(buffer_bytes(&source->inflated), source->inflated_used, source->big_endian);
     size_t size = read_record_header(&reader, ret);
     ret->offset = source->offset;
+    ret->lasts = false;
     if (size < RECORD_HEADER_SIZE || is_compressed(ret))
         return fail_record(error, ret);
     ret->body = read_array(&reader, size - RECORD_HEADER_SIZE, 1);

@@ -14,6 +14,7 @@ struct perf_source {
     uint64_t end; /* the offset at which the records stop, or SOURCE_NO_END */
     bool big_endian;
 
+    bool is_started, is_mapped;
     bool finished;
     bool cut; /* finished within a record, or before `end` */
     uint64_t offset;
