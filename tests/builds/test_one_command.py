@@ -101,7 +101,10 @@ def test_a_real_server_has_every_name_that_perf_has(tmp_path):
     unnamed = Counter(os.path.basename(module) for stack in theirs for name, module in stack
                       if name == "[unknown]")
     stacks, _ = report(tmp_path, data)
-    assert sum(stacks.values()) == len(theirs) > 50 and "processCommand" in names(stacks)
+    assert sum(stacks.values()) == len(theirs) > 50
+    leaves = {name for stack in theirs for name, module in stack[:1]
+              if os.path.basename(module).startswith("redis") and name.isidentifier()}
+    assert leaves and leaves <= names(stacks)
     ours = Counter()
     for stack, count in stacks.items():
         for name in stack:
