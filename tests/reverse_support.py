@@ -76,6 +76,20 @@ def two_layers():
 BIG = 20000
 
 
+def with_dwarf(text, dies, size):
+    """Assembly of one unit, whose `size` bytes of code begin at .Lstart."""
+    abbreviations = [
+        "1, 0x11, 1, 0x10, 0x17, 0x11, 1, 0x12, 7",  # unit: line table, address, size
+        "2, 0x2e, 0, 0x6e, 8",  # inline function: linkage name
+        "3, 0x2e, 1, 0x6e, 8, 0x11, 1, 0x12, 7",  # function: linkage name, address, size
+        "4, 0x1d, 0, 0x31, 0x13, 0x11, 1, 0x12, 7, 0x58, 6, 0x59, 6"]  # call: origin, address, size, place
+    return "\n".join([
+        *text, ".section .debug_line", ".Llines:", ".section .debug_abbrev", ".Labbreviations:",
+        *(f".byte {each}, 0, 0" for each in abbreviations), ".byte 0", ".section .debug_info",
+        ".Lunit: .long .Lend - .Lunit - 4\n.short 4\n.long .Labbreviations\n.byte 8",
+        f".byte 1\n.long .Llines\n.quad .Lstart, {size}", *dies, ".byte 0", ".Lend:", ""])
+
+
 @functools.cache
 def big():
     """`void big::fnN()` for each N below BIG, each with `big::stepN()` inlined at line 2N+1.
@@ -89,17 +103,8 @@ def big():
                  f".loc {file} {2 * i + 2} 0", "nop", f".size {name}, 2"]
         dies += [f'.Lstep{i}: .byte 2\n.asciz "{step}"', f'.byte 3\n.asciz "{name}"\n.quad {name}, 2',
                  f".byte 4\n.long .Lstep{i} - .Lunit\n.quad .Lin{i}, 1\n.long {file}, {2 * i + 1}\n.byte 0"]
-    abbreviations = [
-        "1, 0x11, 1, 0x10, 0x17, 0x11, 1, 0x12, 7",  # unit: line table, address, size
-        "2, 0x2e, 0, 0x6e, 8",  # inline function: linkage name
-        "3, 0x2e, 1, 0x6e, 8, 0x11, 1, 0x12, 7",  # function: linkage name, address, size
-        "4, 0x1d, 0, 0x31, 0x13, 0x11, 1, 0x12, 7, 0x58, 6, 0x59, 6"]  # call: origin, address, size, place
     source = scratch() / "big.s"
-    source.write_text("\n".join([
-        *text, ".section .debug_line", ".Llines:", ".section .debug_abbrev", ".Labbreviations:",
-        *(f".byte {each}, 0, 0" for each in abbreviations), ".byte 0", ".section .debug_info",
-        ".Lunit: .long .Lend - .Lunit - 4\n.short 4\n.long .Labbreviations\n.byte 8",
-        f".byte 1\n.long .Llines\n.quad .Lstart, {2 * BIG}", *dies, ".byte 0", ".Lend:", ""]))
+    source.write_text(with_dwarf(text, dies, 2 * BIG))
     binary, archive = source.with_suffix(".so"), source.with_suffix(".db")
     run("gcc", "-shared", "-nostdlib", "-Wl,--build-id", source, "-o", binary)
     symlite("ingest", archive, binary)

@@ -79,17 +79,19 @@ static void find_digest(sqlite3_stmt *row, char ret[DIGEST_TEXT_SIZE])
     "(SELECT count(*) FROM locations WHERE recording_id = " recording " AND name " test            \
     " '" TRACE_CUT_STACK "')"
 
+// clang-format off
 /* No two recordings have their samples in the same nanoseconds. */
-static const char has_no_other_samples[] = "SELECT EXISTS (" SAMPLES_OF(
-    "?1") " AND timestamp > 0)"
-          " AND NOT EXISTS (" SAMPLES_OF("?1") " EXCEPT " SAMPLES_OF("?2") ")";
+static const char has_no_other_samples[] =
+    "SELECT EXISTS (" SAMPLES_OF("?1") " AND timestamp > 0)"
+    " AND NOT EXISTS (" SAMPLES_OF("?1") " EXCEPT " SAMPLES_OF("?2") ")";
 
 /* It has no other builds, and for lack of some it has lost callers. */
 static const char has_only_more_cut_stacks[] =
-    "SELECT CASE WHEN EXISTS (" MODULES_OF("?1") " AND build_id IS NOT NULL EXCEPT " MODULES_OF(
-        "?2") ")"
-              " THEN 0 ELSE " PLACES_OF("?1", "IS") " AND " PLACES_OF(
-                  "?1", "IS NOT") " < " PLACES_OF("?2", "IS NOT") " END";
+    "SELECT CASE WHEN EXISTS ("
+    MODULES_OF("?1") " AND build_id IS NOT NULL EXCEPT " MODULES_OF("?2") ")"
+    " THEN 0 ELSE " PLACES_OF("?1", "IS")
+    " AND " PLACES_OF("?1", "IS NOT") " < " PLACES_OF("?2", "IS NOT") " END";
+// clang-format on
 
 struct arrival {
     sqlite3 *db;

@@ -57,16 +57,25 @@ def test_a_running_process_shows_the_file_at_a_random_address(tmp_path):
         assert added(log, symlite("filter", input=log).stdout) == ["print_stack", "hot", "main"]
 
 
-@pytest.mark.parametrize("flags", [(), ("-no-pie",)])
-def test_the_writer_of_the_pipe_shows_its_file(tmp_path, flags):
-    app = compile_app(tmp_path / "app", *flags)
-    with started(app, "stack", ready=0) as child, subprocess.Popen(
-            [SYMLITE, "filter"], stdin=child.stdout, stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE) as reader:
+def assert_filtered_live(child, pipe):
+    with subprocess.Popen([SYMLITE, "filter"], stdin=pipe, stdout=subprocess.PIPE,
+                          stderr=subprocess.PIPE) as reader:
         output = read_trace(reader.stdout)
         child.stdin.close()
         reader.communicate()
     assert re.findall(r"^ +(\w+) at ", output, re.M) == ["print_stack", "hot", "main"]
+
+
+@pytest.mark.parametrize("flags", [(), ("-no-pie",)])
+def test_the_writer_of_the_pipe_shows_its_file(tmp_path, flags):
+    with started(compile_app(tmp_path / "app", *flags), "stack", ready=0) as child:
+        assert_filtered_live(child, child.stdout)
+
+
+def test_the_writer_is_seen_through_other_stages_of_the_pipeline(tmp_path):
+    with started(compile_app(tmp_path / "app", "-no-pie"), "stack", ready=0) as child, subprocess.Popen(
+            ["cat"], stdin=child.stdout, stdout=subprocess.PIPE) as stage:
+        assert_filtered_live(child, stage.stdout)
 
 
 def test_ids_and_names_need_no_archive(tmp_path):
@@ -154,15 +163,3 @@ def test_frames_that_fit_the_rebuild_too_do_not_choose_the_archive_s_build(tmp_p
     done = symlite("filter", archive, input=log)
     assert added(log, done.stdout)[:2] == ["print_stack", "main"] and "ambiguous" in done.stderr
     assert not os.path.exists(os.path.join(os.environ["XDG_CACHE_HOME"], "symlite"))
-
-
-def test_the_writer_is_seen_through_other_stages_of_the_pipeline(tmp_path):
-    app = compile_app(tmp_path / "app", "-no-pie")
-    with started(app, "stack", ready=0) as child, subprocess.Popen(
-            ["cat"], stdin=child.stdout, stdout=subprocess.PIPE) as stage, subprocess.Popen(
-            [SYMLITE, "filter"], stdin=stage.stdout, stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE) as reader:
-        output = read_trace(reader.stdout)
-        child.stdin.close()
-        reader.communicate()
-    assert re.findall(r"^ +(\w+) at ", output, re.M) == ["print_stack", "hot", "main"]

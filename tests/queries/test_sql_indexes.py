@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from reverse_support import garden, library, shapes
+from reverse_support import garden, library, shapes, with_dwarf
 from support import build_id, connect, run, scratch, symlite
 
 PIECES = [b"a", b"A", b"\xe9", b"\\xe9", b"\\", "é".encode(), "É".encode(), b"\xc3", b"\xed\xa0\x80",
@@ -42,16 +42,7 @@ def assemble(functions, *flags):
         dies += [f".Lcallee{i}: .byte 2\n.asciz {quoted(name)}",
                  f".byte 3\n.asciz {quoted(name)}\n.quad .Lf{i}, 2",
                  f".byte 4\n.long .Lcallee{i} - .Lunit\n.quad .Lin{i}, 1\n.long {i + 1}, 1\n.byte 0"]
-    abbreviations = [
-        "1, 0x11, 1, 0x10, 0x17, 0x11, 1, 0x12, 7",  # unit: line table, address, size
-        "2, 0x2e, 0, 0x6e, 8",  # inline function: linkage name
-        "3, 0x2e, 1, 0x6e, 8, 0x11, 1, 0x12, 7",  # function: linkage name, address, size
-        "4, 0x1d, 0, 0x31, 0x13, 0x11, 1, 0x12, 7, 0x58, 6, 0x59, 6"]  # call: origin, address, size, place
-    source = "\n".join([
-        *text, ".section .debug_line", ".Llines:", ".section .debug_abbrev", ".Labbreviations:",
-        *(f".byte {each}, 0, 0" for each in abbreviations), ".byte 0", ".section .debug_info",
-        ".Lunit: .long .Lend - .Lunit - 4\n.short 4\n.long .Labbreviations\n.byte 8",
-        f".byte 1\n.long .Llines\n.quad .Lstart, {2 * len(functions)}", *dies, ".byte 0", ".Lend:", ""])
+    source = with_dwarf(text, dies, 2 * len(functions))
     run("gcc", "-static", "-nostdlib", "-Wl,--build-id,-e,0", *flags, "-xassembler", "-", "-o", binary,
         input=source)
     # The assembler and the linker would read meaning into some of these names.
