@@ -2,14 +2,14 @@
 
 BUILD ?= build
 CFLAGS ?= -O2 -g
-VERSION := $(shell sed -n 's/^\#define SYMLITE_VERSION "\(.*\)"/\1/p' ext/symlite.h)
+VERSION := $(shell sed -n 's/^\#define SYMLITE_VERSION "\(.*\)"/\1/p' ext/include/symlite.h)
 SONAME := libsymlite.so.1
 MAKEFLAGS += $(if $(filter 0,$(MAKELEVEL)),-j$(shell nproc))
 
 # EXTRA_FLAGS goes to both the compiler and the linker: a sanitizer, or -Werror.
 WARNINGS := -Wall -Wextra -Wconversion
 GENERATED := $(BUILD)/generated
-LANGUAGE := -std=gnu11 -D_GNU_SOURCE -I. -iquote ext -isystem $(GENERATED)
+LANGUAGE := -std=gnu11 -D_GNU_SOURCE -I. -iquote ext/include -isystem $(GENERATED)
 COMPILE = $(CC) $(LANGUAGE) $(CPPFLAGS) $(WARNINGS) -fPIC -fvisibility=hidden -ffunction-sections \
 	-fdata-sections -ftree-vectorize -ffile-prefix-map=$(CURDIR)=. -MMD -MP $(CFLAGS) $(EXTRA_FLAGS)
 LINK = $(CC) $(CFLAGS) $(EXTRA_FLAGS) $(LDFLAGS) -pthread -Wl,--gc-sections,--as-needed,--exclude-libs,ALL
@@ -26,11 +26,10 @@ objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 EXTENSION_SOURCES := $(filter-out ext/api/%,$(call sources,schema ext))
 QUERY_OBJECTS := $(call objects,$(filter-out ext/sql/extension.c,$(call sources,schema ext)))
 INGEST_OBJECTS := $(call objects,$(call sources,ingest)) $(BUILD)/obj/pprof.pb-c.o
-USER_CACHE_OBJECTS := $(call objects,tools/user_cache.c tools/cache_file.c tools/cache_hints.c tools/file_build.c)
-FINDER_OBJECTS := $(call objects,$(call sources,tools/builds tools/live) tools/text.c tools/words.c) \
-	$(USER_CACHE_OBJECTS)
-CLI_OBJECTS := $(call objects,$(call sources,tools/cli tools/filter tools/report) tools/frames.c) $(FINDER_OBJECTS)
-PERFETTO_OBJECTS := $(call objects,tools/perfetto.c tools/resolver.c) $(USER_CACHE_OBJECTS)
+USER_CACHE_OBJECTS := $(call objects,$(call sources,tools/cache))
+FINDER_OBJECTS := $(call objects,$(call sources,tools/builds tools/live tools/output)) $(USER_CACHE_OBJECTS)
+CLI_OBJECTS := $(call objects,$(call sources,tools/cli tools/filter tools/import tools/report)) $(FINDER_OBJECTS)
+PERFETTO_OBJECTS := $(call objects,tools/dropins/perfetto.c tools/dropins/resolver.c) $(USER_CACHE_OBJECTS)
 
 .PHONY: all deps clean
 all: $(BUILD)/bin/symlite $(BUILD)/lib/symlite.so $(BUILD)/lib/libsymlite.so \
@@ -47,7 +46,7 @@ $(BUILD)/obj/%.o: %.c | $(AFTER_DEPS)
 	@mkdir -p $(@D)
 	$(COMPILE) -DSQLITE_CORE -c $< -o $@
 
-$(GENERATED)/%.pb-c.c $(GENERATED)/%.pb-c.h: ingest/traces/%.proto | $(AFTER_DEPS)
+$(GENERATED)/%.pb-c.c $(GENERATED)/%.pb-c.h: ingest/traces/pprof/%.proto | $(AFTER_DEPS)
 	@mkdir -p $(@D)
 	protoc-c --proto_path=$(<D) --c_out=$(@D) $<
 
@@ -55,7 +54,7 @@ $(BUILD)/obj/pprof.pb-c.o: $(GENERATED)/pprof.pb-c.c
 	@mkdir -p $(@D)
 	$(COMPILE) -c $< -o $@
 
-$(call objects,$(wildcard ingest/traces/pprof*.c) tools/report/pprof.c) lint-tidy: $(GENERATED)/pprof.pb-c.h
+$(call objects,$(call sources,ingest/traces/pprof) tools/report/formats/pprof.c) lint-tidy: $(GENERATED)/pprof.pb-c.h
 
 # The extension calls SQLite only through its host, so it has objects of its own.
 $(BUILD)/obj/loadable/%.o: %.c | $(AFTER_DEPS)
@@ -70,9 +69,9 @@ $(BUILD)/lib/symlite.so: $(call objects,$(addprefix loadable/,$(EXTENSION_SOURCE
 	@mkdir -p $(@D)
 	$(LINK) -shared $^ $(QUERY_LIBS) -o $@
 
-$(BUILD)/lib/libsymlite.so.$(VERSION): $(QUERY_OBJECTS) ext/symlite.map
+$(BUILD)/lib/libsymlite.so.$(VERSION): $(QUERY_OBJECTS) ext/api/symlite.map
 	@mkdir -p $(@D)
-	$(LINK) -shared -Wl,-soname,$(SONAME),--version-script,ext/symlite.map $(filter %.o,$^) \
+	$(LINK) -shared -Wl,-soname,$(SONAME),--version-script,ext/api/symlite.map $(filter %.o,$^) \
 		-lsqlite3 $(QUERY_LIBS) -o $@
 
 $(BUILD)/lib/libsymlite.so: $(BUILD)/lib/libsymlite.so.$(VERSION)
@@ -81,12 +80,12 @@ $(BUILD)/lib/libsymlite.so: $(BUILD)/lib/libsymlite.so.$(VERSION)
 
 # One file with all that it needs of symlite, so that it can be copied to where Perfetto looks.
 $(BUILD)/lib/libllvm_symbolizer_wrapper.so: $(PERFETTO_OBJECTS) $(INGEST_OBJECTS) $(QUERY_OBJECTS) \
-		tools/perfetto.map
+		tools/dropins/perfetto.map
 	@mkdir -p $(@D)
-	$(LINK) -shared -Wl,-soname,$(@F),--version-script,tools/perfetto.map $(filter %.o,$^) \
+	$(LINK) -shared -Wl,-soname,$(@F),--version-script,tools/dropins/perfetto.map $(filter %.o,$^) \
 		$(INGEST_LIBS) -lsqlite3 $(QUERY_LIBS) -o $@
 
-$(BUILD)/include/%.h: ext/%.h
+$(BUILD)/include/%.h: ext/include/%.h
 	install -D -m 644 $< $@
 
 clean:

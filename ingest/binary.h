@@ -3,7 +3,7 @@
 
 #include "ingest/elf/file.h"
 #include "ingest/model/encode.h"
-#include "schema/record.h"
+#include "schema/archive/record.h"
 
 /* Raise it with every change that makes stored answers better: ingest then redoes older builds. */
 enum { INGESTER_VERSION = 1 };

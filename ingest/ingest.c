@@ -9,8 +9,8 @@
 #include "ingest/combine/admit.h"
 #include "ingest/elf/identity.h"
 #include "ingest/parallel.h"
-#include "schema/path.h"
-#include "schema/store.h"
+#include "schema/archive/store.h"
+#include "schema/base/path.h"
 
 /* Below this, starting threads costs more than they save. */
 enum { PARALLEL_MIN_SIZE = 256 << 10 };

@@ -5,8 +5,8 @@
 
 #include "ingest/elf/file.h"
 #include "ingest/job.h"
-#include "schema/archive.h"
-#include "schema/record.h"
+#include "schema/archive/archive.h"
+#include "schema/archive/record.h"
 
 /* The archive that builds go into. Threads may share one. A new file is made only when there is
  * something to put in it, and no lock on it is held while a binary is read. */

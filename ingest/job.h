@@ -4,8 +4,8 @@
 #include <stdatomic.h>
 #include <sys/stat.h>
 
-#include "schema/error.h"
-#include "schema/vec.h"
+#include "schema/base/error.h"
+#include "schema/base/vec.h"
 
 struct build_id;
 struct input_set;

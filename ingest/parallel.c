@@ -4,7 +4,7 @@
 #include <sched.h>
 #include <stdatomic.h>
 
-#include "schema/vec.h"
+#include "schema/base/vec.h"
 
 struct run {
     parallel_task *task;

@@ -3,7 +3,7 @@
 
 #include <stddef.h>
 
-#include "schema/error.h"
+#include "schema/base/error.h"
 
 enum { MAX_THREADS = 256 };
 

@@ -1,6 +1,6 @@
 #include "ingest/spans.h"
 
-#include "schema/sort.h"
+#include "schema/base/sort.h"
 
 static inline bool starts_before(const struct span *a, const struct span *b)
 {

@@ -1,7 +1,7 @@
 /* Address ranges that may overlap, and the flat map that they make. */
 #pragma once
 
-#include "schema/vec.h"
+#include "schema/base/vec.h"
 
 struct span {
     uint64_t start, end;

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "schema/path.h"
+#include "schema/base/path.h"
 
 enum { CHANGED = -1 };
 

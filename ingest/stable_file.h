@@ -7,8 +7,8 @@
 #include <stdatomic.h>
 #include <sys/stat.h>
 
-#include "schema/bytes.h"
-#include "schema/error.h"
+#include "schema/base/bytes.h"
+#include "schema/base/error.h"
 
 struct stable_file {
     int descriptor;

@@ -14,7 +14,7 @@ $(BUILD)/obj/tests/%.o: WARNINGS := -Wall -Wextra
 .SECONDARY: $(UNIT_TESTS:$(BUILD)/tests/%=$(BUILD)/obj/tests/unit/%.o)
 
 $(BUILD)/tests/%: $(BUILD)/obj/tests/unit/%.o $(INGEST_OBJECTS) $(QUERY_OBJECTS) \
-		$(call objects,tools/text.c)
+		$(call objects,tools/output/text.c)
 	@mkdir -p $(@D)
 	$(LINK) $^ -lcmocka $(INGEST_LIBS) -lsqlite3 $(QUERY_LIBS) -o $@
 

@@ -2,8 +2,8 @@
 #include "ext/sql/batch.h"
 #include "ext/api/result.h"
 #include "ext/sql/values.h"
-#include "schema/radix.h"
-#include "schema/sort.h"
+#include "schema/base/radix_sort.h"
+#include "schema/base/sort.h"
 
 struct plan {
     VEC(struct build_key) keys;

@@ -1,7 +1,7 @@
 #include "ext/api/handle.h"
 
 #include "ext/api/last_error.h"
-#include "ext/inventory.h"
+#include "ext/query/inventory.h"
 #include "ext/sql/functions.h"
 
 _Static_assert((int)SYMLITE_GONE == (int)FAULT_GONE, "status_of() relies on one order");

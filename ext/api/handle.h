@@ -1,8 +1,8 @@
 /* What a `struct symlite` is: a private connection with the SQL functions on it. */
 #pragma once
 
-#include "ext/engine.h"
-#include "ext/symlite.h"
+#include "ext/engine/engine.h"
+#include "ext/include/symlite.h"
 
 struct symlite {
     sqlite3 *db;

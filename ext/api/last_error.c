@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <sys/mman.h>
 
-#include "schema/error.h"
+#include "schema/base/error.h"
 
 enum { MESSAGE_SIZE = sizeof(((struct error *)0)->message) };
 

@@ -5,9 +5,9 @@
 #include <stdatomic.h>
 
 #include "ext/api/handle.h"
+#include "ext/engine/watch.h"
 #include "ext/unwind/unwinder.h"
-#include "ext/watch.h"
-#include "schema/intern.h"
+#include "schema/base/intern.h"
 
 /* Where the answers for one build come from. It is settled when it is first needed, and
  * again after the archives have changed. */

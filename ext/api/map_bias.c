@@ -6,7 +6,7 @@
 #include <elf.h>
 
 #include "ext/api/map.h"
-#include "ext/layouts.h"
+#include "ext/query/layouts.h"
 
 struct bias_query {
     struct symlite_module *module;

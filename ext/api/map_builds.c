@@ -2,9 +2,9 @@
 #include <stdio.h>
 
 #include "ext/api/map.h"
-#include "ext/inventory.h"
-#include "ext/lookup.h"
-#include "ext/unwind/recipe.h"
+#include "ext/engine/lookup.h"
+#include "ext/query/inventory.h"
+#include "ext/unwind/rule_lookup.h"
 
 static bool read_has_symbols(struct engine *engine, struct build *build, void *context,
                              struct error *error)

@@ -1,6 +1,6 @@
 #include "ext/api/result.h"
 
-#include "schema/hash.h"
+#include "schema/base/hash.h"
 
 enum string_kind { STRING_DEMANGLED, STRING_LINKAGE, STRING_FILE };
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "ext/api/handle.h"
-#include "ext/lookup.h"
-#include "schema/index.h"
+#include "ext/engine/lookup.h"
+#include "schema/base/index.h"
 
 /* A string of an archive that has been copied already. */
 struct copied_string {

@@ -3,7 +3,7 @@
  * batch, and gives 1 if it took them all. SQL text cannot make such a pointer. */
 #pragma once
 
-#include "ext/lookup.h"
+#include "ext/engine/lookup.h"
 
 #define BATCH_POINTER "symlite-batch"
 

@@ -1,5 +1,5 @@
 /* sym_builds: a row for each build, however many archives hold it. */
-#include "ext/inventory.h"
+#include "ext/query/inventory.h"
 #include "ext/sql/functions.h"
 
 enum { BUILD_ID, PATH, ARCH, HAS_LINES, HAS_UNWIND, HAS_SEGMENTS, BYTES, ARCHIVE, COLUMNS };

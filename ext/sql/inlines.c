@@ -1,7 +1,7 @@
 /* sym_inlines(build_id [, name]): a row for each run of code of each inlined call. */
 #include "ext/sql/functions.h"
 #include "ext/sql/listing.h"
-#include "schema/hash.h"
+#include "schema/base/hash.h"
 
 enum {
     FUNCTION,

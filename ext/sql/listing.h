@@ -3,8 +3,8 @@
  * current rows alive. */
 #pragma once
 
+#include "ext/query/code_rows.h"
 #include "ext/sql/table.h"
-#include "ext/walk.h"
 
 struct listing;
 

@@ -1,5 +1,5 @@
 /* The scalar functions: sym_status, sym_from_offset, sym_from_name, sym_open and sym_config. */
-#include "ext/addresses.h"
+#include "ext/query/addresses.h"
 #include "ext/sql/functions.h"
 
 /* Auxiliary data under a negative number lasts for one run of the whole statement. */

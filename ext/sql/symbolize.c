@@ -1,5 +1,5 @@
 /* symbolize(build_id, addr): a row for each frame. */
-#include "ext/recall.h"
+#include "ext/engine/memo_lookup.h"
 #include "ext/sql/batch.h"
 #include "ext/sql/functions.h"
 

@@ -1,8 +1,8 @@
 /* sym_symbols(build_id [, name or address]): functions and variables. */
 #include "ext/sql/functions.h"
 #include "ext/sql/listing.h"
-#include "schema/hash.h"
-#include "schema/symbol_block.h"
+#include "schema/base/hash.h"
+#include "schema/blocks/symbol_block.h"
 
 enum { NAME, LINKAGE_NAME, KIND, ADDR, SIZE, FILE_PATH, LINE, COLUMNS };
 enum { NAME_INPUT = 1, ARGUMENTS };

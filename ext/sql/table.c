@@ -1,6 +1,6 @@
 #include "ext/sql/table.h"
 
-#include "schema/hash.h"
+#include "schema/base/hash.h"
 
 /* A plan's number has a bit for each input that it passes, and above them the columns used. */
 enum { PLAN_COLUMNS_MASK = (1 << (31 - TABLE_MAX_INPUTS)) - 1 };

@@ -1,9 +1,9 @@
 /* sym_unwind(build_id, addr): the rule of an address, spelled as readelf does. */
 #include <elf.h>
 
-#include "ext/inventory.h"
+#include "ext/query/inventory.h"
 #include "ext/sql/functions.h"
-#include "ext/unwind/recipe.h"
+#include "ext/unwind/rule_lookup.h"
 #include "ext/unwind/state.h"
 
 enum {

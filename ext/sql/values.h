@@ -1,7 +1,7 @@
 /* SQL values in and out: the spellings of ids and addresses, results, and errors. */
 #pragma once
 
-#include "ext/lookup.h"
+#include "ext/engine/lookup.h"
 
 /* A value that was passed to a function. The bytes are borrowed. */
 struct value {

@@ -1,8 +1,8 @@
 /* A frame's registers, and the memory of its process. */
 #pragma once
 
-#include "ext/symlite_unwind.h"
-#include "schema/bytes.h"
+#include "ext/include/symlite_unwind.h"
+#include "schema/base/bytes.h"
 
 enum { X86_FP = 6, X86_SP = 7, X86_PC = 16, ARM_FP = 29, ARM_LR = 30, ARM_SP = 31 };
 enum { REGISTER_COUNT = 32 };

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "ext/unwind/state.h"
-#include "schema/unwind_block.h"
+#include "schema/blocks/unwind_block.h"
 
 /* The rule must not be outermost. */
 bool step_by_rule(const struct symlite_registers *from, const struct unwind_rule *rule,

@@ -1,7 +1,7 @@
 #include "ext/unwind/unwinder.h"
 
-#include "ext/lookup.h"
-#include "ext/unwind/recipe.h"
+#include "ext/engine/lookup.h"
+#include "ext/unwind/rule_lookup.h"
 #include "ext/unwind/steps.h"
 
 enum {

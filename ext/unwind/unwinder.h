@@ -1,9 +1,9 @@
 /* The one unwinder: it follows the archive's rules, else frame pointers, and checks every step. */
 #pragma once
 
-#include "ext/engine.h"
+#include "ext/engine/engine.h"
 #include "ext/unwind/state.h"
-#include "schema/unwind_block.h"
+#include "schema/blocks/unwind_block.h"
 
 /* A build, and the engine that has it. */
 struct known_build {

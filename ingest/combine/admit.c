@@ -1,9 +1,9 @@
 #include "ingest/combine/admit.h"
 
-#include "ingest/combine/best.h"
+#include "ingest/combine/best_layers.h"
 #include "ingest/combine/kinship.h"
-#include "schema/layout_set.h"
-#include "schema/store.h"
+#include "schema/archive/layout_set.h"
+#include "schema/archive/store.h"
 
 struct entry {
     struct archive *archive;

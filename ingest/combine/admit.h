@@ -3,7 +3,7 @@
 #pragma once
 
 #include "ingest/combine/arrival.h"
-#include "schema/whole.h"
+#include "schema/archive/copy.h"
 
 enum admission_outcome {
     ADMIT_ADDED,

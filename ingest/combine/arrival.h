@@ -2,7 +2,7 @@
 #pragma once
 
 #include "ingest/binary.h"
-#include "schema/layer_reader.h"
+#include "schema/archive/layer_reader.h"
 
 struct arrival {
     const struct build_record *identity; /* its id, architecture and time */

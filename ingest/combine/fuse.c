@@ -1,7 +1,7 @@
 #include "ingest/combine/fuse.h"
 
-#include "ingest/combine/rows.h"
-#include "schema/file_block.h"
+#include "ingest/combine/paired_rows.h"
+#include "schema/blocks/file_block.h"
 
 /* A layer, and the model's ids for its entries and files; 0 for those that have none yet. */
 struct side {

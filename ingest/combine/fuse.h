@@ -2,7 +2,7 @@
 #pragma once
 
 #include "ingest/model/encode.h"
-#include "schema/layer_reader.h"
+#include "schema/archive/layer_reader.h"
 
 /* Every address gets the richer of the two answers, and that of `a` if they are equal. Neither may
  * have a `contents` bit outside CONTENTS_RANKED. The caller clears *ret, even after a failure. */

@@ -2,10 +2,10 @@
 
 #include <stdio.h>
 
-#include "ingest/combine/outline.h"
-#include "ingest/combine/rows.h"
-#include "ingest/combine/symbol_keys.h"
-#include "schema/hash.h"
+#include "ingest/combine/directory_match.h"
+#include "ingest/combine/paired_rows.h"
+#include "ingest/combine/symbol_match.h"
+#include "schema/base/hash.h"
 
 struct hearing {
     struct archive *archive;

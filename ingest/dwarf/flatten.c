@@ -1,7 +1,7 @@
 /* Lays a unit's scopes over its line table. A function is only ever given lines of its own unit,
  * and of the one sequence that fits it, whatever else the linker left at its address. */
 #include "ingest/dwarf/naming.h"
-#include "schema/hash.h"
+#include "schema/base/hash.h"
 
 enum { MAX_COMPARED_ROWS = 64, MISFIT = 1 << 20 };
 

@@ -1,6 +1,6 @@
 #include "ingest/dwarf/handle.h"
 
-#include "schema/hash.h"
+#include "schema/base/hash.h"
 
 struct listed_abbreviation {
     uint64_t code;

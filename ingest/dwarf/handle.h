@@ -5,7 +5,7 @@
 #pragma once
 
 #include "ingest/dwarf/units.h"
-#include "schema/index.h"
+#include "schema/base/index.h"
 
 struct abbreviation_table;
 

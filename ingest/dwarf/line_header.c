@@ -3,7 +3,7 @@
 #include <dwarf.h>
 
 #include "ingest/dwarf/forms.h"
-#include "schema/block.h"
+#include "schema/blocks/block.h"
 
 struct header_reader {
     struct reader reader;

@@ -2,7 +2,7 @@
 
 #include <dwarf.h>
 
-#include "schema/sort.h"
+#include "schema/base/sort.h"
 
 enum { MAX_PADDING = 64 };
 

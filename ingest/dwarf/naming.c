@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "schema/demangle.h"
+#include "schema/names/demangle.h"
 
 /* The linker can fold thousands of functions into one. */
 enum { MAX_ALIASES = 4096 };

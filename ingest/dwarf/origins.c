@@ -1,6 +1,6 @@
 #include "ingest/dwarf/origins.h"
 
-#include "schema/hash.h"
+#include "schema/base/hash.h"
 
 /* Real chains have up to four links. */
 enum { MAX_REFERENCES = 32 };

@@ -6,9 +6,9 @@
  * A step that fails sets `error`. Unless that is FAULT_NOMEM, it costs only the unit. */
 #pragma once
 
+#include "ingest/dwarf/die_reader.h"
 #include "ingest/dwarf/line_program.h"
 #include "ingest/dwarf/ranges.h"
-#include "ingest/dwarf/skipper.h"
 #include "ingest/dwarf/split.h"
 #include "ingest/model/model.h"
 

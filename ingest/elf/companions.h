@@ -4,7 +4,7 @@
 
 #include "ingest/elf/file.h"
 #include "ingest/job.h"
-#include "schema/build_id.h"
+#include "schema/base/build_id.h"
 
 struct companion {
     const char *near;      /* the path of the file that refers to it */

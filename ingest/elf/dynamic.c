@@ -1,6 +1,6 @@
 #include "ingest/elf/dynamic.h"
 
-#include "schema/sort.h"
+#include "schema/base/sort.h"
 
 /* A slot that is filled by calling an ifunc's resolver. */
 static bool is_indirect(const struct elf_file *file, uint32_t type)

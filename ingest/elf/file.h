@@ -5,9 +5,9 @@
 
 #include <gelf.h>
 
-#include "schema/bytes.h"
-#include "schema/error.h"
-#include "schema/vec.h"
+#include "schema/base/bytes.h"
+#include "schema/base/error.h"
+#include "schema/base/vec.h"
 
 enum { MACHINE_LOONGARCH = 258 }; /* not in every elf.h */
 

@@ -2,8 +2,8 @@
 
 #include "ingest/elf/lazy_copy.h"
 #include "ingest/unwind/reader.h"
-#include "schema/hash.h"
-#include "schema/sort.h"
+#include "schema/base/hash.h"
+#include "schema/base/sort.h"
 
 /* Part of the format: longer runs of bytes are hashed in pieces. */
 enum { PIECE_SIZE = 64 << 10 };

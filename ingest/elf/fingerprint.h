@@ -2,7 +2,7 @@
 #pragma once
 
 #include "ingest/elf/file.h"
-#include "schema/fingerprint.h"
+#include "schema/blocks/fingerprint.h"
 
 /* `image` has the loaded bytes and may be NULL; `debug` may be the same file. False when memory
  * runs out. */

@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "ingest/elf/tables.h"
-#include "schema/hash.h"
+#include "schema/base/hash.h"
 
 enum { NT_GO_BUILD_ID = 4 };
 

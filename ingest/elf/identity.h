@@ -2,7 +2,7 @@
 #pragma once
 
 #include "ingest/elf/file.h"
-#include "schema/record.h"
+#include "schema/archive/record.h"
 
 /* The notes' contents, or no bytes. */
 struct bytes elf_gnu_build_id(const struct elf_file *file);

@@ -3,7 +3,7 @@
 
 #include "ingest/elf/file.h"
 #include "ingest/spans.h"
-#include "schema/directory.h"
+#include "schema/blocks/directory.h"
 
 /* Whether the program headers give the binary's own file offsets. objcopy rewrites them in a
  * debug-only file; eu-strip leaves them. */

@@ -3,7 +3,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "schema/vec.h"
+#include "schema/base/vec.h"
 
 /* Pieces are small, since a warm start wants only headers. One lock guards a stretch of them, which
  * is a huge page, so that threads can load different sections at once. */

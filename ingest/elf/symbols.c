@@ -1,7 +1,7 @@
 #include "ingest/elf/symbols.h"
 
 #include "ingest/elf/relocate.h"
-#include "schema/sort.h"
+#include "schema/base/sort.h"
 
 /* Names may share their ends, and each is copied. */
 enum { NAMES_RATIO = 16, NAMES_SLACK = 16 << 20 };

@@ -4,8 +4,8 @@
 #include "ingest/elf/file.h"
 #include "ingest/job.h"
 #include "ingest/spans.h"
-#include "schema/arena.h"
-#include "schema/symbol_block.h"
+#include "schema/base/arena.h"
+#include "schema/blocks/symbol_block.h"
 
 struct symbol {
     uint64_t address, size;

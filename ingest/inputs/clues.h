@@ -2,7 +2,7 @@
  * zero. tools/builds decides from this which build the module is. */
 #pragma once
 
-#include "schema/build_id.h"
+#include "schema/base/build_id.h"
 
 #define KERNEL_NAME "[kernel.kallsyms]"
 #define VDSO_NAME "[vdso]"

@@ -11,7 +11,7 @@
 #include "ingest/elf/identity.h"
 #include "ingest/inputs/gather.h"
 #include "ingest/inputs/library.h"
-#include "schema/path.h"
+#include "schema/base/path.h"
 
 /* clang-format off */
 #define LIBDEBUGINFOD(F) \

@@ -5,9 +5,9 @@
 #include <nettle/nettle-meta.h>
 #include <nettle/sha2.h>
 
-#include "schema/bytes.h"
-#include "schema/error.h"
-#include "schema/vec.h"
+#include "schema/base/bytes.h"
+#include "schema/base/error.h"
+#include "schema/base/vec.h"
 
 /* A zeroed one expects nothing, and takes any bytes. */
 struct digest {

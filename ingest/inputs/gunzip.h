@@ -2,8 +2,8 @@
  * damaged package would give wrong symbols. */
 #pragma once
 
-#include "schema/bytes.h"
-#include "schema/error.h"
+#include "schema/base/bytes.h"
+#include "schema/base/error.h"
 
 /* The next bytes, valid until the next call; none at the end. */
 typedef bool gunzip_source(void *context, struct bytes *ret, struct error *error);

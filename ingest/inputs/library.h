@@ -4,7 +4,7 @@
 
 #include <stddef.h>
 
-#include "schema/error.h"
+#include "schema/base/error.h"
 
 /* For a list of functions: a field of each one's type, and each one's name. */
 #define LIBRARY_FIELD(name) __typeof__(name) *name; // NOLINT(bugprone-macro-parentheses)

@@ -1,6 +1,6 @@
 #include "ingest/inputs/links.h"
 
-#include "schema/path.h"
+#include "schema/base/path.h"
 
 /* BusyBox has some hundreds of names. */
 enum { MAX_PATHS = 1024 };

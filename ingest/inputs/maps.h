@@ -5,7 +5,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-#include "schema/path.h"
+#include "schema/base/path.h"
 
 struct mapping {
     uint64_t start, end, offset, inode, device;

@@ -13,7 +13,7 @@
 #include "ingest/inputs/library.h"
 #include "ingest/inputs/links.h"
 #include "ingest/stable_file.h"
-#include "schema/path.h"
+#include "schema/base/path.h"
 
 /* clang-format off */
 #define LIBARCHIVE(F) \

@@ -8,8 +8,8 @@
 #include "ingest/elf/companions.h"
 #include "ingest/elf/identity.h"
 #include "ingest/parallel.h"
-#include "schema/hash.h"
-#include "schema/path.h"
+#include "schema/base/hash.h"
+#include "schema/base/path.h"
 
 enum { COPY_SIZE = 64 << 10 };
 

@@ -6,8 +6,8 @@
 #include <sys/stat.h>
 
 #include "ingest/elf/file.h"
-#include "schema/build_id.h"
-#include "schema/index.h"
+#include "schema/base/build_id.h"
+#include "schema/base/index.h"
 
 struct input {
     char *name;     /* for messages */

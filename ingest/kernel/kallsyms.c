@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "ingest/traces/stream.h"
-#include "schema/hash.h"
+#include "schema/base/hash.h"
 
 enum { MAX_LIST_SIZE = 256 << 20, MAX_MODULES = 4096, PAGE = 4096, MIN_ADDRESS_DIGITS = 8 };
 

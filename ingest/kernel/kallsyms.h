@@ -3,7 +3,7 @@
 #pragma once
 
 #include "ingest/elf/symbols.h"
-#include "schema/build_id.h"
+#include "schema/base/build_id.h"
 
 #define RUNNING_KALLSYMS "/proc/kallsyms"
 

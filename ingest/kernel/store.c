@@ -5,8 +5,8 @@
 #include <time.h>
 
 #include "ingest/binary.h"
-#include "schema/hash.h"
-#include "schema/store.h"
+#include "schema/archive/store.h"
+#include "schema/base/hash.h"
 
 void kernel_part_id(const struct kernel_part *module, const struct build_id *kernel,
                     struct build_id *ret)

@@ -2,10 +2,10 @@
 
 #include "ingest/model/postings.h"
 #include "ingest/parallel.h"
-#include "schema/code_block.h"
-#include "schema/file_block.h"
-#include "schema/sort.h"
-#include "schema/symbol_block.h"
+#include "schema/base/sort.h"
+#include "schema/blocks/code_block.h"
+#include "schema/blocks/file_block.h"
+#include "schema/blocks/symbol_block.h"
 
 struct encoder {
     const struct model *model;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "ingest/model/model.h"
-#include "schema/directory.h"
+#include "schema/blocks/directory.h"
 
 struct encoded_layer {
     struct buffer *blocks; /* the directory, then the blocks that it lists */

@@ -1,6 +1,6 @@
 #include "ingest/model/model.h"
 
-#include "schema/hash.h"
+#include "schema/base/hash.h"
 
 enum { RECENT_SITES = 1 << 14 };
 

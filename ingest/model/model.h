@@ -6,7 +6,7 @@
 #include "ingest/job.h"
 #include "ingest/model/names.h"
 #include "ingest/unwind/reader.h"
-#include "schema/function_block.h"
+#include "schema/blocks/function_block.h"
 
 /* A place in a function's source. Its callee is an id, or NO_CALLEE. */
 struct owned_site {

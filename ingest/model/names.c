@@ -3,9 +3,9 @@
 #include <endian.h>
 
 #include "ingest/parallel.h"
-#include "schema/block.h"
-#include "schema/hash.h"
-#include "schema/sort.h"
+#include "schema/base/hash.h"
+#include "schema/base/sort.h"
+#include "schema/blocks/block.h"
 
 void names_init(struct names *names)
 {

@@ -4,9 +4,9 @@
 
 #include <pthread.h>
 
-#include "schema/arena.h"
-#include "schema/index.h"
-#include "schema/vec.h"
+#include "schema/base/arena.h"
+#include "schema/base/index.h"
+#include "schema/base/vec.h"
 
 enum { NAME_SHARDS = 32 };
 

@@ -1,8 +1,8 @@
 #include "ingest/model/numbering.h"
 
 #include "ingest/parallel.h"
-#include "schema/code_block.h"
-#include "schema/symbol_block.h"
+#include "schema/blocks/code_block.h"
+#include "schema/blocks/symbol_block.h"
 
 static bool add_stretches(const struct model *model, const struct piece *piece,
                           const struct span *span, struct numbering *ret)

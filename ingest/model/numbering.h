@@ -2,7 +2,7 @@
  * symbol uses gets one, and none depends on which thread found what. */
 #pragma once
 
-#include "ingest/model/settle.h"
+#include "ingest/model/overlaps.h"
 
 /* Rows of a stretch start within this of each other, and so do the stretches of a block. */
 #define MAX_REACH INT32_MAX

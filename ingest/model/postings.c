@@ -1,8 +1,8 @@
 #include "ingest/model/postings.h"
 
-#include "schema/hash.h"
-#include "schema/name_key.h"
-#include "schema/radix.h"
+#include "schema/base/hash.h"
+#include "schema/base/radix_sort.h"
+#include "schema/names/name_key.h"
 
 enum { RECENT = 2048 };
 enum recent_kind { RECENT_CALL = 1, RECENT_FUNCTION, RECENT_FILE };

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "ingest/model/numbering.h"
-#include "schema/posting_block.h"
+#include "schema/blocks/posting_block.h"
 
 /* Words from posting_pair(). All three functions fail only when memory runs out. */
 typedef VEC(uint64_t) posting_pairs;

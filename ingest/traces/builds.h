@@ -5,7 +5,7 @@
 #include <limits.h>
 
 #include "ingest/inputs/clues.h"
-#include "schema/directory.h"
+#include "schema/blocks/directory.h"
 
 typedef VEC(struct segment) segment_list;
 

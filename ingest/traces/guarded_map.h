@@ -2,7 +2,7 @@
  * handler of SIGBUS, so it is for the commands and for one thread, and never for a library. */
 #pragma once
 
-#include "schema/bytes.h"
+#include "schema/base/bytes.h"
 
 /* NULL if it cannot be mapped. */
 uint8_t *guarded_map(int descriptor, size_t size);

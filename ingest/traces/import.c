@@ -3,8 +3,8 @@
 #include "ingest/traces/formats.h"
 #include "ingest/traces/repeats.h"
 #include "ingest/traces/writer.h"
-#include "schema/path.h"
-#include "schema/trace_tables.h"
+#include "schema/base/path.h"
+#include "schema/traces/trace_tables.h"
 
 static const struct trace_format *const formats[] = {
     &perf_format,       &perfetto_format, &etrace_format, &qemu_format,

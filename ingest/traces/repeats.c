@@ -1,9 +1,9 @@
 #include "ingest/traces/repeats.h"
 
 #include "ingest/traces/stream.h"
-#include "schema/path.h"
-#include "schema/trace_tables.h"
-#include "schema/vec.h"
+#include "schema/base/path.h"
+#include "schema/base/vec.h"
+#include "schema/traces/trace_tables.h"
 
 enum { DIGEST_TEXT_SIZE = 2 * HASH128_SIZE + 1 };
 

@@ -2,11 +2,11 @@
  */
 #pragma once
 
-#include "schema/build_id.h"
-#include "schema/error.h"
-#include "schema/hash.h"
-#include "schema/sqlite.h"
-#include "schema/vec.h"
+#include "schema/base/build_id.h"
+#include "schema/base/error.h"
+#include "schema/base/hash.h"
+#include "schema/base/sqlite.h"
+#include "schema/base/vec.h"
 
 /* A module that was once shown to be a build, by a file that may be gone since. */
 struct proven_module {

@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "schema/trace_tables.h"
+#include "schema/traces/trace_tables.h"
 
 static const struct {
     const char *name;

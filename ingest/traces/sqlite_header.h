@@ -1,7 +1,7 @@
 /* What the first bytes of a SQLite database say. */
 #pragma once
 
-#include "schema/bytes.h"
+#include "schema/base/bytes.h"
 
 enum { SQLITE_HEADER_SIZE = 100, PAGE_SIZE_OFFSET = 16, PAGE_COUNT_OFFSET = 28 };
 

@@ -9,8 +9,8 @@
 #include "ingest/inputs/gunzip.h"
 #include "ingest/stable_file.h"
 #include "ingest/traces/guarded_map.h"
-#include "schema/path.h"
-#include "schema/vec.h"
+#include "schema/base/path.h"
+#include "schema/base/vec.h"
 
 enum { RESIDENT_SIZE = 16 << 20 };
 enum { READ_SIZE = 256 << 10, HEAD_SIZE = 4096, IMAGE_IN_MEMORY_SIZE = 64 << 20 };

@@ -4,8 +4,8 @@
 
 #include <sys/stat.h>
 
-#include "schema/error.h"
-#include "schema/hash.h"
+#include "schema/base/error.h"
+#include "schema/base/hash.h"
 
 struct stream;
 

@@ -3,8 +3,8 @@
 #include <stdio.h>
 
 #include "ingest/traces/rows.h"
-#include "schema/hash.h"
-#include "schema/trace_tables.h"
+#include "schema/base/hash.h"
+#include "schema/traces/trace_tables.h"
 
 enum { MAX_WARNINGS = 10, MAX_EVENTS_TRIED = 32 };
 

@@ -3,7 +3,7 @@
 
 #include "ingest/traces/import.h"
 #include "ingest/traces/trace.h"
-#include "schema/intern.h"
+#include "schema/base/intern.h"
 
 /* Within a recording everything is numbered from 1; a row's id is that plus the table's base. */
 enum trace_table {

@@ -2,8 +2,8 @@
  * address, running a function's program anew for each row, and hides pointer authentication. */
 #pragma once
 
-#include "schema/bytes.h"
-#include "schema/vec.h"
+#include "schema/base/bytes.h"
+#include "schema/base/vec.h"
 
 struct frame_section {
     struct bytes bytes;

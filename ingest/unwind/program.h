@@ -2,7 +2,7 @@
 #pragma once
 
 #include "ingest/unwind/entries.h"
-#include "schema/unwind_block.h"
+#include "schema/blocks/unwind_block.h"
 
 struct frame_state {
     struct place cfa; /* keeps its register and offset while it is an expression */

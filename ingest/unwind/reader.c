@@ -2,7 +2,7 @@
 
 #include "ingest/elf/inflate.h"
 #include "ingest/unwind/program.h"
-#include "schema/record.h"
+#include "schema/archive/record.h"
 
 /* Real rules take up to ten bytes for each of their section's. */
 enum { BUDGET_PER_BYTE = 256, BLOCK_RULE_BYTES = 1 << 20 };

@@ -14,10 +14,10 @@ from contextlib import ExitStack, closing, contextmanager
 
 import pytest
 
-from keeping_support import NAMES, archive_of, assert_answers, assert_holds, ids, program, sql, stored
-from sql_support import MARK_LINE, mark_line
-from support import (EXTENSION, FIXTURES, PRELOAD, SYMLITE, build_chain, connect, host_environment, marks,
-                     run, scratch, symlite)
+from support.keeping import NAMES, archive_of, assert_answers, assert_holds, ids, program, sql, stored
+from support.sql import MARK_LINE, mark_line
+from support.common import (EXTENSION, FIXTURES, PRELOAD, SYMLITE, build_chain, connect, host_environment,
+                            marks, run, scratch, symlite)
 
 
 @functools.cache

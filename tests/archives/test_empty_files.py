@@ -5,9 +5,9 @@ from contextlib import closing
 
 import pytest
 
-from keeping_support import archive_of, assert_holds, program, sql
-from sql_support import MARK_LINE, mark_line, scalar
-from support import connect, symlite
+from support.keeping import archive_of, assert_holds, program, sql
+from support.sql import MARK_LINE, mark_line, scalar
+from support.common import connect, symlite
 
 ANT = (b"ant" * 20)[:20].hex()
 

@@ -8,12 +8,12 @@ from contextlib import closing
 
 import pytest
 
-import format_reader
-from format_support import assert_read_as_observed
-from keeping_support import archive_of, assert_answers, assert_holds, program, sql, stored
-from sql_support import scalar
-from support import FIXTURES, builds, connect, line_of, symlite
-from unwind_support import Rule, assert_rules
+from support import format_reader
+from support.format import assert_read_as_observed
+from support.keeping import archive_of, assert_answers, assert_holds, program, sql, stored
+from support.sql import scalar
+from support.common import FIXTURES, builds, connect, line_of, symlite
+from support.unwind import Rule, assert_rules
 
 FIXTURE = FIXTURES / "format-1"
 EXPECTED = json.loads((FIXTURE / "expected.json").read_text())

@@ -7,12 +7,12 @@ from contextlib import closing
 import pytest
 import zstandard
 
-import format_reader
-from format_reader import POSTINGS, SYMBOLS, UNWIND, Column, split
-from keeping_support import archive_of, assert_answers, assert_holds, ids, program, sql, stored
-from sql_support import MARK_LINE, mark_line, scalar
-from support import connect, run, symlite
-from unwind_support import assert_equals_readelf, leb128
+from support import format_reader
+from support.format_reader import POSTINGS, SYMBOLS, UNWIND, Column, split
+from support.keeping import archive_of, assert_answers, assert_holds, ids, program, sql, stored
+from support.sql import MARK_LINE, mark_line, scalar
+from support.common import connect, run, symlite
+from support.unwind import assert_equals_readelf, leb128
 
 LATER_BIT = 1 << 40
 

@@ -3,10 +3,10 @@
 import pytest
 import xxhash
 
-import format_reader
-from format_reader import CODE, FILES, FUNCTIONS, POSTINGS, SYMBOLS, UNWIND
-from format_support import assert_read_as_observed, observe
-from support import build_id, run, symlite
+from support import format_reader
+from support.format_reader import CODE, FILES, FUNCTIONS, POSTINGS, SYMBOLS, UNWIND
+from support.format import assert_read_as_observed, observe
+from support.common import build_id, run, symlite
 
 LIBRARY_USER = """
 #include <algorithm>

@@ -6,11 +6,11 @@ import time
 
 import pytest
 
-from damage_support import patched
-from keeping_support import (DAMAGE, LABELS, NAMES, archive_of, assert_answers, assert_holds, damage, ids,
+from support.damage import patched
+from support.keeping import (DAMAGE, LABELS, NAMES, archive_of, assert_answers, assert_holds, damage, ids,
                              program, sql, stored)
-from sql_support import many
-from support import builds, symlite
+from support.sql import many
+from support.common import builds, symlite
 
 AGES_IN_DAYS = {"ant": 400, "bee": 10, "cat": 100, "dog": 1}
 

@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from keeping_support import (DAMAGE, NAMES, archive_of, assert_answers, assert_holds, damage, ids, program,
+from support.keeping import (DAMAGE, NAMES, archive_of, assert_answers, assert_holds, damage, ids, program,
                              sql, stored)
-from sql_support import many
-from support import builds, run, symlite
+from support.sql import many
+from support.common import builds, run, symlite
 
 
 @pytest.fixture

@@ -13,9 +13,10 @@ from contextlib import closing, contextmanager
 
 import pytest
 
-from keeping_support import NAMES, archive_of, program
-from sql_support import MARK_LINE, mark_line
-from support import BUILD, EXTENSION, FIXTURES, PRELOAD, PROGRAM_FLAGS, ROOT, SYMLITE, connect, run, scratch
+from support.keeping import NAMES, archive_of, program
+from support.sql import MARK_LINE, mark_line
+from support.common import (BUILD, EXTENSION, FIXTURES, PRELOAD, PROGRAM_FLAGS, ROOT, SYMLITE, connect, run,
+                            scratch)
 
 WAIT = 30
 PYTHON_LEAKS = {"ASAN_OPTIONS": os.environ["ASAN_OPTIONS"] + ":detect_leaks=0"}  # it frees little at exit

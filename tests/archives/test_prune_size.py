@@ -14,8 +14,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from keeping_support import sql, stored
-from support import run, scratch, symlite
+from support.keeping import sql, stored
+from support.common import run, scratch, symlite
 
 FUNCTIONS = (900, 2, 300, 40, 2500, 2, 2, 120, 1200, 10)
 IDS = [f"{(7 * number) % 11 + 16:02x}" * 20 for number in range(len(FUNCTIONS))]

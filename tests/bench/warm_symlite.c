@@ -15,7 +15,7 @@
 #include <time.h>
 
 #include "tests/bench/constants.h"
-#include "tools/perfetto.h"
+#include "tools/dropins/perfetto.h"
 
 struct batch {
     SymbolizationRequest *requests;

@@ -7,11 +7,11 @@ import subprocess
 
 import pytest
 
-from builds_support import at_home, compile_app, flags_in, names, record, report, share
-from perf_support import Imported
-from profiles_support import pprof
-from stack_support import started
-from support import build_id, run, symbols, symlite
+from support.builds import at_home, compile_app, flags_in, names, record, report, share
+from support.perf import Imported
+from support.profiles import pprof
+from support.stack import started
+from support.common import build_id, run, symbols, symlite
 
 WITHOUT_IDS = ["-N -g -z", "-N -g -o -", "-N -g --no-buildid", "-N -g -z -k monotonic"]
 

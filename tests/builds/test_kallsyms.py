@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from builds_support import compile_app, names, perf, record, report
-from perf_support import KERNEL, Imported, Program, Recording
-from support import SYMLITE, build_id, builds, run, symlite
+from support.builds import compile_app, names, perf, record, report
+from support.perf import KERNEL, Imported, Program, Recording
+from support.common import SYMLITE, build_id, builds, run, symlite
 
 ID, TEXT, MODULES = "c0ffee00" * 5, 0xffff_ffff_8100_0000, 0xffff_ffff_c000_0000
 CORE = [(0, "T", "_text"), (0, "T", "_stext"), (0, "T", "startup_64"), (0x100, "T", "entry_SYSCALL_64"),

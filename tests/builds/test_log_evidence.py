@@ -7,10 +7,10 @@ import subprocess
 
 import pytest
 
-from builds_support import compile_app, flags_in
-from filter_support import STACK, filtered, merged, program, split, tombstone
-from stack_support import started
-from support import SYMLITE, build_id, copy_fixture, run, symlite
+from support.builds import compile_app, flags_in
+from support.filter import STACK, filtered, merged, program, split, tombstone
+from support.stack import started
+from support.common import SYMLITE, build_id, copy_fixture, run, symlite
 
 
 def added(log, output):

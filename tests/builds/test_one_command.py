@@ -11,11 +11,11 @@ from pathlib import Path
 
 import pytest
 
-from builds_support import CLOCK, at_home, compile_app, flags_in, names, perf, record, report, share
-from perf_support import Imported
-from stack_support import (PT_LOAD, compose_elf, functions, need_ptrace, segments_of, settle, started,
+from support.builds import CLOCK, at_home, compile_app, flags_in, names, perf, record, report, share
+from support.perf import Imported
+from support.stack import (PT_LOAD, compose_elf, functions, need_ptrace, segments_of, settle, started,
                            wait_until)
-from support import SYMLITE, build_id, builds, line_of, run, symlite
+from support.common import SYMLITE, build_id, builds, line_of, run, symlite
 
 HOT_LINE = line_of("builds/app.c", "hot's line")
 

@@ -8,8 +8,8 @@ import tarfile
 
 import pytest
 
-from perf_support import PID, Recording, two_programs
-from support import run, symlite
+from support.perf import PID, Recording, two_programs
+from support.common import run, symlite
 
 
 @pytest.fixture(scope="module")

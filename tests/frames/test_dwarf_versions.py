@@ -2,7 +2,8 @@
 
 import pytest
 
-from support import CHAIN, assert_marks, build_chain, build_id, connect, copy_fixture, marks, run, symlite
+from support.common import (CHAIN, assert_marks, build_chain, build_id, connect, copy_fixture, marks, run,
+                            symlite)
 
 
 @pytest.mark.parametrize("compiler", ["gcc", "clang-22"])

@@ -8,8 +8,8 @@ import re
 
 import pytest
 
-from support import builds, connect, copy_fixture, frame, frames, marks, run, symlite
-from target_support import disassemble
+from support.common import builds, connect, copy_fixture, frame, frames, marks, run, symlite
+from support.target import disassemble
 
 SOURCE = "go/main.go"
 IN_OUTER = [frame("main.(*gauge).outer", SOURCE, "from outer")]

@@ -3,8 +3,8 @@
 import re
 
 import pytest
-from frames_support import CLANG, Program, each_compiler
-from support import CHAIN, assert_marks
+from support.frames import CLANG, Program, each_compiler
+from support.common import CHAIN, assert_marks
 
 LEVELS = [("gcc", "-gdwarf-4"), ("gcc", "-gdwarf-5"), ("gcc", "-g1"),
           (CLANG, "-gdwarf-4"), (CLANG, "-gdwarf-5"), (CLANG, "-gmlt")]

@@ -1,7 +1,7 @@
 """Code that several units or functions claim: COMDAT copies, and identical code that was folded."""
 
 import pytest
-from frames_support import CLANG, Program, bare, each_compiler, each_linker
+from support.frames import CLANG, Program, bare, each_compiler, each_linker
 
 COPIES = {
     "one.o": {1: ["shared.h:0x5eed0001", "shared.h:step(); /* first"],

@@ -1,7 +1,7 @@
 """Debug info of code that the linker dropped never answers for the code that it kept."""
 
 import pytest
-from frames_support import CLANG, Program, each_compiler, each_linker
+from support.frames import CLANG, Program, each_compiler, each_linker
 
 LIVE = {1: ["main.c:0x5eed0001", "main.c:live_step();"], 2: ["main.c:0x5eed0002"],
         3: ["main.c:0x5eed0003"], 4: ["main.c:0x5eed0004"]}

@@ -3,8 +3,8 @@
 import re
 
 import pytest
-from frames_support import CLANG, Program, each_compiler, each_linker, owners
-from support import CHAIN, assert_marks
+from support.frames import CLANG, Program, each_compiler, each_linker, owners
+from support.common import CHAIN, assert_marks
 
 
 def line_rows(program):

@@ -5,8 +5,8 @@ import re
 
 import pytest
 
-from support import FIXTURES, frames, run
-from target_support import LINKED, TARGETS, Instruction, compile_for, disassemble, ingested, link_for
+from support.common import FIXTURES, frames, run
+from support.target import LINKED, TARGETS, Instruction, compile_for, disassemble, ingested, link_for
 
 IMPORTS = {"first": "first", "second": "second", "taken": "taken", "method": "shape::area(int)"}
 IFUNCS = {"chosen": "chosen", "picked": "picked"}

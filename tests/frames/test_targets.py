@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from support import CHAIN, FIXTURES, assert_marks, build_chain, frame, frames, marks, run, symlite
-from target_support import LINKED, TARGETS, compile_for, disassemble, ingested, link_for
+from support.common import CHAIN, FIXTURES, assert_marks, build_chain, frame, frames, marks, run, symlite
+from support.target import LINKED, TARGETS, compile_for, disassemble, ingested, link_for
 
 SOURCE = "targets/main.c"
 EXPECTED = {

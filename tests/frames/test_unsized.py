@@ -2,7 +2,7 @@
 
 from contextlib import closing
 
-from support import build_id, connect, frames, run, symbols, symlite
+from support.common import build_id, connect, frames, run, symbols, symlite
 
 SOURCE = """
 .text

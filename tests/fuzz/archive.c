@@ -2,8 +2,8 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "ext/symlite.h"
-#include "schema/vec.h"
+#include "ext/include/symlite.h"
+#include "schema/base/vec.h"
 #include "tests/fuzz/harness.h"
 
 static char path[] = P_tmpdir "/symlite-fuzz-XXXXXX";

@@ -1,9 +1,9 @@
 /* A layer as a forger would make it: any contents, under the right checksums. Blocks are parted by
  * NEXT_FILE, the directory first, and their columns by NEXT_PART. A block with only one part is
  * taken for all that the frame holds, so that the list of columns is fuzzed too. */
-#include "schema/directory.h"
-#include "schema/posting_block.h"
-#include "schema/store.h"
+#include "schema/archive/store.h"
+#include "schema/blocks/directory.h"
+#include "schema/blocks/posting_block.h"
 #include "tests/fuzz/harness.h"
 
 enum { MAX_BLOCKS = 12, CHECKSUM_COLUMN = 1 };

@@ -4,7 +4,7 @@ import struct
 import sys
 from pathlib import Path
 
-from stack_support import PT_LOAD, PT_NOTE, compose_elf, file_note, note
+from support.stack import PT_LOAD, PT_NOTE, compose_elf, file_note, note
 
 CODE, VDSO, STACK = 0x10000, 0x20000, 0x30000
 NT_PRSTATUS, NT_PRPSINFO, NT_AUXV, AT_SYSINFO_EHDR = 1, 3, 6, 33

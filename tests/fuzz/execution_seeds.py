@@ -4,7 +4,7 @@ made-up program of recording.c."""
 import sys
 from pathlib import Path
 
-from execution_support import Etrace
+from support.execution import Etrace
 
 PAGES = "host mmap_min_addr=0x1000\nend_code    0x000000400000a000\nstart_code  0x0000004000001000\n"
 LISTINGS = {

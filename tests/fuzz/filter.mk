@@ -5,6 +5,6 @@ fuzzers: filter-seeds
 filter-seeds: $(BUILD)/fuzz/seeds
 	SYMLITE_TEST_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests $(PYTHON) tests/fuzz/filter_seeds.py $<
 
-$(BUILD)/fuzz_filter: $(call objects,$(call sources,tools/filter) tools/frames.c) $(FINDER_OBJECTS) \
+$(BUILD)/fuzz_filter: $(call objects,$(call sources,tools/filter)) $(FINDER_OBJECTS) \
 	$(INGEST_OBJECTS)
 $(BUILD)/fuzz_filter: FUZZ_LINK = $(INGEST_LIBS)

@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from filter_support import LOADED, kernel, markup, merged, module, oops, program, samples, tombstone
+from support.filter import LOADED, kernel, markup, merged, module, oops, program, samples, tombstone
 
 
 def main(directory):

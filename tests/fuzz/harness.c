@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "ext/sql/functions.h"
-#include "schema/hash.h"
+#include "schema/base/hash.h"
 
 struct bytes cut_at(struct bytes *rest, const char *marker)
 {

@@ -1,7 +1,7 @@
 /* What the fuzz targets share. seeds.py writes inputs in the same forms. */
 #pragma once
 
-#include "schema/archive.h"
+#include "schema/archive/archive.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -1,7 +1,7 @@
 #include "tests/fuzz/ingestion.h"
 
 #include "ingest/binary.h"
-#include "ingest/elf/places.h"
+#include "ingest/elf/debug_paths.h"
 
 static struct elf_file *offered;
 

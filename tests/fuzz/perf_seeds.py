@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-import perf_support as p
+from support import perf as p
 
 TEXT = 0xffffffff81000000
 

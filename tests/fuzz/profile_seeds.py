@@ -3,7 +3,7 @@
 import gzip
 from pathlib import Path
 
-from profiles_support import gperftools, perfetto_export, pprof
+from support.profiles import gperftools, perfetto_export, pprof
 
 PROGRAM, LIBRARY = (0x401000, 0x409000, 0x1000), (0x7f001000, 0x7f002000, 0x1000)
 

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "ingest/traces/import.h"
-#include "schema/trace_tables.h"
+#include "schema/traces/trace_tables.h"
 
 static bool choose(void *context, const struct module_clues *clues, const named_places *names,
                    bool has_frames, struct build_choice *ret, struct error *error)

@@ -10,9 +10,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-from damage_support import sections
+from support.damage import sections
 from profile_seeds import perfetto_seeds, pprof_seeds
-from support import FIXTURES, copy_fixture, run, symlite
+from support.common import FIXTURES, copy_fixture, run, symlite
 
 NEXT_FILE, NEXT_PART = b"<file>", b"<part>"
 SEED_ID = "5eed5eed5eed5eed"

@@ -1,10 +1,10 @@
 /* Text from users and from binaries. The first byte says which parser gets the rest. */
-#include "tools/text.h"
+#include "tools/output/text.h"
 
 #include <libgen.h>
 
-#include "schema/build_id.h"
-#include "schema/demangle.h"
+#include "schema/base/build_id.h"
+#include "schema/names/demangle.h"
 #include "tests/fuzz/harness.h"
 #include "tools/cli/address_list.h"
 #include "tools/cli/cli.h"

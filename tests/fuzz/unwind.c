@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "ext/symlite_unwind.h"
+#include "ext/include/symlite_unwind.h"
 #include "ingest/ingest.h"
 #include "tests/fuzz/harness.h"
 

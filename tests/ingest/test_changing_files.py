@@ -7,13 +7,13 @@ import shutil
 
 import pytest
 
-from debug_files_support import assert_answers, chain, separate
-from drop_ins_support import ADDR2LINE
-from inputs_support import other, tar, tree
-from perf_support import Program, Recording
-from profiles_support import build_busy, busy_pprof, mapping_of, perfetto_export
-from stack_support import PEER_ENVIRONMENT, Programs, need_ptrace, resting_threads
-from support import FIXTURES, PRELOAD, SYMLITE, builds, run, scratch
+from support.debug_files import assert_answers, chain, separate
+from support.drop_ins import ADDR2LINE
+from support.inputs import other, tar, tree
+from support.perf import Program, Recording
+from support.profiles import build_busy, busy_pprof, mapping_of, perfetto_export
+from support.stack import PEER_ENVIRONMENT, Programs, need_ptrace, resting_threads
+from support.common import FIXTURES, PRELOAD, SYMLITE, builds, run, scratch
 
 CHANGED = "changed while it was read"
 

@@ -14,8 +14,8 @@ from contextlib import closing, suppress
 import pytest
 import xxhash
 
-from support import (CHAIN, SYMLITE, assert_marks, build_chain, build_id, builds, connect, marks, run,
-                     symlite)
+from support.common import (CHAIN, SYMLITE, assert_marks, build_chain, build_id, builds, connect, marks, run,
+                            symlite)
 
 
 @pytest.fixture(scope="module")

@@ -9,9 +9,9 @@ import sys
 from pathlib import Path
 
 import pytest
-from damage_support import capped, patched, sections
-from support import (CHAIN, FIXTURES, SYMLITE, assert_marks, build_chain, build_id, connect, frames,
-                     host_environment, marks, run, symlite)
+from support.damage import capped, patched, sections
+from support.common import (CHAIN, FIXTURES, SYMLITE, assert_marks, build_chain, build_id, connect, frames,
+                            host_environment, marks, run, symlite)
 
 COPIES = 120
 

@@ -8,8 +8,8 @@ import re
 import struct
 
 import pytest
-from damage_support import capped, patched, sections
-from support import SYMLITE, build_chain, connect, frames, run
+from support.damage import capped, patched, sections
+from support.common import SYMLITE, build_chain, connect, frames, run
 
 BUILD_ID = "0123456789abcdef"
 GOOD, ODD, ODD_SIZE = 0x10000, 0x10010, 1 << 16

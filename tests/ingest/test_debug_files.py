@@ -8,11 +8,11 @@ import zlib
 
 import pytest
 
-from debug_files_support import (COMPILERS, Program, ask, assert_answers, assert_complete, by_id, chain,
+from support.debug_files import (COMPILERS, Program, ask, assert_answers, assert_complete, by_id, chain,
                                  describe, drop_section_headers, hashed_id, ingest, move, named_sections,
                                  nothing, put, sections, separate)
-from support import (CHAIN, assert_marks, build_chain, builds, connect, copy_fixture, frames, marks, run,
-                     scratch, symlite)
+from support.common import (CHAIN, assert_marks, build_chain, builds, connect, copy_fixture, frames, marks,
+                            run, scratch, symlite)
 
 
 @pytest.fixture

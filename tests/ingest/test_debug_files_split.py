@@ -5,9 +5,9 @@ import shutil
 
 import pytest
 
-from debug_files_support import (COMPILERS, assert_answers, assert_complete, by_id, describe, ingest, move,
+from support.debug_files import (COMPILERS, assert_answers, assert_complete, by_id, describe, ingest, move,
                                  named_sections, put, sections, separate)
-from support import connect, copy_fixture, frame, frames, run, scratch
+from support.common import connect, copy_fixture, frame, frames, run, scratch
 
 CHECK = "meter::Gauge::check() const"
 LEFT, RIGHT = "meter::left(meter::Gauge const&)", "meter::right(meter::Gauge const&)"

@@ -4,10 +4,10 @@ from contextlib import closing
 
 import pytest
 
-from debug_files_support import ask, ingest
-from keeping_support import sql
-from one_id_support import add, compile_text, drop_fingerprints, frames_of, merge
-from support import connect, run, symlite
+from support.debug_files import ask, ingest
+from support.keeping import sql
+from support.one_id import add, compile_text, drop_fingerprints, frames_of, merge
+from support.common import connect, run, symlite
 
 SOURCE = """static inline __attribute__((always_inline)) int triple(int x) { return x * 3; }
 static __attribute__((noinline)) int local(int x) { return triple(x); }

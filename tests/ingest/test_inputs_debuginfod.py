@@ -11,10 +11,10 @@ from contextlib import contextmanager, suppress
 
 import pytest
 
-from debug_files_support import CHAIN_NAMES, assert_answers, chain, separate
-from inputs_support import deb, debug_files, other, paths, pieces, tree
-from perf_support import BASE, Recording
-from support import FIXTURES, SYMLITE, build_id, builds, run, scratch, symbols
+from support.debug_files import CHAIN_NAMES, assert_answers, chain, separate
+from support.inputs import deb, debug_files, other, paths, pieces, tree
+from support.perf import BASE, Recording
+from support.common import FIXTURES, SYMLITE, build_id, builds, run, scratch, symbols
 
 REAL, SHORT_LIVED, MOCK, NOBODY = (f"http://127.0.0.1:{port}" for port in range(8002, 8006))
 UNKNOWN = "ab" * 20

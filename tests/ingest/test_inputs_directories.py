@@ -8,9 +8,9 @@ from contextlib import closing
 
 import pytest
 
-from debug_files_support import assert_answers, chain, separate
-from inputs_support import fill, other, paths, pieces, source_files, tree
-from support import SYMLITE, build_chain, builds, marks, run, symlite
+from support.debug_files import assert_answers, chain, separate
+from support.inputs import fill, other, paths, pieces, source_files, tree
+from support.common import SYMLITE, build_chain, builds, marks, run, symlite
 
 
 @pytest.fixture

@@ -12,9 +12,9 @@ import zipfile
 import pytest
 
 import test_debug_files_split as split
-from debug_files_support import assert_answers, chain
-from inputs_support import deb, debug_files, fill, other, paths, pieces, rpm, tar, tree, zip_file
-from support import SYMLITE, builds, connect, copy_fixture, frames, line_of, run, scratch, symlite
+from support.debug_files import assert_answers, chain
+from support.inputs import deb, debug_files, fill, other, paths, pieces, rpm, tar, tree, zip_file
+from support.common import SYMLITE, builds, connect, copy_fixture, frames, line_of, run, scratch, symlite
 
 MAKERS = {
     "xz.deb": deb, "zstd.ddeb": functools.partial(deb, compression="zstd"),

@@ -7,9 +7,9 @@ import subprocess
 
 import pytest
 
-from debug_files_support import assert_answers, chain
-from inputs_support import fill, paths, tree
-from support import FIXTURES, build_id, connect, frames, run, scratch
+from support.debug_files import assert_answers, chain
+from support.inputs import fill, paths, tree
+from support.common import FIXTURES, build_id, connect, frames, run, scratch
 
 
 def library():

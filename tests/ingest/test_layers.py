@@ -5,9 +5,9 @@ from contextlib import closing
 
 import pytest
 
-from debug_files_support import (CHAIN_NAMES, COMPILERS, ask, assert_answers, chain, drop_section_headers,
+from support.debug_files import (CHAIN_NAMES, COMPILERS, ask, assert_answers, chain, drop_section_headers,
                                  ingest, move, named_sections, put, sections, separate)
-from support import CHAIN, build_chain, builds, connect, frames, run, symlite
+from support.common import CHAIN, build_chain, builds, connect, frames, run, symlite
 
 LAYOUTS = [("gcc", "-fuse-ld=bfd"), ("gcc", "-fuse-ld=bfd", "-no-pie", "-Wl,-z,noseparate-code"),
            ("gcc", "-fuse-ld=gold"), ("clang-22", "-fuse-ld=lld-22"),

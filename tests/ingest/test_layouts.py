@@ -7,12 +7,12 @@ from types import SimpleNamespace
 
 import pytest
 
-import format_reader
-from debug_files_support import ask, ingest, named_sections
-from maps_support import NO_BIAS, Map, Region, Target, address_of, check, compile_to, mappings, module
-from one_id_support import add, drop_fingerprints, insert_page, patchelf
-from stack_support import functions, need_ptrace, settle, stack
-from support import build_id, connect, run, scratch, symlite
+from support import format_reader
+from support.debug_files import ask, ingest, named_sections
+from support.maps import NO_BIAS, Map, Region, Target, address_of, check, compile_to, mappings, module
+from support.one_id import add, drop_fingerprints, insert_page, patchelf
+from support.stack import functions, need_ptrace, settle, stack
+from support.common import build_id, connect, run, scratch, symlite
 
 KINDS = {"fixed": (["-no-pie"], patchelf), "fixed, lld": (["-no-pie", "-fuse-ld=lld"], patchelf),
          "fixed, one segment": (["-no-pie", "-Wl,-z,noseparate-code"], patchelf),

@@ -6,9 +6,9 @@ from collections import namedtuple
 
 import pytest
 
-from debug_files_support import (COMPILERS, Program, ask, assert_answers, assert_complete, hashed_id, ingest,
+from support.debug_files import (COMPILERS, Program, ask, assert_answers, assert_complete, hashed_id, ingest,
                                  move, named_sections, sections)
-from support import build_id, builds, connect, copy_fixture, frame, frames, run, scratch
+from support.common import build_id, builds, connect, copy_fixture, frame, frames, run, scratch
 
 STEP = frame("step", "module/mod.c", "MARK(1)")
 IN_MOD = {

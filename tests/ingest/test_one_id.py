@@ -10,12 +10,12 @@ import shutil
 import pytest
 import xxhash
 
-import format_reader
-from debug_files_support import (assert_answers, chain, drop_section_headers, ingest, move, named_sections,
+from support import format_reader
+from support.debug_files import (assert_answers, chain, drop_section_headers, ingest, move, named_sections,
                                  sections, separate)
-from maps_support import mappings
-from one_id_support import FIXED_ID, add, compile_text, drop_fingerprints, frames_of, merge, patchelf
-from support import builds, run, scratch, symlite
+from support.maps import mappings
+from support.one_id import FIXED_ID, add, compile_text, drop_fingerprints, frames_of, merge, patchelf
+from support.common import builds, run, scratch, symlite
 
 SOURCE = """volatile int sink;
 __attribute__((noinline)) void {name}(void) {{ {body} }}

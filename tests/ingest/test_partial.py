@@ -7,11 +7,11 @@ from types import SimpleNamespace
 
 import pytest
 
-import format_reader
-from debug_files_support import ask, assert_answers, describe, ingest
-from format_support import assert_read_as_observed, observe
-from one_id_support import add, drop_fingerprints, frames_of
-from support import build_chain, build_id, connect, run, scratch, symlite
+from support import format_reader
+from support.debug_files import ask, assert_answers, describe, ingest
+from support.format import assert_read_as_observed, observe
+from support.one_id import add, drop_fingerprints, frames_of
+from support.common import build_chain, build_id, connect, run, scratch, symlite
 
 UNITS = 10
 

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "ext/symlite.h"
+#include "ext/include/symlite.h"
 
 static const char *archive;
 static struct symlite_request requests[4096];

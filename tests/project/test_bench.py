@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-import support
+from support import common
 from bench import agreement, answers, corpus, debian, dies, distribution, elf
 from bench import measure, process, report, workload
 from bench.measure import Pair
@@ -24,10 +24,10 @@ class Sample:
         self.addresses = sorted({address for symbol in self.functions.symbols
                                  for address in range(symbol.start, symbol.end)})
         archive, saved = binary.with_suffix(".db"), binary.with_suffix(".llvm")
-        support.symlite("ingest", archive, binary)
+        common.symlite("ingest", archive, binary)
         answers.save_llvm(binary, self.addresses, saved)
         self.theirs = list(answers.read_llvm(saved))
-        self.ours = list(answers.from_symlite(support.EXTENSION, archive, elf.build_id(binary),
+        self.ours = list(answers.from_symlite(common.EXTENSION, archive, elf.build_id(binary),
                                               self.addresses))
 
     def compare(self, ours=None, theirs=None):
@@ -36,14 +36,14 @@ class Sample:
 
     def spoil(self, stacks, change):
         """The address of a mark that is inlined twice, and `stacks` with its answer changed."""
-        address = support.marks(self.binary)[1][0]
+        address = common.marks(self.binary)[1][0]
         return address, [change(stack) if at == address else stack
                          for at, stack in zip(self.addresses, stacks)]
 
 
 @pytest.fixture(scope="module")
 def sample(tmp_path_factory):
-    return Sample(support.build_chain(tmp_path_factory.mktemp("bench")))
+    return Sample(common.build_chain(tmp_path_factory.mktemp("bench")))
 
 
 def edit(depth, **fields):
@@ -59,11 +59,11 @@ def addresses_of(kinds):
 
 
 def test_each_tool_is_read_as_the_source_says(sample):
-    address = support.marks(sample.binary)[1][0]
+    address = common.marks(sample.binary)[1][0]
     index = sample.addresses.index(address)
     third = answers.from_elfutils(sample.binary, [address])[address]
     for stack in sample.ours[index], sample.theirs[index], third:
-        assert [(name, file.rpartition("/")[2], line) for name, file, line, _ in stack] in support.CHAIN[1]
+        assert [(name, file.rpartition("/")[2], line) for name, file, line, _ in stack] in common.CHAIN[1]
         assert all(frame.column for frame in stack)
 
 
@@ -111,16 +111,16 @@ def package(tmp_path_factory):
     debug = root / "usr/lib/debug"
     (debug / ".dwz").mkdir(parents=True)
     for name, flag in ("one", "-fpie"), ("two", "-fno-asynchronous-unwind-tables"):
-        shutil.copy(support.build_chain(work, flag, name=name), debug)
-    support.run("dwz", "-m", ".dwz/both", "-M", "/usr/lib/debug/.dwz/both", "one", "two", cwd=debug)
-    support.run("gcc", "-O2", "-g", "-ffunction-sections", "-c", "main.c", "-o", debug / "main.o", cwd=work)
+        shutil.copy(common.build_chain(work, flag, name=name), debug)
+    common.run("dwz", "-m", ".dwz/both", "-M", "/usr/lib/debug/.dwz/both", "one", "two", cwd=debug)
+    common.run("gcc", "-O2", "-g", "-ffunction-sections", "-c", "main.c", "-o", debug / "main.o", cwd=work)
     (root / "README").write_text("No ELF file.")
     return root
 
 
 def test_names_are_read_from_the_dies_and_the_dwz_file(package):
     binary = package / "usr/lib/debug/one"
-    address = support.marks(binary)[1][0]
+    address = common.marks(binary)[1][0]
     assert dies.Dies(binary).chains([address])[address] == [["leaf", "middle", "outer"]]
 
 
@@ -136,7 +136,7 @@ def test_dwz_excuses_no_wrong_name(package, tmp_path):
 
 
 def test_every_file_of_a_package_is_compared(package):
-    tally = distribution.examine(support.BUILD, package, 600, 1)
+    tally = distribution.examine(common.BUILD, package, 600, 1)
     assert (tally.files, tally.sampled_files, tally.failures, tally.warnings) == (4, 3, [], [])
     assert list(tally.differences) == ["LLVM misses names in the dwz file"]
 
@@ -144,12 +144,12 @@ def test_every_file_of_a_package_is_compared(package):
 def test_a_file_that_fails_fails_its_package(package, tmp_path):
     shutil.copy(package / "usr/lib/debug/main.o", tmp_path)
     (tmp_path / "cut").write_bytes((package / "usr/lib/debug/one").read_bytes()[:100])
-    tally = distribution.examine(support.BUILD, tmp_path, 100, 1)
+    tally = distribution.examine(common.BUILD, tmp_path, 100, 1)
     assert tally.addresses and any("/cut" in failure for failure in tally.failures)
 
 
 def test_a_package_without_code_fails(tmp_path):
-    assert distribution.examine(support.BUILD, tmp_path, 100, 1).failures
+    assert distribution.examine(common.BUILD, tmp_path, 100, 1).failures
 
 
 def test_a_difference_without_a_cause_fails_its_package(sample):
@@ -218,7 +218,7 @@ def test_agreement_can_be_missed():
 
 def redraw(*arguments):
     return subprocess.run([sys.executable, "-m", "bench", "--redraw", *arguments], text=True,
-                          capture_output=True, cwd=support.ROOT / "tests")
+                          capture_output=True, cwd=common.ROOT / "tests")
 
 
 @pytest.mark.parametrize("seconds, status, cell", [(1, 0, "6.00x (1.00 s vs 6.00 s), ≥ 3x met"),

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from support import BUILD, EXTENSION, ROOT, run
+from support.common import BUILD, EXTENSION, ROOT, run
 
 MAY_USE = {"schema": {"schema"}, "ext": {"ext", "schema"}, "ingest": {"ingest", "schema"},
            "tools": {"tools", "ingest", "ext", "schema"}}
@@ -20,7 +20,8 @@ def wrong_includes(root, part):
     wrong = []
     for path in files:
         for name in re.findall(r'^\s*#\s*include\s*["<](.*?)[">]', path.read_text(), re.M):
-            found = [place / name for place in (path.parent, root / "ext", root) if (place / name).is_file()]
+            folders = path.parent, root / "ext/include", root
+            found = [folder / name for folder in folders if (folder / name).is_file()]
             if found:
                 allowed = os.path.relpath(found[0], root).split(os.sep)[0] in MAY_USE[part]
             else:
@@ -43,7 +44,8 @@ def test_a_wrong_include_is_seen(tmp_path, part, name):
     for folder in *MAY_USE, "tests":
         (tmp_path / folder).mkdir()
         (tmp_path / folder / "a.h").touch()
-    (tmp_path / "ext" / "public.h").touch()
+    (tmp_path / "ext/include").mkdir()
+    (tmp_path / "ext/include/public.h").touch()
     (tmp_path / part / "b.c").write_text(f'#include <elf.h>\n#include "schema/a.h"\n#  include "{name}"\n')
     assert wrong_includes(tmp_path, part) == [f"{part}/b.c: {name}"]
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from support import (BUILD, CHAIN, PROGRAM_FLAGS, ROOT, SYMLITE, build_chain, build_id, host_environment,
-                     marks, run, symlite)
+from support.common import (BUILD, CHAIN, PROGRAM_FLAGS, ROOT, SYMLITE, build_chain, build_id,
+                            host_environment, marks, run, symlite)
 
 PACKAGING = ROOT / "tools/packaging"
 # What `make test` passes down about its own build.

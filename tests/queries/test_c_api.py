@@ -6,8 +6,8 @@ import re
 import shutil
 
 import pytest
-from support import (BUILD, CHAIN, EXTENSION, PROGRAM_FLAGS, ROOT, build_chain, build_id, connect, marks, run,
-                     symlite)
+from support.common import (BUILD, CHAIN, EXTENSION, PROGRAM_FLAGS, ROOT, build_chain, build_id, connect,
+                            marks, run, symlite)
 
 LIB = BUILD / "lib"
 IO, NOT_ARCHIVE, CORRUPT, INVALID, UNKNOWN_BUILD = "2", "3", "4", "6", "7"
@@ -124,7 +124,7 @@ def test_what_the_libraries_link_and_export():
         return set(re.findall(r"NEEDED.*\[lib(\w+)", run("readelf", "-d", library).stdout))
     assert needed(EXTENSION) - {"asan", "ubsan"} == {"zstd", "c"}
     assert needed(LIB / "libsymlite.so") - {"asan", "ubsan"} == {"sqlite3", "zstd", "c"}
-    headers = (ROOT / "ext/symlite.h").read_text() + (ROOT / "ext/symlite_unwind.h").read_text()
+    headers = "".join(path.read_text() for path in (ROOT / "ext/include").glob("*.h"))
     declared = re.findall(r"^SYMLITE_API[^(]*\b(symlite_\w+)\(", headers, re.M)
     exported = run("nm", "-D", "--defined-only", LIB / "libsymlite.so").stdout
     assert set(re.findall(r" T (\w+)", exported)) == set(declared)

@@ -12,8 +12,8 @@ from types import SimpleNamespace
 import pytest
 from hypothesis import given, strategies as st
 
-from sql_support import many
-from support import CHAIN, SYMLITE, build_chain, build_id, builds, marks, run, symlite
+from support.sql import many
+from support.common import CHAIN, SYMLITE, build_chain, build_id, builds, marks, run, symlite
 
 IDS = "abcd1111" + "11" * 16, "abcd2222" + "22" * 16
 

@@ -7,9 +7,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from composed_support import compose
-from reverse_support import symbol_table
-from support import ROOT, build_id, connect, copy_fixture, line_of, marks, run, symlite
+from support.composed import compose
+from support.reverse import symbol_table
+from support.common import ROOT, build_id, connect, copy_fixture, line_of, marks, run, symlite
 
 PAGE = (ROOT / "docs/cookbook.md").read_text()
 QUERIES = dict(re.findall(r"^### (.*?)\n.*?```sql\n(.*?)```", PAGE, re.S | re.M))

@@ -5,9 +5,9 @@ import sqlite3
 
 import pytest
 
-from sql_support import (MARK_LINE, add_samples, chain, chain_with_id, chain_without_lines, copy_archive,
+from support.sql import (MARK_LINE, add_samples, chain, chain_with_id, chain_without_lines, copy_archive,
                          many, mark_line, scalar)
-from support import connect, run, shell, symbols, symlite
+from support.common import connect, run, shell, symbols, symlite
 
 EVERY_WAY = pytest.mark.parametrize("way", ["main", "attach", "path", "open", "directory"])
 

@@ -8,9 +8,9 @@ import sqlite3
 import pytest
 from hypothesis import given, strategies as st
 
-from sql_support import MARK_LINE, archived, chain, chain_with_id, chain_without_lines, mark_line, scalar
-from support import (CHAIN, assert_marks, build_chain, build_id, connect, copy_fixture, frames, line_of,
-                     marks, run, shell, symbols, symlite)
+from support.sql import MARK_LINE, archived, chain, chain_with_id, chain_without_lines, mark_line, scalar
+from support.common import (CHAIN, assert_marks, build_chain, build_id, connect, copy_fixture, frames,
+                            line_of, marks, run, shell, symbols, symlite)
 
 LINE = "(SELECT line FROM symbolize(?, ?))"
 

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from reverse_support import garden, library, shapes, with_dwarf
-from support import build_id, connect, run, scratch, symlite
+from support.reverse import garden, library, shapes, with_dwarf
+from support.common import build_id, connect, run, scratch, symlite
 
 PIECES = [b"a", b"A", b"\xe9", b"\\xe9", b"\\", "é".encode(), "É".encode(), b"\xc3", b"\xed\xa0\x80",
           b"\xc0\xaf", "\ufffd".encode(), "\uffff".encode(), "\ufeff".encode(), "\U0001f600".encode(),

@@ -10,10 +10,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from reverse_support import (BIG, ask, big, check_any_where, garden, kernel, peer_frames,
+from support.reverse import (BIG, ask, big, check_any_where, garden, kernel, peer_frames,
                              rows_and_loaded_share, shapes, straddling, two_layers)
-from sql_support import chain, chain_without_lines
-from support import line_of, run
+from support.sql import chain, chain_without_lines
+from support.common import line_of, run
 
 PROGRAMS = {"gcc": chain, "clang": lambda: chain(compiler="clang-22"), "C++": shapes,
             "clang C++": lambda: shapes("clang-22"), "Rust": lambda: garden("v0"), "kernel": kernel,

@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from reverse_support import (BIG, ask, big, check_any_where, kernel, library, peer_frames,
+from support.reverse import (BIG, ask, big, check_any_where, kernel, library, peer_frames,
                              rows_and_loaded_share, shapes, signed, straddling, symbol_table, two_layers)
-from sql_support import chain, chain_without_lines
-from support import CHAIN, line_of, symbols
+from support.sql import chain, chain_without_lines
+from support.common import CHAIN, line_of, symbols
 
 PROGRAMS = {"gcc": chain, "clang": lambda: chain(compiler="clang-22"), "-O0": lambda: chain("-O0"),
             "C++": shapes, "clang C++": lambda: shapes("clang-22"), "kernel": kernel,

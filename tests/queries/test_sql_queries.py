@@ -5,8 +5,8 @@ import sqlite3
 
 import pytest
 
-from sql_support import MARK_LINE, add_samples, chain, chain_with_id, many, scalar
-from support import connect, shell
+from support.sql import MARK_LINE, add_samples, chain, chain_with_id, many, scalar
+from support.common import connect, shell
 
 JOIN = "SELECT addr, function, line FROM samples, symbolize(build_id, addr) ORDER BY addr"
 

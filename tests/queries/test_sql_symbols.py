@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from reverse_support import (BIG, ask, big, check_any_where, garden, kernel, library, rows_and_loaded_share,
+from support.reverse import (BIG, ask, big, check_any_where, garden, kernel, library, rows_and_loaded_share,
                              shapes, signed, straddling, symbol_table, two_layers)
-from sql_support import chain, chain_without_lines
-from support import connect, line_of, run, symbols
+from support.sql import chain, chain_without_lines
+from support.common import connect, line_of, run, symbols
 
 each_compiler = pytest.mark.parametrize("compiler", ["gcc", "clang-22"])
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from support import CHAIN, EXTENSION, ROOT, build_chain, build_id, connect, marks, run, symlite
+from support.common import CHAIN, EXTENSION, ROOT, build_chain, build_id, connect, marks, run, symlite
 
 ENVIRONMENT = Path(os.environ["SYMLITE_TEST_SPARK"])
 PYTHON = ENVIRONMENT / "bin/python"

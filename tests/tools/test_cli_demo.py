@@ -4,7 +4,7 @@ import os
 import re
 from collections import Counter
 
-from support import BUILD, PRELOAD, ROOT, build_id, run
+from support.common import BUILD, PRELOAD, ROOT, build_id, run
 
 
 def test_demo_prints_the_profile_of_its_samples(tmp_path):

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from drop_ins_support import ADDR2LINE, SYMBOLIZER
-from one_id_support import FIXED_ID
-from support import builds, run, symbols, symlite
+from support.drop_ins import ADDR2LINE, SYMBOLIZER
+from support.one_id import FIXED_ID
+from support.common import builds, run, symbols, symlite
 
 SOURCE = """static __attribute__((noinline)) int old_name(int x) { return x * 3 + 1; }
 int main(int count, char **words) { return old_name(count); }

@@ -5,9 +5,9 @@ import re
 
 import pytest
 
-from drop_ins_support import COMPAT, build_shapes, strip_into_archive
-from profiles_support import pprof
-from support import copy_fixture, line_of, marks, run
+from support.drop_ins import COMPAT, build_shapes, strip_into_archive
+from support.profiles import pprof
+from support.common import copy_fixture, line_of, marks, run
 
 FILL = f"shapes.cc:{line_of('drop_ins/shapes.cc', '0x5eed0001')}"
 DRAW = f"shapes.cc:{line_of('drop_ins/shapes.cc', 'from draw')}"

@@ -12,8 +12,8 @@ from pathlib import Path
 
 import pytest
 
-from drop_ins_support import ADDR2LINE, SYMBOLIZER, build_shapes
-from support import PRELOAD, build_chain, build_id, builds, marks, run, symlite
+from support.drop_ins import ADDR2LINE, SYMBOLIZER, build_shapes
+from support.common import PRELOAD, build_chain, build_id, builds, marks, run, symlite
 
 LLVM = ["llvm-symbolizer-22", "--disable-gsym", "--no-debuginfod"]
 

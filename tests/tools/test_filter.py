@@ -15,8 +15,8 @@ import time
 import pytest
 from hypothesis import given, strategies as st
 
-from filter_support import OTHER_ID, STACK, filtered, kernel, merged, program, samples, split, tombstone
-from support import SANITIZED, SYMLITE, run, symlite
+from support.filter import OTHER_ID, STACK, filtered, kernel, merged, program, samples, split, tombstone
+from support.common import SANITIZED, SYMLITE, run, symlite
 
 ADDED = rb" {8,}(?:inlined into )?\w+(?: at /\S+crash\.c(?::\d+)*|\+0x\w+)?"
 

@@ -4,10 +4,10 @@ import re
 
 import pytest
 
-from filter_support import (AFTER_INNER, BEFORE_FAULT, CALLS, FAULT, LOADED, OTHER_ID, RELEASE, SOURCE, STACK,
+from support.filter import (AFTER_INNER, BEFORE_FAULT, CALLS, FAULT, LOADED, OTHER_ID, RELEASE, SOURCE, STACK,
                             coredump, filtered, kernel, markup, merged, module, oops, program, split, symbol,
                             tombstone)
-from support import copy_fixture, frame, run, symlite
+from support.common import copy_fixture, frame, run, symlite
 
 HANDLED = (("UNUSED", "", "handle"),)
 

@@ -9,7 +9,8 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 import pytest
-from support import BUILD, CHAIN, PROGRAM_FLAGS, ROOT, build_chain, build_id, builds, marks, run, symlite
+from support.common import (BUILD, CHAIN, PROGRAM_FLAGS, ROOT, build_chain, build_id, builds, marks, run,
+                            symlite)
 
 INVALID = [("<invalid>", "<invalid>", 0)]
 OUTER = CHAIN[3][0]

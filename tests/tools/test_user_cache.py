@@ -14,8 +14,8 @@ from pathlib import Path
 
 import pytest
 
-from drop_ins_support import ADDR2LINE, SYMBOLIZER, build_shapes
-from support import FIXTURES, PRELOAD, build_chain, build_id, builds, marks, run, symbols, symlite
+from support.drop_ins import ADDR2LINE, SYMBOLIZER, build_shapes
+from support.common import FIXTURES, PRELOAD, build_chain, build_id, builds, marks, run, symbols, symlite
 
 
 @pytest.fixture(scope="module")

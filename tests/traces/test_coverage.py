@@ -8,10 +8,10 @@ from contextlib import closing
 
 import pytest
 
-from execution_support import (SOURCES, Etrace, assert_stated_counts, bare, imported, parse_lcov, plain,
+from support.execution import (SOURCES, Etrace, assert_stated_counts, bare, imported, parse_lcov, plain,
                                program, qemu_log, report, stated, symbols)
-from support import FIXTURES, build_id, copy_fixture, line_of, run, symlite
-from target_support import disassemble
+from support.common import FIXTURES, build_id, copy_fixture, line_of, run, symlite
+from support.target import disassemble
 
 FILES = (*SOURCES, "shared.h")
 

@@ -7,8 +7,8 @@ from contextlib import closing
 import pytest
 from hypothesis import given, settings, strategies
 
-from execution_support import Etrace, bare, imported, parse_lcov, report, rows, symbols
-from support import connect, symlite
+from support.execution import Etrace, bare, imported, parse_lcov, report, rows, symbols
+from support.common import connect, symlite
 
 RANGES = "SELECT start_addr, end_addr, hits, weight, build_id IS NOT NULL FROM ranges ORDER BY 1, 2"
 

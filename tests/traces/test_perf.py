@@ -9,8 +9,8 @@ from itertools import takewhile
 
 import pytest
 
-from perf_support import Imported
-from support import SYMLITE, copy_fixture, run, symlite
+from support.perf import Imported
+from support.common import SYMLITE, copy_fixture, run, symlite
 
 BINARIES = ("busy", "successor", "first.so", "second.so")
 HOT = {"in_main", "in_thread", "in_child", "after_exec", "first_plugin", "second_plugin"}

@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 from hypothesis import given, strategies as st
 
-import perf_support as p
-from perf_support import BASE, IN_KERNEL, IN_USER, KERNEL, PID, Event, Imported, Program, Recording
-from support import build_id, copy_fixture, line_of, run, symlite
+from support import perf as p
+from support.perf import BASE, IN_KERNEL, IN_USER, KERNEL, PID, Event, Imported, Program, Recording
+from support.common import build_id, copy_fixture, line_of, run, symlite
 
 TEXT, SLIDE, MODULE_BASE = 0xffffffff81000000, 0x1a400000, 0xffffffffc0a00000
 

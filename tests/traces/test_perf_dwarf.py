@@ -7,9 +7,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from perf_support import IN_KERNEL, KERNEL, REGS_USER, STACK_USER, USER, USUAL, Event, Imported, Recording
-from stack_support import PEER_ENVIRONMENT, Programs
-from support import FIXTURES, build_id, run, symlite
+from support.perf import IN_KERNEL, KERNEL, REGS_USER, STACK_USER, USER, USUAL, Event, Imported, Recording
+from support.stack import PEER_ENVIRONMENT, Programs
+from support.common import FIXTURES, build_id, run, symlite
 
 DEPTH = 150
 

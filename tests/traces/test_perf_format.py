@@ -3,9 +3,9 @@
 import pytest
 from hypothesis import given, strategies as st
 
-import perf_support as p
-from perf_support import PID, Event, Imported, Recording, two_programs
-from support import SANITIZED, SYMLITE, run, symlite
+from support import perf as p
+from support.perf import PID, Event, Imported, Recording, two_programs
+from support.common import SANITIZED, SYMLITE, run, symlite
 
 EVERY_FIELD = (1 << 17) - 1
 

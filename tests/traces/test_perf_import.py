@@ -11,8 +11,8 @@ from datetime import datetime
 import pytest
 import xxhash
 
-from perf_support import BASE, Event, Imported, Program, Recording, two_programs
-from support import line_of, symlite
+from support.perf import BASE, Event, Imported, Program, Recording, two_programs
+from support.common import line_of, symlite
 
 FAR, ABSENT = BASE + 0x100000, bytes(range(1, 21))
 

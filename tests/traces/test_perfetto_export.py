@@ -7,9 +7,9 @@ import re
 
 import pytest
 
-from profiles_support import (EXPORT_COLUMNS, LINKERS, assert_ways, build_busy, folded, imported, mapping_of,
+from support.profiles import (EXPORT_COLUMNS, LINKERS, assert_ways, build_busy, folded, imported, mapping_of,
                               perfetto_export, query, stack)
-from support import symlite
+from support.common import symlite
 
 COUNTS = {"left": 3, "right": 2, "descend": 1}
 

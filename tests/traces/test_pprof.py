@@ -7,10 +7,10 @@ from collections import Counter
 
 import pytest
 
-from profiles_support import (LINKERS, LOAD_ADDRESS, WAYS, assert_ways, build_busy, busy_pprof, folded,
+from support.profiles import (LINKERS, LOAD_ADDRESS, WAYS, assert_ways, build_busy, busy_pprof, folded,
                               go_pprof, gperftools, imported, mapping_of, message, pprof, query,
                               return_addresses, stack, stored_stacks, symbolized)
-from support import builds, copy_fixture, frame, run, symlite
+from support.common import builds, copy_fixture, frame, run, symlite
 
 COUNTS = {"left": 5, "right": 3, "descend": 2}
 EVERYTHING = (0, 2**64 - 1, 0)

@@ -6,10 +6,10 @@ from collections import Counter
 
 import pytest
 
-from execution_support import (SOURCES, assert_stated_counts, bare, imported, parse_lcov, plain, program,
+from support.execution import (SOURCES, assert_stated_counts, bare, imported, parse_lcov, plain, program,
                                qemu_log, report, rows, symbols)
-from support import run, symlite
-from target_support import disassemble
+from support.common import run, symlite
+from support.target import disassemble
 
 LAYOUTS = [("gcc", "-fPIE", "-pie"), ("gcc", "-no-pie"), ("gcc", "-static-pie"),
            ("clang-22", "-fuse-ld=lld-22", "-fPIE", "-pie"), ("clang-22", "-fuse-ld=lld-22", "-no-pie")]

@@ -7,10 +7,10 @@ import platform
 import pytest
 from selenium.webdriver import Keys
 
-from browser_support import Page, start_browser
-from composed_support import compose
-from sql_support import archived, chain
-from support import copy_fixture, line_of, run, symbols, symlite
+from support.browser import Page, start_browser
+from support.composed import compose
+from support.sql import archived, chain
+from support.common import copy_fixture, line_of, run, symbols, symlite
 
 
 @pytest.fixture(scope="module")

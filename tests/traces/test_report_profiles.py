@@ -6,9 +6,9 @@ from collections import Counter
 import pytest
 from hypothesis import given, settings, strategies
 
-from profiles_support import (CHURN, WAYS, assert_ways, build_busy, busy_pprof, folded, go_pprof,
-                              imported, pprof, query)
-from support import run, symlite
+from support.profiles import (CHURN, WAYS, assert_ways, build_busy, busy_pprof, folded, go_pprof, imported,
+                              pprof, query)
+from support.common import run, symlite
 
 COUNTS = {"left": 500, "right": 30, "descend": 2}
 # Self and total hits.

@@ -7,11 +7,11 @@ from contextlib import closing
 
 import pytest
 
-from execution_support import parse_lcov
-from profiles_support import folded, pprof, query, stored_stacks
-from stored_trace_support import (BUILD, FILL, FRAMES, MISSING, NANOSECONDS_PER_BYTE, NANOSECONDS_PER_HIT,
+from support.execution import parse_lcov
+from support.profiles import folded, pprof, query, stored_stacks
+from support.stored_trace import (BUILD, FILL, FRAMES, MISSING, NANOSECONDS_PER_BYTE, NANOSECONDS_PER_HIT,
                                   OUTSIDE_NANOSECONDS, RANGE, SAMPLES, STORED, TRACES, compose, write_trace)
-from support import connect, symlite
+from support.common import connect, symlite
 
 UNKNOWN = [("[unknown]", None, None)]
 STACKS = {tuple(frame for place in places for frame in FRAMES.get(place, UNKNOWN)): hits

@@ -12,11 +12,11 @@ from contextlib import closing
 
 import pytest
 
-from execution_support import Etrace
-from perf_support import Recording
-from profiles_support import folded, pprof, query
-from stored_trace_support import BUILD, RANGE, SAMPLES, STORED, compose
-from support import SYMLITE, connect, run, symlite
+from support.execution import Etrace
+from support.perf import Recording
+from support.profiles import folded, pprof, query
+from support.stored_trace import BUILD, RANGE, SAMPLES, STORED, compose
+from support.common import SYMLITE, connect, run, symlite
 
 FORMATS = "top", "folded", "flame", "pprof", "callgrind", "annotate"
 HITS = sum(SAMPLES.values())

@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "ext/symlite_unwind.h"
+#include "ext/include/symlite_unwind.h"
 #include "ingest/ingest.h"
 #include "tests/unit/failing_heap.h"
 

@@ -3,10 +3,10 @@
 
 #include <unistd.h>
 
-#include "schema/build_id.h"
-#include "schema/path.h"
-#include "schema/vec.h"
-#include "tools/text.h"
+#include "schema/base/build_id.h"
+#include "schema/base/path.h"
+#include "schema/base/vec.h"
+#include "tools/output/text.h"
 
 TEST(varints_are_leb128)
 {

@@ -3,13 +3,13 @@
 
 #include <stdio.h>
 
-#include "schema/code_block.h"
-#include "schema/directory.h"
-#include "schema/file_block.h"
-#include "schema/function_block.h"
-#include "schema/hash.h"
-#include "schema/posting_block.h"
-#include "schema/symbol_block.h"
+#include "schema/base/hash.h"
+#include "schema/blocks/code_block.h"
+#include "schema/blocks/directory.h"
+#include "schema/blocks/file_block.h"
+#include "schema/blocks/function_block.h"
+#include "schema/blocks/posting_block.h"
+#include "schema/blocks/symbol_block.h"
 
 enum { ROUNDS = 40, ITEMS = 200, DEPTH = 40 };
 

@@ -9,8 +9,8 @@
 
 #include "tests/unit/failing_heap.h"
 
+#include "tools/dropins/perfetto.h"
 #include "tools/live/symlite_live.h"
-#include "tools/perfetto.h"
 
 #define FROM(library, name) ((__typeof__(&(name)))dlsym(library, #name))
 

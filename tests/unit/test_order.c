@@ -3,8 +3,8 @@
 
 #include "ingest/model/names.h"
 #include "ingest/spans.h"
-#include "schema/record.h"
-#include "schema/sort.h"
+#include "schema/archive/record.h"
+#include "schema/base/sort.h"
 
 static bool int_before(const int *a, const int *b)
 {

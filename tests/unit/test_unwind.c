@@ -4,7 +4,7 @@
 #include <dwarf.h>
 
 #include "ext/unwind/expression.h"
-#include "schema/unwind_block.h"
+#include "schema/blocks/unwind_block.h"
 
 enum { ROUNDS = 40, RULES = 12, FUNCTIONS = 30, ROWS = 8, ADDRESS = 0x1000 };
 

@@ -8,7 +8,7 @@
 #include <stdlib.h>
 
 #include <cmocka.h>
-#undef fail /* schema/error.h has its own */
+#undef fail /* schema/base/error.h has its own */
 
 #define TEST(name) static void name(void **state __attribute__((unused)))
 

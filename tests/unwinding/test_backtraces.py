@@ -6,8 +6,8 @@ import resource
 
 import pytest
 
-from maps_support import GONE, IO, SOURCES, plugin
-from support import BUILD, PROGRAM_FLAGS, ROOT, build_id, frame, run, symlite
+from support.maps import GONE, IO, SOURCES, plugin
+from support.common import BUILD, PROGRAM_FLAGS, ROOT, build_id, frame, run, symlite
 
 
 def link(source, output):

@@ -7,10 +7,10 @@ import time
 
 import pytest
 
-from maps_support import (CORRUPT, DELETED, GONE, INVALID, IO, NO_BIAS, NOT_ARCHIVE, UNKNOWN_BUILD, Function,
+from support.maps import (CORRUPT, DELETED, GONE, INVALID, IO, NO_BIAS, NOT_ARCHIVE, UNKNOWN_BUILD, Function,
                           Loader, Map, Region, Target, address_of, check, compile_to, extent, lib, mappings,
                           message, module, plugin)
-from support import build_id, builds, connect, run, symlite
+from support.common import build_id, builds, connect, run, symlite
 
 LAYOUTS = ["-fuse-ld=bfd", "-fuse-ld=lld", "-no-pie", "-fuse-ld=lld -no-pie", "-static -DSTATIC",
            "-static-pie -DSTATIC", "-Wl,-z,noseparate-code", "-fuse-ld=lld -Wl,--no-rosegment",

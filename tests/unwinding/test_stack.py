@@ -9,9 +9,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from stack_support import (DEPTH, PEER_ENVIRONMENT, Programs, assert_same_frames, eu_stack, functions,
+from support.stack import (DEPTH, PEER_ENVIRONMENT, Programs, assert_same_frames, eu_stack, functions,
                            need_ptrace, pcs, resting_threads, settle, stack)
-from support import build_id, line_of, run, symlite
+from support.common import build_id, line_of, run, symlite
 
 
 @pytest.fixture(scope="module")

@@ -9,10 +9,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from stack_support import (FLAGS, PEER_ENVIRONMENT, PT_LOAD, PT_NOTE, Programs, allow_core,
+from support.stack import (FLAGS, PEER_ENVIRONMENT, PT_LOAD, PT_NOTE, Programs, allow_core,
                            assert_same_frames, compose_elf, eu_stack, file_note, functions, need_core_limit,
                            need_kernel_cores, need_ptrace, pcs, resting_threads, segments_of, stack)
-from support import BUILD, PROGRAM_FLAGS, build_id, line_of, run, symlite
+from support.common import BUILD, PROGRAM_FLAGS, build_id, line_of, run, symlite
 
 
 @pytest.fixture(scope="module")

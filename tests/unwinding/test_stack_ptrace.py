@@ -5,8 +5,8 @@ import signal
 
 import pytest
 
-from stack_support import Programs, functions, need_ptrace, settle, stack, started, states
-from support import SYMLITE, run, symlite
+from support.stack import Programs, functions, need_ptrace, settle, stack, started, states
+from support.common import SYMLITE, run, symlite
 
 UNDISTURBED = 42
 

@@ -6,8 +6,8 @@ import struct
 from pathlib import Path
 
 import pytest
-from support import FIXTURES, ROOT, build_id, run, symlite
-from unwind_support import SIGNAL_FRAME, Map, Registers, module
+from support.common import FIXTURES, ROOT, build_id, run, symlite
+from support.unwind import SIGNAL_FRAME, Map, Registers, module
 
 GCC = "aarch64-linux-gnu-gcc"
 CALLS = ["recurse"] * 3 + ["outer"]

@@ -7,9 +7,9 @@ from ctypes import POINTER, byref, c_void_p
 from pathlib import Path
 
 import pytest
-from damage_support import sections
-from support import FIXTURES, build_id, builds, connect, run, symbols, symlite
-from unwind_support import (AARCH64, HAS_RULE, OUTERMOST, SIGNAL_FRAME, SIGNED_RETURN, X86_64, Recipe,
+from support.damage import sections
+from support.common import FIXTURES, build_id, builds, connect, run, symbols, symlite
+from support.unwind import (AARCH64, HAS_RULE, OUTERMOST, SIGNAL_FRAME, SIGNED_RETURN, X86_64, Recipe,
                             Request, assert_equals_readelf, assert_rules, check, lib, readelf_rules,
                             with_gaps)
 

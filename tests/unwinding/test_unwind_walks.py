@@ -4,8 +4,8 @@ import random
 import struct
 
 import pytest
-from support import FIXTURES, build_id, run, symbols, symlite
-from unwind_support import (AARCH64, EXECUTABLE, PC_RETURNS, SIGNAL_FRAME, X86_64, Map, Region, module,
+from support.common import FIXTURES, build_id, run, symbols, symlite
+from support.unwind import (AARCH64, EXECUTABLE, PC_RETURNS, SIGNAL_FRAME, X86_64, Map, Region, module,
                             readelf_rules, registers)
 
 BIAS, SIZE, STACK, MISSING, JIT = 0x400000, 0x100000, 0x7000000, 0x600000, 0x800000

@@ -2,10 +2,10 @@
 
 #include <time.h>
 
-#include "tools/builds/debug_paths.h"
+#include "tools/builds/build_paths.h"
 #include "tools/builds/supply.h"
-#include "tools/file_build.h"
-#include "tools/text.h"
+#include "tools/cache/file_build.h"
+#include "tools/output/text.h"
 
 enum { MAX_LISTED = 50, MAX_CONTRADICTED = 8 };
 

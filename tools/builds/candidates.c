@@ -5,11 +5,11 @@
 #include <time.h>
 
 #include "ingest/kernel/running.h"
-#include "schema/path.h"
-#include "tools/builds/debug_paths.h"
+#include "schema/base/path.h"
+#include "schema/base/words.h"
+#include "tools/builds/build_paths.h"
 #include "tools/builds/notes.h"
 #include "tools/builds/supply.h"
-#include "tools/words.h"
 
 static double seconds(clockid_t clock)
 {

@@ -1,18 +1,18 @@
 /* The rule: a module is taken for a build only on evidence, which is tried in this order. */
 #include <stdio.h>
 
-#include "ext/addresses.h"
+#include "ext/query/addresses.h"
 #include "ingest/elf/identity.h"
 #include "ingest/kernel/running.h"
 #include "ingest/kernel/store.h"
+#include "schema/base/words.h"
 #include "tools/builds/candidates.h"
 #include "tools/builds/clock.h"
+#include "tools/builds/file_match.h"
 #include "tools/builds/ids.h"
-#include "tools/builds/kin.h"
 #include "tools/builds/notes.h"
 #include "tools/builds/rivals.h"
 #include "tools/builds/supply.h"
-#include "tools/words.h"
 
 struct choosing {
     struct finder *finder;

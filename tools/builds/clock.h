@@ -5,8 +5,8 @@
 #include <time.h>
 
 #include "ingest/inputs/clues.h"
-#include "schema/path.h"
-#include "schema/vec.h"
+#include "schema/base/path.h"
+#include "schema/base/vec.h"
 
 int64_t calendar_time(void);
 int64_t boot_time(void);

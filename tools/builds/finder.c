@@ -4,9 +4,9 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "ext/query/status.h"
 #include "ingest/inputs/gather.h"
 #include "tools/builds/supply.h"
-#include "tools/status.h"
 
 static bool has_bytes(const char *path)
 {

@@ -3,11 +3,11 @@
 #pragma once
 
 #include "ext/api/handle.h"
-#include "ext/inventory.h"
+#include "ext/query/inventory.h"
 #include "ingest/inputs/clues.h"
-#include "schema/intern.h"
+#include "schema/base/intern.h"
 #include "tools/builds/machine.h"
-#include "tools/user_cache.h"
+#include "tools/cache/user_cache.h"
 
 /* --module PATH=BUILD, or --kernel BUILD. */
 struct named_module {

@@ -1,9 +1,9 @@
 #include "tools/builds/ids.h"
 
 #include "ingest/traces/perf/files.h"
+#include "tools/builds/build_paths.h"
 #include "tools/builds/candidates.h"
-#include "tools/builds/debug_paths.h"
-#include "tools/builds/kin.h"
+#include "tools/builds/file_match.h"
 #include "tools/builds/supply.h"
 
 /* perf reads ids when it ends, from whatever is then at each path, and links that into its cache.

@@ -2,9 +2,9 @@
 
 #include <stdlib.h>
 
-#include "schema/demangle.h"
-#include "schema/name_key.h"
-#include "tools/words.h"
+#include "schema/base/words.h"
+#include "schema/names/demangle.h"
+#include "schema/names/name_key.h"
 
 /* Demanglers differ, and debug information lacks scopes, so the name's own identifier decides. */
 bool names_agree(const char *given, const char *name, const char *linkage_name)

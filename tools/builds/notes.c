@@ -3,8 +3,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "schema/hash.h"
-#include "schema/store.h"
+#include "schema/archive/store.h"
+#include "schema/base/hash.h"
 
 enum { MAX_RECALLED = 32 };
 

@@ -1,8 +1,8 @@
 #include "tools/builds/rivals.h"
 
-#include "schema/path.h"
+#include "ext/query/status.h"
+#include "schema/base/path.h"
 #include "tools/builds/supply.h"
-#include "tools/status.h"
 
 static bool open_rivals(struct finder *finder, struct error *error)
 {

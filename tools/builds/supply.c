@@ -8,10 +8,10 @@
 #include "ingest/inputs/run.h"
 #include "ingest/kernel/running.h"
 #include "ingest/kernel/store.h"
-#include "schema/path.h"
-#include "tools/builds/debug_paths.h"
+#include "schema/base/path.h"
+#include "tools/builds/build_paths.h"
 #include "tools/builds/notes.h"
-#include "tools/file_build.h"
+#include "tools/cache/file_build.h"
 
 /* Files on their way into an archive. */
 struct delivery {

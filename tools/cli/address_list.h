@@ -2,8 +2,8 @@
  * blanks, commas or semicolons, in quotes or brackets, with # comments, in UTF-8 or UTF-16. */
 #pragma once
 
-#include "schema/bytes.h"
-#include "schema/vec.h"
+#include "schema/base/bytes.h"
+#include "schema/base/vec.h"
 
 enum { ADDRESS_WORD_SIZE = 48 };
 

@@ -1,9 +1,9 @@
 #include "tools/cli/archives.h"
 
 #include "ext/api/handle.h"
+#include "ext/query/status.h"
 #include "tools/cli/progress.h"
-#include "tools/status.h"
-#include "tools/text.h"
+#include "tools/output/text.h"
 
 /* A directory may hold other databases too. */
 static bool probe(struct archive *archive, bool *ret_present, struct error *error)

@@ -1,7 +1,7 @@
 /* What the verbs that keep archives share: going through them, choosing builds, and reporting. */
 #pragma once
 
-#include "schema/catalog.h"
+#include "schema/archive/catalog.h"
 #include "tools/cli/cli.h"
 
 /* Called with the archive open and checked, and no lock held. */

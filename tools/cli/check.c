@@ -1,8 +1,8 @@
 /* symlite check */
-#include "schema/whole.h"
+#include "schema/archive/copy.h"
 #include "tools/cli/archives.h"
 #include "tools/cli/progress.h"
-#include "tools/text.h"
+#include "tools/output/text.h"
 
 struct check {
     struct build_report report;

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "tools/cli/progress.h"
-#include "tools/text.h"
+#include "tools/output/text.h"
 
 static void say_list(const char *format, va_list arguments)
 {

@@ -3,8 +3,8 @@
 
 #include <getopt.h>
 
-#include "schema/error.h"
-#include "schema/vec.h"
+#include "schema/base/error.h"
+#include "schema/base/vec.h"
 
 enum { EXIT_USAGE = 2 };
 

@@ -8,8 +8,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "schema/path.h"
-#include "tools/cli/finding.h"
+#include "schema/base/path.h"
+#include "tools/cli/finder_options.h"
 #include "tools/cli/progress.h"
 
 enum { READ_SIZE = 128 << 10, MAX_MESSAGES = 10 };

@@ -2,8 +2,8 @@
  * with a handle of its own. More would mostly decode and demangle the same names again. */
 #pragma once
 
-#include "ext/symlite.h"
-#include "schema/vec.h"
+#include "ext/include/symlite.h"
+#include "schema/base/vec.h"
 
 struct half {
     struct symlite *handle;

@@ -1,13 +1,13 @@
 /* symlite import */
 #include <unistd.h>
 
-#include "schema/path.h"
-#include "schema/trace_tables.h"
+#include "schema/base/path.h"
+#include "schema/traces/trace_tables.h"
 #include "tools/builds/advice.h"
 #include "tools/cli/outputs.h"
 #include "tools/cli/recordings.h"
-#include "tools/report/archive.h"
-#include "tools/text.h"
+#include "tools/import/trace_builds.h"
+#include "tools/output/text.h"
 
 struct importing {
     struct recordings recordings;

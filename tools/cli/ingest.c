@@ -8,7 +8,7 @@
 #include "tools/cli/named_builds.h"
 #include "tools/cli/outputs.h"
 #include "tools/cli/progress.h"
-#include "tools/text.h"
+#include "tools/output/text.h"
 
 /* What became of one input, or of something that gave none. */
 struct fate {

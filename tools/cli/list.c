@@ -2,9 +2,9 @@
 #include <time.h>
 
 #include "ext/api/handle.h"
-#include "ext/inventory.h"
+#include "ext/query/inventory.h"
 #include "tools/cli/cli.h"
-#include "tools/text.h"
+#include "tools/output/text.h"
 
 static const struct {
     int64_t contents;

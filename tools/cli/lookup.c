@@ -3,12 +3,12 @@
 #include <poll.h>
 #include <unistd.h>
 
-#include "ext/symlite.h"
+#include "ext/include/symlite.h"
 #include "tools/cli/address_list.h"
 #include "tools/cli/cli.h"
 #include "tools/cli/halves.h"
-#include "tools/frames.h"
-#include "tools/text.h"
+#include "tools/output/frames.h"
+#include "tools/output/text.h"
 
 enum { READ_SIZE = 4 << 20, WRITE_SIZE = 60 << 10 };
 

@@ -3,8 +3,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "ext/symlite.h"
-#include "schema/tables.h"
+#include "ext/include/symlite.h"
+#include "schema/archive/tables.h"
 #include "tools/cli/cli.h"
 
 static const struct verb *const verbs[] = {&ingest_verb, &list_verb,   &lookup_verb, &check_verb,

@@ -3,11 +3,11 @@
 #include <sys/stat.h>
 
 #include "ingest/combine/admit.h"
-#include "schema/tables.h"
+#include "schema/archive/tables.h"
 #include "tools/cli/archives.h"
 #include "tools/cli/outputs.h"
 #include "tools/cli/progress.h"
-#include "tools/text.h"
+#include "tools/output/text.h"
 
 /* Small builds share a transaction, since a commit costs more than copying one of them. They are
  * read first, so that no two archives are ever locked at once. */

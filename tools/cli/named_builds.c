@@ -3,12 +3,12 @@
 #include "ingest/inputs/gather.h"
 #include "ingest/kernel/running.h"
 #include "ingest/traces/stream.h"
-#include "schema/trace_tables.h"
+#include "schema/traces/trace_tables.h"
 #include "tools/builds/notes.h"
 #include "tools/builds/supply.h"
 #include "tools/cli/outputs.h"
 #include "tools/cli/processes.h"
-#include "tools/report/archive.h"
+#include "tools/import/trace_builds.h"
 
 static bool is_kallsyms(const char *path)
 {

@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "ingest/traces/sqlite_header.h"
-#include "schema/path.h"
+#include "schema/base/path.h"
 #include "tools/cli/cli.h"
 
 enum { MAX_LINKS = 40 };

@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "schema/error.h"
+#include "schema/base/error.h"
 
 /* From now on, no new file can be read by anyone who cannot read this one. */
 void note_input(const struct stat *status);

@@ -4,7 +4,7 @@
 #include <zstd.h>
 
 #include "ext/api/map.h"
-#include "ext/layouts.h"
+#include "ext/query/layouts.h"
 #include "tools/builds/clock.h"
 #include "tools/builds/supply.h"
 #include "tools/live/image.h"

@@ -6,8 +6,8 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "schema/vec.h"
-#include "tools/text.h"
+#include "schema/base/vec.h"
+#include "tools/output/text.h"
 
 enum { BAR_WIDTH = 20, DEFAULT_COLUMNS = 80 };
 

@@ -2,7 +2,7 @@
  * these. */
 #pragma once
 
-#include "schema/bytes.h"
+#include "schema/base/bytes.h"
 
 /* With a `total` of 0, there is only the label. Cheap enough to call at every step. */
 void progress_show(const char *label, const char *stage, uint64_t done, uint64_t total);

@@ -3,7 +3,7 @@
 
 #include "tools/cli/progress.h"
 #include "tools/cli/size_limit.h"
-#include "tools/text.h"
+#include "tools/output/text.h"
 
 enum { NO_LIMIT = -1, MINUTE = 60, HOUR = 60 * MINUTE, DAY = 24 * HOUR };
 

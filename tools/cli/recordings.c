@@ -3,7 +3,7 @@
 #include "ingest/traces/perf/files.h"
 #include "tools/builds/supply.h"
 #include "tools/cli/outputs.h"
-#include "tools/report/archive.h"
+#include "tools/import/trace_builds.h"
 
 void recordings_option(struct recordings *recordings, const struct verb *verb, int option)
 {

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "ingest/traces/import.h"
-#include "tools/cli/finding.h"
+#include "tools/cli/finder_options.h"
 #include "tools/report/profile.h"
 
 // clang-format off

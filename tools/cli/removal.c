@@ -2,10 +2,10 @@
 
 #include <sys/stat.h>
 
-#include "schema/size.h"
-#include "schema/store.h"
-#include "schema/tables.h"
-#include "tools/text.h"
+#include "schema/archive/size.h"
+#include "schema/archive/store.h"
+#include "schema/archive/tables.h"
+#include "tools/output/text.h"
 
 enum { SMALL_FILE_SIZE = 16 << 20 };
 

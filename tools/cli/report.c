@@ -5,12 +5,12 @@
 #include <unistd.h>
 
 #include "ingest/traces/sqlite_header.h"
-#include "schema/trace_tables.h"
+#include "schema/traces/trace_tables.h"
 #include "tools/builds/supply.h"
 #include "tools/cli/outputs.h"
 #include "tools/cli/recordings.h"
-#include "tools/report/archive.h"
-#include "tools/text.h"
+#include "tools/import/trace_builds.h"
+#include "tools/output/text.h"
 
 struct format {
     const char *name;

@@ -1,11 +1,11 @@
 /* symlite stack */
+#include "ext/query/status.h"
 #include "tools/builds/advice.h"
-#include "tools/cli/finding.h"
+#include "tools/cli/finder_options.h"
 #include "tools/cli/processes.h"
 #include "tools/cli/progress.h"
-#include "tools/frames.h"
-#include "tools/status.h"
-#include "tools/text.h"
+#include "tools/output/frames.h"
+#include "tools/output/text.h"
 
 enum { WRITE_SIZE = 60 << 10 };
 

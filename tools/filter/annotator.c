@@ -1,13 +1,13 @@
 #include "tools/filter/annotator.h"
 
-#include "schema/hash.h"
-#include "schema/path.h"
+#include "ext/query/status.h"
+#include "schema/base/hash.h"
+#include "schema/base/path.h"
+#include "schema/base/words.h"
 #include "tools/builds/candidates.h"
 #include "tools/builds/names.h"
-#include "tools/frames.h"
-#include "tools/status.h"
-#include "tools/text.h"
-#include "tools/words.h"
+#include "tools/output/frames.h"
+#include "tools/output/text.h"
 
 enum { MAX_TESTIMONIES = 4096 };
 

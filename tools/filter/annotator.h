@@ -2,10 +2,10 @@
 #pragma once
 
 #include "tools/filter/filter.h"
-#include "tools/filter/holding.h"
-#include "tools/filter/place.h"
+#include "tools/filter/frame_check.h"
+#include "tools/filter/held_output.h"
 #include "tools/filter/processes.h"
-#include "tools/filter/tally.h"
+#include "tools/filter/summary.h"
 
 /* What the named frames of a module have shown of a build. */
 struct testimony {

@@ -1,8 +1,8 @@
 /* Cuts the log into lines where that is needed, and puts what the formats find under them. */
 #include "tools/filter/filter.h"
 
-#include "tools/filter/formats.h"
-#include "tools/filter/markers.h"
+#include "tools/filter/formats/formats.h"
+#include "tools/filter/formats/markers.h"
 
 /* A longer line is only copied. */
 enum { MAX_LINE = 64 << 10 };

@@ -6,9 +6,9 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "schema/base/words.h"
 #include "tools/builds/clock.h"
 #include "tools/live/process.h"
-#include "tools/words.h"
 
 enum { MAX_MAPPINGS = 1 << 17 };
 

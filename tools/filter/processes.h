@@ -4,8 +4,8 @@
 
 #include <sys/stat.h>
 
-#include "schema/intern.h"
-#include "tools/filter/sighting.h"
+#include "schema/base/intern.h"
+#include "tools/filter/log_frame.h"
 
 struct seen_mapping {
     struct mapped_range range;

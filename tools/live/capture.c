@@ -6,7 +6,7 @@
 #include <ucontext.h>
 #include <unistd.h>
 
-#include "schema/vec.h"
+#include "schema/base/vec.h"
 #include "tools/live/memory.h"
 #include "tools/live/registers.h"
 

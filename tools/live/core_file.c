@@ -7,7 +7,7 @@
 #include <unistd.h>
 #include <zstd.h>
 
-#include "schema/path.h"
+#include "schema/base/path.h"
 #include "tools/live/core.h"
 
 enum { PIECE_SIZE = 128 << 10 };

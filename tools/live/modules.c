@@ -1,6 +1,6 @@
 /* From mappings to modules and regions. */
 #include "ingest/elf/identity.h"
-#include "schema/hash.h"
+#include "schema/base/hash.h"
 #include "tools/live/image.h"
 
 struct finding {

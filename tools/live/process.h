@@ -3,12 +3,12 @@
 
 #include <pthread.h>
 
+#include "ext/query/status.h"
 #include "ingest/inputs/maps.h"
-#include "schema/build_id.h"
-#include "schema/error.h"
-#include "schema/vec.h"
+#include "schema/base/build_id.h"
+#include "schema/base/error.h"
+#include "schema/base/vec.h"
 #include "tools/live/symlite_live.h"
-#include "tools/status.h"
 
 /* Sorted by address. A core dump may leave the permissions "????". */
 struct mapping_list {

@@ -1,7 +1,7 @@
 /* Registers as Linux lays them out, and those of a function's caller. */
 #pragma once
 
-#include "schema/bytes.h"
+#include "schema/base/bytes.h"
 #include "tools/live/symlite_live.h"
 
 #if defined(__x86_64__) && defined(__LP64__)

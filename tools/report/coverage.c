@@ -1,6 +1,6 @@
 #include "tools/report/coverage.h"
 
-#include "schema/path.h"
+#include "schema/base/path.h"
 
 /* Units reach one header by different ways, such as a/../x.h and b/../x.h. */
 const char *coverage_file(struct coverage *coverage, const char *path)

@@ -2,7 +2,7 @@
  * docs/traces/coverage.md gives the rules. */
 #pragma once
 
-#include "schema/intern.h"
+#include "schema/base/intern.h"
 #include "tools/report/report.h"
 
 struct line_cost {

@@ -3,7 +3,7 @@
  * The ranges say how often each byte ran. A copy is one function's code in one place: out of line,
  * or one inlined call. Within a copy, a line ran as often as its busiest instruction, and the
  * copies of a line or a function add up. */
-#include "schema/trace_tables.h"
+#include "schema/traces/trace_tables.h"
 #include "tools/report/coverage.h"
 #include "tools/report/runs.h"
 

@@ -1,2 +1,2 @@
 # The assembler embeds these, so the compiler does not list them.
-$(BUILD)/obj/tools/report/flame.o: tools/report/flame.html tools/report/flame.js
+$(BUILD)/obj/tools/report/formats/flame.o: tools/report/formats/flame.html tools/report/formats/flame.js

@@ -2,9 +2,9 @@
 
 #include <stdio.h>
 
-#include "schema/by_id.h"
-#include "schema/intern.h"
-#include "schema/trace_tables.h"
+#include "schema/base/intern.h"
+#include "schema/base/rows_by_id.h"
+#include "schema/traces/trace_tables.h"
 
 #define EVENTS "(SELECT id FROM events WHERE (?1 IS NULL OR name = ?1) AND ?2 IN (0, recording_id))"
 #define RECORDINGS "(SELECT recording_id FROM events WHERE id IN " EVENTS ")"

@@ -5,9 +5,9 @@
  * and equal ones are the same pointer. */
 #pragma once
 
-#include "schema/error.h"
-#include "schema/sqlite.h"
-#include "schema/vec.h"
+#include "schema/base/error.h"
+#include "schema/base/sqlite.h"
+#include "schema/base/vec.h"
 #include "tools/report/text_pool.h"
 
 /* Modules of one build are one, whatever their recordings and paths. Module 0 is no module. */

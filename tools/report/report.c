@@ -2,7 +2,7 @@
 
 #include <errno.h>
 
-#include "tools/text.h"
+#include "tools/output/text.h"
 
 enum { WRITE_SIZE = 60 << 10 };
 

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "schema/build_id.h"
+#include "schema/base/build_id.h"
 #include "tools/report/profile.h"
 
 struct report {

@@ -1,6 +1,6 @@
 #include "tools/report/runs.h"
 
-#include "schema/trace_tables.h"
+#include "schema/traces/trace_tables.h"
 
 static int compare_steps(const void *left, const void *right)
 {

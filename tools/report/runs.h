@@ -1,9 +1,9 @@
 /* How often each byte of a build ran, from executed ranges that may overlap. */
 #pragma once
 
-#include "schema/error.h"
-#include "schema/sqlite.h"
-#include "schema/vec.h"
+#include "schema/base/error.h"
+#include "schema/base/sqlite.h"
+#include "schema/base/vec.h"
 
 /* Each byte from here to the next step ran so often. */
 struct run_step {

@@ -1,8 +1,8 @@
 /* Texts that are kept once each, so that equal ones are the same pointer. */
 #pragma once
 
-#include "schema/arena.h"
-#include "schema/intern.h"
+#include "schema/base/arena.h"
+#include "schema/base/intern.h"
 
 /* A zeroed one is empty. */
 struct text_pool {

@@ -1,6 +1,6 @@
 #include "tools/report/tree.h"
 
-#include "schema/intern.h"
+#include "schema/base/intern.h"
 
 struct builder {
     const struct profile *profile;

@@ -3,8 +3,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "schema/hash.h"
-#include "schema/trace_tables.h"
+#include "schema/base/hash.h"
+#include "schema/traces/trace_tables.h"
 
 enum { FLAG_INHERIT = 1, FLAG_EXCLUDE_USER = 4, FLAG_EXCLUDE_KERNEL = 5 };
 enum { FLAG_FREQUENCY = 10, FLAG_SAMPLE_ID_ALL = 18, FLAG_USE_CLOCK_ID = 25 };

@@ -4,7 +4,7 @@
 #include "ingest/traces/perf/lookup.h"
 #include "ingest/traces/perf/record.h"
 #include "ingest/traces/trace.h"
-#include "schema/arena.h"
+#include "schema/base/arena.h"
 
 /* What matters here of a perf_event_attr. */
 struct perf_event {

@@ -1,6 +1,6 @@
 #include "ingest/traces/perf/files.h"
 
-#include "schema/hash.h"
+#include "schema/base/hash.h"
 
 enum { MISC_ID_HAS_SIZE = 1 << 15 };
 

@@ -7,7 +7,7 @@
 #include "ingest/traces/perf/lookup.h"
 #include "ingest/traces/perf/record.h"
 #include "ingest/traces/trace.h"
-#include "schema/arena.h"
+#include "schema/base/arena.h"
 
 enum { PERF_ID_MAX_SIZE = 20 };
 

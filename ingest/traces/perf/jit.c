@@ -9,7 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "schema/hash.h"
+#include "schema/base/hash.h"
 
 enum { LINE_SIZE = 64 << 10 };
 

@@ -5,7 +5,7 @@
 #include "ingest/spans.h"
 #include "ingest/traces/perf/lookup.h"
 #include "ingest/traces/trace.h"
-#include "schema/arena.h"
+#include "schema/base/arena.h"
 
 struct jit_map {
     spans map; /* owners are indexes of names */

@@ -1,6 +1,6 @@
 #include "ingest/traces/perf/lookup.h"
 
-#include "schema/hash.h"
+#include "schema/base/hash.h"
 
 static struct lookup_slot *probe(const struct lookup *lookup, uint64_t key)
 {

@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "schema/vec.h"
+#include "schema/base/vec.h"
 
 struct lookup {
     struct lookup_slot {

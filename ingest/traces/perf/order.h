@@ -6,7 +6,7 @@
 #pragma once
 
 #include "ingest/traces/perf/record.h"
-#include "schema/vec.h"
+#include "schema/base/vec.h"
 
 enum { ORDER_MAX_BYTES = 128 << 20 };
 

@@ -1,9 +1,9 @@
 /* What is known while one perf.data file is read, and the steps that share it. */
 #pragma once
 
+#include "ingest/traces/perf/data_file.h"
 #include "ingest/traces/perf/jit.h"
 #include "ingest/traces/perf/sample.h"
-#include "ingest/traces/perf/source.h"
 #include "ingest/traces/perf/tasks.h"
 
 typedef VEC(uint32_t) location_list;

@@ -8,7 +8,7 @@
 #include "ingest/traces/formats.h"
 #include "ingest/traces/perf/order.h"
 #include "ingest/traces/perf/perf.h"
-#include "schema/hash.h"
+#include "schema/base/hash.h"
 
 enum { RECORD_KSYMBOL = 17, MISC_DROPPED_BY_FILTER = 1 << 15 };
 

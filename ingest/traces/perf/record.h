@@ -3,8 +3,8 @@
 
 #include <linux/perf_event.h>
 
-#include "schema/bytes.h"
-#include "schema/error.h"
+#include "schema/base/bytes.h"
+#include "schema/base/error.h"
 
 enum {
     RECORD_HEADER_SIZE = 8,

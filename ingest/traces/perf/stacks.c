@@ -1,6 +1,6 @@
 /* From a sample's addresses to a stack in the trace. */
 #include "ingest/traces/perf/perf.h"
-#include "schema/hash.h"
+#include "schema/base/hash.h"
 
 /* In a call chain, in place of the user's frames. A cookie follows, which a later record has too.
  */

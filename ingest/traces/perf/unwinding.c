@@ -2,7 +2,7 @@
 #include <elf.h>
 
 #include "ingest/traces/perf/perf.h"
-#include "schema/trace_tables.h"
+#include "schema/traces/trace_tables.h"
 
 struct unwinding {
     struct perf *perf;

@@ -1,0 +1,374 @@
+#include "ext/engine/archive_set.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <limits.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "ext/engine/watch.h"
+#include "schema/base/path.h"
+
+/* Shorter runs of hex digits are more likely dates or words than ids. */
+enum { NAMED_ID_MIN_SIZE = 8, TEMP_SCHEMA = 1 };
+
+static const char *const archive_suffixes[] = {".db", ".symlite", ".sqlite", ""};
+
+struct visit {
+    struct sources *sources;
+    source_visitor *visitor;
+    void *context;
+    struct error *error;
+    bool met_archive; /* whether or not it could hold the build */
+};
+
+struct source_name source_name_of(const struct archive *archive)
+{
+    return (struct source_name){archive->path != NULL,
+                                archive->path ? archive->path : archive->schema};
+}
+
+static void close_source(struct open_source *source)
+{
+    archive_close(source->archive);
+    *source = (struct open_source){0};
+}
+
+void sources_release_host(struct sources *sources)
+{
+    for (size_t i = 0; i < SOURCES_MAX_OPEN; i++)
+        if (sources->open[i].archive && !sources->open[i].archive->path)
+            close_source(&sources->open[i]);
+}
+
+void sources_clear(struct sources *sources)
+{
+    for (size_t i = 0; i < SOURCES_MAX_OPEN; i++)
+        close_source(&sources->open[i]);
+    for (size_t i = 0; i < sources->paths.count; i++) {
+        free(sources->paths.items[i].path);
+        strings_clear(&sources->paths.items[i].listing);
+    }
+    free(sources->paths.items);
+}
+
+/* The slot that has the name, or else the one that has gone unused for longest, emptied. */
+static struct open_source *find_slot(struct sources *sources, struct source_name name)
+{
+    struct open_source *oldest = &sources->open[0];
+    for (struct open_source *slot = oldest; slot < sources->open + SOURCES_MAX_OPEN; slot++) {
+        if (slot->archive) {
+            struct source_name held = source_name_of(slot->archive);
+            if (held.is_file == name.is_file && !strcmp(held.text, name.text))
+                return slot;
+        }
+        if (slot->last_used < oldest->last_used)
+            oldest = slot;
+    }
+    close_source(oldest);
+    return oldest;
+}
+
+static bool connect_source(struct sources *sources, struct source_name name, struct archive **ret,
+                           struct error *error)
+{
+    sources->patience.host = sources->host;
+    if (name.is_file)
+        return archive_open_sharing(name.text, &sources->patience, ret, error);
+    *ret = archive_borrow(sources->host, name.text);
+    if (!*ret)
+        return fail_nomem(error);
+    (*ret)->patience = &sources->patience;
+    return true;
+}
+
+/* With a `status`, a file that has changed since it was opened is opened again: SQLite notices
+ * neither a rename over it nor a copy with the same change counter. */
+static bool open_source(struct sources *sources, struct source_name name, const struct stat *status,
+                        struct archive **ret, struct error *error)
+{
+    for (size_t i = 0; sources->lent && name.is_file && i < SOURCES_MAX_LENT; i++)
+        if ((*ret = sources->lent[i]) && !strcmp((*ret)->path, name.text))
+            return true;
+    struct open_source *slot = find_slot(sources, name);
+    if (status && !same_version(status, &slot->status)) {
+        close_source(slot);
+        slot->status = *status;
+    }
+    if (!slot->archive && !connect_source(sources, name, &slot->archive, error))
+        return false;
+    slot->last_used = ++sources->clock;
+    *ret = slot->archive;
+    return true;
+}
+
+bool sources_get(struct sources *sources, struct source_name name, struct archive **ret,
+                 struct error *error)
+{
+    return open_source(sources, name, NULL, ret, error);
+}
+
+/* `status` is that of a file that a search path leads to, and NULL for any other source. */
+static bool visit_source(struct visit *visit, struct source_name name, const struct stat *status)
+{
+    struct archive *archive;
+    if (!open_source(visit->sources, name, status, &archive, visit->error))
+        return false;
+    bool present;
+    bool ok = archive_begin_read(archive, &present, visit->error);
+    if (ok && present) {
+        visit->met_archive = true;
+        ok = visit->visitor(visit->context, archive, visit->error);
+    } else if (ok && status) {
+        ok = archive_refuse_empty(archive, visit->error);
+    }
+    archive_end_read(archive);
+    return ok;
+}
+
+/* A second connection to a file that the host is writing would wait for it in vain. */
+static bool host_has(sqlite3 *host, const struct stat *status)
+{
+    const char *schema;
+    for (int i = 0; (schema = sqlite3_db_name(host, i)); i++) {
+        const char *path = sqlite3_db_filename(host, schema);
+        struct stat other;
+        if (!path || !*path || stat(path, &other) || !same_file(status, &other))
+            continue;
+        /* After a rename over its file, the host still reads the old one. */
+        int moved = 0;
+        sqlite3_file_control(host, schema, SQLITE_FCNTL_HAS_MOVED, &moved);
+        if (!moved)
+            return true;
+    }
+    return false;
+}
+
+static bool visit_file(struct visit *visit, char *path, const struct stat *status)
+{
+    return host_has(visit->sources->host, status) ||
+           visit_source(visit, (struct source_name){true, path}, status);
+}
+
+static bool named_by_id(const char *name)
+{
+    size_t digits = strspn(name, "0123456789abcdef");
+    for (size_t i = 0; digits / 2 >= NAMED_ID_MIN_SIZE && i < COUNT_OF(archive_suffixes); i++)
+        if (digits % 2 == 0 && !strcmp(name + digits, archive_suffixes[i]))
+            return true;
+    return false;
+}
+
+/* Opening and closing a live database's side files would drop this process's locks on them. */
+static bool is_side_file(const char *name)
+{
+    const char *dash = strrchr(name, '-');
+    return dash && (!strcmp(dash, "-journal") || !strcmp(dash, "-wal") || !strcmp(dash, "-shm"));
+}
+
+static bool list_directory(const char *path, bool all, strings *ret, bool *ret_has_named,
+                           struct error *error)
+{
+    *ret_has_named = false;
+    DIR *directory = opendir(path);
+    if (!directory)
+        return errno == ENOMEM ? fail_nomem(error)
+                               : fail(error, FAULT_IO, "%s: %s", path, strerror(errno));
+    bool ok = true;
+    for (struct dirent *entry; ok && (entry = readdir(directory));) {
+        const char *name = entry->d_name;
+        if (name[0] == '.' || is_side_file(name))
+            continue;
+        bool is_named = named_by_id(name);
+        *ret_has_named |= is_named;
+        if (all || !is_named)
+            ok = strings_add(ret, "%s/%s", path, name);
+    }
+    closedir(directory);
+    strings_sort(ret);
+    return ok || fail_nomem(error);
+}
+
+bool sources_list_directory(const char *path, strings *ret, struct error *error)
+{
+    bool has_named;
+    return list_directory(path, true, ret, &has_named, error);
+}
+
+bool is_named_like_archive(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    if (named_by_id(slash ? slash + 1 : path))
+        return true;
+    const char *suffix = strrchr(path, '.');
+    return suffix && (!strcmp(suffix, ".db") || !strcmp(suffix, ".symlite"));
+}
+
+static bool visit_listing(struct visit *visit, const strings *listing)
+{
+    for (size_t i = 0; i < listing->count; i++) {
+        char *path = listing->items[i];
+        struct stat status;
+        if (stat(path, &status) || !S_ISREG(status.st_mode) || visit_file(visit, path, &status))
+            continue;
+        if (visit->error->fault != FAULT_FORMAT || is_named_like_archive(path))
+            return false;
+    }
+    return true;
+}
+
+/* Visit the file that is named after the id, or after the id without its padding. */
+static bool visit_named(struct visit *visit, const char *directory, struct build_id id,
+                        bool *ret_found)
+{
+    size_t shortest = MAX(build_id_unpadded_size(&id), NAMED_ID_MIN_SIZE);
+    for (; id.size >= shortest; id.size--) {
+        for (size_t i = 0; i < COUNT_OF(archive_suffixes); i++) {
+            char hex[BUILD_ID_HEX_SIZE], path[PATH_MAX + BUILD_ID_HEX_SIZE + 16];
+            snprintf(path, sizeof(path), "%s/%s%s", directory, build_id_format(&id, hex),
+                     archive_suffixes[i]);
+            struct stat status;
+            if (!stat(path, &status) && S_ISREG(status.st_mode)) {
+                *ret_found = true;
+                return visit_file(visit, path, &status);
+            }
+        }
+    }
+    return true;
+}
+
+static bool refresh_listing(struct search_path *entry, const struct stat *status,
+                            struct error *error)
+{
+    if (entry->listed && same_version(&entry->listed_status, status))
+        return true;
+    strings_clear(&entry->listing);
+    entry->listed = false;
+    if (!list_directory(entry->path, false, &entry->listing, &entry->has_named, error))
+        return false;
+    entry->listed = stamp_is_reliable(status);
+    entry->listed_status = *status;
+    return true;
+}
+
+/* A file named after the build speaks for the whole directory, which then is never listed. */
+static bool visit_directory(struct visit *visit, struct search_path *entry,
+                            const struct stat *status, const struct build_id *id)
+{
+    bool is_go = id && build_id_is_go(id), found = false;
+    if (id) {
+        struct build_id name = *id;
+        if (is_go)
+            build_id_from_go(id, &name);
+        if (!visit_named(visit, entry->path, name, &found))
+            return false;
+    }
+    if (found)
+        return true;
+    if (id && !is_go) {
+        if (!refresh_listing(entry, status, visit->error))
+            return false;
+        visit->met_archive |= entry->has_named;
+        return visit_listing(visit, &entry->listing);
+    }
+
+    strings all = {0};
+    bool ok = sources_list_directory(entry->path, &all, visit->error) && visit_listing(visit, &all);
+    strings_clear(&all);
+    return ok;
+}
+
+static bool fail_no_archive(const struct sources *sources, struct error *error)
+{
+    static const char advice[] = "write ATTACH 'symbols.db' AS symbols or SELECT "
+                                 "sym_open('symbols.db'), or set SYMLITE_PATH";
+    if (!sources->paths.count)
+        return fail(error, FAULT_INVALID, "there is no archive to search: %s", advice);
+    const char *path = sources->paths.items[0].path;
+    return fail(error, FAULT_INVALID, "there is no archive to search, since %s %s: %s", path,
+                access(path, F_OK) ? "does not exist" : "holds none", advice);
+}
+
+bool sources_visit(struct sources *sources, const struct build_id *id, source_visitor *visitor,
+                   void *context, struct error *error)
+{
+    struct visit visit = {sources, visitor, context, error, false};
+    const char *schema;
+    for (int i = 0; (schema = sqlite3_db_name(sources->host, i)); i++)
+        if (i != TEMP_SCHEMA &&
+            !visit_source(&visit, (struct source_name){false, (char *)schema}, NULL))
+            return false;
+
+    for (size_t i = 0; i < sources->paths.count; i++) {
+        struct search_path *entry = &sources->paths.items[i];
+        struct stat status;
+        if (stat(entry->path, &status)) {
+            if (errno == ENOENT || errno == ENOTDIR)
+                continue;
+            return fail(error, FAULT_IO, "%s: %s", entry->path, strerror(errno));
+        }
+        if (!(S_ISDIR(status.st_mode) ? visit_directory(&visit, entry, &status, id)
+                                      : visit_file(&visit, entry->path, &status)))
+            return false;
+    }
+    for (size_t i = 0; sources->lent && i < SOURCES_MAX_LENT; i++)
+        if (sources->lent[i] && !visit_source(&visit, source_name_of(sources->lent[i]), NULL))
+            return false;
+    return visit.met_archive || !sources->needs_archive || fail_no_archive(sources, error);
+}
+
+/* Paths are made absolute, so that the host may change its directory. */
+static bool add_path(struct sources *sources, const char *path, size_t length, struct error *error)
+{
+    char directory[PATH_MAX] = "", *absolute;
+    if (path[0] != '/' && !getcwd(directory, sizeof(directory)))
+        directory[0] = 0;
+    if (asprintf(&absolute, "%s%s%.*s", directory, *directory ? "/" : "", (int)length, path) < 0)
+        return fail_nomem(error);
+    for (size_t i = 0; i < sources->paths.count; i++) {
+        if (!strcmp(sources->paths.items[i].path, absolute)) {
+            free(absolute);
+            return true;
+        }
+    }
+    if (!vec_push(&sources->paths, (struct search_path){.path = absolute})) {
+        free(absolute);
+        return fail_nomem(error);
+    }
+    return true;
+}
+
+bool sources_add(struct sources *sources, const char *path, struct error *error)
+{
+    struct stat status;
+    if (stat(path, &status))
+        return fail(error, FAULT_IO, "%s: cannot open the archive: %s", path, strerror(errno));
+    patience_renew(&sources->patience);
+    size_t count = sources->paths.count;
+    if (!add_path(sources, path, strlen(path), error))
+        return false;
+    if (sources->paths.count == count || S_ISDIR(status.st_mode) ||
+        host_has(sources->host, &status))
+        return true;
+
+    struct source_name name = {true, sources->paths.items[count].path};
+    struct archive *archive;
+    bool present;
+    if (open_source(sources, name, &status, &archive, error) &&
+        archive_expect(archive, &present, error))
+        return true;
+    free(name.text);
+    sources->paths.count = count;
+    return false;
+}
+
+bool sources_add_environment(struct sources *sources, struct error *error)
+{
+    for (const char *list = secure_getenv("SYMLITE_PATH"); list && *list;) {
+        size_t length = strcspn(list, ":");
+        if (length && !add_path(sources, list, length, error))
+            return false;
+        list += length + (list[length] == ':');
+    }
+    return true;
+}

@@ -1,0 +1,338 @@
+#include "ext/query/search.h"
+
+#include <stdio.h>
+
+#include "ext/engine/lookup.h"
+#include "ext/query/name_match.h"
+#include "schema/base/intern.h"
+#include "schema/blocks/file_block.h"
+#include "schema/names/demangle.h"
+#include "schema/names/name_key.h"
+
+static int compare_numbers(const void *a, const void *b)
+{
+    return COMPARE(*(const uint32_t *)a, *(const uint32_t *)b);
+}
+
+void numbers_sort(numbers *list)
+{
+    vec_sort(list, compare_numbers);
+    size_t kept = 0;
+    for (size_t i = 0; i < list->count; i++)
+        if (!kept || list->items[i] != list->items[kept - 1])
+            list->items[kept++] = list->items[i];
+    list->count = kept;
+}
+
+bool numbers_hold(const numbers *sorted, uint32_t number)
+{
+    return sorted->count &&
+           bsearch(&number, sorted->items, sorted->count, sizeof(number), compare_numbers);
+}
+
+bool search_postings(struct view view, uint64_t key, numbers *ret, struct error *error)
+{
+    size_t before = directory_blocks_up_to(view.layer->directory, BLOCK_POSTINGS, key);
+    if (!before)
+        return true;
+    struct block *block = engine_block(view.engine, view.build, view.layer, BLOCK_POSTINGS,
+                                       (uint32_t)before - 1, error);
+    if (!block)
+        return false;
+    const struct posting_block *index = block->decoded;
+    before = count_up_to(index->postings, index->count, sizeof(*index->postings), key);
+    const struct posting *posting = before ? &index->postings[before - 1] : NULL;
+    for (uint32_t i = 0; posting && posting->key == key && i < posting->count; i++)
+        if (!vec_push(ret, index->items[posting->first + i]))
+            return fail_nomem(error);
+    return true;
+}
+
+/* Function and file blocks are both sorted texts, 256 to a block. */
+enum { PER_BLOCK = FUNCTIONS_PER_BLOCK };
+_Static_assert((int)FILES_PER_BLOCK == (int)PER_BLOCK, "text_at() serves both");
+
+/* Its data is NULL beyond the last. */
+static bool text_at(struct view view, enum block_kind kind, uint32_t number, struct bytes *ret,
+                    struct error *error)
+{
+    *ret = (struct bytes){0};
+    if (number / PER_BLOCK >= directory_count(view.layer->directory, kind))
+        return true;
+    struct block *block =
+        engine_block(view.engine, view.build, view.layer, kind, number / PER_BLOCK, error);
+    if (!block)
+        return false;
+    const struct function_block *functions = block->decoded;
+    const struct file_block *files = block->decoded;
+    if (kind == BLOCK_FILES && number % PER_BLOCK < files->count)
+        *ret = files->paths[number % PER_BLOCK];
+    else if (kind == BLOCK_FUNCTIONS && number % PER_BLOCK < functions->count)
+        *ret = function_name(&functions->functions[number % PER_BLOCK]);
+    return true;
+}
+
+static bool search_sorted(struct view view, enum block_kind kind, struct bytes wanted,
+                          bool as_prefix, numbers *ret, struct error *error)
+{
+    uint32_t low = 0;
+    struct bytes text;
+    for (uint32_t high = directory_count(view.layer->directory, kind) * PER_BLOCK; low < high;) {
+        uint32_t middle = low + (high - low) / 2;
+        if (!text_at(view, kind, middle, &text, error))
+            return false;
+        if (text.data && bytes_compare(text, wanted) < 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    for (; text_at(view, kind, low, &text, error); low++) {
+        if (as_prefix)
+            text.size = MIN(text.size, wanted.size);
+        if (!text.data || !bytes_equal(text, wanted))
+            return true;
+        if (!vec_push(ret, low + (kind == BLOCK_FILES)))
+            return fail_nomem(error);
+    }
+    return false;
+}
+
+bool search_stored_name(struct view view, struct bytes name, bool as_prefix, numbers *ret,
+                        struct error *error)
+{
+    return search_sorted(view, BLOCK_FUNCTIONS, name, as_prefix, ret, error);
+}
+
+/* SQL shows a byte that is not UTF-8 as an escape, and in a UTF-16 database SQLite turns U+FFFE
+ * and U+FFFF into U+FFFD. */
+bool may_be_respelled(const char *shown)
+{
+    return strstr(shown, "\\x") || strstr(shown, "\xef\xbf\xbd");
+}
+
+static bool text_fits(int op, const char *pattern, const char *text)
+{
+    if (op == SQLITE_INDEX_CONSTRAINT_EQ)
+        return !strcmp(pattern, text);
+    if (op == SQLITE_INDEX_CONSTRAINT_LIKE)
+        return !sqlite3_strlike(pattern, text, 0);
+    return !sqlite3_strglob(pattern, text);
+}
+
+/* Whether SQL may find that the path, as it shows it, fits. False too if `scratch` has failed. */
+static bool path_may_fit(int op, const char *pattern, struct bytes path, struct buffer *scratch)
+{
+    const char *text = (const char *)path.data;
+    if (is_ascii(path))
+        return text_fits(op, pattern, text);
+    if (strstr(text, "\xef\xbf\xbe") || strstr(text, "\xef\xbf\xbf"))
+        return true;
+    scratch->size = 0;
+    put_valid_utf8(scratch, path.data);
+    put_u8(scratch, 0);
+    return !scratch->failed && text_fits(op, pattern, (const char *)scratch->data);
+}
+
+static bool search_every_file(struct view view, int op, const char *pattern, struct buffer *scratch,
+                              numbers *ret, struct error *error)
+{
+    struct bytes path;
+    for (uint32_t number = 0; text_at(view, BLOCK_FILES, number, &path, error); number++) {
+        if (!path.data)
+            return !scratch->failed || fail_nomem(error);
+        if (path_may_fit(op, pattern, path, scratch) && !vec_push(ret, number + 1))
+            return fail_nomem(error);
+    }
+    return false;
+}
+
+bool search_files(struct view view, int op, const char *pattern, numbers *ret, struct error *error)
+{
+    if (op == SQLITE_INDEX_CONSTRAINT_EQ && !may_be_respelled(pattern))
+        return search_sorted(view, BLOCK_FILES, bytes_of_string(pattern), false, ret, error);
+    struct buffer scratch = {0};
+    bool ok = search_every_file(view, op, pattern, &scratch, ret, error);
+    free(scratch.data);
+    return ok;
+}
+
+/* The name itself, and the name with a version, a clone's suffix or template arguments. */
+static bool search_variants(struct view view, const char *name, numbers *ret, struct error *error)
+{
+    struct buffer prefix = {0};
+    numbers found = {0};
+    size_t size = strlen(name);
+    put_bytes(&prefix, name, size + 1);
+    bool ok = (!prefix.failed || fail_nomem(error)) &&
+              search_stored_name(view, bytes_of_string(name), false, ret, error);
+    for (const char *mark = ".<@"; ok && *mark; mark++) {
+        prefix.data[size] = (uint8_t)*mark;
+        ok = search_stored_name(view, buffer_bytes(&prefix), true, &found, error);
+    }
+    for (size_t i = 0; ok && i < found.count; i++) {
+        struct bytes text;
+        ok = text_at(view, BLOCK_FUNCTIONS, found.items[i], &text, error) &&
+             (!text.data || !is_variant_suffix((const char *)text.data + size) ||
+              vec_push(ret, found.items[i]) || fail_nomem(error));
+    }
+    free(prefix.data);
+    free(found.items);
+    return ok;
+}
+
+static bool search_block(struct view view, uint32_t number, struct bytes identifier,
+                         const char *name, numbers *ret, struct error *error)
+{
+    struct block *block =
+        engine_block(view.engine, view.build, view.layer, BLOCK_FUNCTIONS, number, error);
+    if (!block)
+        return false;
+    const struct function_block *entries = block->decoded;
+    for (uint32_t i = 0; i < entries->count; i++) {
+        const struct function *entry = &entries->functions[i];
+        if (!is_mangled(entry->name) || !may_spell(function_name(entry), identifier))
+            continue;
+        const struct bytes *demangled = function_demangled(view.engine, block, entry);
+        bool fits;
+        if (!demangled || spelling_fits(entry->name, (const char *)demangled->data, name, &fits) ||
+            (fits && !vec_push(ret, number * PER_BLOCK + i)))
+            return fail_nomem(error);
+    }
+    return true;
+}
+
+static bool search_identifier(struct view view, struct bytes identifier, const char *name,
+                              numbers *ret, struct error *error)
+{
+    numbers blocks = {0};
+    bool ok =
+        search_postings(view, posting_key(POSTING_NAME, name_key(identifier)), &blocks, error);
+    for (size_t i = 0; ok && i < blocks.count; i++)
+        ok = search_block(view, blocks.items[i], identifier, name, ret, error);
+    free(blocks.items);
+    return ok;
+}
+
+/* A return type or an expression can hide which identifier is the name's own. */
+static bool search_each_identifier(struct view view, const char *name, numbers *ret,
+                                   struct error *error)
+{
+    struct intern tried = {0};
+    size_t before = ret->count;
+    bool ok = true, is_new;
+    for (const char *at = name; ok && *at && ret->count == before;) {
+        struct bytes word = identifier_at(at);
+        ok = (intern_add(&tried, word, &is_new) || fail_nomem(error)) &&
+             (!word.size || !is_new || search_identifier(view, word, name, ret, error));
+        at += word.size ?: 1;
+    }
+    intern_clear(&tried);
+    return ok;
+}
+
+bool search_name(struct view view, const char *name, numbers *ret, struct error *error)
+{
+    size_t before = ret->count;
+    bool ok = !*name || strlen(name) > DEMANGLED_MAX_SIZE ||
+              (search_variants(view, name, ret, error) &&
+               search_identifier(view, name_identifier(name), name, ret, error) &&
+               (ret->count > before || !strpbrk(name, "( ") ||
+                search_each_identifier(view, name, ret, error)));
+    numbers_sort(ret);
+    return ok;
+}
+
+bool search_linkage_name(struct view view, const char *name, numbers *ret, struct error *error)
+{
+    char *versioned;
+    if (asprintf(&versioned, "%s@", name) < 0)
+        return fail_nomem(error);
+    bool ok = search_stored_name(view, bytes_of_string(name), false, ret, error) &&
+              search_stored_name(view, bytes_of_string(versioned), true, ret, error);
+    free(versioned);
+    numbers_sort(ret);
+    return ok;
+}
+
+struct demangled_search {
+    struct view view;
+    struct bytes name;
+    struct bytes identifier; /* whose blocks are searched */
+    bool is_thorough;        /* may_spell() is not trusted */
+    numbers *found;
+};
+
+static bool search_block_for_demangled(const struct demangled_search *search, uint32_t number,
+                                       struct error *error)
+{
+    struct view view = search->view;
+    struct block *block =
+        engine_block(view.engine, view.build, view.layer, BLOCK_FUNCTIONS, number, error);
+    if (!block)
+        return false;
+    const struct function_block *entries = block->decoded;
+    for (uint32_t i = 0; i < entries->count; i++) {
+        const struct function *entry = &entries->functions[i];
+        if (!is_mangled(entry->name))
+            continue;
+        if (!search->is_thorough && !may_spell(function_name(entry), search->identifier))
+            continue;
+        const struct bytes *demangled = function_demangled(view.engine, block, entry);
+        if (!demangled)
+            return fail_nomem(error);
+        if (bytes_equal(*demangled, search->name) &&
+            !vec_push(search->found, number * PER_BLOCK + i))
+            return fail_nomem(error);
+    }
+    return true;
+}
+
+static bool search_key_for_demangled(const struct demangled_search *search, struct error *error)
+{
+    numbers blocks = {0};
+    uint64_t key = posting_key(POSTING_NAME, name_key(search->identifier));
+    bool ok = search_postings(search->view, key, &blocks, error);
+    for (size_t i = 0; ok && i < blocks.count; i++)
+        ok = search_block_for_demangled(search, blocks.items[i], error);
+    free(blocks.items);
+    return ok;
+}
+
+/* Entries that demangle alike are under one key, which is that of some identifier in the text. */
+static bool search_demangled(struct view view, const char *name, numbers *ret, struct error *error)
+{
+    size_t before = ret->count;
+    struct demangled_search search = {view, bytes_of_string(name), name_identifier(name), false,
+                                      ret};
+    if (!search_key_for_demangled(&search, error))
+        return false;
+    search.is_thorough = true;
+    struct intern tried = {0};
+    bool ok = true;
+    for (const char *at = name; ok && *at && ret->count == before;
+         at += search.identifier.size ?: 1) {
+        bool is_new;
+        search.identifier = identifier_at(at);
+        if (!search.identifier.size)
+            continue;
+        if (!intern_add(&tried, search.identifier, &is_new))
+            ok = fail_nomem(error);
+        else if (is_new)
+            ok = search_key_for_demangled(&search, error);
+    }
+    intern_clear(&tried);
+    return ok;
+}
+
+bool search_shown_name(struct view view, const char *name, numbers *ret, struct error *error)
+{
+    if (strlen(name) <= DEMANGLED_MAX_SIZE + strlen("@plt") &&
+        !search_demangled(view, name, ret, error))
+        return false;
+    return search_linkage_name(view, name, ret, error);
+}
+
+bool shown_name_is_indexed(const char *name)
+{
+    return !may_be_respelled(name) && name_identifier(name).size;
+}

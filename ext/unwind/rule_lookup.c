@@ -1,0 +1,78 @@
+#include "ext/unwind/rule_lookup.h"
+
+struct query {
+    uint64_t address;
+    struct recipe *recipe;
+};
+
+void recipe_clear(struct recipe *recipe)
+{
+    block_unpin(recipe->block);
+    *recipe = (struct recipe){0};
+}
+
+/* Narrow the recipe's interval by one layer's row or gap. */
+static bool read_layer(struct view view, const struct query *query, struct error *error)
+{
+    struct recipe *recipe = query->recipe;
+    const struct directory *directory = view.layer->directory;
+    uint32_t before = (uint32_t)directory_blocks_up_to(directory, BLOCK_UNWIND, query->address);
+    if (!before) {
+        uint64_t first = directory->blocks[directory->first[BLOCK_UNWIND]].key;
+        recipe->addresses.last = MIN(recipe->addresses.last, first - 1);
+        return true;
+    }
+    struct block *block =
+        engine_block(view.engine, view.build, view.layer, BLOCK_UNWIND, before - 1, error);
+    if (!block)
+        return false;
+    const struct unwind_block *table = block->decoded;
+    struct interval own = block_interval(directory, BLOCK_UNWIND, before - 1);
+    uint64_t offset = query->address - own.first;
+    size_t count = count_up_to(table->rows, table->row_count, sizeof(*table->rows), offset);
+    const struct unwind_row *row = &table->rows[count - 1];
+    const struct unwind_function *function = &table->functions[row->function];
+    struct interval found = {own.first + row->offset,
+                             count < table->row_count ? own.first + row[1].offset - 1 : own.last};
+    if (offset < function->end) {
+        found.last = MIN(found.last, own.first + function->end - 1);
+        recipe->rule = &table->rules[row->rule];
+        recipe->machine = table->machine;
+        recipe->function_start = own.first + function->start;
+        recipe->function_end = own.first + function->end;
+        recipe->block = block;
+        block->pins++;
+    } else {
+        found.first = own.first + function->end;
+    }
+    recipe->addresses = interval_meet(recipe->addresses, found);
+    return true;
+}
+
+/* The layers that were made from .eh_frame come first, as they would within one layer. */
+static bool read_recipe(struct engine *engine, struct build *build, void *context,
+                        struct error *error)
+{
+    const struct query *query = context;
+    struct recipe *recipe = query->recipe;
+    *recipe = (struct recipe){build->layer_count > 0, .addresses = ALL_ADDRESSES};
+    for (int64_t wanted = CONTENTS_EH_FRAME; wanted >= 0; wanted -= CONTENTS_EH_FRAME) {
+        for (size_t i = 0; i < build->layer_count && !recipe->rule; i++) {
+            struct layer *layer = build->layers[i];
+            if ((layer->record.contents & CONTENTS_EH_FRAME) != wanted ||
+                !directory_count(layer->directory, BLOCK_UNWIND))
+                continue;
+            recipe->has_eh_frame |= wanted != 0;
+            if (!read_layer((struct view){engine, build, layer}, query, error))
+                return false;
+        }
+    }
+    return true;
+}
+
+bool recipe_find(struct engine *engine, const struct build_key *key, uint64_t address,
+                 struct recipe *recipe, struct error *error)
+{
+    recipe_clear(recipe);
+    return engine_read(engine, key, read_recipe, &(struct query){address, recipe}, error);
+}

@@ -1,0 +1,20 @@
+/* From an address to its unwind rule. */
+#pragma once
+
+#include "ext/query/code_rows.h"
+#include "schema/blocks/unwind_block.h"
+
+/* Zero it. It pins its block. */
+struct recipe {
+    bool build_known, has_eh_frame; /* of the whole build */
+    const struct unwind_rule *rule; /* NULL if there is none here */
+    uint16_t machine;
+    struct interval addresses; /* that have this rule, or that have none */
+    uint64_t function_start, function_end;
+    struct block *block;
+};
+
+/* Replace `recipe` by that of an address. */
+bool recipe_find(struct engine *engine, const struct build_key *key, uint64_t address,
+                 struct recipe *recipe, struct error *error);
+void recipe_clear(struct recipe *recipe);

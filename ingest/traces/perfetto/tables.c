@@ -1,0 +1,130 @@
+#include "ingest/traces/perfetto/tables.h"
+
+#include <stdio.h>
+
+static uint64_t address_at(sqlite3_stmt *row, int column)
+{
+    return (uint64_t)sqlite3_column_int64(row, column);
+}
+
+static const char *text_at(sqlite3_stmt *row, int column)
+{
+    const char *text = (const char *)sqlite3_column_text(row, column);
+    return text ? text : "";
+}
+
+/* An empty name is NULL. */
+static bool copy_name(struct importer *importer, const char *name, const char **ret)
+{
+    *ret = *name ? arena_copy(&importer->names, bytes_of_string(name)) : NULL;
+    return *ret || !*name;
+}
+
+static bool load_mapping(void *context, sqlite3_stmt *row, struct error *error)
+{
+    struct importer *importer = context;
+    struct trace *trace = importer->trace;
+    const char *path = text_at(row, 1), *id_text = text_at(row, 2);
+    struct mapping mapping = {.id = id_at(row, 0),
+                              .elf_offset = address_at(row, 3) - address_at(row, 4),
+                              .load_bias = address_at(row, 5),
+                              .kind = POSITION_RAW};
+    struct build_id id;
+    if (!build_id_parse(bytes_of_string(id_text), &id))
+        id.size = 0;
+    /* Perfetto's kernel frames have names and no addresses. It puts a slash before any path. */
+    const char *bare = path + (*path == '/');
+    mapping.is_kernel = !strcmp(bare, "kernel") || !strncmp(bare, "[kernel", strlen("[kernel"));
+    mapping.has_addresses = !mapping.is_kernel && (*bare || id.size);
+    if (mapping.is_kernel && !trace_anonymous_module(trace, "[kernel]", &mapping.module, error))
+        return false;
+    if (mapping.has_addresses) {
+        path = !*bare ? id_text : *bare == '[' ? bare : path;
+        struct module_clues clues = {.path = path, .id = id};
+        if (!trace_module(trace, &clues, &mapping.module, error))
+            return false;
+        struct trace_mapping stored = {mapping.module, TRACE_NONE, address_at(row, 6),
+                                       address_at(row, 7), mapping.elf_offset};
+        if (!trace_mapping(trace, &stored, error))
+            return false;
+    }
+    return vec_push(&importer->mappings, mapping) || fail_nomem(error);
+}
+
+static bool load_frame(void *context, sqlite3_stmt *row, struct error *error)
+{
+    struct importer *importer = context;
+    struct frame frame = {id_at(row, 0), id_at(row, 1), address_at(row, 2), NULL};
+    return (copy_name(importer, text_at(row, 3), &frame.name) &&
+            vec_push(&importer->frames, frame)) ||
+           fail_nomem(error);
+}
+
+static bool load_callsite(void *context, sqlite3_stmt *row, struct error *error)
+{
+    struct importer *importer = context;
+    struct callsite site = {.id = id_at(row, 0), .parent = id_at(row, 1), .frame = id_at(row, 2)};
+    return vec_push(&importer->callsites, site) || fail_nomem(error);
+}
+
+static bool load_task(void *context, sqlite3_stmt *row, struct error *error)
+{
+    struct importer *importer = context;
+    struct task task = {id_at(row, 0), id_at(row, 1), number_at(row, 2), NULL, 0};
+    return (copy_name(importer, text_at(row, 3), &task.name) &&
+            vec_push(importer->loading, task)) ||
+           fail_nomem(error);
+}
+
+static bool note_perf_data(void *context, sqlite3_stmt *row, struct error *error)
+{
+    struct importer *importer = context;
+    (void)error;
+    const char *type = text_at(row, 0);
+    importer->has_return_addresses |= !strcmp(type, "perf") || !strcmp(type, "perf_data");
+    return true;
+}
+
+bool perfetto_each_if_there(struct importer *importer, const char *sql, row_visitor *visit,
+                            struct error *error)
+{
+    return !perfetto_db_can_run(&importer->export, sql) ||
+           perfetto_db_each(&importer->export, sql, visit, importer, error);
+}
+
+static bool load_tasks(struct importer *importer, const char *sql, task_list *ret,
+                       struct error *error)
+{
+    importer->loading = ret;
+    bool ok = perfetto_each_if_there(importer, sql, load_task, error);
+    vec_sort(ret, compare_ids);
+    return ok;
+}
+
+bool perfetto_load_tables(struct importer *importer, struct error *error)
+{
+    struct perfetto_db *export = &importer->export;
+    if (!perfetto_db_each(export,
+                          "SELECT id, name, build_id, exact_offset, start_offset, load_bias, start,"
+                          " [end] FROM stack_profile_mapping",
+                          load_mapping, importer, error) ||
+        !perfetto_db_each(export, "SELECT id, mapping, rel_pc, name FROM stack_profile_frame",
+                          load_frame, importer, error) ||
+        !perfetto_db_each(export, "SELECT id, parent_id, frame_id FROM stack_profile_callsite",
+                          load_callsite, importer, error))
+        return false;
+    if (!vec_sort_by_id(&importer->mappings) || !vec_sort_by_id(&importer->frames) ||
+        !vec_sort_by_id(&importer->callsites))
+        return fail(error, FAULT_CORRUPT, "two mappings, frames or callsites have the same id");
+    return load_tasks(importer, "SELECT utid, upid, tid, name FROM thread", &importer->threads,
+                      error) &&
+           load_tasks(importer, "SELECT upid, NULL, pid, NULL FROM process", &importer->processes,
+                      error) &&
+           load_tasks(importer,
+                      "SELECT perf_session_id, NULL, NULL, name FROM perf_counter_track"
+                      " WHERE is_timebase",
+                      &importer->sessions, error) &&
+           perfetto_each_if_there(importer,
+                                  "SELECT str_value FROM metadata WHERE name = 'trace_type'",
+                                  note_perf_data, error);
+}

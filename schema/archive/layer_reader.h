@@ -1,0 +1,45 @@
+/* One layer's blocks, decoded on demand, for a writer that must know what a layer says. Queries
+ * have a cache of their own. */
+#pragma once
+
+#include "schema/archive/catalog.h"
+#include "schema/blocks/directory.h"
+#include "schema/blocks/function_block.h"
+
+struct layer_reader {
+    struct archive *archive;
+    const struct build_id *id;
+    struct layer_record record;
+    const struct buffer *blocks; /* or NULL, if they are in the archive */
+    struct directory *directory;
+    void **decoded; /* one for each block that the directory lists */
+    struct unpacker unpacker;
+};
+
+/* `blocks` has a layer that is not stored yet, the directory first; with NULL the layer is read
+ * from the archive, inside a read or a write. All but `record` must outlive the reader, which is
+ * closed even after a failure. */
+bool layer_reader_open(struct archive *archive, const struct build_id *id,
+                       const struct layer_record *record, const struct buffer *blocks,
+                       struct layer_reader *ret, struct error *error);
+void layer_reader_close(struct layer_reader *layer);
+
+/* Block `number` of a kind, valid until it is released; NULL on failure. */
+const void *layer_reader_block(struct layer_reader *layer, enum block_kind kind, uint32_t number,
+                               struct error *error);
+void layer_reader_release(struct layer_reader *layer, enum block_kind kind, uint32_t number);
+
+/* Append a block as it is stored. */
+bool layer_reader_copy(struct layer_reader *layer, enum block_kind kind, uint32_t number,
+                       struct buffer *ret, struct error *error);
+
+/* An entry of the function blocks, or NULL on failure. */
+const struct function *layer_reader_function(struct layer_reader *layer, uint32_t number,
+                                             struct error *error);
+
+/* The path of a file; empty for file 0. */
+bool layer_reader_file(struct layer_reader *layer, uint32_t file, struct bytes *ret,
+                       struct error *error);
+
+/* Say that the layer refers to what it does not have. Gives false. */
+bool layer_reader_damaged(const struct layer_reader *layer, struct error *error);

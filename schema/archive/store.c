@@ -1,0 +1,216 @@
+#include "schema/archive/store.h"
+
+#include <stdarg.h>
+
+#include "schema/base/hash.h"
+
+/* Run a statement with one parameter for each letter of `types`: b is a struct bytes, i an int64_t
+ * and t a string. */
+static bool run(struct archive *archive, struct error *error, const char *sql, const char *types,
+                ...)
+{
+    sqlite3_stmt *statement = archive_prepare(archive, sql, error);
+    if (!statement)
+        return false;
+    va_list values;
+    va_start(values, types);
+    for (int i = 0; types[i]; i++) {
+        if (types[i] == 'b')
+            bind_bytes(statement, i + 1, va_arg(values, struct bytes));
+        else if (types[i] == 'i')
+            sqlite3_bind_int64(statement, i + 1, va_arg(values, int64_t));
+        else
+            sqlite3_bind_text(statement, i + 1, va_arg(values, const char *), -1, SQLITE_STATIC);
+    }
+    va_end(values);
+    return archive_step(archive, statement, error) != STEP_FAILED;
+}
+
+static bool write_blocks(struct archive *archive, struct layer_record *layer,
+                         const struct buffer *blocks, struct error *error)
+{
+    /* Ids are never used twice: a damaged layer may still claim those that it has lost. */
+    sqlite3_stmt *last = archive_prepare(
+        archive,
+        "SELECT max(coalesce((SELECT max(id) FROM symlite_blocks), 0),"
+        " coalesce((SELECT value + 0 FROM symlite_meta WHERE key = 'last_block'), 0))",
+        error);
+    if (!last || archive_step(archive, last, error) == STEP_FAILED)
+        return false;
+    int64_t last_id = sqlite3_column_int64(last, 0);
+    sqlite3_reset(last);
+    if (last_id < 0 || last_id >= INT64_C(1) << 55)
+        return fail(error, FAULT_CORRUPT, "%s: the archive is damaged: a block has the id %lld",
+                    archive_name(archive), (long long)last_id);
+
+    layer->first_block = last_id + 1;
+    layer->digest = (int64_t)hash64(blocks[0].data, blocks[0].size, 0);
+    layer->bytes = 0;
+    for (int64_t i = 0; i < layer->blocks; i++) {
+        layer->bytes += (int64_t)blocks[i].size;
+        if (!run(archive, error, "INSERT INTO symlite_blocks VALUES(?, ?)", "ib",
+                 layer->first_block + i, buffer_bytes(&blocks[i])))
+            return false;
+    }
+    return run(archive, error, "REPLACE INTO symlite_meta VALUES('last_block', ?)", "i",
+               last_id + layer->blocks);
+}
+
+static bool write_record(struct archive *archive, const struct build_record *record,
+                         struct error *error)
+{
+    struct bytes id = build_id_bytes(&record->id), go_id = build_id_bytes(&record->go_id);
+    bool ok =
+        run(archive, error, "REPLACE INTO symlite_builds VALUES(?, nullif(?, x''), ?, ?, ?)",
+            "bbtii", id, go_id, record->arch, record->added, (int64_t)record_checksum(record)) &&
+        run(archive, error, "DELETE FROM symlite_layers WHERE build_id = ?", "b", id);
+    if (ok && go_id.size)
+        ok = run(archive, error, "REPLACE INTO symlite_aliases VALUES(?, ?)", "bb", go_id, id);
+    for (size_t i = 0; ok && i < record->layer_count; i++) {
+        const struct layer_record *layer = &record->layers[i];
+        ok = run(archive, error, "INSERT INTO symlite_layers VALUES(?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                 "biiiiiiiii", id, (int64_t)i, layer->contents, layer->symbols, layer->missing,
+                 layer->ingester, layer->first_block, layer->blocks, layer->bytes, layer->digest);
+    }
+    return ok;
+}
+
+/* Delete the shared blocks that no row names. Where there are none, no other row is read. */
+static bool drop_unnamed(struct archive *archive, struct error *error)
+{
+    return run(archive, error,
+               "DELETE FROM symlite_blocks WHERE id < 0 AND id NOT IN"
+               " (SELECT data FROM symlite_blocks WHERE typeof(data) = 'integer' AND +id > 0)",
+               "");
+}
+
+static bool drop_blocks(struct archive *archive, const struct layer_record *layer,
+                        struct error *error)
+{
+    return run(archive, error, "DELETE FROM symlite_blocks WHERE id >= ? AND id < ?", "ii",
+               layer->first_block, layer->first_block + layer->blocks) &&
+           drop_unnamed(archive, error);
+}
+
+static bool drop_covered(struct archive *archive, struct build_record *record,
+                         const struct layer_record *layer, struct error *error)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < record->layer_count; i++) {
+        const struct layer_record *old = &record->layers[i];
+        if (!layer_covers(layer, old))
+            record->layers[kept++] = *old;
+        else if (!drop_blocks(archive, old, error))
+            return false;
+    }
+    record->layer_count = kept;
+    return true;
+}
+
+bool store_drop_layers(struct archive *archive, struct build_record *record, struct error *error)
+{
+    for (; record->layer_count; record->layer_count--)
+        if (!drop_blocks(archive, &record->layers[record->layer_count - 1], error))
+            return false;
+    return true;
+}
+
+bool store_layer(struct archive *archive, struct build_record *record,
+                 const struct layer_record *layer, const struct buffer *blocks, struct error *error)
+{
+    struct layer_record added = *layer;
+    if (!drop_covered(archive, record, layer, error))
+        return false;
+    if (record->layer_count == BUILD_MAX_LAYERS) {
+        char hex[BUILD_ID_HEX_SIZE];
+        return fail(error, FAULT_INVALID, "%s: build %s is already made of %d different files",
+                    archive_name(archive), build_id_format(&record->id, hex), BUILD_MAX_LAYERS);
+    }
+    if (!write_blocks(archive, &added, blocks, error))
+        return false;
+
+    size_t place = record->layer_count++;
+    for (; place && layer_compare(&added, &record->layers[place - 1]) > 0; place--)
+        record->layers[place] = record->layers[place - 1];
+    record->layers[place] = added;
+    return write_record(archive, record, error);
+}
+
+bool store_paths(struct archive *archive, const struct build_id *id, const strings *paths,
+                 enum path_kind kind, struct error *error)
+{
+    for (size_t i = 0; i < paths->count; i++)
+        if (!run(archive, error,
+                 "INSERT OR IGNORE INTO symlite_paths"
+                 " SELECT ?1, ?2, ?3 + count(*) FROM symlite_paths WHERE build_id = ?1",
+                 "bti", build_id_bytes(id), paths->items[i], (int64_t)kind << 32))
+            return false;
+    return true;
+}
+
+bool store_labels(struct archive *archive, const struct build_id *id, const strings *labels,
+                  struct error *error)
+{
+    for (size_t i = 0; i < labels->count; i++)
+        if (!run(archive, error, "INSERT OR IGNORE INTO symlite_labels VALUES(?, ?)", "bt",
+                 build_id_bytes(id), labels->items[i]))
+            return false;
+    return true;
+}
+
+bool store_time(struct archive *archive, const struct build_id *id, int64_t time,
+                struct error *error)
+{
+    return run(archive, error,
+               "UPDATE symlite_builds SET added = ?2 WHERE build_id = ?1 AND added < ?2", "bi",
+               build_id_bytes(id), time);
+}
+
+/* Its record cannot be trusted, so whole tables are searched. */
+static bool drop_damaged(struct archive *archive, struct bytes id, struct error *error)
+{
+    return run(archive, error,
+               "DELETE FROM symlite_blocks WHERE id IN (SELECT b.id FROM symlite_layers l"
+               " JOIN symlite_blocks b ON b.id >= l.first_block AND b.id < l.first_block + l.blocks"
+               " WHERE l.build_id = ?1 AND b.id > 0 AND NOT EXISTS (SELECT 1 FROM symlite_layers o"
+               " WHERE o.build_id != ?1 AND o.first_block < l.first_block + l.blocks"
+               " AND l.first_block < o.first_block + o.blocks))",
+               "b", id) &&
+           drop_unnamed(archive, error) &&
+           run(archive, error, "DELETE FROM symlite_aliases WHERE build_id = ?", "b", id);
+}
+
+bool store_open_build(struct archive *archive, const struct build_record *identity, bool force,
+                      struct build_record *ret, bool *ret_was_there, struct error *error)
+{
+    bool sound = catalog_read(archive, &identity->id, ret, error);
+    if (!sound && (!force || error->fault != FAULT_CORRUPT ||
+                   !drop_damaged(archive, build_id_bytes(&identity->id), error)))
+        return false;
+    *ret_was_there = !sound || ret->layer_count;
+    if (!sound)
+        *ret = (struct build_record){.id = identity->id};
+    memcpy(ret->arch, identity->arch, sizeof(ret->arch));
+    if (identity->go_id.size)
+        ret->go_id = identity->go_id;
+    ret->added = MAX(ret->added, identity->added);
+    return true;
+}
+
+bool store_remove(struct archive *archive, const struct build_id *id,
+                  const struct build_record *record, struct error *error)
+{
+    static const char *const deletions[] = {"DELETE FROM symlite_layers WHERE build_id = ?",
+                                            "DELETE FROM symlite_builds WHERE build_id = ?",
+                                            "DELETE FROM symlite_paths WHERE build_id = ?",
+                                            "DELETE FROM symlite_labels WHERE build_id = ?"};
+    bool ok =
+        record ? run(archive, error, "DELETE FROM symlite_aliases WHERE alias = ? AND build_id = ?",
+                     "bb", build_id_bytes(&record->go_id), build_id_bytes(id))
+               : drop_damaged(archive, build_id_bytes(id), error);
+    for (size_t i = 0; ok && record && i < record->layer_count; i++)
+        ok = drop_blocks(archive, &record->layers[i], error);
+    for (size_t i = 0; ok && i < COUNT_OF(deletions); i++)
+        ok = run(archive, error, deletions[i], "b", build_id_bytes(id));
+    return ok;
+}

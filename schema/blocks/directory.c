@@ -1,0 +1,248 @@
+#include "schema/blocks/directory.h"
+
+#include "schema/base/hash.h"
+#include "schema/blocks/code_block.h"
+#include "schema/blocks/file_block.h"
+#include "schema/blocks/function_block.h"
+#include "schema/blocks/posting_block.h"
+#include "schema/blocks/symbol_block.h"
+#include "schema/blocks/unwind_block.h"
+
+enum { KINDS, CHECKSUM, KEY, SEGMENTS, SECTIONS, FINGERPRINT, LAYOUTS, MISSING_PARTS, COLUMNS };
+enum { CHECKSUM_SIZE = 4 };
+
+static void put_segments(struct buffer *column, const struct segment *segments, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        put_varint(column, segments[i].address);
+        put_varint(column, segments[i].offset);
+        put_varint(column, segments[i].file_size);
+        put_varint(column, segments[i].memory_size);
+        put_varint(column, segments[i].flags);
+        put_varint(column, segments[i].alignment);
+    }
+}
+
+static void put_fingerprint(struct buffer *column, const struct fingerprint *fingerprint)
+{
+    put_varint(column, fingerprint->elf_type);
+    put_varint(column, fingerprint->id_is_hashed);
+    put_varint(column, fingerprint->code);
+    put_varint(column, fingerprint->functions);
+    put_varint(column, fingerprint->symtab);
+    put_varint(column, fingerprint->dynsym);
+    put_varint(column, fingerprint->files);
+    put_varint(column, fingerprint->dwarf_size);
+}
+
+enum fault directory_encode(struct packer *packer, const struct directory *directory,
+                            struct buffer *ret)
+{
+    struct buffer *columns = packer->columns;
+    for (enum block_kind kind = 0; kind < BLOCK_KINDS; kind++) {
+        uint64_t key = 0;
+        put_varint(&columns[KINDS], directory_count(directory, kind));
+        for (uint32_t i = directory->first[kind]; i < directory->first[kind + 1]; i++) {
+            put_uint(&columns[CHECKSUM], directory->blocks[i].checksum, CHECKSUM_SIZE);
+            put_varint(&columns[KEY], directory->blocks[i].key - key);
+            key = directory->blocks[i].key;
+        }
+    }
+    put_segments(&columns[SEGMENTS], directory->segments, directory->segment_count);
+    for (size_t i = 0; i < directory->section_count; i++) {
+        const struct section *section = &directory->sections[i];
+        put_varint(&columns[SECTIONS], section->address);
+        put_varint(&columns[SECTIONS], section->size);
+        put_varint(&columns[SECTIONS], section->flags);
+        put_bytes(&columns[SECTIONS], section->name, strlen(section->name) + 1);
+    }
+    put_fingerprint(&columns[FINGERPRINT], &directory->fingerprint);
+    for (size_t i = 0; i < directory->layout_count; i++) {
+        const struct segment_table *layout = &directory->layouts[i];
+        put_varint(&columns[LAYOUTS], layout->count);
+        put_segments(&columns[LAYOUTS], layout->segments, layout->count);
+    }
+    for (size_t i = 0; i < directory->missing_part_count; i++)
+        put_varint(&columns[MISSING_PARTS], directory->missing_parts[i]);
+    return packer_finish(packer, COLUMNS, ret);
+}
+
+static struct segment read_segment(struct reader *reader)
+{
+    struct segment segment;
+    segment.address = read_varint(reader);
+    segment.offset = read_varint(reader);
+    segment.file_size = read_varint(reader);
+    segment.memory_size = read_varint(reader);
+    segment.flags = read_varint(reader);
+    segment.alignment = read_varint(reader);
+    return segment;
+}
+
+static struct section read_section(struct reader *reader)
+{
+    struct section section;
+    section.address = read_varint(reader);
+    section.size = read_varint(reader);
+    section.flags = read_varint(reader);
+    section.name = read_string(reader);
+    return section;
+}
+
+/* Fields beyond the column's end read as 0. */
+static struct fingerprint read_fingerprint(struct reader *reader)
+{
+    uint64_t fields[8] = {0};
+    for (size_t i = 0; i < COUNT_OF(fields) && reader_left(reader); i++)
+        fields[i] = read_varint(reader);
+    return (struct fingerprint){fields[0], fields[1], fields[2], fields[3],
+                                fields[4], fields[5], fields[6], fields[7]};
+}
+
+static bool measure_layouts(struct reader reader, size_t *ret_layouts, size_t *ret_segments)
+{
+    for (; reader_left(&reader); ++*ret_layouts) {
+        uint64_t count = read_varint(&reader);
+        if (count > reader_left(&reader))
+            return false;
+        for (uint64_t i = 0; i < count; i++)
+            read_segment(&reader);
+        *ret_segments += count;
+    }
+    return !reader.failed;
+}
+
+/* Their segments go to `room`. */
+static void decode_layouts(struct reader *reader, struct directory *directory, struct segment *room)
+{
+    for (size_t i = 0; i < directory->layout_count; i++) {
+        size_t count = read_varint(reader);
+        directory->layouts[i] = (struct segment_table){room, count};
+        for (size_t k = 0; k < count; k++)
+            *room++ = read_segment(reader);
+    }
+}
+
+/* Fill in the counts and the fingerprint. */
+static bool measure(struct reader *columns, struct directory *ret)
+{
+    size_t blocks_left = reader_left(&columns[CHECKSUM]) / CHECKSUM_SIZE;
+    for (enum block_kind kind = 0; kind < BLOCK_KINDS; kind++) {
+        uint64_t count = reader_left(&columns[KINDS]) ? read_varint(&columns[KINDS]) : 0;
+        if (count > blocks_left)
+            return false;
+        blocks_left -= count;
+        ret->first[kind + 1] = ret->first[kind] + (uint32_t)count;
+    }
+    ret->unknown_blocks = (uint32_t)blocks_left;
+    struct reader segments = columns[SEGMENTS], sections = columns[SECTIONS];
+    for (; reader_left(&segments); ret->segment_count++)
+        read_segment(&segments);
+    for (; reader_left(&sections); ret->section_count++)
+        read_section(&sections);
+    struct reader parts = columns[MISSING_PARTS];
+    for (; reader_left(&parts); ret->missing_part_count++)
+        read_varint(&parts);
+    ret->fingerprint = read_fingerprint(&columns[FINGERPRINT]);
+    return !columns[KINDS].failed && !segments.failed && !sections.failed && !parts.failed &&
+           !columns[FINGERPRINT].failed;
+}
+
+static bool decode_entries(struct reader *columns, struct directory *directory)
+{
+    for (enum block_kind kind = 0; kind < BLOCK_KINDS; kind++) {
+        uint64_t key = 0;
+        for (uint32_t i = directory->first[kind]; i < directory->first[kind + 1]; i++) {
+            if (__builtin_add_overflow(key, read_varint(&columns[KEY]), &key))
+                return false;
+            directory->blocks[i].key = key;
+        }
+    }
+    for (uint32_t i = 0; i < directory_total(directory); i++)
+        directory->blocks[i].checksum = (uint32_t)read_uint(&columns[CHECKSUM], CHECKSUM_SIZE);
+    return !columns[KEY].failed;
+}
+
+enum fault directory_decode(struct reader *columns, struct directory **ret, size_t *ret_size)
+{
+    struct directory counts = {0};
+    if (!measure(columns, &counts))
+        return FAULT_CORRUPT;
+    size_t all_segments = counts.segment_count;
+    if (!measure_layouts(columns[LAYOUTS], &counts.layout_count, &all_segments))
+        return FAULT_CORRUPT;
+
+    size_t text_size = reader_left(&columns[SECTIONS]);
+    size_t size = sizeof(counts) + directory_total(&counts) * sizeof(struct block_entry) +
+                  all_segments * sizeof(struct segment) +
+                  counts.layout_count * sizeof(struct segment_table) +
+                  counts.missing_part_count * sizeof(uint64_t) +
+                  counts.section_count * sizeof(struct section) + text_size;
+    struct directory *directory = malloc(size);
+    if (!directory)
+        return FAULT_NOMEM;
+    *directory = counts;
+    directory->blocks = (struct block_entry *)(directory + 1);
+    directory->segments = (struct segment *)(directory->blocks + directory_total(&counts));
+    directory->layouts = (struct segment_table *)(directory->segments + all_segments);
+    directory->missing_parts = (uint64_t *)(directory->layouts + counts.layout_count);
+    directory->sections = (struct section *)(directory->missing_parts + counts.missing_part_count);
+    if (!decode_entries(columns, directory)) {
+        free(directory);
+        return FAULT_CORRUPT;
+    }
+    for (size_t i = 0; i < counts.segment_count; i++)
+        directory->segments[i] = read_segment(&columns[SEGMENTS]);
+    decode_layouts(&columns[LAYOUTS], directory, directory->segments + counts.segment_count);
+    for (size_t i = 0; i < counts.missing_part_count; i++)
+        directory->missing_parts[i] = read_varint(&columns[MISSING_PARTS]);
+
+    /* The names point into a copy of their column. */
+    void *copy =
+        memcpy(directory->sections + counts.section_count, columns[SECTIONS].at, text_size);
+    struct reader sections = reader_at((struct bytes){copy, text_size}, 0, false);
+    for (size_t i = 0; i < counts.section_count; i++)
+        directory->sections[i] = read_section(&sections);
+    *ret = directory;
+    *ret_size = size;
+    return FAULT_NONE;
+}
+
+enum fault directory_load(struct unpacker *unpacker, struct bytes stored, uint64_t digest,
+                          struct directory **ret, size_t *ret_size)
+{
+    if (hash64(stored.data, stored.size, 0) != digest)
+        return FAULT_CORRUPT;
+    enum fault fault = unpacker_open(unpacker, stored);
+    return fault ? fault : directory_decode(unpacker->columns, ret, ret_size);
+}
+
+enum fault directory_load_block(const struct directory *directory, uint32_t index,
+                                struct unpacker *unpacker, struct bytes stored, void **ret,
+                                size_t *ret_size)
+{
+    if (block_checksum(stored) != directory->blocks[index].checksum)
+        return FAULT_CORRUPT;
+    enum fault fault = unpacker_open(unpacker, stored);
+    if (fault)
+        return fault;
+
+    const uint32_t *first = directory->first;
+    if (index >= first[BLOCK_KINDS]) {
+        *ret = NULL;
+        *ret_size = 0;
+        return FAULT_NONE;
+    }
+    if (index >= first[BLOCK_POSTINGS])
+        return posting_block_decode(unpacker->columns, ret, ret_size);
+    if (index >= first[BLOCK_UNWIND])
+        return unwind_block_decode(unpacker->columns, ret, ret_size);
+    if (index >= first[BLOCK_SYMBOLS])
+        return symbol_block_decode(unpacker->columns, ret, ret_size);
+    if (index >= first[BLOCK_FILES])
+        return file_block_decode(unpacker->columns, ret, ret_size);
+    if (index >= first[BLOCK_FUNCTIONS])
+        return function_block_decode(unpacker->columns, index - first[BLOCK_FUNCTIONS], ret,
+                                     ret_size);
+    return code_block_decode(unpacker->columns, ret, ret_size);
+}

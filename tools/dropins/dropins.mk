@@ -1,0 +1,13 @@
+# The drop-ins for llvm-symbolizer and addr2line.
+
+DROP_INS := $(BUILD)/compat/llvm-symbolizer $(BUILD)/compat/addr2line
+
+all: $(DROP_INS)
+
+$(BUILD)/compat/llvm-symbolizer: $(call objects,$(wildcard tools/dropins/llvm_*.c))
+$(BUILD)/compat/addr2line: $(call objects,tools/dropins/addr2line.c)
+
+$(DROP_INS): $(call objects,tools/dropins/session.c tools/dropins/details.c tools/dropins/resolver.c \
+		tools/output/text.c) $(USER_CACHE_OBJECTS) $(INGEST_OBJECTS) $(QUERY_OBJECTS)
+	@mkdir -p $(@D)
+	$(LINK) $^ $(INGEST_LIBS) -lsqlite3 $(QUERY_LIBS) -o $@

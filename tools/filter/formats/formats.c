@@ -1,0 +1,47 @@
+#include "tools/filter/formats/formats.h"
+
+void log_add_module(struct log *log, log_modules *modules, uint64_t number, struct bytes name,
+                    const struct build_id *id)
+{
+    if (modules->count == MAX_REMEMBERED)
+        return;
+    char *copy = strndup((const char *)name.data, MIN(name.size, MAX_NAME));
+    if (!copy || !vec_push(modules, (struct log_module){number, copy, *id})) {
+        free(copy);
+        annotator_out_of_memory(log->annotator);
+    }
+}
+
+void log_modules_clear(log_modules *modules)
+{
+    for (size_t i = 0; i < modules->count; i++)
+        free(modules->items[i].name);
+    free(modules->items);
+    *modules = (log_modules){0};
+}
+
+void log_forget(struct log *log)
+{
+    log_modules_clear(&log->coredump.modules);
+    log_modules_clear(&log->markup.modules);
+    free(log->markup.mappings.items);
+    *log = (struct log){.annotator = log->annotator};
+}
+
+bool parse_hex_id(struct bytes text, struct build_id *ret)
+{
+    for (size_t i = 0; i < text.size; i++)
+        if (hex_digit(text.data[i]) < 0)
+            return false;
+    return text.size && build_id_parse(text, ret) && ret->size;
+}
+
+bool take_build_id(struct bytes *line, struct build_id *ret)
+{
+    struct bytes rest, id;
+    if (!take_from_last(line, "(BuildId", &rest))
+        return true;
+    *line = bytes_trim(*line);
+    return take_prefix(&rest, ":") && take_through(&rest, ")", &id) &&
+           parse_hex_id(bytes_trim(id), ret);
+}

@@ -1,0 +1,194 @@
+/* A symbolized pprof profile. Protobuf messages that follow each other merge, so it is packed a few
+ * fields at a time. */
+#include <libdeflate.h>
+#include <pprof.pb-c.h>
+
+#include "schema/base/intern.h"
+#include "tools/report/report.h"
+
+struct writer {
+    const struct profile *profile;
+    struct buffer packed; /* also fails when anything else runs out of memory */
+    struct intern texts, functions;
+};
+
+static void put_part(struct writer *writer, const Pprof__Profile *part)
+{
+    struct buffer *packed = &writer->packed;
+    if (buffer_reserve(packed, pprof__profile__get_packed_size(part)))
+        packed->size += pprof__profile__pack(part, packed->data + packed->size);
+}
+
+/* Put a profile that has nothing but one message in one of its lists. */
+#define PUT_ONE(writer, list, message)                                                             \
+    do {                                                                                           \
+        __typeof__(message) one = (message);                                                       \
+        Pprof__Profile part = PPROF__PROFILE__INIT;                                                \
+        part.n_##list = 1;                                                                         \
+        part.list = &one;                                                                          \
+        put_part(writer, &part);                                                                   \
+    } while (0)
+
+static uint64_t text_number(struct writer *writer, const char *text)
+{
+    if (!text || !*text)
+        return 0;
+    bool is_new;
+    uint32_t number = intern_add(&writer->texts, bytes_of_string(text), &is_new);
+    writer->packed.failed |= !number;
+    return number;
+}
+
+static void put_measure(struct writer *writer, const char *name, const char *unit)
+{
+    Pprof__Measure measure = PPROF__MEASURE__INIT;
+    measure.name_text = text_number(writer, name);
+    measure.unit_text = text_number(writer, strcmp(unit, "events") ? unit : "count");
+    PUT_ONE(writer, measures, &measure);
+}
+
+static void put_samples(struct writer *writer, bool with_weights)
+{
+    const struct profile_stack *stacks = writer->profile->stacks.items;
+    VEC(uint64_t) locations = {0};
+    for (uint32_t i = 0; i < writer->profile->stacks.count && !writer->packed.failed; i++) {
+        int64_t values[] = {stacks[i].hits, stacks[i].weight};
+        if (!values[0] && !values[1])
+            continue;
+        locations.count = 0;
+        for (uint32_t at = i; at != NO_CALLER; at = stacks[at].caller)
+            if (!vec_push(&locations, (uint64_t)stacks[at].location + 1))
+                writer->packed.failed = true;
+        Pprof__Sample sample = PPROF__SAMPLE__INIT;
+        sample.n_locations = locations.count;
+        sample.locations = locations.items;
+        sample.n_values = with_weights ? 2 : 1;
+        sample.values = values;
+        PUT_ONE(writer, samples, &sample);
+    }
+    free(locations.items);
+}
+
+/* A mapping of the whole address space tells pprof that the addresses are the file's own. */
+static void put_mapping(struct writer *writer, size_t number)
+{
+    const struct profile_module *module = &writer->profile->modules.items[number];
+    Pprof__Mapping mapping = PPROF__MAPPING__INIT;
+    mapping.id = number + 1;
+    mapping.end = UINT64_MAX;
+    mapping.path_text = text_number(writer, module->path);
+    mapping.build_id_text = text_number(writer, module->build_id);
+    mapping.knows_functions = mapping.knows_files = true;
+    mapping.knows_lines = mapping.knows_inlining = true;
+    PUT_ONE(writer, mappings, &mapping);
+}
+
+/* pprof takes the first mapping for the program's. */
+static void put_mappings(struct writer *writer)
+{
+    const struct profile *profile = writer->profile;
+    size_t program = 0;
+    for (size_t i = 1; i < profile->modules.count && !program; i++)
+        if (*profile->modules.items[i].name != '[' &&
+            !strstr(profile->modules.items[i].name, ".so"))
+            program = i;
+    put_mapping(writer, program);
+    for (size_t i = 0; i < profile->modules.count; i++)
+        if (i != program)
+            put_mapping(writer, i);
+}
+
+/* pprof keeps the file with the function, so a function whose lines lie in several files is several
+ * there. Gives the id for a frame, and puts the function the first time. */
+static uint64_t function_id(struct writer *writer, uint32_t frame_number)
+{
+    const struct profile_frame *frame = &writer->profile->frames.items[frame_number];
+    const uint64_t key[] = {frame->function, (uintptr_t)frame->file};
+    bool is_new;
+    uint32_t id = intern_words(&writer->functions, key, COUNT_OF(key), NULL, &is_new);
+    writer->packed.failed |= !id;
+    if (!id || !is_new)
+        return id;
+
+    const struct profile_function *known = &writer->profile->functions.items[frame->function];
+    Pprof__Function function = PPROF__FUNCTION__INIT;
+    function.id = id;
+    function.name_text = text_number(writer, known->name);
+    /* Where the two are equal, pprof cuts what looks like parameters out of the name. */
+    if (known->linkage_name && strcmp(known->linkage_name, known->name) != 0)
+        function.linkage_name_text = text_number(writer, known->linkage_name);
+    function.file_text = text_number(writer, frame->file);
+    function.decl_line = frame->file == known->file ? known->decl_line : 0;
+    PUT_ONE(writer, functions, &function);
+    return function.id;
+}
+
+static void put_location(struct writer *writer, size_t number)
+{
+    const struct profile *profile = writer->profile;
+    const struct profile_location *known = &profile->locations.items[number];
+    const struct profile_frame *first = &profile->frames.items[known->first_frame];
+    Pprof__Frame *frames = array_create(known->frame_count, sizeof(*frames));
+    Pprof__Location location = PPROF__LOCATION__INIT;
+    location.frames = array_create(known->frame_count, sizeof(Pprof__Frame *));
+    if (frames && location.frames) {
+        location.id = number + 1;
+        location.mapping = (uint64_t)known->module + 1;
+        /* Any other address may be a process's or a file offset, and would mislead a symbolizer. */
+        if (profile->functions.items[first->function].linkage_name || first->line)
+            location.address = known->address;
+        location.n_frames = known->frame_count;
+        for (uint32_t i = 0; i < known->frame_count; i++) {
+            pprof__frame__init(location.frames[i] = &frames[i]);
+            frames[i].function = function_id(writer, known->first_frame + i);
+            frames[i].line = first[i].line;
+            frames[i].column = first[i].column;
+        }
+        PUT_ONE(writer, locations, &location);
+    } else {
+        writer->packed.failed = true;
+    }
+    free(location.frames);
+    free(frames);
+}
+
+static void put_texts(struct writer *writer)
+{
+    for (uint32_t i = 0; i <= writer->texts.ends.count; i++) {
+        struct bytes text = i ? intern_key(&writer->texts, i) : bytes_of_string("");
+        PUT_ONE(writer, texts, ((ProtobufCBinaryData){text.size, (uint8_t *)text.data}));
+    }
+}
+
+static bool put_gzip(struct buffer *out, struct bytes bytes)
+{
+    struct libdeflate_compressor *compressor = libdeflate_alloc_compressor(6);
+    size_t bound = compressor ? libdeflate_gzip_compress_bound(compressor, bytes.size) : 0;
+    bool ok = compressor && buffer_reserve(out, bound);
+    if (ok)
+        out->size += libdeflate_gzip_compress(compressor, bytes.data, bytes.size,
+                                              out->data + out->size, bound);
+    libdeflate_free_compressor(compressor);
+    return ok;
+}
+
+bool write_pprof(struct report *report, struct error *error)
+{
+    struct writer writer = {.profile = &report->profile};
+    const char *event = report->event && *report->event ? report->event : "samples";
+    if (report->unit)
+        put_measure(&writer, report->has_ranges || !strcmp(event, "samples") ? "hits" : "samples",
+                    "count");
+    put_measure(&writer, event, report->unit ? report->unit : "count");
+    put_samples(&writer, report->unit);
+    put_mappings(&writer);
+    for (size_t i = 0; i < report->profile.locations.count; i++)
+        put_location(&writer, i);
+    put_texts(&writer);
+
+    bool ok = !writer.packed.failed && put_gzip(&report->out, buffer_bytes(&writer.packed));
+    free(writer.packed.data);
+    intern_clear(&writer.texts);
+    intern_clear(&writer.functions);
+    return ok || fail_nomem(error);
+}
