@@ -12,7 +12,7 @@ struct backtrace {
     struct error ending;      /* its message is shown */
 };
 
-static bool locate(void *context, uint64_t address, bool kind_only, struct code_place *ret,
+static bool locate(void *context, uint64_t address, bool kind_only, struct code_location *ret,
                    struct error *error)
 {
     return map_locate(((struct backtrace *)context)->map, address, kind_only, ret, error);
@@ -33,12 +33,12 @@ static bool add_frame(void *context, const struct walked_frame *walked, struct e
         return true;
     }
     struct symlite_function function;
-    if (!map_name_place(backtrace->map, &walked->place, &function, error))
+    if (!map_function_at(backtrace->map, &walked->location, &function, error))
         return false;
     struct symlite_stack_frame frame = {.pc = walked->pc,
                                         .sp = walked->sp,
-                                        .module = walked->place.module,
-                                        .address = walked->place.address,
+                                        .module = walked->location.module,
+                                        .address = walked->location.address,
                                         .function = function.name,
                                         .linkage_name = function.linkage_name,
                                         .function_offset = function.offset,
@@ -51,7 +51,7 @@ static bool add_frame(void *context, const struct walked_frame *walked, struct e
 static void explain(struct backtrace *backtrace, struct walk_end end)
 {
     struct error *out = &backtrace->ending;
-    const struct map_module *module = backtrace->last.place.module;
+    const struct map_module *module = backtrace->last.location.module;
     const char *path = module ? module->shown.path : "no module";
     unsigned long long address = end.address;
     if (end.reason == SYMLITE_END_BOTTOM)
@@ -63,7 +63,7 @@ static void explain(struct backtrace *backtrace, struct walk_end end)
     else if (end.reason == SYMLITE_END_MISSING_BUILD || end.reason == SYMLITE_END_NO_RULE)
         error_set(out, FAULT_NONE,
                   "no unwind rule at 0x%llx in %s, and no frame pointer to follow%s",
-                  (unsigned long long)backtrace->last.place.address, path,
+                  (unsigned long long)backtrace->last.location.address, path,
                   module && module->build->in_archives && !module->build->rules_in_archives &&
                           !module->build->own
                       ? "; if the archive has only its debug file, ingest the binary too"
@@ -139,7 +139,7 @@ static enum symlite_status expand(struct symlite_map *map, const struct symlite_
         /* A build that was never needed, as of a frame outside code, is not loaded now. */
         struct error error;
         if (module->build->epoch &&
-            (!map_catch_up(map, &error) || !map_settle(map, module, &error)))
+            (!map_catch_up(map, &error) || !map_choose_handles(map, module, &error)))
             return api_fail(&error);
         handle = map_names_of(map, module->build, &key);
     }

@@ -105,9 +105,9 @@ static bool set_up(struct symlite *handle, const char *path, struct bytes image,
         return fail_nomem(error);
     if (options.cache_bytes)
         handle->engine->cache.limit = options.cache_bytes;
-    struct sources *sources = &handle->engine->sources;
-    return (!path || sources_add(sources, path, error)) &&
-           (options.flags & SYMLITE_IGNORE_PATH || sources_add_environment(sources, error));
+    struct archive_set *sources = &handle->engine->archives;
+    return (!path || archive_set_add(sources, path, error)) &&
+           (options.flags & SYMLITE_IGNORE_PATH || archive_set_add_environment(sources, error));
 }
 
 static enum symlite_status open_handle(const char *path, struct bytes image,
@@ -139,7 +139,7 @@ enum symlite_status symlite_open_memory(const void *data, size_t size,
 enum symlite_status symlite_add(struct symlite *handle, const char *path)
 {
     struct error error;
-    bool ok = path ? sources_add(&handle->engine->sources, path, &error)
+    bool ok = path ? archive_set_add(&handle->engine->archives, path, &error)
                    : fail(&error, FAULT_INVALID, "the path is NULL");
     return ok ? SYMLITE_OK : api_fail(&error);
 }
@@ -150,7 +150,7 @@ void symlite_close(struct symlite *handle)
         return;
     sqlite3_finalize(handle->symbolize);
     if (handle->engine)
-        sources_release_host(&handle->engine->sources);
+        archive_set_release_host(&handle->engine->archives);
     sqlite3_close(handle->db);
     engine_unref(handle->engine);
     free(handle);

@@ -124,8 +124,8 @@ static bool keep_module(struct symlite_map *map, const struct symlite_module *gi
 static void look_for_changes(struct symlite_map *map)
 {
     struct engine *engine = map->handle->engine;
-    patience_renew(&engine->sources.patience);
-    if (!watch_sees_change(&map->watch, &engine->sources))
+    lock_wait_renew(&engine->archives.lock_wait);
+    if (!watch_sees_change(&map->watch, &engine->archives))
         return;
     engine->statement++;
     map->epoch++;

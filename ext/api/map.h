@@ -9,10 +9,10 @@
 #include "ext/unwind/unwinder.h"
 #include "schema/base/intern.h"
 
-/* Where the answers for one build come from. It is settled when it is first needed, and
+/* Where the answers for one build come from. It is chosen when it is first needed, and
  * again after the archives have changed. */
 struct map_build {
-    uint64_t epoch;                  /* the map's, when it was settled */
+    uint64_t epoch;                  /* the map's, when it was chosen */
     bool was_offered;                /* to the loader, which is asked only once */
     const char *refusal;             /* the loader's, or NULL */
     struct build_key stored, loaded; /* its ids in the archives, and in `own` */
@@ -60,22 +60,23 @@ const char *map_keep(struct symlite_map *map, struct bytes text);
 bool map_catch_up(struct symlite_map *map, struct error *error);
 
 /* An unwind_target's locate(). */
-bool map_locate(struct symlite_map *map, uint64_t address, bool kind_only, struct code_place *ret,
-                struct error *error);
+bool map_locate(struct symlite_map *map, uint64_t address, bool kind_only,
+                struct code_location *ret, struct error *error);
 
-/* The handle that has a settled build's names, or NULL, and its key there. */
+/* The handle that has a chosen build's names, or NULL, and its key there. */
 struct symlite *map_names_of(struct symlite_map *map, const struct map_build *build,
                              const struct build_key **ret_key);
 
-/* Where a settled build's unwind rules are. */
+/* Where a chosen build's unwind rules are. */
 struct known_build map_rules_of(struct symlite_map *map, const struct map_build *build);
 
-/* The function at a place, with its start left 0. */
-bool map_name_place(struct symlite_map *map, const struct code_place *place,
-                    struct symlite_function *ret, struct error *error);
+/* The function at a location, with its start left 0. */
+bool map_function_at(struct symlite_map *map, const struct code_location *location,
+                     struct symlite_function *ret, struct error *error);
 
 /* Find a module's build in the archives, and ask the loader for what they lack. */
-bool map_settle(struct symlite_map *map, const struct map_module *module, struct error *error);
+bool map_choose_handles(struct symlite_map *map, const struct map_module *module,
+                        struct error *error);
 
 /* Set the bias of a module that has none, if its build's segments give it. `region` holds its
  * start, or is NULL. */

@@ -82,8 +82,8 @@ static void try_addresses(const struct symlite_module *module, const struct dire
  * front. */
 static bool runs_as_linked(const struct symlite_module *module, const struct build *build)
 {
-    enum placement placement = build_placement(build);
-    if (placement == PLACED_ANYWHERE)
+    enum load_kind load_kind = build_load_kind(build);
+    if (load_kind == LOADED_ANYWHERE)
         return false;
     bool true_offsets;
     const struct directory *directory = build_layout(build, &true_offsets);
@@ -130,7 +130,7 @@ static bool read_bias(struct engine *engine, struct build *build, void *context,
 bool map_find_bias(struct symlite_map *map, struct map_module *module,
                    const struct symlite_region *region, struct error *error)
 {
-    if (!map_settle(map, module, error))
+    if (!map_choose_handles(map, module, error))
         return false;
     struct known_build known = map_rules_of(map, module->build);
     struct bias_query query = {&module->shown, region};

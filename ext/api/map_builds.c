@@ -27,13 +27,13 @@ static bool find_in_archives(struct engine *engine, const struct symlite_module 
     if (!module->build_id_size && !inventory_resolve(engine, module->path, true, id, error))
         return false;
     build_key_finish(&build->stored);
-    struct recipe recipe = {0};
+    struct found_rule found = {0};
     bool ok =
-        recipe_find(engine, &build->stored, 0, &recipe, error) &&
+        rule_find(engine, &build->stored, 0, &found, error) &&
         engine_read(engine, &build->stored, read_has_symbols, &build->symbols_in_archives, error);
-    build->in_archives = ok && recipe.build_known;
-    build->rules_in_archives = ok && recipe.has_eh_frame;
-    recipe_clear(&recipe);
+    build->in_archives = ok && found.build_known;
+    build->rules_in_archives = ok && found.has_eh_frame;
+    found_rule_clear(&found);
     char hex[BUILD_ID_HEX_SIZE];
     return ok && (build->in_archives || fail(error, FAULT_NOT_FOUND, "missing build %s %s",
                                              build_id_format(id, hex), module->path));
@@ -103,7 +103,8 @@ static bool explain_absence(struct map_build *build, const struct error *absence
     return fail_nomem(error);
 }
 
-bool map_settle(struct symlite_map *map, const struct map_module *module, struct error *error)
+bool map_choose_handles(struct symlite_map *map, const struct map_module *module,
+                        struct error *error)
 {
     struct map_build *build = module->build;
     if (build->epoch == map->epoch)
@@ -147,8 +148,8 @@ struct known_build map_rules_of(struct symlite_map *map, const struct map_build 
     return names_of(map, build);
 }
 
-bool map_locate(struct symlite_map *map, uint64_t address, bool kind_only, struct code_place *ret,
-                struct error *error)
+bool map_locate(struct symlite_map *map, uint64_t address, bool kind_only,
+                struct code_location *ret, struct error *error)
 {
     size_t entries = vec_count_up_to(&map->entries, address);
     size_t regions = vec_count_up_to(&map->regions, address);
@@ -157,7 +158,7 @@ bool map_locate(struct symlite_map *map, uint64_t address, bool kind_only, struc
     bool is_code = region && address < region->end && region->flags & SYMLITE_EXECUTABLE;
     if (module && address >= module->shown.end)
         module = NULL;
-    *ret = (struct code_place){.kind = CODE_NONE, .address = address};
+    *ret = (struct code_location){.kind = CODE_NONE, .address = address};
     if (is_code || !map->regions.count)
         ret->kind = module ? CODE_MODULE : is_code ? CODE_ANONYMOUS : CODE_UNSURE;
     if (kind_only || !module)
@@ -168,20 +169,21 @@ bool map_locate(struct symlite_map *map, uint64_t address, bool kind_only, struc
         ret->address = address - module->shown.start + module->shown.file_offset;
     if (module->shown.flags & SYMLITE_NO_BIAS || ret->kind != CODE_MODULE)
         return true;
-    if (!map_settle(map, module, error))
+    if (!map_choose_handles(map, module, error))
         return false;
     ret->names = names_of(map, module->build);
     ret->rules = map_rules_of(map, module->build);
     return true;
 }
 
-bool map_name_place(struct symlite_map *map, const struct code_place *place,
-                    struct symlite_function *ret, struct error *error)
+bool map_function_at(struct symlite_map *map, const struct code_location *location,
+                     struct symlite_function *ret, struct error *error)
 {
     *ret = (struct symlite_function){0};
-    struct engine *engine = place->names.engine;
+    struct engine *engine = location->names.engine;
     struct answer answer = {0};
-    bool ok = !engine || lookup(engine, place->names.key, place->address, false, &answer, error);
+    bool ok =
+        !engine || lookup(engine, location->names.key, location->address, false, &answer, error);
     const struct frame *outer =
         answer.frames.count ? &answer.frames.items[answer.frames.count - 1] : NULL;
     if (outer && outer->function->name_size) {
@@ -208,23 +210,23 @@ enum symlite_status symlite_map_function(struct symlite_map *map, uint64_t addre
                                          struct symlite_function *ret)
 {
     struct error error;
-    struct code_place place;
+    struct code_location location;
     struct symlite_function function;
-    struct recipe recipe = {0};
+    struct found_rule found = {0};
     pthread_mutex_lock(&map->lock);
-    bool ok = map_catch_up(map, &error) && map_locate(map, address, false, &place, &error) &&
-              map_name_place(map, &place, &function, &error) &&
-              (!place.rules.engine ||
-               recipe_find(place.rules.engine, place.rules.key, place.address, &recipe, &error));
+    bool ok = map_catch_up(map, &error) && map_locate(map, address, false, &location, &error) &&
+              map_function_at(map, &location, &function, &error) &&
+              (!location.rules.engine || rule_find(location.rules.engine, location.rules.key,
+                                                   location.address, &found, &error));
     if (ok) {
-        if (!function.name && recipe.rule)
-            function.offset = place.address - recipe.function_start;
-        function.start = function.name || recipe.rule ? address - function.offset : 0;
-        function.is_bottom = (recipe.rule && rule_is_outermost(recipe.rule)) ||
+        if (!function.name && found.rule)
+            function.offset = location.address - found.function_start;
+        function.start = function.name || found.rule ? address - function.offset : 0;
+        function.is_bottom = (found.rule && rule_is_outermost(found.rule)) ||
                              (function.name && is_bottom_name(function.name));
         *ret = function;
     }
-    recipe_clear(&recipe);
+    found_rule_clear(&found);
     pthread_mutex_unlock(&map->lock);
     return ok ? SYMLITE_OK : api_fail(&error);
 }
@@ -239,7 +241,7 @@ enum symlite_status symlite_map_check(struct symlite_map *map, const struct syml
             module = map->modules.items[i];
     bool ok =
         (module || fail(&error, FAULT_INVALID, "the module is not one that this map gave")) &&
-        map_catch_up(map, &error) && map_settle(map, module, &error) &&
+        map_catch_up(map, &error) && map_choose_handles(map, module, &error) &&
         (!module->build->fault || fail(&error, module->build->fault, "%s", module->build->problem));
     pthread_mutex_unlock(&map->lock);
     return ok ? SYMLITE_OK : api_fail(&error);

@@ -138,7 +138,7 @@ static int compare_errors(const void *a, const void *b)
                    ((const struct symlite_error *)b)->request);
 }
 
-static void place_string(const char **pointer, const char *strings_start)
+static void rebase_string(const char **pointer, const char *strings_start)
 {
     if (*pointer)
         *pointer = strings_start + (uintptr_t)*pointer - 1;
@@ -162,12 +162,12 @@ bool result_finish(struct result_builder *builder, struct symlite_result **ret)
     struct symlite_error *errors = (void *)(frames + builder->frame_count);
     const char *text = (const char *)(errors + builder->errors.count);
     for (size_t i = 0; i < builder->frame_count; i++) {
-        place_string(&frames[i].function, text);
-        place_string(&frames[i].linkage_name, text);
-        place_string(&frames[i].file, text);
+        rebase_string(&frames[i].function, text);
+        rebase_string(&frames[i].linkage_name, text);
+        rebase_string(&frames[i].file, text);
     }
     for (size_t i = 0; i < builder->errors.count; i++)
-        place_string(&errors[i].message, text);
+        rebase_string(&errors[i].message, text);
     *ret = (struct symlite_result *)memory->data;
     **ret = (struct symlite_result){ranges_of(builder),
                                     builder->request_count,

@@ -17,9 +17,9 @@ static struct symlite_place copy_place(const struct place *place, uint8_t **text
     return copy;
 }
 
-static struct symlite_recipe *copy_recipe(const struct recipe *recipe, const struct build_id *id)
+static struct symlite_recipe *copy_rule(const struct found_rule *found, const struct build_id *id)
 {
-    const struct unwind_rule *rule = recipe->rule ?: &(struct unwind_rule){0};
+    const struct unwind_rule *rule = found->rule ?: &(struct unwind_rule){0};
     size_t size = sizeof(struct symlite_recipe) + rule->cfa.expression_size;
     for (size_t i = 0; i < rule->register_count; i++)
         size += sizeof(struct symlite_place) + rule->registers[i].expression_size;
@@ -29,14 +29,14 @@ static struct symlite_recipe *copy_recipe(const struct recipe *recipe, const str
     struct symlite_place *places = (struct symlite_place *)(copy + 1);
     uint8_t *text = (uint8_t *)(places + rule->register_count);
     *copy = (struct symlite_recipe){
-        recipe->addresses.first,
-        recipe->addresses.last + 1,
-        recipe->function_start,
-        recipe->function_end,
-        (recipe->rule ? SYMLITE_HAS_RULE : 0) | (rule_is_outermost(rule) ? SYMLITE_OUTERMOST : 0) |
+        found->addresses.first,
+        found->addresses.last + 1,
+        found->function_start,
+        found->function_end,
+        (found->rule ? SYMLITE_HAS_RULE : 0) | (rule_is_outermost(rule) ? SYMLITE_OUTERMOST : 0) |
             (rule->flags & RULE_SIGNAL_FRAME ? SYMLITE_SIGNAL_FRAME : 0) |
             (rule->flags & RULE_SIGNED_RETURN ? SYMLITE_SIGNED_RETURN : 0),
-        (enum symlite_arch)recipe->machine,
+        (enum symlite_arch)found->machine,
         copy_place(&rule->cfa, &text),
         rule->return_register,
         places,
@@ -55,15 +55,15 @@ enum symlite_status symlite_find_recipe(struct symlite *handle,
     struct error error;
     struct build_key key;
     struct build_id stored;
-    struct recipe recipe = {0};
+    struct found_rule found = {0};
     struct symlite_recipe *copy = NULL;
     handle->engine->statement++;
     bool ok = request_key(request, &key, &error) &&
-              recipe_find(handle->engine, &key, request->address, &recipe, &error) &&
-              (recipe.build_known || fail_unknown_build(&key.id, &error)) &&
+              rule_find(handle->engine, &key, request->address, &found, &error) &&
+              (found.build_known || fail_unknown_build(&key.id, &error)) &&
               inventory_find_id(handle->engine, &key.id, &stored, &error) &&
-              ((copy = copy_recipe(&recipe, &stored)) || fail_nomem(&error));
-    recipe_clear(&recipe);
+              ((copy = copy_rule(&found, &stored)) || fail_nomem(&error));
+    found_rule_clear(&found);
     if (!ok)
         return api_fail(&error);
     *ret = copy;

@@ -15,50 +15,50 @@ enum { NAMED_ID_MIN_SIZE = 8, TEMP_SCHEMA = 1 };
 static const char *const archive_suffixes[] = {".db", ".symlite", ".sqlite", ""};
 
 struct visit {
-    struct sources *sources;
-    source_visitor *visitor;
+    struct archive_set *set;
+    archive_visitor *visitor;
     void *context;
     struct error *error;
     bool met_archive; /* whether or not it could hold the build */
 };
 
-struct source_name source_name_of(const struct archive *archive)
+struct archive_ref archive_ref_of(const struct archive *archive)
 {
-    return (struct source_name){archive->path != NULL,
+    return (struct archive_ref){archive->path != NULL,
                                 archive->path ? archive->path : archive->schema};
 }
 
-static void close_source(struct open_source *source)
+static void close_source(struct open_archive *entry)
 {
-    archive_close(source->archive);
-    *source = (struct open_source){0};
+    archive_close(entry->archive);
+    *entry = (struct open_archive){0};
 }
 
-void sources_release_host(struct sources *sources)
+void archive_set_release_host(struct archive_set *set)
 {
-    for (size_t i = 0; i < SOURCES_MAX_OPEN; i++)
-        if (sources->open[i].archive && !sources->open[i].archive->path)
-            close_source(&sources->open[i]);
+    for (size_t i = 0; i < ARCHIVES_MAX_OPEN; i++)
+        if (set->open[i].archive && !set->open[i].archive->path)
+            close_source(&set->open[i]);
 }
 
-void sources_clear(struct sources *sources)
+void archive_set_clear(struct archive_set *set)
 {
-    for (size_t i = 0; i < SOURCES_MAX_OPEN; i++)
-        close_source(&sources->open[i]);
-    for (size_t i = 0; i < sources->paths.count; i++) {
-        free(sources->paths.items[i].path);
-        strings_clear(&sources->paths.items[i].listing);
+    for (size_t i = 0; i < ARCHIVES_MAX_OPEN; i++)
+        close_source(&set->open[i]);
+    for (size_t i = 0; i < set->paths.count; i++) {
+        free(set->paths.items[i].path);
+        strings_clear(&set->paths.items[i].listing);
     }
-    free(sources->paths.items);
+    free(set->paths.items);
 }
 
 /* The slot that has the name, or else the one that has gone unused for longest, emptied. */
-static struct open_source *find_slot(struct sources *sources, struct source_name name)
+static struct open_archive *find_slot(struct archive_set *set, struct archive_ref name)
 {
-    struct open_source *oldest = &sources->open[0];
-    for (struct open_source *slot = oldest; slot < sources->open + SOURCES_MAX_OPEN; slot++) {
+    struct open_archive *oldest = &set->open[0];
+    for (struct open_archive *slot = oldest; slot < set->open + ARCHIVES_MAX_OPEN; slot++) {
         if (slot->archive) {
-            struct source_name held = source_name_of(slot->archive);
+            struct archive_ref held = archive_ref_of(slot->archive);
             if (held.is_file == name.is_file && !strcmp(held.text, name.text))
                 return slot;
         }
@@ -69,50 +69,50 @@ static struct open_source *find_slot(struct sources *sources, struct source_name
     return oldest;
 }
 
-static bool connect_source(struct sources *sources, struct source_name name, struct archive **ret,
+static bool connect_source(struct archive_set *set, struct archive_ref name, struct archive **ret,
                            struct error *error)
 {
-    sources->patience.host = sources->host;
+    set->lock_wait.host = set->host;
     if (name.is_file)
-        return archive_open_sharing(name.text, &sources->patience, ret, error);
-    *ret = archive_borrow(sources->host, name.text);
+        return archive_open_sharing(name.text, &set->lock_wait, ret, error);
+    *ret = archive_borrow(set->host, name.text);
     if (!*ret)
         return fail_nomem(error);
-    (*ret)->patience = &sources->patience;
+    (*ret)->lock_wait = &set->lock_wait;
     return true;
 }
 
 /* With a `status`, a file that has changed since it was opened is opened again: SQLite notices
  * neither a rename over it nor a copy with the same change counter. */
-static bool open_source(struct sources *sources, struct source_name name, const struct stat *status,
-                        struct archive **ret, struct error *error)
+static bool open_archive(struct archive_set *set, struct archive_ref name,
+                         const struct stat *status, struct archive **ret, struct error *error)
 {
-    for (size_t i = 0; sources->lent && name.is_file && i < SOURCES_MAX_LENT; i++)
-        if ((*ret = sources->lent[i]) && !strcmp((*ret)->path, name.text))
+    for (size_t i = 0; set->lent && name.is_file && i < ARCHIVES_MAX_LENT; i++)
+        if ((*ret = set->lent[i]) && !strcmp((*ret)->path, name.text))
             return true;
-    struct open_source *slot = find_slot(sources, name);
+    struct open_archive *slot = find_slot(set, name);
     if (status && !same_version(status, &slot->status)) {
         close_source(slot);
         slot->status = *status;
     }
-    if (!slot->archive && !connect_source(sources, name, &slot->archive, error))
+    if (!slot->archive && !connect_source(set, name, &slot->archive, error))
         return false;
-    slot->last_used = ++sources->clock;
+    slot->last_used = ++set->clock;
     *ret = slot->archive;
     return true;
 }
 
-bool sources_get(struct sources *sources, struct source_name name, struct archive **ret,
-                 struct error *error)
+bool archive_set_get(struct archive_set *set, struct archive_ref name, struct archive **ret,
+                     struct error *error)
 {
-    return open_source(sources, name, NULL, ret, error);
+    return open_archive(set, name, NULL, ret, error);
 }
 
 /* `status` is that of a file that a search path leads to, and NULL for any other source. */
-static bool visit_source(struct visit *visit, struct source_name name, const struct stat *status)
+static bool visit_source(struct visit *visit, struct archive_ref name, const struct stat *status)
 {
     struct archive *archive;
-    if (!open_source(visit->sources, name, status, &archive, visit->error))
+    if (!open_archive(visit->set, name, status, &archive, visit->error))
         return false;
     bool present;
     bool ok = archive_begin_read(archive, &present, visit->error);
@@ -146,8 +146,8 @@ static bool host_has(sqlite3 *host, const struct stat *status)
 
 static bool visit_file(struct visit *visit, char *path, const struct stat *status)
 {
-    return host_has(visit->sources->host, status) ||
-           visit_source(visit, (struct source_name){true, path}, status);
+    return host_has(visit->set->host, status) ||
+           visit_source(visit, (struct archive_ref){true, path}, status);
 }
 
 static bool named_by_id(const char *name)
@@ -189,7 +189,7 @@ static bool list_directory(const char *path, bool all, strings *ret, bool *ret_h
     return ok || fail_nomem(error);
 }
 
-bool sources_list_directory(const char *path, strings *ret, struct error *error)
+bool list_archives_in(const char *path, strings *ret, struct error *error)
 {
     bool has_named;
     return list_directory(path, true, ret, &has_named, error);
@@ -273,34 +273,34 @@ static bool visit_directory(struct visit *visit, struct search_path *entry,
     }
 
     strings all = {0};
-    bool ok = sources_list_directory(entry->path, &all, visit->error) && visit_listing(visit, &all);
+    bool ok = list_archives_in(entry->path, &all, visit->error) && visit_listing(visit, &all);
     strings_clear(&all);
     return ok;
 }
 
-static bool fail_no_archive(const struct sources *sources, struct error *error)
+static bool fail_no_archive(const struct archive_set *set, struct error *error)
 {
     static const char advice[] = "write ATTACH 'symbols.db' AS symbols or SELECT "
                                  "sym_open('symbols.db'), or set SYMLITE_PATH";
-    if (!sources->paths.count)
+    if (!set->paths.count)
         return fail(error, FAULT_INVALID, "there is no archive to search: %s", advice);
-    const char *path = sources->paths.items[0].path;
+    const char *path = set->paths.items[0].path;
     return fail(error, FAULT_INVALID, "there is no archive to search, since %s %s: %s", path,
                 access(path, F_OK) ? "does not exist" : "holds none", advice);
 }
 
-bool sources_visit(struct sources *sources, const struct build_id *id, source_visitor *visitor,
-                   void *context, struct error *error)
+bool archive_set_visit(struct archive_set *set, const struct build_id *id, archive_visitor *visitor,
+                       void *context, struct error *error)
 {
-    struct visit visit = {sources, visitor, context, error, false};
+    struct visit visit = {set, visitor, context, error, false};
     const char *schema;
-    for (int i = 0; (schema = sqlite3_db_name(sources->host, i)); i++)
+    for (int i = 0; (schema = sqlite3_db_name(set->host, i)); i++)
         if (i != TEMP_SCHEMA &&
-            !visit_source(&visit, (struct source_name){false, (char *)schema}, NULL))
+            !visit_source(&visit, (struct archive_ref){false, (char *)schema}, NULL))
             return false;
 
-    for (size_t i = 0; i < sources->paths.count; i++) {
-        struct search_path *entry = &sources->paths.items[i];
+    for (size_t i = 0; i < set->paths.count; i++) {
+        struct search_path *entry = &set->paths.items[i];
         struct stat status;
         if (stat(entry->path, &status)) {
             if (errno == ENOENT || errno == ENOTDIR)
@@ -311,62 +311,61 @@ bool sources_visit(struct sources *sources, const struct build_id *id, source_vi
                                       : visit_file(&visit, entry->path, &status)))
             return false;
     }
-    for (size_t i = 0; sources->lent && i < SOURCES_MAX_LENT; i++)
-        if (sources->lent[i] && !visit_source(&visit, source_name_of(sources->lent[i]), NULL))
+    for (size_t i = 0; set->lent && i < ARCHIVES_MAX_LENT; i++)
+        if (set->lent[i] && !visit_source(&visit, archive_ref_of(set->lent[i]), NULL))
             return false;
-    return visit.met_archive || !sources->needs_archive || fail_no_archive(sources, error);
+    return visit.met_archive || !set->needs_archive || fail_no_archive(set, error);
 }
 
 /* Paths are made absolute, so that the host may change its directory. */
-static bool add_path(struct sources *sources, const char *path, size_t length, struct error *error)
+static bool add_path(struct archive_set *set, const char *path, size_t length, struct error *error)
 {
     char directory[PATH_MAX] = "", *absolute;
     if (path[0] != '/' && !getcwd(directory, sizeof(directory)))
         directory[0] = 0;
     if (asprintf(&absolute, "%s%s%.*s", directory, *directory ? "/" : "", (int)length, path) < 0)
         return fail_nomem(error);
-    for (size_t i = 0; i < sources->paths.count; i++) {
-        if (!strcmp(sources->paths.items[i].path, absolute)) {
+    for (size_t i = 0; i < set->paths.count; i++) {
+        if (!strcmp(set->paths.items[i].path, absolute)) {
             free(absolute);
             return true;
         }
     }
-    if (!vec_push(&sources->paths, (struct search_path){.path = absolute})) {
+    if (!vec_push(&set->paths, (struct search_path){.path = absolute})) {
         free(absolute);
         return fail_nomem(error);
     }
     return true;
 }
 
-bool sources_add(struct sources *sources, const char *path, struct error *error)
+bool archive_set_add(struct archive_set *set, const char *path, struct error *error)
 {
     struct stat status;
     if (stat(path, &status))
         return fail(error, FAULT_IO, "%s: cannot open the archive: %s", path, strerror(errno));
-    patience_renew(&sources->patience);
-    size_t count = sources->paths.count;
-    if (!add_path(sources, path, strlen(path), error))
+    lock_wait_renew(&set->lock_wait);
+    size_t count = set->paths.count;
+    if (!add_path(set, path, strlen(path), error))
         return false;
-    if (sources->paths.count == count || S_ISDIR(status.st_mode) ||
-        host_has(sources->host, &status))
+    if (set->paths.count == count || S_ISDIR(status.st_mode) || host_has(set->host, &status))
         return true;
 
-    struct source_name name = {true, sources->paths.items[count].path};
+    struct archive_ref name = {true, set->paths.items[count].path};
     struct archive *archive;
     bool present;
-    if (open_source(sources, name, &status, &archive, error) &&
+    if (open_archive(set, name, &status, &archive, error) &&
         archive_expect(archive, &present, error))
         return true;
     free(name.text);
-    sources->paths.count = count;
+    set->paths.count = count;
     return false;
 }
 
-bool sources_add_environment(struct sources *sources, struct error *error)
+bool archive_set_add_environment(struct archive_set *set, struct error *error)
 {
     for (const char *list = secure_getenv("SYMLITE_PATH"); list && *list;) {
         size_t length = strcspn(list, ":");
-        if (length && !add_path(sources, list, length, error))
+        if (length && !add_path(set, list, length, error))
             return false;
         list += length + (list[length] == ':');
     }

@@ -7,9 +7,9 @@
 #include "schema/base/build_id.h"
 
 /* Files that are kept open; a directory may hold thousands. */
-enum { SOURCES_MAX_OPEN = 32 };
+enum { ARCHIVES_MAX_OPEN = 32 };
 
-enum { SOURCES_MAX_LENT = 2 };
+enum { ARCHIVES_MAX_LENT = 2 };
 
 struct search_path {
     char *path;
@@ -19,58 +19,58 @@ struct search_path {
     bool has_named; /* it has other files too */
 };
 
-struct open_source {
+struct open_archive {
     struct archive *archive;
     struct stat status; /* of a file, when it was opened */
     uint64_t last_used;
 };
 
 /* Zero it and set `host`. */
-struct sources {
+struct archive_set {
     sqlite3 *host;
     VEC(struct search_path) paths;
-    struct open_source open[SOURCES_MAX_OPEN];
+    struct open_archive open[ARCHIVES_MAX_OPEN];
     uint64_t clock;
-    struct patience patience; /* of them all */
-    bool needs_archive;       /* a search that meets none fails */
-    /* NULL, or SOURCES_MAX_LENT archives with paths, which are searched last. Their owner keeps
+    struct lock_wait lock_wait; /* of them all */
+    bool needs_archive;         /* a search that meets none fails */
+    /* NULL, or ARCHIVES_MAX_LENT archives with paths, which are searched last. Their owner keeps
      * them open, and may change any to NULL or to another between lookups. */
     struct archive *const *lent;
 };
 
 /* A way back to an archive that does not keep it open. */
-struct source_name {
+struct archive_ref {
     bool is_file;
     char *text; /* a path or a schema */
 };
 
-void sources_clear(struct sources *sources);
+void archive_set_clear(struct archive_set *set);
 
 /* Finalize our statements on the host, which cannot close while they exist. */
-void sources_release_host(struct sources *sources);
+void archive_set_release_host(struct archive_set *set);
 
 /* Search an archive or a directory of archives after all earlier ones. It must be there now. */
-bool sources_add(struct sources *sources, const char *path, struct error *error);
+bool archive_set_add(struct archive_set *set, const char *path, struct error *error);
 
 /* Add what SYMLITE_PATH names. As with PATH, an entry that does not exist is passed over. */
-bool sources_add_environment(struct sources *sources, struct error *error);
+bool archive_set_add_environment(struct archive_set *set, struct error *error);
 
 /* Called with a read lock on `archive`, which is valid only during the call. */
-typedef bool source_visitor(void *context, struct archive *archive, struct error *error);
+typedef bool archive_visitor(void *context, struct archive *archive, struct error *error);
 
 /* Visit, in order, each archive that may hold the build, or all if `id` is NULL. */
-bool sources_visit(struct sources *sources, const struct build_id *id, source_visitor *visitor,
-                   void *context, struct error *error);
+bool archive_set_visit(struct archive_set *set, const struct build_id *id, archive_visitor *visitor,
+                       void *context, struct error *error);
 
-/* The archive of that name, valid until the next call on `sources`. */
-bool sources_get(struct sources *sources, struct source_name name, struct archive **ret,
-                 struct error *error);
+/* The archive of that name, valid until the next call on `set`. */
+bool archive_set_get(struct archive_set *set, struct archive_ref name, struct archive **ret,
+                     struct error *error);
 
 /* The text is the archive's own. */
-struct source_name source_name_of(const struct archive *archive);
+struct archive_ref archive_ref_of(const struct archive *archive);
 
 /* Append, sorted, the files of a directory that may be archives. */
-bool sources_list_directory(const char *path, strings *ret, struct error *error);
+bool list_archives_in(const char *path, strings *ret, struct error *error);
 
 /* A directory may hold other things too. Only a file that is named like this must be a database. */
 bool is_named_like_archive(const char *path);

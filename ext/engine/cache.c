@@ -96,7 +96,7 @@ static void evict_build(struct cache *cache, struct build *build)
     unlink_item(cache, &build->item);
     for (size_t i = 0; i < build->layer_count; i++)
         layer_destroy(cache, build->layers[i]);
-    free(build->source.text);
+    free(build->archive.text);
     free(build);
 }
 

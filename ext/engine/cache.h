@@ -38,7 +38,7 @@ struct build {
     uint64_t hash;
     uint64_t statement; /* the engine's count at that search */
     uint64_t signature; /* of its layers: equal ones give equal answers */
-    struct source_name source;
+    struct archive_ref archive;
     size_t layer_count; /* 0 for an unknown build */
     struct layer *layers[BUILD_MAX_LAYERS];
     size_t id_size;

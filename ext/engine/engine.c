@@ -33,7 +33,7 @@ bool engine_create(sqlite3 *host, struct engine **ret, struct error *error)
         return false;
     if (!(*ret = calloc(1, sizeof(**ret))))
         return fail_nomem(error);
-    (*ret)->sources.host = host;
+    (*ret)->archives.host = host;
     (*ret)->cache.limit = limit;
     (*ret)->statement = 1;
     (*ret)->references = 1;
@@ -47,7 +47,7 @@ void engine_unref(void *pointer)
         return;
     engine_forget(engine);
     cache_clear(&engine->cache);
-    sources_clear(&engine->sources);
+    archive_set_clear(&engine->archives);
     unpacker_clear(&engine->unpacker);
     free(engine);
 }
@@ -85,7 +85,7 @@ void engine_release_host(void *pointer)
 {
     struct engine *engine = pointer;
     if (!--engine->host_holders)
-        sources_release_host(&engine->sources);
+        archive_set_release_host(&engine->archives);
     engine_unref(engine);
 }
 
@@ -96,17 +96,17 @@ static bool enter(struct engine *engine, struct error *error)
     engine->reading = true;
     if (engine->waiting_statement != engine->statement) {
         engine->waiting_statement = engine->statement;
-        patience_renew(&engine->sources.patience);
+        lock_wait_renew(&engine->archives.lock_wait);
     }
     return true;
 }
 
-bool engine_visit(struct engine *engine, const struct build_id *id, source_visitor *visitor,
+bool engine_visit(struct engine *engine, const struct build_id *id, archive_visitor *visitor,
                   void *context, struct error *error)
 {
     if (!enter(engine, error))
         return false;
-    bool ok = sources_visit(&engine->sources, id, visitor, context, error);
+    bool ok = archive_set_visit(&engine->archives, id, visitor, context, error);
     engine->reading = false;
     return ok;
 }
@@ -123,7 +123,7 @@ void engine_damaged(struct engine *engine, const struct build *build, struct err
     char hex[BUILD_ID_HEX_SIZE];
     hex_format((struct bytes){build->id, build->id_size}, hex);
     struct archive *archive;
-    if (sources_get(&engine->sources, build->source, &archive, error))
+    if (archive_set_get(&engine->archives, build->archive, &archive, error))
         error_set(error, FAULT_CORRUPT, "%s: build %s is damaged: its blocks do not fit together",
                   archive_name(archive), hex);
 }
@@ -135,7 +135,7 @@ struct search {
     const struct build_id *id;
     struct build_record record;
     size_t padding;
-    struct source_name source;
+    struct archive_ref source;
     struct layer *layers[BUILD_MAX_LAYERS];
 };
 
@@ -200,7 +200,7 @@ static bool consider_archive(void *context, struct archive *archive, struct erro
     drop_choice(search);
     search->record = record;
     search->padding = padding;
-    search->source = source_name_of(archive);
+    search->source = archive_ref_of(archive);
     if (!(search->source.text = strdup(search->source.text)))
         return fail_nomem(error);
     for (size_t i = 0; i < record.layer_count; i++)
@@ -213,15 +213,15 @@ static bool search_archives(struct engine *engine, struct build *build, const st
                             struct error *error)
 {
     struct search search = {.engine = engine, .build = build, .id = id};
-    if (id->size && !sources_visit(&engine->sources, id, consider_archive, &search, error)) {
+    if (id->size && !archive_set_visit(&engine->archives, id, consider_archive, &search, error)) {
         drop_choice(&search);
         return false;
     }
     for (size_t i = 0; i < build->layer_count; i++)
         if (!among(search.layers, search.record.layer_count, build->layers[i]))
             layer_destroy(&engine->cache, build->layers[i]);
-    free(build->source.text);
-    build->source = search.source;
+    free(build->archive.text);
+    build->archive = search.source;
     build->layer_count = search.record.layer_count;
     build->statement = engine->statement;
 
@@ -231,7 +231,7 @@ static bool search_archives(struct engine *engine, struct build *build, const st
         build->layers[i]->record = search.record.layers[i];
         build->signature =
             hash64(&build->layers[i]->record.digest, sizeof(int64_t), i ? build->signature : 0);
-        size += build->layers[i]->size + strlen(build->source.text);
+        size += build->layers[i]->size + strlen(build->archive.text);
     }
     cache_resize(&engine->cache, &build->item, size);
     return true;
@@ -260,7 +260,7 @@ struct block *engine_load_block(struct engine *engine, const struct build *build
                                 struct layer *layer, uint32_t index, struct error *error)
 {
     struct archive *archive;
-    if (!sources_get(&engine->sources, build->source, &archive, error))
+    if (!archive_set_get(&engine->archives, build->archive, &archive, error))
         return NULL;
     int64_t id = layer->record.first_block + 1 + index;
     struct block *block = NULL;

@@ -8,12 +8,12 @@
 #include "ext/engine/cache.h"
 
 struct engine {
-    struct sources sources;
+    struct archive_set archives;
     struct cache cache;
     struct memo *memo; /* may be NULL; its size counts in the cache's */
     struct unpacker unpacker;
     uint64_t statement;           /* counts the statements that have used the engine */
-    uint64_t waiting_statement;   /* the one that the sources' patience is spent on */
+    uint64_t waiting_statement;   /* the one that the archives' patience is spent on */
     size_t references;            /* from SQLite's functions and modules */
     size_t host_holders;          /* of the statements that we keep on the host */
     struct cursor *newest_cursor; /* see sql/table.c */
@@ -52,8 +52,8 @@ void engine_trim(struct engine *engine, const struct build *keep);
 void engine_hold_host(struct engine *engine);
 void engine_release_host(void *engine);
 
-/* sources_visit(), refusing to be entered from SQL that it runs itself. */
-bool engine_visit(struct engine *engine, const struct build_id *id, source_visitor *visitor,
+/* archive_set_visit(), refusing to be entered from SQL that it runs itself. */
+bool engine_visit(struct engine *engine, const struct build_id *id, archive_visitor *visitor,
                   void *context, struct error *error);
 
 /* May load blocks. Runs a second time if the archive changed under the first. */

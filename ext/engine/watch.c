@@ -42,10 +42,10 @@ static mode_t add_file(struct stamp *stamp, const char *path)
 
 /* In WAL mode a commit changes only the log, which lies beside the file that a link leads to.
  * Gives whether there is one. */
-static bool add_log(struct stamp *stamp, const struct sources *sources, const char *path)
+static bool add_log(struct stamp *stamp, const struct archive_set *archives, const char *path)
 {
-    for (size_t i = 0; i < SOURCES_MAX_OPEN; i++) {
-        const struct archive *archive = sources->open[i].archive;
+    for (size_t i = 0; i < ARCHIVES_MAX_OPEN; i++) {
+        const struct archive *archive = archives->open[i].archive;
         if (archive && archive->path && !strcmp(archive->path, path)) {
             return add_file(stamp, sqlite3_filename_wal(sqlite3_db_filename(archive->db, "main")));
         }
@@ -55,9 +55,9 @@ static bool add_log(struct stamp *stamp, const struct sources *sources, const ch
     return add_file(stamp, log);
 }
 
-bool watch_sees_change(struct watch *watch, const struct sources *sources)
+bool watch_sees_change(struct watch *watch, const struct archive_set *archives)
 {
-    if (!sources->paths.count)
+    if (!archives->paths.count)
         return false;
     int64_t now = monotonic_microseconds();
     if (now - watch->looked_at < SAME_MOMENT_MICROSECONDS)
@@ -65,10 +65,10 @@ bool watch_sees_change(struct watch *watch, const struct sources *sources)
     watch->looked_at = now;
 
     struct stamp stamp = {1, true, false};
-    for (size_t i = 0; i < sources->paths.count; i++) {
-        const char *path = sources->paths.items[i].path;
+    for (size_t i = 0; i < archives->paths.count; i++) {
+        const char *path = archives->paths.items[i].path;
         mode_t type = add_file(&stamp, path);
-        if (type == S_IFDIR || (type && add_log(&stamp, sources, path)))
+        if (type == S_IFDIR || (type && add_log(&stamp, archives, path)))
             stamp.is_partial = true;
     }
     /* A commit changes its directory, by deleting a journal. But one in WAL mode does not, and it

@@ -11,7 +11,7 @@ struct watch {
 };
 
 /* True whenever there has been a change since the last call, and sometimes when there has not. */
-bool watch_sees_change(struct watch *watch, const struct sources *sources);
+bool watch_sees_change(struct watch *watch, const struct archive_set *archives);
 
 /* Time stamps are coarse: another change could yet get one that is recent. */
 bool stamp_is_reliable(const struct stat *status);

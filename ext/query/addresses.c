@@ -94,14 +94,14 @@ static struct mapped_address by_mapping(const struct build *build,
                                         const struct file_mapping *mapping, uint64_t offset)
 {
     uint64_t address = mapping->start + offset - mapping->offset;
-    enum placement placement = build_placement(build);
-    if (placement != PLACED_ANYWHERE && build_loads_address(build, address)) {
+    enum load_kind load_kind = build_load_kind(build);
+    if (load_kind != LOADED_ANYWHERE && build_loads_address(build, address)) {
         bool fits = mapping_fits_unmoved(mapping, build);
-        if (fits || placement == PLACED_AS_LINKED)
+        if (fits || load_kind == LOADED_AS_LINKED)
             return (struct mapped_address){true, address, !fits};
     }
     struct mapped_address found = by_mapped_offset(build, mapping, offset);
-    if (placement == PLACED_AS_LINKED)
+    if (load_kind == LOADED_AS_LINKED)
         found.is_contradicted = !mapping_fits_unmoved(mapping, build);
     return found;
 }

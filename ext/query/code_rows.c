@@ -19,10 +19,10 @@ struct interval block_interval(const struct directory *directory, enum block_kin
                                         : UINT64_MAX};
 }
 
-static bool walk_layer(struct walk *walk, size_t rank, struct interval hole, struct error *error);
+static bool visit_layer(struct walk *walk, size_t rank, struct interval hole, struct error *error);
 
-static bool walk_block(struct walk *walk, size_t rank, uint32_t number, struct interval hole,
-                       struct error *error)
+static bool visit_block(struct walk *walk, size_t rank, uint32_t number, struct interval hole,
+                        struct error *error)
 {
     struct layer *layer = walk->build->layers[rank];
     struct interval own = block_interval(layer->directory, BLOCK_CODE, number);
@@ -41,7 +41,7 @@ static bool walk_block(struct walk *walk, size_t rank, uint32_t number, struct i
                                       own.first + MIN(span.last, UINT64_MAX - own.first)});
         row.function_address = own.first + span.first - (is_code ? walk->stack.function_offset : 0);
         if (!(is_code ? walk->visitor(walk->context, &row, error)
-                      : walk_layer(walk, rank + 1, row.addresses, error)))
+                      : visit_layer(walk, rank + 1, row.addresses, error)))
             return false;
         if (row.addresses.last >= wanted.last)
             return true;
@@ -49,7 +49,7 @@ static bool walk_block(struct walk *walk, size_t rank, uint32_t number, struct i
 }
 
 /* `hole` is all that the richer layers leave open here. */
-static bool walk_layer(struct walk *walk, size_t rank, struct interval hole, struct error *error)
+static bool visit_layer(struct walk *walk, size_t rank, struct interval hole, struct error *error)
 {
     struct interval wanted = interval_meet(hole, walk->window);
     if (rank == walk->build->layer_count || wanted.first > wanted.last)
@@ -58,17 +58,17 @@ static bool walk_layer(struct walk *walk, size_t rank, struct interval hole, str
     uint32_t count = directory_count(directory, BLOCK_CODE);
     uint32_t before = (uint32_t)directory_blocks_up_to(directory, BLOCK_CODE, wanted.first);
     struct interval lead = {0, count ? directory->blocks[0].key - 1 : UINT64_MAX};
-    if (!before && !walk_layer(walk, rank + 1, interval_meet(hole, lead), error))
+    if (!before && !visit_layer(walk, rank + 1, interval_meet(hole, lead), error))
         return false;
     for (uint32_t i = before - (before > 0); i < count && directory->blocks[i].key <= wanted.last;
          i++)
-        if (!walk_block(walk, rank, i, hole, error))
+        if (!visit_block(walk, rank, i, hole, error))
             return false;
     return true;
 }
 
-bool walk_rows(struct engine *engine, const struct build *build, struct interval window,
-               row_visitor *visitor, void *context, struct error *error)
+bool code_rows_visit(struct engine *engine, const struct build *build, struct interval window,
+                     row_visitor *visitor, void *context, struct error *error)
 {
     struct walk walk;
     walk.engine = engine;
@@ -76,5 +76,5 @@ bool walk_rows(struct engine *engine, const struct build *build, struct interval
     walk.window = window;
     walk.visitor = visitor;
     walk.context = context;
-    return walk_layer(&walk, 0, ALL_ADDRESSES, error);
+    return visit_layer(&walk, 0, ALL_ADDRESSES, error);
 }

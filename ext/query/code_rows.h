@@ -32,5 +32,5 @@ struct code_row {
 typedef bool row_visitor(void *context, const struct code_row *row, struct error *error);
 
 /* For a build_reader: visit, whole, each row that has an address in `window`. */
-bool walk_rows(struct engine *engine, const struct build *build, struct interval window,
-               row_visitor *visitor, void *context, struct error *error);
+bool code_rows_visit(struct engine *engine, const struct build *build, struct interval window,
+                     row_visitor *visitor, void *context, struct error *error);

@@ -55,17 +55,17 @@ static struct segment_table addressed_layout(const struct build *build)
     return directory ? own_layout(directory) : (struct segment_table){0};
 }
 
-enum placement build_placement(const struct build *build)
+enum load_kind build_load_kind(const struct build *build)
 {
     struct segment_table layout = addressed_layout(build);
     if (!layout.count)
-        return PLACED_ANYWHERE;
+        return LOADED_ANYWHERE;
     for (size_t i = 0; i < build->layer_count; i++) {
         uint64_t type = build->layers[i]->directory->fingerprint.elf_type;
         if (type)
-            return type == ET_EXEC ? PLACED_AS_LINKED : PLACED_ANYWHERE;
+            return type == ET_EXEC ? LOADED_AS_LINKED : LOADED_ANYWHERE;
     }
-    return layout.segments[0].address < SMALLEST_PAGE ? PLACED_ANYWHERE : PLACED_MAYBE_AS_LINKED;
+    return layout.segments[0].address < SMALLEST_PAGE ? LOADED_ANYWHERE : LOADED_MAYBE_AS_LINKED;
 }
 
 static bool layout_loads_address(struct segment_table layout, uint64_t address)

@@ -10,13 +10,13 @@ const struct directory *build_layout(const struct build *build, bool *ret_true_o
 /* Each layout whose file offsets can be trusted, by number from 0. False after the last. */
 bool build_layout_at(const struct build *build, size_t number, struct segment_table *ret);
 
-enum placement {
-    PLACED_ANYWHERE,       /* position-independent, or without segments */
-    PLACED_AS_LINKED,      /* it runs at its ELF addresses */
-    PLACED_MAYBE_AS_LINKED /* its type was not recorded, and its addresses do not start at 0 */
+enum load_kind {
+    LOADED_ANYWHERE,       /* position-independent, or without segments */
+    LOADED_AS_LINKED,      /* it runs at its ELF addresses */
+    LOADED_MAYBE_AS_LINKED /* its type was not recorded, and its addresses do not start at 0 */
 };
 
-enum placement build_placement(const struct build *build);
+enum load_kind build_load_kind(const struct build *build);
 
 /* Whether an ELF address lies in a segment. */
 bool build_loads_address(const struct build *build, uint64_t address);

@@ -22,7 +22,7 @@ bool is_variant_suffix(const char *suffix)
            (suffix[0] == '.' && suffix[1] >= '0' && suffix[1] <= '9');
 }
 
-bool may_spell(struct bytes mangled, struct bytes identifier)
+bool may_have_identifier(struct bytes mangled, struct bytes identifier)
 {
     if (memmem(mangled.data, mangled.size, identifier.data, identifier.size) ||
         is_operator_name(identifier) || mangled.data[1] == 'R' || mangled.data[2] == 'T')
@@ -85,7 +85,7 @@ static void unwrap_rust_type(char *text)
     }
 }
 
-enum fault spelling_fits(const char *mangled, const char *demangled, const char *wanted, bool *ret)
+enum fault name_matches(const char *mangled, const char *demangled, const char *wanted, bool *ret)
 {
     *ret = !strcmp(demangled, wanted);
     /* "vtable for ns::Foo" and "non-virtual thunk to Foo::f()" are not Foo or f. */

@@ -9,8 +9,8 @@
 bool is_variant_suffix(const char *suffix);
 
 /* False if the demangled name cannot have this identifier. Much quicker than demangling. */
-bool may_spell(struct bytes mangled, struct bytes identifier);
+bool may_have_identifier(struct bytes mangled, struct bytes identifier);
 
 /* Whether `wanted` is the demangled name, or what is left of it without any of: its parameters, its
  * template arguments, its leading scopes. Only memory fails. */
-enum fault spelling_fits(const char *mangled, const char *demangled, const char *wanted, bool *ret);
+enum fault name_matches(const char *mangled, const char *demangled, const char *wanted, bool *ret);

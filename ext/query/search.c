@@ -190,11 +190,11 @@ static bool search_block(struct view view, uint32_t number, struct bytes identif
     const struct function_block *entries = block->decoded;
     for (uint32_t i = 0; i < entries->count; i++) {
         const struct function *entry = &entries->functions[i];
-        if (!is_mangled(entry->name) || !may_spell(function_name(entry), identifier))
+        if (!is_mangled(entry->name) || !may_have_identifier(function_name(entry), identifier))
             continue;
         const struct bytes *demangled = function_demangled(view.engine, block, entry);
         bool fits;
-        if (!demangled || spelling_fits(entry->name, (const char *)demangled->data, name, &fits) ||
+        if (!demangled || name_matches(entry->name, (const char *)demangled->data, name, &fits) ||
             (fits && !vec_push(ret, number * PER_BLOCK + i)))
             return fail_nomem(error);
     }
@@ -258,7 +258,7 @@ struct demangled_search {
     struct view view;
     struct bytes name;
     struct bytes identifier; /* whose blocks are searched */
-    bool is_thorough;        /* may_spell() is not trusted */
+    bool is_thorough;        /* may_have_identifier() is not trusted */
     numbers *found;
 };
 
@@ -275,7 +275,7 @@ static bool search_block_for_demangled(const struct demangled_search *search, ui
         const struct function *entry = &entries->functions[i];
         if (!is_mangled(entry->name))
             continue;
-        if (!search->is_thorough && !may_spell(function_name(entry), search->identifier))
+        if (!search->is_thorough && !may_have_identifier(function_name(entry), search->identifier))
             continue;
         const struct bytes *demangled = function_demangled(view.engine, block, entry);
         if (!demangled)

@@ -17,8 +17,9 @@ __attribute__((visibility("default"))) int sqlite3_symlite_init(sqlite3 *db, cha
     struct engine *engine = NULL;
     struct error error;
     int code;
-    if (engine_create(db, &engine, &error) && sources_add_environment(&engine->sources, &error)) {
-        engine->sources.needs_archive = true;
+    if (engine_create(db, &engine, &error) &&
+        archive_set_add_environment(&engine->archives, &error)) {
+        engine->archives.needs_archive = true;
         code = functions_register(engine);
     } else {
         *ret_message = sqlite3_mprintf("%s", error.message);

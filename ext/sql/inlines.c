@@ -124,7 +124,7 @@ static bool fill(struct listing *listing, const struct build *build, struct inte
 {
     struct inlines_cursor *cursor = (struct inlines_cursor *)listing;
     cursor->rows.count = cursor->calls.count = 0;
-    if (!walk_rows(listing->base.engine, build, window, follow_row, cursor, error))
+    if (!code_rows_visit(listing->base.engine, build, window, follow_row, cursor, error))
         return false;
     close_calls(cursor, 0);
     listing->base.row_count = cursor->rows.count;

@@ -93,7 +93,7 @@ static bool fill(struct listing *listing, const struct build *build, struct inte
 {
     struct lines_cursor *cursor = (struct lines_cursor *)listing;
     cursor->rows.count = 0;
-    if (!walk_rows(listing->base.engine, build, window, add_row, cursor, error))
+    if (!code_rows_visit(listing->base.engine, build, window, add_row, cursor, error))
         return false;
     if ((listing->base.row_count = cursor->rows.count)) {
         cursor->has_given = true;

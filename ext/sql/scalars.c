@@ -95,8 +95,8 @@ static bool run_open(struct call *call)
 {
     if (call->arguments[0].type != SQLITE_TEXT)
         return fail(&call->error, FAULT_INVALID, "give the path of an archive or of a directory");
-    if (!sources_add(&call->engine->sources, (const char *)call->arguments[0].bytes.data,
-                     &call->error))
+    if (!archive_set_add(&call->engine->archives, (const char *)call->arguments[0].bytes.data,
+                         &call->error))
         return false;
     call->engine->statement++;
     sqlite3_result_int(call->context, 1);
@@ -189,7 +189,7 @@ int scalars_register(struct engine *engine)
         *registration = (struct registration){engine, &scalars[i]};
         engine->references++;
         int flags = SQLITE_UTF8 | (scalars[i].takes_build ? SQLITE_INNOCUOUS : SQLITE_DIRECTONLY);
-        code = sqlite3_create_function_v2(engine->sources.host, scalars[i].name,
+        code = sqlite3_create_function_v2(engine->archives.host, scalars[i].name,
                                           scalars[i].argument_count, flags, registration, dispatch,
                                           NULL, NULL, registration_destroy);
     }

@@ -271,6 +271,6 @@ int table_register(struct engine *engine, const struct table_type *type)
         return SQLITE_NOMEM;
     *module = (struct module){engine, type};
     engine->references++;
-    return sqlite3_create_module_v2(engine->sources.host, type->name, &methods, module,
+    return sqlite3_create_module_v2(engine->archives.host, type->name, &methods, module,
                                     module_destroy);
 }

@@ -25,7 +25,7 @@ enum { X86_XMM = 17, ARM_V = 64 };
 
 struct unwind_cursor {
     struct cursor base;
-    struct recipe recipe;
+    struct found_rule found;
     struct build_id build;
 };
 
@@ -39,9 +39,9 @@ static bool start(struct cursor *base, struct error *error)
     const struct build_key *key = cursor_key(base, error);
     uint64_t address;
     if (!key || !value_to_address(&base->inputs[1].value, &address, error) ||
-        !recipe_find(base->engine, key, address, &cursor->recipe, error))
+        !rule_find(base->engine, key, address, &cursor->found, error))
         return false;
-    base->row_count = cursor->recipe.build_known;
+    base->row_count = cursor->found.build_known;
     return !base->row_count || !(base->columns_used >> BUILD & 1) || cursor->build.size ||
            inventory_find_id(base->engine, &key->id, &cursor->build, error);
 }
@@ -82,10 +82,10 @@ static void spell_cfa(sqlite3_str *out, uint16_t machine, const struct place *cf
     sqlite3_str_appendf(out, "%+lld", (long long)cfa->offset);
 }
 
-static void spell_column(const struct recipe *recipe, sqlite3_context *context, int index)
+static void spell_column(const struct found_rule *found, sqlite3_context *context, int index)
 {
-    const struct unwind_rule *rule = recipe->rule;
-    uint16_t machine = recipe->machine;
+    const struct unwind_rule *rule = found->rule;
+    uint16_t machine = found->machine;
     sqlite3_str *out = sqlite3_str_new(NULL);
     if (index == CFA)
         spell_cfa(out, machine, &rule->cfa);
@@ -111,34 +111,34 @@ static void spell_column(const struct recipe *recipe, sqlite3_context *context, 
 static void column(struct cursor *base, sqlite3_context *context, int index)
 {
     const struct unwind_cursor *cursor = (struct unwind_cursor *)base;
-    const struct recipe *recipe = &cursor->recipe;
+    const struct found_rule *found = &cursor->found;
     char hex[BUILD_ID_HEX_SIZE];
-    uint64_t end = recipe->addresses.last + 1;
+    uint64_t end = found->addresses.last + 1;
     if (index == BUILD)
         result_known_text(context, bytes_of_string(build_id_format(&cursor->build, hex)));
     else if (index == START_ADDR)
-        sqlite3_result_int64(context, (sqlite3_int64)recipe->addresses.first);
+        sqlite3_result_int64(context, (sqlite3_int64)found->addresses.first);
     else if (index == END_ADDR && end)
         sqlite3_result_int64(context, (sqlite3_int64)end);
-    else if (index == END_ADDR || !recipe->rule)
+    else if (index == END_ADDR || !found->rule)
         return;
     else if (index == FUNCTION_START || index == FUNCTION_END)
         sqlite3_result_int64(
             context,
-            (sqlite3_int64)(index == FUNCTION_END ? recipe->function_end : recipe->function_start));
+            (sqlite3_int64)(index == FUNCTION_END ? found->function_end : found->function_start));
     else if (index == OUTERMOST)
-        sqlite3_result_int(context, rule_is_outermost(recipe->rule));
+        sqlite3_result_int(context, rule_is_outermost(found->rule));
     else if (index == SIGNAL_FRAME || index == RA_SIGNED)
-        sqlite3_result_int(context,
-                           !!(recipe->rule->flags &
-                              (index == RA_SIGNED ? RULE_SIGNED_RETURN : RULE_SIGNAL_FRAME)));
+        sqlite3_result_int(
+            context,
+            !!(found->rule->flags & (index == RA_SIGNED ? RULE_SIGNED_RETURN : RULE_SIGNAL_FRAME)));
     else
-        spell_column(recipe, context, index);
+        spell_column(found, context, index);
 }
 
 static void clear(struct cursor *base)
 {
-    recipe_clear(&((struct unwind_cursor *)base)->recipe);
+    found_rule_clear(&((struct unwind_cursor *)base)->found);
 }
 
 const struct table_type unwind_table = {

@@ -2,24 +2,24 @@
 
 struct query {
     uint64_t address;
-    struct recipe *recipe;
+    struct found_rule *found;
 };
 
-void recipe_clear(struct recipe *recipe)
+void found_rule_clear(struct found_rule *found)
 {
-    block_unpin(recipe->block);
-    *recipe = (struct recipe){0};
+    block_unpin(found->block);
+    *found = (struct found_rule){0};
 }
 
-/* Narrow the recipe's interval by one layer's row or gap. */
+/* Narrow the found interval by one layer's row or gap. */
 static bool read_layer(struct view view, const struct query *query, struct error *error)
 {
-    struct recipe *recipe = query->recipe;
+    struct found_rule *found = query->found;
     const struct directory *directory = view.layer->directory;
     uint32_t before = (uint32_t)directory_blocks_up_to(directory, BLOCK_UNWIND, query->address);
     if (!before) {
         uint64_t first = directory->blocks[directory->first[BLOCK_UNWIND]].key;
-        recipe->addresses.last = MIN(recipe->addresses.last, first - 1);
+        found->addresses.last = MIN(found->addresses.last, first - 1);
         return true;
     }
     struct block *block =
@@ -32,37 +32,38 @@ static bool read_layer(struct view view, const struct query *query, struct error
     size_t count = count_up_to(table->rows, table->row_count, sizeof(*table->rows), offset);
     const struct unwind_row *row = &table->rows[count - 1];
     const struct unwind_function *function = &table->functions[row->function];
-    struct interval found = {own.first + row->offset,
-                             count < table->row_count ? own.first + row[1].offset - 1 : own.last};
+    struct interval addresses = {own.first + row->offset, count < table->row_count
+                                                              ? own.first + row[1].offset - 1
+                                                              : own.last};
     if (offset < function->end) {
-        found.last = MIN(found.last, own.first + function->end - 1);
-        recipe->rule = &table->rules[row->rule];
-        recipe->machine = table->machine;
-        recipe->function_start = own.first + function->start;
-        recipe->function_end = own.first + function->end;
-        recipe->block = block;
+        addresses.last = MIN(addresses.last, own.first + function->end - 1);
+        found->rule = &table->rules[row->rule];
+        found->machine = table->machine;
+        found->function_start = own.first + function->start;
+        found->function_end = own.first + function->end;
+        found->block = block;
         block->pins++;
     } else {
-        found.first = own.first + function->end;
+        addresses.first = own.first + function->end;
     }
-    recipe->addresses = interval_meet(recipe->addresses, found);
+    found->addresses = interval_meet(found->addresses, addresses);
     return true;
 }
 
 /* The layers that were made from .eh_frame come first, as they would within one layer. */
-static bool read_recipe(struct engine *engine, struct build *build, void *context,
-                        struct error *error)
+static bool read_rule(struct engine *engine, struct build *build, void *context,
+                      struct error *error)
 {
     const struct query *query = context;
-    struct recipe *recipe = query->recipe;
-    *recipe = (struct recipe){build->layer_count > 0, .addresses = ALL_ADDRESSES};
+    struct found_rule *found = query->found;
+    *found = (struct found_rule){build->layer_count > 0, .addresses = ALL_ADDRESSES};
     for (int64_t wanted = CONTENTS_EH_FRAME; wanted >= 0; wanted -= CONTENTS_EH_FRAME) {
-        for (size_t i = 0; i < build->layer_count && !recipe->rule; i++) {
+        for (size_t i = 0; i < build->layer_count && !found->rule; i++) {
             struct layer *layer = build->layers[i];
             if ((layer->record.contents & CONTENTS_EH_FRAME) != wanted ||
                 !directory_count(layer->directory, BLOCK_UNWIND))
                 continue;
-            recipe->has_eh_frame |= wanted != 0;
+            found->has_eh_frame |= wanted != 0;
             if (!read_layer((struct view){engine, build, layer}, query, error))
                 return false;
         }
@@ -70,9 +71,9 @@ static bool read_recipe(struct engine *engine, struct build *build, void *contex
     return true;
 }
 
-bool recipe_find(struct engine *engine, const struct build_key *key, uint64_t address,
-                 struct recipe *recipe, struct error *error)
+bool rule_find(struct engine *engine, const struct build_key *key, uint64_t address,
+               struct found_rule *found, struct error *error)
 {
-    recipe_clear(recipe);
-    return engine_read(engine, key, read_recipe, &(struct query){address, recipe}, error);
+    found_rule_clear(found);
+    return engine_read(engine, key, read_rule, &(struct query){address, found}, error);
 }

@@ -5,7 +5,7 @@
 #include "schema/blocks/unwind_block.h"
 
 /* Zero it. It pins its block. */
-struct recipe {
+struct found_rule {
     bool build_known, has_eh_frame; /* of the whole build */
     const struct unwind_rule *rule; /* NULL if there is none here */
     uint16_t machine;
@@ -14,7 +14,7 @@ struct recipe {
     struct block *block;
 };
 
-/* Replace `recipe` by that of an address. */
-bool recipe_find(struct engine *engine, const struct build_key *key, uint64_t address,
-                 struct recipe *recipe, struct error *error);
-void recipe_clear(struct recipe *recipe);
+/* Replace `found` by that of an address. */
+bool rule_find(struct engine *engine, const struct build_key *key, uint64_t address,
+               struct found_rule *found, struct error *error);
+void found_rule_clear(struct found_rule *found);

@@ -13,7 +13,7 @@ struct walk {
     struct unwind_target *target;
     struct symlite_registers *registers, *spare; /* the frame's, and room for its caller's */
     struct walked_frame frame;
-    struct recipe recipe;
+    struct found_rule found;
     struct answer answer; /* only of a frame without a rule */
     bool was_level;       /* the last step left sp as it was */
     size_t signal_count;
@@ -44,23 +44,24 @@ static bool has_name(const struct walk *walk, const char *text, bool as_suffix)
     return found && (as_suffix || found == name) && !found[strlen(text)];
 }
 
-static bool place_frame(struct walk *walk, uint64_t address, struct error *error)
+static bool locate_frame(struct walk *walk, uint64_t address, struct error *error)
 {
-    struct code_place *place = &walk->frame.place;
+    struct code_location *location = &walk->frame.location;
     walk->frame.address = address;
     if (walk->answer.frames.count)
         answer_release(&walk->answer);
-    if (!walk->target->locate(walk->target->context, address, false, place, error))
+    if (!walk->target->locate(walk->target->context, address, false, location, error))
         return false;
-    recipe_clear(&walk->recipe);
-    walk->recipe.rule = place->rule;
-    walk->recipe.machine = (uint16_t)walk->registers->arch;
-    if (!place->rule && place->rules.engine &&
-        !recipe_find(place->rules.engine, place->rules.key, place->address, &walk->recipe, error))
+    found_rule_clear(&walk->found);
+    walk->found.rule = location->rule;
+    walk->found.machine = (uint16_t)walk->registers->arch;
+    if (!location->rule && location->rules.engine &&
+        !rule_find(location->rules.engine, location->rules.key, location->address, &walk->found,
+                   error))
         return false;
-    return walk->recipe.rule || !place->names.engine ||
-           lookup(place->names.engine, place->names.key, place->address, false, &walk->answer,
-                  error);
+    return walk->found.rule || !location->names.engine ||
+           lookup(location->names.engine, location->names.key, location->address, false,
+                  &walk->answer, error);
 }
 
 /* A handler returns to the very start of the trampoline, with no call before it. */
@@ -72,12 +73,12 @@ static bool describe_frame(struct walk *walk, struct error *error)
     frame->flags = 0;
     if (!register_get(registers, sp_number(registers), &frame->sp))
         frame->sp = 0;
-    if (!place_frame(walk, address_of(registers), error))
+    if (!locate_frame(walk, address_of(registers), error))
         return false;
-    const struct unwind_rule *rule = walk->recipe.rule;
+    const struct unwind_rule *rule = walk->found.rule;
     if (rule && rule->flags & RULE_SIGNAL_FRAME && registers->arch == SYMLITE_X86_64) {
         frame->flags = SYMLITE_SIGNAL_FRAME;
-        frame->place.address += frame->pc - frame->address;
+        frame->location.address += frame->pc - frame->address;
         frame->address = frame->pc;
         return true;
     }
@@ -86,8 +87,8 @@ static bool describe_frame(struct walk *walk, struct error *error)
     if (flagged || (!rule && (is_signal_return(registers, &walk->target->memory) ||
                               has_name(walk, "__kernel_rt_sigreturn", false)))) {
         frame->flags = SYMLITE_SIGNAL_FRAME;
-        bool ok = place_frame(walk, frame->pc, error);
-        recipe_clear(&walk->recipe);
+        bool ok = locate_frame(walk, frame->pc, error);
+        found_rule_clear(&walk->found);
         return ok;
     }
     if (rule ? rule_is_outermost(rule) : has_name(walk, "_start", false))
@@ -103,13 +104,13 @@ static bool strip_authentication(struct walk *walk, struct symlite_registers *ne
     uint64_t signed_pc = next->pc;
     for (size_t i = 0; i <= COUNT_OF(widths); i++) {
         uint64_t mask = next->pointer_mask ?: UINT64_MAX << widths[i % COUNT_OF(widths)];
-        struct code_place place;
+        struct code_location location;
         next->pc = signed_pc >> 55 & 1 ? signed_pc | mask : signed_pc & ~mask;
         if (next->pointer_mask || next->pc == signed_pc)
             break;
-        if (!walk->target->locate(walk->target->context, next->pc, true, &place, error))
+        if (!walk->target->locate(walk->target->context, next->pc, true, &location, error))
             return false;
-        if (place.kind >= CODE_ANONYMOUS)
+        if (location.kind >= CODE_ANONYMOUS)
             break;
     }
     return true;
@@ -142,15 +143,15 @@ static bool take_step(struct walk *walk, struct symlite_registers *next, enum sy
         return false;
     if (returns && !next->pc && !is_guess)
         return stop(walk, SYMLITE_END_BOTTOM, 0);
-    struct code_place place;
-    place.kind = CODE_UNSURE;
+    struct code_location location;
+    location.kind = CODE_UNSURE;
     const struct unwind_target *target = walk->target;
     /* A trampoline may be the first thing in its mapping. */
-    if (returns && !(target->locate(target->context, address_of(next), true, &place, error) &&
-                     (place.kind != CODE_NONE ||
-                      target->locate(target->context, next->pc, true, &place, error))))
+    if (returns && !(target->locate(target->context, address_of(next), true, &location, error) &&
+                     (location.kind != CODE_NONE ||
+                      target->locate(target->context, next->pc, true, &location, error))))
         return false;
-    if (place.kind < (is_guess ? CODE_ANONYMOUS : CODE_UNSURE))
+    if (location.kind < (is_guess ? CODE_ANONYMOUS : CODE_UNSURE))
         return stop(walk, SYMLITE_END_CORRUPT, next->pc);
     if (!makes_progress(walk, next))
         return stop(walk, SYMLITE_END_CORRUPT, next->values[sp_number(next)]);
@@ -167,7 +168,7 @@ static bool was_just_called(const struct walk *walk)
 {
     if (walk->registers->flags & SYMLITE_PC_RETURNS)
         return false;
-    if (walk->frame.place.kind == CODE_NONE || !walk->frame.pc)
+    if (walk->frame.location.kind == CODE_NONE || !walk->frame.pc)
         return true;
     uint64_t offset = walk->answer.function_offset;
     if (has_name(walk, "@plt", true))
@@ -179,8 +180,8 @@ static bool step_without_rule(struct walk *walk, struct error *error)
 {
     struct memory *memory = &walk->target->memory;
     struct symlite_registers *next = walk->spare;
-    const struct code_place *place = &walk->frame.place;
-    bool is_missing = place->kind == CODE_MODULE && !walk->recipe.build_known;
+    const struct code_location *location = &walk->frame.location;
+    bool is_missing = location->kind == CODE_MODULE && !walk->found.build_known;
     walk->ended = true;
     if (was_just_called(walk) && step_by_call(walk->registers, memory, next) &&
         !take_step(walk, next, SYMLITE_BY_CALL, error))
@@ -195,12 +196,12 @@ static bool step_without_rule(struct walk *walk, struct error *error)
 static bool step(struct walk *walk, struct error *error)
 {
     struct memory *memory = &walk->target->memory;
-    const struct unwind_rule *rule = walk->recipe.rule;
+    const struct unwind_rule *rule = walk->found.rule;
     struct symlite_registers *next = walk->spare;
     memory->refused = false;
     if (walk->frame.flags & SYMLITE_OUTERMOST)
         return stop(walk, SYMLITE_END_BOTTOM, 0);
-    if (rule && walk->recipe.machine != walk->registers->arch)
+    if (rule && walk->found.machine != walk->registers->arch)
         return stop(walk, SYMLITE_END_NO_RULE, 0);
     if (!rule && !(walk->frame.flags & SYMLITE_SIGNAL_FRAME))
         return step_without_rule(walk, error);
@@ -224,7 +225,7 @@ bool unwind(const struct symlite_registers *registers, struct unwind_target *tar
             stop(&walk, SYMLITE_END_LIMIT, 0);
     }
     *ret = walk.end;
-    recipe_clear(&walk.recipe);
+    found_rule_clear(&walk.found);
     answer_clear(&walk.answer);
     return ok;
 }

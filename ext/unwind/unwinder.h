@@ -19,7 +19,7 @@ enum code_kind {
 };
 
 /* What is at a run-time address. All but the kind is for CODE_MODULE. */
-struct code_place {
+struct code_location {
     enum code_kind kind;
     struct known_build rules, names;
     uint64_t address;   /* ELF's */
@@ -29,17 +29,17 @@ struct code_place {
 };
 
 struct walked_frame {
-    uint64_t pc, sp;         /* sp is 0 if it is not known */
-    uint64_t address;        /* run-time: the pc, or in a caller an address inside the call */
-    struct code_place place; /* of that */
+    uint64_t pc, sp;               /* sp is 0 if it is not known */
+    uint64_t address;              /* run-time: the pc, or in a caller an address inside the call */
+    struct code_location location; /* of that */
     enum symlite_method method;
     uint32_t flags; /* SYMLITE_SIGNAL_FRAME, SYMLITE_OUTERMOST */
 };
 
 struct unwind_target {
     void *context;
-    /* With `kind_only`, the rest of the place is not needed. */
-    bool (*locate)(void *context, uint64_t address, bool kind_only, struct code_place *ret,
+    /* With `kind_only`, the rest of the location is not needed. */
+    bool (*locate)(void *context, uint64_t address, bool kind_only, struct code_location *ret,
                    struct error *error);
     bool (*visit)(void *context, const struct walked_frame *frame, struct error *error);
     struct memory memory;

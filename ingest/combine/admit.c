@@ -157,7 +157,7 @@ bool admit(struct archive *archive, const struct arrival *arrivals, size_t count
     return write_layers(&entry, &stored, error);
 }
 
-static bool admit_layers(struct archive *archive, const struct whole_build *build, bool force,
+static bool admit_layers(struct archive *archive, const struct build_copy *build, bool force,
                          struct layer_reader *readers, struct admission *ret, struct error *error)
 {
     const struct build_record *source = &build->record;
@@ -171,12 +171,12 @@ static bool admit_layers(struct archive *archive, const struct whole_build *buil
     return admit(archive, arrivals, source->layer_count, force, ret, error);
 }
 
-bool admit_whole(struct archive *archive, const struct whole_build *build, bool force,
-                 struct admission *ret, struct error *error)
+bool admit_copy(struct archive *archive, const struct build_copy *build, bool force,
+                struct admission *ret, struct error *error)
 {
     struct layer_reader readers[BUILD_MAX_LAYERS] = {0};
     bool ok = admit_layers(archive, build, force, readers, ret, error);
     for (size_t i = 0; i < build->record.layer_count; i++)
         layer_reader_close(&readers[i]);
-    return ok && whole_write_notes(archive, build, error);
+    return ok && copy_write_notes(archive, build, error);
 }

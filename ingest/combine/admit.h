@@ -26,5 +26,5 @@ bool admit(struct archive *archive, const struct arrival *arrivals, size_t count
 
 /* The same for another archive's build, which must have a layer, with its paths, labels and time.
  */
-bool admit_whole(struct archive *archive, const struct whole_build *build, bool force,
-                 struct admission *ret, struct error *error);
+bool admit_copy(struct archive *archive, const struct build_copy *build, bool force,
+                struct admission *ret, struct error *error);

@@ -216,8 +216,8 @@ static bool lies_askew(const struct section *listed, const struct directory *out
 
 /* A list of kernel symbols is stored at the usual link address. A vmlinux that has other code there
  * would answer for the addresses that traces have from the list. */
-static bool judge_kernel_place(struct hearing *hearing, const struct build_record *record,
-                               struct error *error)
+static bool judge_kernel_addresses(struct hearing *hearing, const struct build_record *record,
+                                   struct error *error)
 {
     for (size_t i = 0; i < record->layer_count; i++) {
         if (record->layers[i].contents != CONTENTS_KALLSYMS)
@@ -239,7 +239,7 @@ static bool judge_kernel_place(struct hearing *hearing, const struct build_recor
 static bool hear(struct hearing *hearing, const struct build_record *stored, struct error *error)
 {
     const struct judgement *judgement = hearing->judgement;
-    if (!open_stored(hearing, stored, error) || !judge_kernel_place(hearing, stored, error))
+    if (!open_stored(hearing, stored, error) || !judge_kernel_addresses(hearing, stored, error))
         return false;
     if (!hearing->count || judgement->kinship != KIN_SAME)
         return true;

@@ -133,8 +133,8 @@ static bool functions_conflict(const struct function *a, const struct function *
            strcmp(a->name, b->name) != 0;
 }
 
-static bool places_conflict(const struct layer_row *a, uint32_t in_a, const struct layer_row *b,
-                            uint32_t in_b, bool *ret, struct error *error)
+static bool lines_conflict(const struct layer_row *a, uint32_t in_a, const struct layer_row *b,
+                           uint32_t in_b, bool *ret, struct error *error)
 {
     const struct site *left = a->frames[in_a].site, *right = b->frames[in_b].site;
     struct bytes left_path, right_path;
@@ -148,17 +148,17 @@ static bool places_conflict(const struct layer_row *a, uint32_t in_a, const stru
     return true;
 }
 
-/* A row that lacks its inlined calls has the place of the innermost frame, or of the outermost. */
+/* A row that lacks its inlined calls has the line of the innermost frame, or of the outermost. */
 static bool rows_conflict(const struct layer_row *a, const struct layer_row *b, bool *ret,
                           struct error *error)
 {
     if (a->depth != b->depth) {
-        if (!places_conflict(a, 0, b, 0, ret, error))
+        if (!lines_conflict(a, 0, b, 0, ret, error))
             return false;
-        return !*ret || places_conflict(a, a->depth - 1, b, b->depth - 1, ret, error);
+        return !*ret || lines_conflict(a, a->depth - 1, b, b->depth - 1, ret, error);
     }
     for (uint32_t i = 0; i < a->depth && !*ret; i++) {
-        if (!places_conflict(a, i, b, i, ret, error))
+        if (!lines_conflict(a, i, b, i, ret, error))
             return false;
         *ret |= functions_conflict(a->frames[i].function, b->frames[i].function);
     }

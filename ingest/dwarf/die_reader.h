@@ -1,6 +1,6 @@
 /* Steps through a unit's DIEs without decoding them. Nineteen in twenty describe types and
  * variables. So each abbreviation is compiled into runs of bytes to jump over, and once more, for
- * the DIEs that matter, into the places of their attributes. */
+ * the DIEs that matter, into the offsets of their attributes. */
 #pragma once
 
 #include "ingest/dwarf/attributes.h"
@@ -25,14 +25,14 @@ struct field {
 
 struct abbreviation {
     const uint8_t *specification; /* its tag, and what follows */
-    uint64_t unit;                /* the count of skipper_start() calls when it was found */
+    uint64_t unit;                /* the count of die_reader_start() calls when it was found */
     uint32_t first_move, first_field;
     int tag;
     bool has_children, has_code, has_indirect_form;
 };
 
-/* A zeroed one is ready for skipper_start(). It reuses its memory from unit to unit. */
-struct skipper {
+/* A zeroed one is ready for die_reader_start(). It reuses its memory from unit to unit. */
+struct die_reader {
     struct reader reader;
     struct reader table; /* the abbreviations that have not been found yet */
     struct encoding encoding;
@@ -51,19 +51,21 @@ struct entry {
     const uint8_t *location; /* the size of a variable's expression, which follows it; or NULL */
 };
 
-void skipper_start(struct skipper *skipper, struct die_unit *unit);
-void skipper_clear(struct skipper *skipper);
+void die_reader_start(struct die_reader *die_reader, struct die_unit *unit);
+void die_reader_clear(struct die_reader *die_reader);
 
-/* Step over the next DIE. Its abbreviation is valid until the next call on the skipper. */
-enum fault skipper_next(struct skipper *skipper, struct entry *ret);
+/* Step over the next DIE. Its abbreviation is valid until the next call on the die_reader. */
+enum fault die_reader_next(struct die_reader *die_reader, struct entry *ret);
 
 /* Jump over the children of the entry just read, if it says where they end. */
-bool skipper_jump(struct skipper *skipper, const struct entry *entry);
+bool die_reader_jump(struct die_reader *die_reader, const struct entry *entry);
 
 /* attributes_read(), only quicker for a DIE of this unit. */
-enum fault skipper_attributes(struct skipper *skipper, struct die die, struct attributes *ret);
+enum fault die_reader_attributes(struct die_reader *die_reader, struct die die,
+                                 struct attributes *ret);
 
-static inline struct die skipper_die(const struct skipper *skipper, const struct entry *entry)
+static inline struct die die_reader_die(const struct die_reader *die_reader,
+                                        const struct entry *entry)
 {
-    return (struct die){entry->start, skipper->die_unit};
+    return (struct die){entry->start, die_reader->die_unit};
 }

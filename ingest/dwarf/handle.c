@@ -84,8 +84,8 @@ struct reader unit_abbreviation(const struct die_unit *unit, uint64_t code)
     const struct abbreviation_table *table = unit->table;
     const struct listed_abbreviation *listed = table->by_code.items;
     /* Compilers count from 1. */
-    bool is_in_place = code - 1 < table->by_code.count && listed[code - 1].code == code;
-    size_t count = is_in_place ? code : vec_count_up_to(&table->by_code, code);
+    bool is_at_its_code = code - 1 < table->by_code.count && listed[code - 1].code == code;
+    size_t count = is_at_its_code ? code : vec_count_up_to(&table->by_code, code);
     uint64_t offset =
         count && listed[count - 1].code == code ? listed[count - 1].offset : UINT64_MAX;
     return reader_at(unit->handle->bytes.of[DEBUG_ABBREV], offset, false);

@@ -94,7 +94,7 @@ static void worker_clear(struct worker *worker)
 {
     handle_close(&worker->main);
     handle_close(&worker->shared);
-    skipper_clear(&worker->skipper);
+    die_reader_clear(&worker->die_reader);
     line_table_clear(&worker->lines);
     origins_clear(worker);
     void *arrays[] = {worker->levels.items,     worker->scopes.items,  worker->roots.items,

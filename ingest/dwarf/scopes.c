@@ -129,10 +129,10 @@ static bool enter(struct worker *worker, const struct entry *entry, bool c_famil
     if (abbreviation->tag == DW_TAG_subprogram) {
         level = (struct level){NO_SCOPE, .in_function = true};
         if (abbreviation->has_code &&
-            !open_function(worker, skipper_die(&worker->skipper, entry), &level))
+            !open_function(worker, die_reader_die(&worker->die_reader, entry), &level))
             return false;
     } else if (abbreviation->tag == DW_TAG_inlined_subroutine && level.scope != NO_SCOPE) {
-        if (!open_inlined_call(worker, skipper_die(&worker->skipper, entry), &level))
+        if (!open_inlined_call(worker, die_reader_die(&worker->die_reader, entry), &level))
             return false;
     } else if (entry->location && !variable_read(worker, entry)) {
         return false;
@@ -140,7 +140,7 @@ static bool enter(struct worker *worker, const struct entry *entry, bool c_famil
     if (!abbreviation->has_children)
         return close_level(worker, level);
     if (!may_hold_code(abbreviation->tag, c_family && !level.in_function) &&
-        skipper_jump(&worker->skipper, entry))
+        die_reader_jump(&worker->die_reader, entry))
         return true;
     if (worker->levels.count == DIE_MAX_DEPTH)
         return fail(&worker->error, FAULT_INVALID, "its DIEs nest above the limit of %d",
@@ -156,14 +156,14 @@ bool scopes_read(struct worker *worker)
     worker->ranges.count = worker->open_ranges.count = 0;
     if (!vec_push(&worker->levels, (struct level){.scope = NO_SCOPE}))
         return fail_nomem(&worker->error);
-    skipper_start(&worker->skipper, unit->die.unit);
+    die_reader_start(&worker->die_reader, unit->die.unit);
 
     bool c_family = is_c_family(unit->language);
     do {
         struct entry entry = {0};
         /* Some producers leave out the ends of the last lists. */
-        enum fault fault = reader_left(&worker->skipper.reader)
-                               ? skipper_next(&worker->skipper, &entry)
+        enum fault fault = reader_left(&worker->die_reader.reader)
+                               ? die_reader_next(&worker->die_reader, &entry)
                                : FAULT_NONE;
         if (fault)
             return worker_fail(worker, fault, "a DIE");
@@ -173,8 +173,8 @@ bool scopes_read(struct worker *worker)
     } while (worker->levels.count > 1);
 
     /* What follows the unit's last child is padding, unless damage ended the list early. */
-    while (reader_left(&worker->skipper.reader))
-        if (read_u8(&worker->skipper.reader))
+    while (reader_left(&worker->die_reader.reader))
+        if (read_u8(&worker->die_reader.reader))
             return worker_fail(worker, FAULT_CORRUPT, "its tree of DIEs");
     return true;
 }

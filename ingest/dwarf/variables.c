@@ -6,14 +6,14 @@ enum { OP_GNU_ADDR_INDEX = 0xfb };
 /* False unless the expression is an address and nothing else. */
 static bool fixed_address(const struct worker *worker, const struct entry *entry, uint64_t *ret)
 {
-    struct reader reader = worker->skipper.reader;
+    struct reader reader = worker->die_reader.reader;
     reader.end = reader.at;
     reader.at = entry->location;
     uint64_t size = read_varint(&reader);
     reader = reader_at(read_bytes(&reader, size), 0, reader.big_endian);
     uint8_t op = read_u8(&reader);
     if (op == DW_OP_addr)
-        *ret = read_uint(&reader, worker->skipper.encoding.address_size);
+        *ret = read_uint(&reader, worker->die_reader.encoding.address_size);
     else if ((op != DW_OP_addrx && op != OP_GNU_ADDR_INDEX) ||
              !address_at_index(&worker->unit.addresses, read_varint(&reader), ret))
         return false;
@@ -41,7 +41,7 @@ bool variable_read(struct worker *worker, const struct entry *entry)
     if (!count)
         return true;
     /* A variable that cannot be read is no reason to lose its unit's functions. */
-    if (!origin_describe(worker, skipper_die(&worker->skipper, entry), &variable))
+    if (!origin_describe(worker, die_reader_die(&worker->die_reader, entry), &variable))
         return worker->error.fault != FAULT_NOMEM;
     for (size_t i = 0; variable.decl_line && i < MIN(count, MAX_ALIASES); i++) {
         struct declaration found = {worker->unit.number,

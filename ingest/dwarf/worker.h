@@ -73,7 +73,7 @@ struct worker {
     struct split_unit split;
 
     struct unit unit;
-    struct skipper skipper;
+    struct die_reader die_reader;
     struct line_table lines;
     VEC(struct level) levels;
     VEC(struct scope) scopes;
@@ -104,11 +104,11 @@ static inline bool worker_fail(struct worker *worker, enum fault fault, const ch
 static inline bool worker_attributes(struct worker *worker, struct die die, const char *what,
                                      struct attributes *ret)
 {
-    enum fault fault = skipper_attributes(&worker->skipper, die, ret);
+    enum fault fault = die_reader_attributes(&worker->die_reader, die, ret);
     return !fault || worker_fail(worker, fault, what);
 }
 
 bool scopes_read(struct worker *worker);
-/* For the entry that the skipper has just read, which has a location. */
+/* For the entry that the die_reader has just read, which has a location. */
 bool variable_read(struct worker *worker, const struct entry *entry);
 bool unit_flatten(struct worker *worker);

@@ -26,17 +26,17 @@ static bool consider(const struct companion *wanted, const char *name, struct el
     return false;
 }
 
-static bool try_places(const struct companion *wanted, const strings *places, bool by_id,
-                       struct elf_file **ret, struct error *error)
+static bool try_paths(const struct companion *wanted, const strings *paths, bool by_id,
+                      struct elf_file **ret, struct error *error)
 {
-    for (size_t i = 0; i < places->count && error->fault != FAULT_NOMEM; i++) {
+    for (size_t i = 0; i < paths->count && error->fault != FAULT_NOMEM; i++) {
         struct stat status;
-        if (stat(places->items[i], &status) || !S_ISREG(status.st_mode))
+        if (stat(paths->items[i], &status) || !S_ISREG(status.st_mode))
             continue;
         struct elf_file *file = NULL;
         struct error cause;
-        elf_file_open(places->items[i], &file, &cause);
-        if (consider(wanted, places->items[i], file, by_id, &cause, error)) {
+        elf_file_open(paths->items[i], &file, &cause);
+        if (consider(wanted, paths->items[i], file, by_id, &cause, error)) {
             *ret = file;
             return true;
         }
@@ -85,22 +85,22 @@ bool companion_find(const struct job *job, const struct companion *wanted, struc
                     struct error *error)
 {
     const struct input_set *inputs = job->options->inputs;
-    struct places places = {0};
+    struct debug_paths paths = {0};
     error_set(error, FAULT_NOT_FOUND, "%s", "");
     /* A .dwp file may be named after the build's id, but does not carry it. */
     bool carries_id = wanted->suffix && !strcmp(wanted->suffix, ".debug");
     bool found = (carries_id && try_inputs(inputs, wanted, true, ret, error)) ||
-                 ((places_list(job->options, wanted, &places) || fail_nomem(error)) &&
-                  (try_places(wanted, &places.by_id, true, ret, error) ||
-                   try_places(wanted, &places.by_name, false, ret, error) ||
+                 ((debug_paths_list(job->options, wanted, &paths) || fail_nomem(error)) &&
+                  (try_paths(wanted, &paths.by_id, true, ret, error) ||
+                   try_paths(wanted, &paths.by_name, false, ret, error) ||
                    try_inputs(inputs, wanted, false, ret, error)));
     struct stat status;
     if (found && job->options->opened && !stat((*ret)->path, &status))
         job->options->opened(&status);
     if (found && inputs)
         input_set_mark_taken(inputs, (*ret)->path);
-    strings_clear(&places.by_id);
-    strings_clear(&places.by_name);
+    strings_clear(&paths.by_id);
+    strings_clear(&paths.by_name);
     return found || (!error->message[0] && fail(error, FAULT_NOT_FOUND, "not found"));
 }
 

@@ -19,7 +19,7 @@ struct companion {
     void *context;
 };
 
-/* Try each place where it may be. If none has it, the fault is FAULT_NOT_FOUND, and the message
+/* Try each path where it may be. If none has it, the fault is FAULT_NOT_FOUND, and the message
  * says what was wrong with the first file that was turned down, or "not found". */
 bool companion_find(const struct job *job, const struct companion *wanted, struct elf_file **ret,
                     struct error *error);

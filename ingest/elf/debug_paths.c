@@ -10,7 +10,7 @@
 
 /* A debug directory, and the directory of the referring file as that sees it. */
 static bool add_debug_dir(const struct companion *wanted, const char *debug_dir, const char *home,
-                          struct places *ret)
+                          struct debug_paths *ret)
 {
     if (wanted->id.size >= 2 && wanted->id.size <= BUILD_ID_MAX_SIZE) {
         char hex[BUILD_ID_HEX_SIZE];
@@ -32,7 +32,8 @@ static bool add_debug_dir(const struct companion *wanted, const char *debug_dir,
 
 /* An unpacked package, or a copied debug directory, refers to its files as if it were installed.
  * Any directory above the referring file may be its root, up to the real one. */
-static bool add_roots_above(const struct companion *wanted, const char *home, struct places *ret)
+static bool add_roots_above(const struct companion *wanted, const char *home,
+                            struct debug_paths *ret)
 {
     strings roots = {0};
     bool ok = true;
@@ -62,7 +63,7 @@ static bool add_beside(const struct companion *wanted, const char *home, strings
 
 /* `path` is that of the referring file, and is cut. */
 static bool add_around(const struct ingest_options *options, const struct companion *wanted,
-                       char *path, struct places *ret)
+                       char *path, struct debug_paths *ret)
 {
     char *slash = strrchr(path, '/');
     *(slash ?: path) = 0;
@@ -72,8 +73,8 @@ static bool add_around(const struct ingest_options *options, const struct compan
     return ok && add_roots_above(wanted, path, ret);
 }
 
-bool places_list(const struct ingest_options *options, const struct companion *wanted,
-                 struct places *ret)
+bool debug_paths_list(const struct ingest_options *options, const struct companion *wanted,
+                      struct debug_paths *ret)
 {
     char real[PATH_MAX], *given = path_absolute(wanted->near);
     if (!given)

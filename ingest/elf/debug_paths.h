@@ -3,10 +3,10 @@
 
 #include "ingest/elf/companions.h"
 
-struct places {
+struct debug_paths {
     strings by_id, by_name;
 };
 
 /* False when memory runs out. */
-bool places_list(const struct ingest_options *options, const struct companion *wanted,
-                 struct places *ret);
+bool debug_paths_list(const struct ingest_options *options, const struct companion *wanted,
+                      struct debug_paths *ret);

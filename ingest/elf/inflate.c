@@ -97,8 +97,8 @@ bool section_reserve(const struct elf_file *file, const struct elf_section *sect
     struct compressed in;
     if (!is_compressed(file, section, &in)) {
         size_t size = elf_section_size(file, section);
-        const uint8_t *place = size ? file->memory + section->header.sh_offset : NULL;
-        *ret = (struct section_data){{place, size}, false};
+        const uint8_t *start = size ? file->memory + section->header.sh_offset : NULL;
+        *ret = (struct section_data){{start, size}, false};
         return true;
     }
     if (in.method != ELFCOMPRESS_ZLIB && in.method != COMPRESS_ZSTD)

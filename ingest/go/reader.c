@@ -91,13 +91,14 @@ static enum fault realize(struct go_reader *reader, int32_t index, uint32_t nest
     struct go_call call;
     if (nesting == INLINE_MAX_DEPTH || !go_call_read(&reader->table, reader->tree, index, &call))
         return FAULT_CORRUPT;
-    const struct position *place =
+    const struct position *position =
         &reader->positions.items[vec_count_up_to(&reader->positions, call.parent_offset) - 1];
     struct known_call parent;
     struct site site;
-    enum fault fault =
-        place->call < index ? realize(reader, place->call, nesting + 1, &parent) : FAULT_CORRUPT;
-    if (fault || (fault = site_of(reader, place, &site)))
+    enum fault fault = position->call < index
+                           ? realize(reader, position->call, nesting + 1, &parent)
+                           : FAULT_CORRUPT;
+    if (fault || (fault = site_of(reader, position, &site)))
         return fault;
     if (parent.depth == INLINE_MAX_DEPTH || (uint64_t)index > reader->budget + reader->calls.count)
         return FAULT_CORRUPT;

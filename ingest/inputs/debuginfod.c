@@ -153,9 +153,9 @@ static bool fetch_build(struct fetch *fetch, const struct build_id *id, struct e
            error->fault == FAULT_NOT_FOUND;
 }
 
-static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *place)
+static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *position)
 {
-    (void)status, (void)type, (void)place;
+    (void)status, (void)type, (void)position;
     remove(path);
     return 0;
 }

@@ -139,7 +139,7 @@ static void keep_own_symbols(struct kernel_part *part)
     vec_sort(&part->symbols, compare_symbols);
 }
 
-static bool place_kernel(struct kallsyms *list, struct error *error)
+static bool locate_kernel(struct kallsyms *list, struct error *error)
 {
     struct kernel_part *kernel = list->parts.items;
     bool has_address = false;
@@ -159,7 +159,7 @@ static bool place_kernel(struct kallsyms *list, struct error *error)
     return true;
 }
 
-static void place_module(struct kernel_part *module)
+static void locate_module(struct kernel_part *module)
 {
     keep_own_symbols(module);
     if (module->symbols.count)
@@ -178,10 +178,10 @@ bool kallsyms_read(const char *path, struct kallsyms *ret, struct error *error)
         ok = fail(error, FAULT_CORRUPT, "it is cut short, or over %d MiB", MAX_LIST_SIZE >> 20);
     ok = ok && add_lines(ret, text, error);
     stream_close(stream);
-    if (!ok || !place_kernel(ret, error))
+    if (!ok || !locate_kernel(ret, error))
         return false;
     for (size_t i = 1; i < ret->parts.count; i++)
-        place_module(&ret->parts.items[i]);
+        locate_module(&ret->parts.items[i]);
     return true;
 }
 

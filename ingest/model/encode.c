@@ -310,7 +310,7 @@ static bool encode_blocks(struct encoder *encoder, struct encoded_layer *ret, st
 
 struct preparation {
     struct model *model;
-    struct settled *settled;
+    struct code_map *code_map;
     struct numbering *numbering;
     struct side_work side;
 };
@@ -321,8 +321,8 @@ static bool prepare_task(void *context, size_t task, unsigned worker, struct err
     const struct preparation *work = context;
     if (task)
         return work->side.run(work->side.context, error);
-    return (model_settle(work->model, work->settled) &&
-            numbering_make(work->model, work->settled, work->numbering)) ||
+    return (resolve_overlaps(work->model, work->code_map) &&
+            numbering_make(work->model, work->code_map, work->numbering)) ||
            fail_nomem(error);
 }
 
@@ -334,12 +334,12 @@ static int compare_parts(const void *a, const void *b)
 bool model_encode(struct model *model, const struct directory *layout, struct side_work side,
                   struct encoded_layer *ret, struct error *error)
 {
-    struct settled settled = {0};
+    struct code_map code_map = {0};
     struct encoder encoder = {.model = model, .directory = *layout};
     vec_sort(&model->missing_parts, compare_parts);
     encoder.directory.missing_parts = model->missing_parts.items;
     encoder.directory.missing_part_count = model->missing_parts.count;
-    struct preparation preparation = {model, &settled, &encoder.numbering, side};
+    struct preparation preparation = {model, &code_map, &encoder.numbering, side};
     bool ok = parallel_for(model->job->threads, 2, prepare_task, &preparation, error) &&
               (plan_blocks(&encoder, ret) || fail_nomem(error)) &&
               encode_blocks(&encoder, ret, error);
@@ -354,7 +354,7 @@ bool model_encode(struct model *model, const struct directory *layout, struct si
     free(encoder.directory.blocks);
     free(encoder.first_stretch.items);
     numbering_clear(&encoder.numbering);
-    settled_clear(&settled);
+    code_map_clear(&code_map);
     return ok;
 }
 

@@ -8,7 +8,7 @@
 #include "ingest/unwind/reader.h"
 #include "schema/blocks/function_block.h"
 
-/* A place in a function's source. Its callee is an id, or NO_CALLEE. */
+/* A line and column in a function's source. Its callee is an id, or NO_CALLEE. */
 struct owned_site {
     uint32_t function;
     struct site site;

@@ -1,5 +1,5 @@
 /* A set of names that many threads add to: source paths, or functions, which are the same only if
- * they were also declared at the same place. Ids depend on timing; ranks do not. */
+ * they were also declared on the same line. Ids depend on timing; ranks do not. */
 #pragma once
 
 #include <pthread.h>

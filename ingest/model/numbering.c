@@ -149,11 +149,11 @@ static bool group_symbols(const struct model *model, struct numbering *ret)
     return true;
 }
 
-bool numbering_make(struct model *model, const struct settled *settled, struct numbering *ret)
+bool numbering_make(struct model *model, const struct code_map *code_map, struct numbering *ret)
 {
-    for (size_t i = 0; i < settled->map.count; i++) {
-        const struct span *span = &settled->map.items[i];
-        if (!add_stretches(model, &settled->pieces.items[span->owner], span, ret))
+    for (size_t i = 0; i < code_map->spans.count; i++) {
+        const struct span *span = &code_map->spans.items[i];
+        if (!add_stretches(model, &code_map->pieces.items[span->owner], span, ret))
             return false;
     }
     unsigned threads = model->job->threads;

@@ -33,5 +33,5 @@ struct numbering {
 };
 
 /* False when memory runs out. */
-bool numbering_make(struct model *model, const struct settled *settled, struct numbering *ret);
+bool numbering_make(struct model *model, const struct code_map *code_map, struct numbering *ret);
 void numbering_clear(struct numbering *numbering);

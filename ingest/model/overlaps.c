@@ -23,25 +23,25 @@ static inline bool piece_before(const struct piece *a, const struct piece *b)
 
 DEFINE_SORT(sort_pieces, struct piece, piece_before)
 
-/* Move the fragments' pieces into `settled`, and paint all that it has. */
-static bool take_pieces(struct model *model, struct settled *settled)
+/* Move the fragments' pieces into `code_map`, and paint all that it has. */
+static bool take_pieces(struct model *model, struct code_map *code_map)
 {
     for (unsigned i = 0; i < model->job->threads; i++) {
         struct fragment *fragment = &model->fragments[i];
         for (size_t k = 0; k < fragment->pieces.count; k++) {
             fragment->pieces.items[k].fragment = (uint16_t)i;
-            if (!vec_push(&settled->pieces, fragment->pieces.items[k]))
+            if (!vec_push(&code_map->pieces, fragment->pieces.items[k]))
                 return false;
         }
         fragment->pieces.count = 0;
     }
-    const struct piece *pieces = settled->pieces.items;
-    size_t count = settled->pieces.count;
-    sort_pieces(settled->pieces.items, count);
+    const struct piece *pieces = code_map->pieces.items;
+    size_t count = code_map->pieces.count;
+    sort_pieces(code_map->pieces.items, count);
     struct span *input = array_create(count, sizeof(*input));
     for (uint32_t i = 0; input && i < count; i++)
         input[i] = (struct span){pieces[i].start, pieces[i].end, i};
-    bool ok = input && spans_paint(input, count, &settled->map);
+    bool ok = input && spans_paint(input, count, &code_map->spans);
     free(input);
     return ok;
 }
@@ -153,11 +153,11 @@ static struct declaration *gather_declarations(const struct model *model)
 
 /* A symbol shares the entry of the function at its address if that has its name, and its
  * declaration if it is a variant of that name. */
-static uint32_t name_symbol(struct model *model, const struct settled *settled,
+static uint32_t name_symbol(struct model *model, const struct code_map *code_map,
                             const struct symbol *symbol, struct declaration declared)
 {
-    const struct span *span = spans_find(&settled->map, symbol->address);
-    uint32_t id = span ? settled->pieces.items[span->owner].function : 0;
+    const struct span *span = spans_find(&code_map->spans, symbol->address);
+    uint32_t id = span ? code_map->pieces.items[span->owner].function : 0;
     const struct name *function = id ? names_get(&model->functions, id) : NULL;
     if (function && !strcmp(function->text, symbol->name))
         return id;
@@ -168,24 +168,24 @@ static uint32_t name_symbol(struct model *model, const struct settled *settled,
                      declared.line);
 }
 
-static bool name_symbols(struct model *model, const struct settled *settled)
+static bool name_symbols(struct model *model, const struct code_map *code_map)
 {
     struct declaration *declarations = gather_declarations(model);
     bool ok = declarations;
     for (size_t i = 0; ok && i < model->symbols.list.count; i++) {
         struct symbol *symbol = &model->symbols.list.items[i];
-        ok = (symbol->function = name_symbol(model, settled, symbol, declarations[i]));
+        ok = (symbol->function = name_symbol(model, code_map, symbol, declarations[i]));
     }
     free(declarations);
     return ok;
 }
 
-static bool add_symbol_pieces(struct model *model, const struct settled *settled,
+static bool add_symbol_pieces(struct model *model, const struct code_map *code_map,
                               const struct loose_map *loose)
 {
     for (size_t i = 0; i < model->symbols.map.count; i++) {
         const struct span *span = &model->symbols.map.items[i];
-        const struct span *known = spans_find(&settled->map, span->start);
+        const struct span *known = spans_find(&code_map->spans, span->start);
         if ((!known || known->end < span->end) &&
             !add_symbol_piece(model->fragments, loose, span,
                               &model->symbols.list.items[span->owner]))
@@ -194,7 +194,7 @@ static bool add_symbol_pieces(struct model *model, const struct settled *settled
     return true;
 }
 
-bool model_settle(struct model *model, struct settled *ret)
+bool resolve_overlaps(struct model *model, struct code_map *ret)
 {
     struct loose_map loose = {0};
     bool ok = take_pieces(model, ret) && name_symbols(model, ret) &&
@@ -206,8 +206,8 @@ bool model_settle(struct model *model, struct settled *ret)
     return ok;
 }
 
-void settled_clear(struct settled *settled)
+void code_map_clear(struct code_map *code_map)
 {
-    free(settled->pieces.items);
-    free(settled->map.items);
+    free(code_map->pieces.items);
+    free(code_map->spans.items);
 }

@@ -3,11 +3,11 @@
 
 #include "ingest/model/model.h"
 
-struct settled {
+struct code_map {
     VEC(struct piece) pieces;
-    spans map; /* owners are indexes of pieces */
+    spans spans; /* owners are indexes of pieces */
 };
 
 /* Also gives each symbol its function. False when memory runs out. */
-bool model_settle(struct model *model, struct settled *ret);
-void settled_clear(struct settled *settled);
+bool resolve_overlaps(struct model *model, struct code_map *ret);
+void code_map_clear(struct code_map *code_map);

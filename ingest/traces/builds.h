@@ -49,11 +49,11 @@ struct jit_process {
 };
 
 /* A function that the recording itself names, and where. */
-struct named_place {
+struct named_offset {
     uint64_t file_offset;
     const char *function;
 };
-typedef VEC(struct named_place) named_places;
+typedef VEC(struct named_offset) named_offsets;
 
 /* As much of a name as tells its kind. */
 enum { SYMBOL_START_SIZE = 32 };
@@ -62,7 +62,7 @@ enum { SYMBOL_START_SIZE = 32 };
 struct trace_builds {
     void *context;
     /* Which build a module is. Nothing is sought for one that has no frames. */
-    bool (*choose)(void *context, const struct module_clues *clues, const named_places *names,
+    bool (*choose)(void *context, const struct module_clues *clues, const named_offsets *names,
                    bool has_frames, struct build_choice *ret, struct error *error);
     /* As sym_from_offset() and sym_from_name(). */
     bool (*from_offset)(void *context, const struct build_id *id, const struct mapped_range *range,

@@ -81,7 +81,7 @@ static bool replace_earlier(struct trace *trace, const char *path, struct stream
     if (!stream_end_digest(stream, digest, error))
         return false;
     trace->db_failed =
-        !repeats_settle(trace->db, &ret->recording, path, digest, &ret->repeat, error);
+        !repeats_resolve(trace->db, &ret->recording, path, digest, &ret->repeat, error);
     return !trace->db_failed;
 }
 

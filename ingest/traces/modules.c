@@ -65,11 +65,11 @@ bool trace_exe_module(struct trace *trace, uint32_t *ret, struct error *error)
     return add_module(trace, module, ret, error);
 }
 
-bool trace_module_name(struct trace *trace, uint32_t number, struct named_place place,
+bool trace_module_name(struct trace *trace, uint32_t number, struct named_offset named,
                        struct error *error)
 {
     struct module *module = module_at(trace, number);
-    return module->clues.id.size || vec_push(&module->names, place) || fail_nomem(error);
+    return module->clues.id.size || vec_push(&module->names, named) || fail_nomem(error);
 }
 
 const struct module_clues *trace_module_clues(const struct trace *trace, uint32_t number)

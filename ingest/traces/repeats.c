@@ -75,7 +75,7 @@ static void find_digest(sqlite3_stmt *row, char ret[DIGEST_TEXT_SIZE])
     "SELECT timestamp, cpu, weight FROM samples"                                                   \
     " WHERE event_id IN (SELECT id FROM events WHERE recording_id = " recording ")"
 #define MODULES_OF(recording) "SELECT path, build_id FROM modules WHERE recording_id = " recording
-#define PLACES_OF(recording, test)                                                                 \
+#define LOCATIONS_OF(recording, test)                                                              \
     "(SELECT count(*) FROM locations WHERE recording_id = " recording " AND name " test            \
     " '" TRACE_CUT_STACK "')"
 
@@ -89,8 +89,8 @@ static const char has_no_other_samples[] =
 static const char has_only_more_cut_stacks[] =
     "SELECT CASE WHEN EXISTS ("
     MODULES_OF("?1") " AND build_id IS NOT NULL EXCEPT " MODULES_OF("?2") ")"
-    " THEN 0 ELSE " PLACES_OF("?1", "IS")
-    " AND " PLACES_OF("?1", "IS NOT") " < " PLACES_OF("?2", "IS NOT") " END";
+    " THEN 0 ELSE " LOCATIONS_OF("?1", "IS")
+    " AND " LOCATIONS_OF("?1", "IS NOT") " < " LOCATIONS_OF("?2", "IS NOT") " END";
 // clang-format on
 
 struct arrival {
@@ -206,8 +206,8 @@ static bool remove_recording(sqlite3 *db, int64_t recording, struct error *error
     return true;
 }
 
-bool repeats_settle(sqlite3 *db, int64_t *recording, const char *path,
-                    const uint8_t digest[HASH128_SIZE], enum repeat *ret, struct error *error)
+bool repeats_resolve(sqlite3 *db, int64_t *recording, const char *path,
+                     const uint8_t digest[HASH128_SIZE], enum repeat *ret, struct error *error)
 {
     static const char set_digest[] = "UPDATE recordings SET digest = ?2 WHERE id = ?1";
     char text[DIGEST_TEXT_SIZE];

@@ -27,5 +27,5 @@ enum repeat {
 
 /* Give a recording that has just been stored from `path` its digest, and delete either it or its
  * earlier imports. *recording becomes the one that stays. Inside the transaction. */
-bool repeats_settle(sqlite3 *db, int64_t *recording, const char *path,
-                    const uint8_t digest[HASH128_SIZE], enum repeat *ret, struct error *error);
+bool repeats_resolve(sqlite3 *db, int64_t *recording, const char *path,
+                     const uint8_t digest[HASH128_SIZE], enum repeat *ret, struct error *error);

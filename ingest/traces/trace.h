@@ -30,7 +30,7 @@ bool trace_module(struct trace *trace, const struct module_clues *clues, uint32_
 
 /* Say that the recording itself has this function at a file offset of a module, before the module
  * is matched. The name must last as long as the reading. */
-bool trace_module_name(struct trace *trace, uint32_t module, struct named_place place,
+bool trace_module_name(struct trace *trace, uint32_t module, struct named_offset named,
                        struct error *error);
 
 /* Valid until the next new module. */
@@ -53,7 +53,7 @@ bool trace_module_build(struct trace *trace, uint32_t module, const struct build
 
 const struct trace_builds *trace_archive(const struct trace *trace);
 
-/* Where to look for perf-PID.map files before /tmp; NULL if the user named no place. */
+/* Where to look for perf-PID.map files before /tmp; NULL if the user named no folder. */
 const char *trace_jit_directory(const struct trace *trace);
 
 /* Say that a further file is read for this recording. */
@@ -74,9 +74,9 @@ enum position_kind {
     POSITION_RAW,         /* as the recording has it, with no way to either: never symbolized */
 };
 
-/* A place in code. A return address must have been moved into its call by now. With module 0 it is
- * code in no known mapping. `name` is the function if the recording itself knows it, else NULL; it
- * is shown where the archive has none. */
+/* An address in a module. A return address must have been moved into its call by now. With module 0
+ * it is code in no known mapping. `name` is the function if the recording itself knows it, else
+ * NULL; it is shown where the archive has none. */
 struct trace_position {
     uint32_t module;
     enum position_kind kind;

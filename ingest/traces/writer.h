@@ -20,7 +20,7 @@ enum trace_table {
 
 struct module {
     struct module_clues clues; /* it owns the path */
-    named_places names;
+    named_offsets names;
     struct build_choice choice;
     char hex[BUILD_ID_HEX_SIZE]; /* of the choice */
     bool is_anonymous, is_matched;

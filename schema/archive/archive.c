@@ -9,8 +9,8 @@
 
 enum {
     /* A writer excludes readers only while it commits, but may itself queue behind many. */
-    READ_PATIENCE_MS = 30 * 1000,
-    WRITE_PATIENCE_MS = 10 * 60 * 1000,
+    READ_LOCK_WAIT_MS = 30 * 1000,
+    WRITE_LOCK_WAIT_MS = 10 * 60 * 1000,
 };
 
 const char *archive_name(const struct archive *archive)
@@ -44,8 +44,8 @@ struct archive *archive_borrow(sqlite3 *db, const char *schema)
         return NULL;
     }
     archive->db = db;
-    archive->patience_ms = READ_PATIENCE_MS;
-    archive->patience = &archive->own_patience;
+    archive->lock_wait_ms = READ_LOCK_WAIT_MS;
+    archive->lock_wait = &archive->own_lock_wait;
     return archive;
 }
 
@@ -88,7 +88,7 @@ int connection_open(const char *path, bool create, sqlite3 **ret)
 static int wait_briefly(void *context, int tries)
 {
     struct archive *archive = context;
-    return patience_wait(archive->patience, tries, archive->patience_ms);
+    return lock_wait_sleep(archive->lock_wait, tries, archive->lock_wait_ms);
 }
 
 static bool connect_file(struct archive *archive, enum archive_mode mode, struct error *error)
@@ -102,7 +102,7 @@ static bool connect_file(struct archive *archive, enum archive_mode mode, struct
                     cause ? strerror(cause) : sqlite3_errmsg(archive->db));
     }
 
-    archive->patience_ms = mode == ARCHIVE_READ ? READ_PATIENCE_MS : WRITE_PATIENCE_MS;
+    archive->lock_wait_ms = mode == ARCHIVE_READ ? READ_LOCK_WAIT_MS : WRITE_LOCK_WAIT_MS;
     sqlite3_busy_handler(archive->db, wait_briefly, archive);
     if (mode == ARCHIVE_READ) {
         /* Blocks are cached decoded, so pages need not be. */
@@ -115,14 +115,14 @@ static bool connect_file(struct archive *archive, enum archive_mode mode, struct
            (mode != ARCHIVE_CREATE || tables_start_file(archive, error));
 }
 
-static bool open_file(const char *path, enum archive_mode mode, struct patience *shared,
+static bool open_file(const char *path, enum archive_mode mode, struct lock_wait *shared,
                       struct archive **ret, struct error *error)
 {
     struct stat status;
     if (stat(path, &status)) {
         if (errno != ENOENT || mode != ARCHIVE_CREATE || !*path)
             return fail(error, FAULT_IO, "%s: cannot open the archive: %s", path, strerror(errno));
-        new_archive_place(path, S_IRUSR | S_IWUSR | S_IRGRP | S_IROTH);
+        new_archive_create(path, S_IRUSR | S_IWUSR | S_IRGRP | S_IROTH);
     } else if (!S_ISREG(status.st_mode)) {
         return fail(error, FAULT_FORMAT, "%s: not a symlite archive: %s", path,
                     S_ISDIR(status.st_mode) ? "it is a directory" : "not a regular file");
@@ -137,7 +137,7 @@ static bool open_file(const char *path, enum archive_mode mode, struct patience 
         return fail_nomem(error);
     }
     if (shared)
-        archive->patience = shared;
+        archive->lock_wait = shared;
     if (!connect_file(archive, mode, error)) {
         archive_close(archive);
         return false;
@@ -152,10 +152,10 @@ bool archive_open(const char *path, enum archive_mode mode, struct archive **ret
     return open_file(path, mode, NULL, ret, error);
 }
 
-bool archive_open_sharing(const char *path, struct patience *patience, struct archive **ret,
+bool archive_open_sharing(const char *path, struct lock_wait *lock_wait, struct archive **ret,
                           struct error *error)
 {
-    return open_file(path, ARCHIVE_READ, patience, ret, error);
+    return open_file(path, ARCHIVE_READ, lock_wait, ret, error);
 }
 
 /* A borrowed connection may have no busy handler, and it is not ours to set one. */

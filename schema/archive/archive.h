@@ -16,10 +16,10 @@ struct prepared {
 struct archive {
     sqlite3 *db;
     char *schema;
-    char *path;                /* NULL when the connection is not ours */
-    int patience_ms;           /* how long a lock is waited for */
-    struct patience *patience; /* its own, or one that outlives it */
-    struct patience own_patience;
+    char *path;                  /* NULL when the connection is not ours */
+    int lock_wait_ms;            /* how long a lock is waited for */
+    struct lock_wait *lock_wait; /* its own, or one that outlives it */
+    struct lock_wait own_lock_wait;
     VEC(struct prepared) prepared;
 };
 
@@ -34,7 +34,7 @@ bool archive_open(const char *path, enum archive_mode mode, struct archive **ret
                   struct error *error);
 
 /* The same for reading, with waits that count together with those of other archives. */
-bool archive_open_sharing(const char *path, struct patience *patience, struct archive **ret,
+bool archive_open_sharing(const char *path, struct lock_wait *lock_wait, struct archive **ret,
                           struct error *error);
 
 /* Use a schema of a connection that outlives the archive. NULL when memory runs out. */

@@ -55,7 +55,7 @@ static bool lacks_wal_files(const struct archive *archive)
 void archive_error(const struct archive *archive, int code, struct error *error)
 {
     const char *name = archive_name(archive), *cause = sqlite3_errmsg(archive->db);
-    if ((code & 0xff) == SQLITE_BUSY && archive->patience->was_interrupted)
+    if ((code & 0xff) == SQLITE_BUSY && archive->lock_wait->was_interrupted)
         code = SQLITE_INTERRUPT;
     if (((code & 0xff) == SQLITE_READONLY || (code & 0xff) == SQLITE_CANTOPEN) &&
         lacks_wal_files(archive)) {

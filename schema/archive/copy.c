@@ -10,8 +10,8 @@ static bool keep_block(struct bytes stored, struct buffer *ret)
     return !ret->failed;
 }
 
-static bool read_layer(struct archive *archive, struct unpacker *unpacker,
-                       struct whole_build *build, size_t rank, struct error *error)
+static bool read_layer(struct archive *archive, struct unpacker *unpacker, struct build_copy *build,
+                       size_t rank, struct error *error)
 {
     const struct layer_record *layer = &build->record.layers[rank];
     struct directory *directory = NULL;
@@ -47,7 +47,7 @@ static bool read_layer(struct archive *archive, struct unpacker *unpacker,
 }
 
 static bool read_build(struct archive *archive, const struct build_id *id,
-                       struct unpacker *unpacker, struct whole_build *ret, struct error *error)
+                       struct unpacker *unpacker, struct build_copy *ret, struct error *error)
 {
     if (!catalog_read(archive, id, &ret->record, error))
         return false;
@@ -59,8 +59,8 @@ static bool read_build(struct archive *archive, const struct build_id *id,
            catalog_labels(archive, id, &ret->labels, error);
 }
 
-bool whole_read(struct archive *archive, const struct build_id *id, struct unpacker *unpacker,
-                struct whole_build *ret, struct error *error)
+bool copy_read(struct archive *archive, const struct build_id *id, struct unpacker *unpacker,
+               struct build_copy *ret, struct error *error)
 {
     if (read_build(archive, id, unpacker, ret, error))
         return true;
@@ -71,7 +71,7 @@ bool whole_read(struct archive *archive, const struct build_id *id, struct unpac
     return false;
 }
 
-void whole_clear(struct whole_build *build)
+void copy_clear(struct build_copy *build)
 {
     for (size_t rank = 0; rank < BUILD_MAX_LAYERS; rank++) {
         for (size_t i = 0; i < build->block_counts[rank]; i++)
@@ -81,11 +81,11 @@ void whole_clear(struct whole_build *build)
     strings_clear(&build->paths);
     strings_clear(&build->debug_paths);
     strings_clear(&build->labels);
-    *build = (struct whole_build){0};
+    *build = (struct build_copy){0};
 }
 
-static bool write_layers(struct archive *archive, const struct whole_build *build, bool force,
-                         layout_set *layouts, enum whole_outcome *ret, struct error *error)
+static bool write_layers(struct archive *archive, const struct build_copy *build, bool force,
+                         layout_set *layouts, enum copy_outcome *ret, struct error *error)
 {
     const struct build_record *source = &build->record;
     struct build_record record;
@@ -97,28 +97,27 @@ static bool write_layers(struct archive *archive, const struct whole_build *buil
     size_t known_layouts = layouts->count;
     if (was_there && !layout_set_gather(layouts, archive, source, build->blocks, error))
         return false;
-    *ret = layouts->count > known_layouts ? WHOLE_IMPROVED : WHOLE_KNOWN;
+    *ret = layouts->count > known_layouts ? COPY_IMPROVED : COPY_KNOWN;
     for (size_t rank = 0; rank < source->layer_count; rank++) {
         if (!record_wants(&record, &source->layers[rank], force))
             continue;
         if (!store_layer(archive, &record, &source->layers[rank], build->blocks[rank], error))
             return false;
-        *ret = was_there ? WHOLE_IMPROVED : WHOLE_ADDED;
+        *ret = was_there ? COPY_IMPROVED : COPY_ADDED;
     }
     return layout_set_store(layouts, archive, &record, error);
 }
 
-bool whole_write(struct archive *archive, const struct whole_build *build, bool force,
-                 enum whole_outcome *ret, struct error *error)
+bool copy_write(struct archive *archive, const struct build_copy *build, bool force,
+                enum copy_outcome *ret, struct error *error)
 {
     layout_set layouts = {0};
     bool ok = write_layers(archive, build, force, &layouts, ret, error);
     layout_set_clear(&layouts);
-    return ok && whole_write_notes(archive, build, error);
+    return ok && copy_write_notes(archive, build, error);
 }
 
-bool whole_write_notes(struct archive *archive, const struct whole_build *build,
-                       struct error *error)
+bool copy_write_notes(struct archive *archive, const struct build_copy *build, struct error *error)
 {
     const struct build_id *id = &build->record.id;
     return store_time(archive, id, build->record.added, error) &&

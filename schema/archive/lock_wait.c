@@ -23,18 +23,18 @@ static bool is_interrupted(sqlite3 *host)
     return code == SQLITE_INTERRUPT;
 }
 
-bool patience_wait(struct patience *patience, int tries, int limit_ms)
+bool lock_wait_sleep(struct lock_wait *lock_wait, int tries, int limit_ms)
 {
-    patience->was_interrupted = patience->host && is_interrupted(patience->host);
-    if (patience->was_interrupted)
+    lock_wait->was_interrupted = lock_wait->host && is_interrupted(lock_wait->host);
+    if (lock_wait->was_interrupted)
         return false;
     int64_t now = monotonic_microseconds() / 1000;
     if (!tries)
-        patience->began_ms = now;
+        lock_wait->began_ms = now;
     /* The clock counts too, since each try may have waited in the host's own busy handler. */
-    if (now < patience->spent_until_ms || now - patience->began_ms >= limit_ms ||
+    if (now < lock_wait->spent_until_ms || now - lock_wait->began_ms >= limit_ms ||
         tries >= limit_ms / RETRY_MS) {
-        patience->spent_until_ms = now + limit_ms;
+        lock_wait->spent_until_ms = now + limit_ms;
         return false;
     }
     sqlite3_sleep(RETRY_MS);

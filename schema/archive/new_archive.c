@@ -64,7 +64,7 @@ static bool has_side_file(const char *path)
     return found;
 }
 
-void new_archive_place(const char *path, mode_t mode)
+void new_archive_create(const char *path, mode_t mode)
 {
     if (!access(path, F_OK) || has_side_file(path))
         return;

@@ -3,7 +3,7 @@
 #include "schema/base/hash.h"
 
 /* The key is already at the end of `keys`, from `start` on, and stays there if it is new. */
-static uint32_t settle(struct intern *set, size_t start, bool *ret_is_new)
+static uint32_t number_key(struct intern *set, size_t start, bool *ret_is_new)
 {
     *ret_is_new = false;
     if (!buffer_reserve(&set->keys, 0) || set->keys.failed || set->ends.count >= INT32_MAX ||
@@ -34,7 +34,7 @@ uint32_t intern_add(struct intern *set, struct bytes key, bool *ret_is_new)
 {
     size_t start = set->keys.size;
     put_bytes(&set->keys, key.data, key.size);
-    return settle(set, start, ret_is_new);
+    return number_key(set, start, ret_is_new);
 }
 
 uint32_t intern_words(struct intern *set, const uint64_t *words, size_t count, const char *text,
@@ -44,7 +44,7 @@ uint32_t intern_words(struct intern *set, const uint64_t *words, size_t count, c
     put_bytes(&set->keys, words, count * sizeof(*words));
     if (text)
         put_bytes(&set->keys, text, strlen(text) + 1);
-    return settle(set, start, ret_is_new);
+    return number_key(set, start, ret_is_new);
 }
 
 void intern_clear(struct intern *set)

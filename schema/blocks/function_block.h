@@ -1,4 +1,4 @@
-/* Function blocks hold every name of a layer, and for each the places in its source that have code.
+/* Function blocks hold every name of a layer, and for each its sites: the lines that have code.
  * docs/format-blocks.md specifies their columns.
  *
  * Entries are sorted by name, so the blocks are their own name index. A function's sites are stored

@@ -8,13 +8,13 @@ static struct elf_file *offered;
 /* The linker's --wrap chooses these names. */
 #define REAL(name) real_##name __asm__("__real_" #name)
 #define WRAP(name) wrap_##name __asm__("__wrap_" #name)
-__typeof__(places_list) REAL(places_list), WRAP(places_list);
+__typeof__(debug_paths_list) REAL(debug_paths_list), WRAP(debug_paths_list);
 __typeof__(elf_file_open) WRAP(elf_file_open);
 __typeof__(elf_file_close) REAL(elf_file_close), WRAP(elf_file_close);
 
 /* A place must be a regular file to be tried at all. */
 bool wrap_places_list(const struct ingest_options *options, const struct companion *wanted,
-                      struct places *ret)
+                      struct debug_paths *ret)
 {
     bool ok = real_places_list(options, wanted, ret), by_id = ret->by_id.count;
     strings_clear(&ret->by_id);

@@ -8,7 +8,7 @@
 #include "ingest/traces/import.h"
 #include "schema/traces/trace_tables.h"
 
-static bool choose(void *context, const struct module_clues *clues, const named_places *names,
+static bool choose(void *context, const struct module_clues *clues, const named_offsets *names,
                    bool has_frames, struct build_choice *ret, struct error *error)
 {
     (void)context, (void)has_frames, (void)error;

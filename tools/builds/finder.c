@@ -19,11 +19,11 @@ bool finder_share(struct finder *finder, struct engine *engine, struct error *er
     if (!finder->target && (!finder->archive || finder->uses_debuginfod))
         user_cache_share(&finder->cache, engine);
     if (!finder->archive)
-        return sources_add_environment(&engine->sources, error);
+        return archive_set_add_environment(&engine->archives, error);
     /* A new archive is made with its first build. */
     if (finder->target && !has_bytes(finder->archive))
         return true;
-    return sources_add(&engine->sources, finder->archive, error);
+    return archive_set_add(&engine->archives, finder->archive, error);
 }
 
 bool finder_open(struct finder *finder, struct error *error)

@@ -222,9 +222,9 @@ struct search {
     const struct module_clues *clues;
     const struct build_id *id;
     struct build_id found;
-    int64_t contents;   /* of what the archives now have */
-    strings places;     /* where its binary may be */
-    const char *binary; /* the one of those where it is, or NULL */
+    int64_t contents;     /* of what the archives now have */
+    strings binary_paths; /* where its binary may be */
+    const char *binary;   /* the one of those where it is, or NULL */
 };
 
 static bool review(struct search *search, struct error *error)
@@ -289,10 +289,10 @@ static bool seek_binary(struct search *search, struct error *error)
     struct build_id vdso;
     if (running_vdso_id(&vdso) && build_id_matches(search->id, &vdso))
         return supply_image(finder, running_vdso(), VDSO_NAME, &search->found, error);
-    if (!paths_by_name(finder, search->clues, &search->places) ||
-        !binaries_by_id(finder, search->id, &search->places))
+    if (!paths_by_name(finder, search->clues, &search->binary_paths) ||
+        !binaries_by_id(finder, search->id, &search->binary_paths))
         return fail_nomem(error);
-    search->binary = best_with_id(search, &search->places);
+    search->binary = best_with_id(search, &search->binary_paths);
     if (!search->binary)
         return true;
     if (!supply_file(finder, search->binary, name_for(search, search->binary), &search->found,
@@ -391,7 +391,7 @@ static bool seek_once(struct finder *finder, const struct module_clues *clues,
         *known = *id;
         struct search search = {finder, clues, .id = id};
         ok = seek(&search, error);
-        strings_clear(&search.places);
+        strings_clear(&search.binary_paths);
         if (!ok && error->fault != FAULT_NOT_FOUND)
             return false;
         if (!ok || search.found.size)

@@ -53,8 +53,8 @@ static bool make_private(const char *path, struct stat *ret, struct error *error
     return true;
 }
 
-bool cache_place(const char *name, bool create, char **ret, struct stat *ret_status,
-                 struct error *error)
+bool cache_path(const char *name, bool create, char **ret, struct stat *ret_status,
+                struct error *error)
 {
     char *path;
     if (!choose_path(name, &path, error))
@@ -72,7 +72,7 @@ bool cache_place(const char *name, bool create, char **ret, struct stat *ret_sta
 static int wait_for_lock(void *context, int tries)
 {
     struct cache_file *file = context;
-    return patience_wait(&file->patience, tries, PATIENCE_MS);
+    return lock_wait_sleep(&file->lock_wait, tries, PATIENCE_MS);
 }
 
 /* Not archive_open(), which may wait for minutes. */
@@ -98,7 +98,7 @@ bool cache_file_open(struct cache_file *file, bool create, struct error *error)
 {
     if (!file->archive) {
         cache_file_close(file);
-        if (!cache_place("cache.db", create, &file->path, &file->status, error))
+        if (!cache_path("cache.db", create, &file->path, &file->status, error))
             return false;
         if (!connect_file(file, error))
             return false;

@@ -7,16 +7,16 @@
 
 /* Zero it. */
 struct cache_file {
-    struct archive *archive;  /* NULL until it is open */
-    char *path;               /* NULL until it is found */
-    struct stat status;       /* of the file that was opened */
-    struct patience patience; /* outlasts a closing, so that a locked file costs one wait */
+    struct archive *archive;    /* NULL until it is open */
+    char *path;                 /* NULL until it is found */
+    struct stat status;         /* of the file that was opened */
+    struct lock_wait lock_wait; /* outlasts a closing, so that a locked file costs one wait */
 };
 
 /* The path of a file in the cache's directory, which the caller frees, and its status. It is made
  * private, and refused if it is another user's. With `create`, both are made if need be. */
-bool cache_place(const char *name, bool create, char **ret, struct stat *ret_status,
-                 struct error *error);
+bool cache_path(const char *name, bool create, char **ret, struct stat *ret_status,
+                struct error *error);
 
 /* A write beyond RLIMIT_FSIZE would end the process with a signal. */
 bool may_write_file_of(uint64_t size);

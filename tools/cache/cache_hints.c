@@ -20,7 +20,7 @@ static uint64_t checksum_of(const struct hint *hint)
     return hash64(hint, offsetof(struct hint, checksum), 0);
 }
 
-static off_t place_of(const uint8_t key[HASH128_SIZE])
+static off_t offset_of_key(const uint8_t key[HASH128_SIZE])
 {
     return (off_t)(hash64(key, HASH128_SIZE, 0) % SLOTS * sizeof(struct hint));
 }
@@ -31,7 +31,7 @@ static int open_table(bool to_write)
     char *path;
     struct stat status;
     struct error ignored;
-    if (!cache_place("hints", to_write, &path, &status, &ignored))
+    if (!cache_path("hints", to_write, &path, &status, &ignored))
         return -1;
     int descriptor = open(path, (to_write ? O_WRONLY : O_RDONLY) | O_CLOEXEC | O_NONBLOCK);
     free(path);
@@ -46,7 +46,7 @@ bool cache_hint_get(struct bytes question, struct build_id *ret)
     uint8_t key[HASH128_SIZE];
     hash128(question, key);
     struct hint hint;
-    bool is_whole = pread(descriptor, &hint, sizeof(hint), place_of(key)) == sizeof(hint);
+    bool is_whole = pread(descriptor, &hint, sizeof(hint), offset_of_key(key)) == sizeof(hint);
     close(descriptor);
     if (!is_whole || hint.checksum != checksum_of(&hint) || hint.size > sizeof(hint.answer) ||
         memcmp(hint.key, key, sizeof(key)) != 0)
@@ -66,6 +66,6 @@ void cache_hint_put(struct bytes question, const struct build_id *answer)
     hash128(question, hint.key);
     memcpy(hint.answer, answer->data, answer->size);
     hint.checksum = checksum_of(&hint);
-    (void)!pwrite(descriptor, &hint, sizeof(hint), place_of(hint.key));
+    (void)!pwrite(descriptor, &hint, sizeof(hint), offset_of_key(hint.key));
     close(descriptor);
 }

@@ -24,7 +24,7 @@ void user_cache_clear(struct user_cache *cache)
 
 void user_cache_share(struct user_cache *cache, struct engine *engine)
 {
-    engine->sources.lent = cache->lent;
+    engine->archives.lent = cache->lent;
 }
 
 static void update_lent(struct user_cache *cache)
@@ -83,7 +83,7 @@ static enum fault check_blocks(const struct layer_record *layer, const struct bu
     return fault;
 }
 
-static bool read_layer(struct archive *archive, struct whole_build *build, size_t rank,
+static bool read_layer(struct archive *archive, struct build_copy *build, size_t rank,
                        struct error *error)
 {
     const struct layer_record *layer = &build->record.layers[rank];
@@ -107,7 +107,7 @@ static bool read_layer(struct archive *archive, struct whole_build *build, size_
     return !fault;
 }
 
-static bool read_rows(struct archive *archive, const struct build_id *id, struct whole_build *ret,
+static bool read_rows(struct archive *archive, const struct build_id *id, struct build_copy *ret,
                       struct error *error)
 {
     if (!catalog_read(archive, id, &ret->record, error))
@@ -121,7 +121,7 @@ static bool read_rows(struct archive *archive, const struct build_id *id, struct
 }
 
 /* `ret` starts zeroed, and the caller clears it. */
-static bool read_build(struct archive *archive, const struct build_id *id, struct whole_build *ret,
+static bool read_build(struct archive *archive, const struct build_id *id, struct build_copy *ret,
                        struct error *error)
 {
     bool present;
@@ -132,7 +132,7 @@ static bool read_build(struct archive *archive, const struct build_id *id, struc
 }
 
 /* FAULT_AMBIGUOUS means that the archive has another program under the id. */
-static bool write_build(struct archive *archive, const struct whole_build *build,
+static bool write_build(struct archive *archive, const struct build_copy *build,
                         struct error *error)
 {
     struct admission admission;
@@ -140,7 +140,7 @@ static bool write_build(struct archive *archive, const struct whole_build *build
         return true;
     if (!archive_begin_write(archive, error))
         return false;
-    return archive_end_write(archive, admit_whole(archive, build, false, &admission, error), error);
+    return archive_end_write(archive, admit_copy(archive, build, false, &admission, error), error);
 }
 
 /* Whether `from` has a layer that `to` wants. */
@@ -161,8 +161,7 @@ static bool give_up_file(struct user_cache *cache, const struct error *cause, st
 }
 
 /* What this process has read stays, if the newcomer is another program or another edit. */
-static bool write_to_memory(struct user_cache *cache, struct whole_build *build,
-                            struct error *error)
+static bool write_to_memory(struct user_cache *cache, struct build_copy *build, struct error *error)
 {
     struct build_record held;
     if (!open_memory(cache, error) || !read_record(cache->memory, &build->record.id, &held, error))
@@ -175,26 +174,26 @@ static bool write_to_memory(struct user_cache *cache, struct whole_build *build,
 /* Copy a build from the open file into memory. */
 static bool load(struct user_cache *cache, const struct build_id *id, struct error *error)
 {
-    struct whole_build build = {0};
+    struct build_copy build = {0};
     struct error cause;
     bool ok = read_build(cache->file.archive, id, &build, &cause)
                   ? write_to_memory(cache, &build, error)
                   : give_up_file(cache, &cause, error);
-    whole_clear(&build);
+    copy_clear(&build);
     return ok;
 }
 
 bool user_cache_take(struct user_cache *cache, struct archive *archive, const struct build_id *id,
                      const struct build_id *as, struct error *error)
 {
-    struct whole_build build = {0};
+    struct build_copy build = {0};
     bool ok = read_rows(archive, id, &build, error);
     if (!bytes_equal(build_id_bytes(id), build_id_bytes(as)))
         build.record.go_id.size = 0;
     build.record.id = *as;
     strings_clear(&build.labels);
     ok = ok && write_to_memory(cache, &build, error);
-    whole_clear(&build);
+    copy_clear(&build);
     return ok;
 }
 
@@ -286,7 +285,7 @@ bool user_cache_find(struct user_cache *cache, const struct build_id *id, struct
     return true;
 }
 
-static bool visit_archive(struct archive *archive, source_visitor *visitor, void *context,
+static bool visit_archive(struct archive *archive, archive_visitor *visitor, void *context,
                           struct error *error)
 {
     bool present;
@@ -296,7 +295,7 @@ static bool visit_archive(struct archive *archive, source_visitor *visitor, void
     return ok;
 }
 
-bool user_cache_visit(struct user_cache *cache, const struct build_id *id, source_visitor *visitor,
+bool user_cache_visit(struct user_cache *cache, const struct build_id *id, archive_visitor *visitor,
                       void *context, struct error *error)
 {
     struct build_record found, held;
@@ -310,7 +309,7 @@ bool user_cache_visit(struct user_cache *cache, const struct build_id *id, sourc
     return user_cache_visit(cache, id, visitor, context, error);
 }
 
-static bool write_to_file(struct user_cache *cache, const struct whole_build *build,
+static bool write_to_file(struct user_cache *cache, const struct build_copy *build,
                           struct error *cause)
 {
     if (!open_file(cache, true, cause))
@@ -324,7 +323,7 @@ static bool write_to_file(struct user_cache *cache, const struct whole_build *bu
 static bool save(struct user_cache *cache, const struct build_id *id, bool *ret_saved,
                  struct error *error)
 {
-    struct whole_build build = {0};
+    struct build_copy build = {0};
     bool ok = read_build(cache->memory, id, &build, error);
     *ret_saved = false;
     for (int tries = 0; ok && tries < SAVE_TRIES; tries++) {
@@ -338,7 +337,7 @@ static bool save(struct user_cache *cache, const struct build_id *id, bool *ret_
         ok = give_up_file(cache, &cause, error);
         user_cache_detach(cache);
     }
-    whole_clear(&build);
+    copy_clear(&build);
     return ok;
 }
 

@@ -20,8 +20,8 @@ struct user_cache {
 
     struct cache_file file;
     struct archive *memory;
-    struct archive *lent[SOURCES_MAX_LENT]; /* those of the two that engines read */
-    build_ids in_use;                       /* stored or found, and so never evicted */
+    struct archive *lent[ARCHIVES_MAX_LENT]; /* those of the two that engines read */
+    build_ids in_use;                        /* stored or found, and so never evicted */
 };
 
 void user_cache_clear(struct user_cache *cache);
@@ -43,7 +43,7 @@ bool user_cache_find(struct user_cache *cache, const struct build_id *id, struct
 
 /* user_cache_find(), and then visit the archive that holds the build, if any does. The visitor may
  * be called a second time after it has failed. */
-bool user_cache_visit(struct user_cache *cache, const struct build_id *id, source_visitor *visitor,
+bool user_cache_visit(struct user_cache *cache, const struct build_id *id, archive_visitor *visitor,
                       void *context, struct error *error);
 
 /* For a cache_writer: put a build of another archive, which is being read, into the target as `as`.

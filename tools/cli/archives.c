@@ -39,7 +39,7 @@ size_t for_each_archive(const char *path, archive_handler *handler, void *contex
     if (stat(path, &status) || !S_ISDIR(status.st_mode))
         return handle_file(path, false, handler, context, &error) ? 0 : (size_t)say_error(&error);
     strings files = {0};
-    size_t failures = sources_list_directory(path, &files, &error) ? 0 : (size_t)say_error(&error);
+    size_t failures = list_archives_in(path, &files, &error) ? 0 : (size_t)say_error(&error);
     for (size_t i = 0; i < files.count; i++)
         if (!handle_file(files.items[i], true, handler, context, &error))
             failures += (size_t)say_error(&error);

@@ -15,12 +15,12 @@ struct check {
 static bool check_build(struct check *check, struct archive *archive, const struct build_id *id,
                         struct error *error)
 {
-    struct whole_build build = {0};
+    struct build_copy build = {0};
     strings paths = {0};
     struct error ignored;
     bool present;
     bool sound = archive_begin_read(archive, &present, error) &&
-                 whole_read(archive, id, &check->unpacker, &build, error);
+                 copy_read(archive, id, &check->unpacker, &build, error);
     catalog_paths(archive, id, &paths, &ignored);
     archive_end_read(archive);
 
@@ -39,7 +39,7 @@ static bool check_build(struct check *check, struct archive *archive, const stru
     if (is_damage)
         say_error(error);
     strings_clear(&paths);
-    whole_clear(&build);
+    copy_clear(&build);
     return sound || is_damage;
 }
 

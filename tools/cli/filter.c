@@ -9,14 +9,14 @@
 #include <unistd.h>
 
 #include "schema/base/path.h"
-#include "tools/cli/finder_options.h"
+#include "tools/cli/finder_flags.h"
 #include "tools/cli/progress.h"
 
 enum { READ_SIZE = 128 << 10, MAX_MESSAGES = 10 };
 
 struct filtering {
     const char *archive; /* may be NULL */
-    struct finding finding;
+    struct finder_flags finder_flags;
     struct filter_options options;
     struct filter *filter;
     struct intern said;
@@ -171,14 +171,14 @@ static bool open_archive(struct filtering *work, bool has_logs)
 {
     bool log_is_typed = !has_logs && isatty(STDIN_FILENO);
     struct error error;
-    if (!finding_open(&work->finding, work->archive, &error)) {
+    if (!finder_flags_open(&work->finder_flags, work->archive, &error)) {
         say_once(work, &error);
         if (error.fault == FAULT_FORMAT && !has_logs)
             say("to filter a log without an archive, write: symlite filter < %s", work->archive);
         return !log_is_typed;
     }
-    work->options.finder = &work->finding.finder;
-    if (finding_take_names(&work->finding, &error))
+    work->options.finder = &work->finder_flags.finder;
+    if (finder_flags_take_names(&work->finder_flags, &error))
         return true;
     /* A damaged archive leaves the log to be copied, but a build must be named in another way. */
     say_once(work, &error);
@@ -189,7 +189,7 @@ static void parse_options(struct filtering *work, const struct verb *verb, int a
 {
     static const struct option options[] = {EVIDENCE_OPTIONS, SEARCH_OPTIONS, HELP_OPTION, {0}};
     for (int option; (option = next_option(verb, argc, argv, ":h", options)) != -1;)
-        finding_option(&work->finding, verb, option);
+        finder_flags_option(&work->finder_flags, verb, option);
     if (optind < argc && strcmp(argv[optind], "-") != 0)
         work->archive = argv[optind++];
 }
@@ -220,7 +220,7 @@ static int run(const struct verb *verb, int argc, char **argv)
     parse_options(&work, verb, argc, argv);
     if (open_archive(&work, optind < argc))
         copy_logs(&work, argv + optind, argc - optind);
-    finding_close(&work.finding, NULL);
+    finder_flags_close(&work.finder_flags, NULL);
     intern_clear(&work.said);
     if (interruption)
         raise(interruption);

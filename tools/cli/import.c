@@ -22,7 +22,8 @@ static void put_candidates(struct importing *work, const struct profile_module *
     candidate_list candidates = {0};
     struct error said_in_summary;
     if (!module->build_id)
-        advice_candidates(&work->recordings.finding.finder, &clues, &candidates, &said_in_summary);
+        advice_candidates(&work->recordings.finder_flags.finder, &clues, &candidates,
+                          &said_in_summary);
     char hex[BUILD_ID_HEX_SIZE];
     for (size_t i = 0; i < candidates.count; i++)
         put_format(&work->out, "%s\"%s\"", i ? "," : ",\"candidates\":[",
@@ -89,7 +90,7 @@ static bool open_trace(struct importing *work, const char *archive, const char *
     struct stat a, b;
     if (!stat(archive, &a) && !stat(path, &b) && (same_file(&a, &b) || S_ISDIR(a.st_mode)))
         sqlite3_exec(work->db, "PRAGMA cache_spill=OFF", NULL, NULL, NULL);
-    return attach_builds(work->db, &work->recordings.finding.finder, error);
+    return attach_builds(work->db, &work->recordings.finder_flags.finder, error);
 }
 
 static int run(const struct verb *verb, int argc, char **argv)

@@ -231,7 +231,7 @@ static void gather_operand(const struct run *run, struct input_set *set, const c
 {
     struct build_id id;
     struct error error;
-    if (!run->recordings.finding.finder.uses_debuginfod || strchr(operand, '/') ||
+    if (!run->recordings.finder_flags.finder.uses_debuginfod || strchr(operand, '/') ||
         !access(operand, F_OK)) {
         gather_path(set, operand);
     } else if (build_id_parse(bytes_of_string(operand), &id) && id.size) {
@@ -246,7 +246,7 @@ static void gather_operand(const struct run *run, struct input_set *set, const c
 static void ingest_named(struct run *run, struct ingest_target *target, int count, char **operands,
                          const enum operand_kind *kinds)
 {
-    struct finder *finder = &run->recordings.finding.finder;
+    struct finder *finder = &run->recordings.finder_flags.finder;
     struct error error;
     finder->target = target;
     finder->events = (struct finder_events){run, .stored = note_named_build};
@@ -302,12 +302,12 @@ static int run_ingest(const struct verb *verb, int argc, char **argv)
                                             {"json", no_argument, NULL, 'J'},
                                             HELP_OPTION,
                                             {0}};
-    struct run run = {.options = &run.recordings.finding.finder.ingest};
+    struct run run = {.options = &run.recordings.finder_flags.finder.ingest};
     for (int option; (option = next_option(verb, argc, argv, ":hj:f", options)) != -1;)
         read_option(verb, option, &run);
     if (argc - optind < (run.pids.count ? 1 : 2))
         usage_error(verb, "ingest needs an archive and at least one %s",
-                    run.recordings.finding.finder.uses_debuginfod ? "build id" : "file");
+                    run.recordings.finder_flags.finder.uses_debuginfod ? "build id" : "file");
 
     struct ingest_target *target = NULL;
     struct error error;

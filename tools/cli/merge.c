@@ -25,7 +25,7 @@ struct merge {
 
     struct archive *target;
     struct unpacker unpacker;
-    VEC(struct whole_build) batch;
+    VEC(struct build_copy) batch;
     strings batch_sources;                /* the archive that each came from */
     uint8_t batch_outcomes[BATCH_BUILDS]; /* an enum admission_outcome, or REFUSED */
     int64_t batch_bytes;
@@ -33,7 +33,7 @@ struct merge {
     bool target_failed;
 };
 
-static void note(struct merge *merge, const struct whole_build *build, const char *status,
+static void note(struct merge *merge, const struct build_copy *build, const char *status,
                  const char *problem)
 {
     const strings *paths = build->paths.count ? &build->paths : &build->debug_paths;
@@ -47,14 +47,14 @@ static void note(struct merge *merge, const struct whole_build *build, const cha
  * copy. Fails with FAULT_CORRUPT for one. */
 static bool target_is_sound(struct merge *merge, const struct build_id *id, struct error *error)
 {
-    struct whole_build copy = {0};
-    bool sound = whole_read(merge->target, id, &merge->unpacker, &copy, error);
-    whole_clear(&copy);
+    struct build_copy copy = {0};
+    bool sound = copy_read(merge->target, id, &merge->unpacker, &copy, error);
+    copy_clear(&copy);
     return sound;
 }
 
 /* The other builds still go in. */
-static void refuse(struct merge *merge, const struct whole_build *build, const struct error *cause,
+static void refuse(struct merge *merge, const struct build_copy *build, const struct error *cause,
                    uint8_t *ret)
 {
     note(merge, build, "failed", cause->message);
@@ -62,7 +62,7 @@ static void refuse(struct merge *merge, const struct whole_build *build, const s
     *ret = REFUSED;
 }
 
-static bool refuse_damaged(struct merge *merge, const struct whole_build *build, uint8_t *ret,
+static bool refuse_damaged(struct merge *merge, const struct build_copy *build, uint8_t *ret,
                            const struct error *error)
 {
     if (error->fault != FAULT_CORRUPT)
@@ -75,7 +75,7 @@ static bool refuse_damaged(struct merge *merge, const struct whole_build *build,
 }
 
 /* Say which of a source's builds a message is about. */
-static void name_build(const struct whole_build *build, const char *source, struct error *message)
+static void name_build(const struct build_copy *build, const char *source, struct error *message)
 {
     const strings *paths = build->paths.count ? &build->paths : &build->debug_paths;
     error_prefix(message, "%s: %s", source, paths->count ? paths->items[0] : "a build");
@@ -83,14 +83,14 @@ static void name_build(const struct whole_build *build, const char *source, stru
 
 static bool write_build(struct merge *merge, size_t index, struct error *error)
 {
-    const struct whole_build *build = &merge->batch.items[index];
+    const struct build_copy *build = &merge->batch.items[index];
     const char *source = merge->batch_sources.items[index];
     uint8_t *outcome = &merge->batch_outcomes[index];
     bool was_sound = target_is_sound(merge, &build->record.id, error);
     if (!was_sound && (!merge->force || error->fault != FAULT_CORRUPT))
         return refuse_damaged(merge, build, outcome, error);
     struct admission admission;
-    if (!admit_whole(merge->target, build, merge->force, &admission, error)) {
+    if (!admit_copy(merge->target, build, merge->force, &admission, error)) {
         if (error->fault != FAULT_AMBIGUOUS)
             return false;
         name_build(build, source, error);
@@ -152,7 +152,7 @@ static void flush(struct merge *merge)
                  ok ? NULL : error.message);
         }
         merge->batch_outcomes[i] = ADMIT_KNOWN;
-        whole_clear(&merge->batch.items[i]);
+        copy_clear(&merge->batch.items[i]);
     }
     merge->batch.count = 0;
     strings_clear(&merge->batch_sources);
@@ -162,11 +162,11 @@ static void flush(struct merge *merge)
 /* Damage is never copied. */
 static void take_build(struct merge *merge, struct archive *source, const struct build_id *id)
 {
-    struct whole_build build = {0};
+    struct build_copy build = {0};
     struct error error;
     bool present;
     bool ok = archive_begin_read(source, &present, &error) &&
-              whole_read(source, id, &merge->unpacker, &build, &error);
+              copy_read(source, id, &merge->unpacker, &build, &error);
     archive_end_read(source);
     if (!ok) {
         merge->failures += (size_t)say_error(&error);
@@ -174,7 +174,7 @@ static void take_build(struct merge *merge, struct archive *source, const struct
         note(merge, &build, "failed", error.message);
     }
     if (!ok || !build.record.layer_count) {
-        whole_clear(&build);
+        copy_clear(&build);
         return;
     }
     need_memory(vec_push(&merge->batch, build));

@@ -54,7 +54,7 @@ static bool ingest_recording(struct recordings *recordings, const char *path, st
     recordings->options.totals_only = true;
     bool ok = trace_db_open(NULL, true, &db, error) &&
               trace_import(db, path, &recordings->options, &result, error) &&
-              attach_builds(db, &recordings->finding.finder, error) &&
+              attach_builds(db, &recordings->finder_flags.finder, error) &&
               profile_load(db, (struct profile_filter){.hits_only = true}, &profile, error);
     if (ok)
         say_summary(recordings, strcmp(path, "-") ? path : "standard input", &profile, 0, false);
@@ -165,7 +165,7 @@ static bool ingest_kallsyms(struct finder *finder, const char *path, struct buil
 bool ingest_named_builds(struct recordings *recordings, const char *path, enum operand_kind kind,
                          const struct build_id *kernel_id, struct error *error)
 {
-    struct finder *finder = &recordings->finding.finder;
+    struct finder *finder = &recordings->finder_flags.finder;
     note_input_path(path);
     if (kind == OPERAND_KALLSYMS)
         return ingest_kallsyms(finder, path, *kernel_id, error);

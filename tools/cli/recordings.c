@@ -12,7 +12,7 @@ void recordings_option(struct recordings *recordings, const struct verb *verb, i
     else if (option == 'D')
         recordings->options.jit_directory = optarg;
     else
-        finding_option(&recordings->finding, verb, option);
+        finder_flags_option(&recordings->finder_flags, verb, option);
 }
 
 static bool add_exe_paths(void *context, struct archive *archive, struct error *error)
@@ -23,7 +23,7 @@ static bool add_exe_paths(void *context, struct archive *archive, struct error *
 
 static bool find_exe(struct recordings *recordings, struct error *error)
 {
-    struct finder *finder = &recordings->finding.finder;
+    struct finder *finder = &recordings->finder_flags.finder;
     struct import_options *options = &recordings->options;
     struct build_id named;
     if (!finder_resolve(finder, recordings->exe, &named, error) ||
@@ -41,24 +41,24 @@ static bool find_exe(struct recordings *recordings, struct error *error)
 bool recordings_open(struct recordings *recordings, const char *archive, struct error *error)
 {
     struct import_options *options = &recordings->options;
-    if (!finding_open(&recordings->finding, archive, error))
+    if (!finder_flags_open(&recordings->finder_flags, archive, error))
         return false;
     struct stat directory;
     if (options->jit_directory &&
         (stat(options->jit_directory, &directory) || !S_ISDIR(directory.st_mode)))
         return fail(error, FAULT_INVALID, "--jit-dir %s: no such directory",
                     options->jit_directory);
-    options->builds = builds_of(&recordings->finding.finder);
+    options->builds = builds_of(&recordings->finder_flags.finder);
     options->warn = say_warning;
     options->opened = note_input;
-    if (!finding_take_names(&recordings->finding, error))
+    if (!finder_flags_take_names(&recordings->finder_flags, error))
         return false;
     return !recordings->exe || find_exe(recordings, error);
 }
 
 void recordings_close(struct recordings *recordings, bool warn_of_unused)
 {
-    finding_close(&recordings->finding, warn_of_unused ? "recording" : NULL);
+    finder_flags_close(&recordings->finder_flags, warn_of_unused ? "recording" : NULL);
     strings_clear(&recordings->exe_paths);
 }
 
@@ -120,6 +120,6 @@ void say_summary(struct recordings *recordings, const char *name, const struct p
             need_memory(vec_push(&wanted, profile->modules.items[i]));
     vec_sort(&wanted, compare_modules);
     for (size_t i = 0; i < wanted.count; i++)
-        say_missing(&recordings->finding.finder, &wanted.items[i], noun, is_stored);
+        say_missing(&recordings->finder_flags.finder, &wanted.items[i], noun, is_stored);
     free(wanted.items);
 }

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "ingest/traces/import.h"
-#include "tools/cli/finder_options.h"
+#include "tools/cli/finder_flags.h"
 #include "tools/report/profile.h"
 
 // clang-format off
@@ -18,7 +18,7 @@
 
 /* Zero it. */
 struct recordings {
-    struct finding finding;
+    struct finder_flags finder_flags;
     const char *exe;
     strings exe_paths;
     struct import_options options;

@@ -153,7 +153,8 @@ static bool supply_modules(struct reporting *work, struct error *error)
         if (code != SQLITE_ROW)
             ok = trace_db_failed(work->report.db, error);
         else if (hex && build_id_parse(bytes_of_string(hex), &clues.id))
-            ok = supply_build(&work->recordings.finding.finder, &clues, &clues.id, &stored, error);
+            ok = supply_build(&work->recordings.finder_flags.finder, &clues, &clues.id, &stored,
+                              error);
     }
     sqlite3_finalize(modules);
     return ok;
@@ -161,7 +162,7 @@ static bool supply_modules(struct reporting *work, struct error *error)
 
 static bool use_trace_database(struct reporting *work, const char *path, struct error *error)
 {
-    const struct finder *finder = &work->recordings.finding.finder;
+    const struct finder *finder = &work->recordings.finder_flags.finder;
     if (finder->named.count || finder->trusts_paths || work->recordings.options.jit_directory)
         return fail(error, FAULT_INVALID,
                     "%s: --module and --jit-dir are for recordings, as are --kernel and "
@@ -190,7 +191,7 @@ static bool open_trace(struct reporting *work, const char *path, struct error *e
         return false;
     if (!(work->report.db ? use_trace_database : use_recording)(work, path, error))
         return false;
-    return attach_builds(work->report.db, &work->recordings.finding.finder, error);
+    return attach_builds(work->report.db, &work->recordings.finder_flags.finder, error);
 }
 
 /* The one that was asked for, or else the first that has anything. Weights in different units

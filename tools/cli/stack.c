@@ -1,7 +1,7 @@
 /* symlite stack */
 #include "ext/query/status.h"
 #include "tools/builds/advice.h"
-#include "tools/cli/finder_options.h"
+#include "tools/cli/finder_flags.h"
 #include "tools/cli/processes.h"
 #include "tools/cli/progress.h"
 #include "tools/output/frames.h"
@@ -10,7 +10,7 @@
 enum { WRITE_SIZE = 60 << 10 };
 
 struct stacks {
-    struct finding finding;
+    struct finder_flags finder_flags;
     struct symlite_process *process;
     const char *core;
     pid_t pid, tid;
@@ -77,7 +77,7 @@ static void check_module(struct stacks *work, const struct symlite_module *modul
         return;
     if (module->flags & SYMLITE_UNPROVEN) {
         struct buffer text = {0};
-        advice_put(&work->finding.finder, &(struct module_clues){.path = module->path},
+        advice_put(&work->finder_flags.finder, &(struct module_clues){.path = module->path},
                    DOUBT_NO_EVIDENCE, "", "give", &text);
         need_memory(!text.failed && strings_add(&work->notes, "%.*s", (int)text.size, text.data));
         free(text.data);
@@ -248,7 +248,7 @@ static void parse_options(struct stacks *work, const struct verb *verb, int argc
                                             HELP_OPTION,
                                             {0}};
     for (int option; (option = next_option(verb, argc, argv, ":hp:", options)) != -1;) {
-        if (finding_option(&work->finding, verb, option))
+        if (finder_flags_option(&work->finder_flags, verb, option))
             continue;
         if (option == 'p' || option == 't')
             *(option == 'p' ? &work->pid : &work->tid) =
@@ -269,9 +269,10 @@ static void parse_options(struct stacks *work, const struct verb *verb, int argc
 /* The list of modules is as the process has it, and needs no builds. */
 static bool open_process(struct stacks *work, const char *archive, struct error *error)
 {
-    if (!finding_open(&work->finding, archive, error) || !finding_take_names(&work->finding, error))
+    if (!finder_flags_open(&work->finder_flags, archive, error) ||
+        !finder_flags_take_names(&work->finder_flags, error))
         return false;
-    return process_open_with(&work->finding.finder, work->core, work->pid, work->flags,
+    return process_open_with(&work->finder_flags.finder, work->core, work->pid, work->flags,
                              !work->modules, &work->process, error);
 }
 
@@ -281,7 +282,7 @@ static int run(const struct verb *verb, int argc, char **argv)
     parse_options(&work, verb, argc, argv);
     struct error error;
     if (!open_process(&work, optind < argc ? argv[optind] : NULL, &error)) {
-        finding_close(&work.finding, NULL);
+        finder_flags_close(&work.finder_flags, NULL);
         return say_error(&error);
     }
     progress_interrupt((struct bytes){0});
@@ -296,7 +297,7 @@ static int run(const struct verb *verb, int argc, char **argv)
     for (size_t i = 0; i < work.notes.count; i++)
         say("%s", work.notes.items[i]);
     symlite_process_close(work.process);
-    finding_close(&work.finding, work.modules ? NULL : "process");
+    finder_flags_close(&work.finder_flags, work.modules ? NULL : "process");
     intern_clear(&work.checked);
     strings_clear(&work.notes);
     free(work.out.data);

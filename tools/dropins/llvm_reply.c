@@ -7,7 +7,7 @@
 
 /* A frame as it is printed. What is unknown is NULL. */
 struct shown_frame {
-    const struct symlite_frame *place;
+    const struct symlite_frame *source;
     const char *name, *file, *start_file;
     bool has_start;
     uint64_t start;
@@ -31,33 +31,33 @@ static const char *short_name(const char *linkage_name, char **ret_memory)
 static void put_json_frame(struct buffer *out, const struct shown_frame *frame)
 {
     put_format(out, "{\"Column\":%" PRIu32 ",\"Discriminator\":%" PRIu32 ",\"FileName\":",
-               frame->place->column, frame->place->discriminator);
+               frame->source->column, frame->source->discriminator);
     put_json_string(out, frame->file ?: "");
     put_text(out, ",\"FunctionName\":");
     put_json_string(out, frame->name ?: "");
-    put_format(out, ",\"Line\":%" PRIu32 ",\"StartAddress\":\"", frame->place->line);
+    put_format(out, ",\"Line\":%" PRIu32 ",\"StartAddress\":\"", frame->source->line);
     if (frame->has_start)
         put_hex(out, frame->start);
     put_text(out, "\",\"StartFileName\":");
     put_json_string(out, frame->start_file ?: "");
-    put_format(out, ",\"StartLine\":%" PRIu32 "}", frame->place->decl_line);
+    put_format(out, ",\"StartLine\":%" PRIu32 "}", frame->source->decl_line);
 }
 
-static void put_verbose_place(struct buffer *out, const struct shown_frame *frame)
+static void put_verbose_frame(struct buffer *out, const struct shown_frame *frame)
 {
-    const struct symlite_frame *place = frame->place;
+    const struct symlite_frame *source = frame->source;
     put_text(out, "  Filename: ");
     put_field(out, frame->file);
-    if (place->decl_line) {
+    if (source->decl_line) {
         put_text(out, "\n  Function start filename: ");
         put_field(out, frame->start_file);
-        put_format(out, "\n  Function start line: %" PRIu32, place->decl_line);
+        put_format(out, "\n  Function start line: %" PRIu32, source->decl_line);
     }
     if (frame->has_start)
         put_format(out, "\n  Function start address: 0x%" PRIx64, frame->start);
-    put_format(out, "\n  Line: %" PRIu32 "\n  Column: %" PRIu32 "\n", place->line, place->column);
-    if (place->discriminator)
-        put_format(out, "  Discriminator: %" PRIu32 "\n", place->discriminator);
+    put_format(out, "\n  Line: %" PRIu32 "\n  Column: %" PRIu32 "\n", source->line, source->column);
+    if (source->discriminator)
+        put_format(out, "  Discriminator: %" PRIu32 "\n", source->discriminator);
 }
 
 static void put_text_frame(struct symbolizer *tool, const struct shown_frame *frame, bool is_caller)
@@ -69,17 +69,17 @@ static void put_text_frame(struct symbolizer *tool, const struct shown_frame *fr
         put_text(out, tool->pretty ? " at " : "\n");
     }
     if (tool->verbose) {
-        put_verbose_place(out, frame);
+        put_verbose_frame(out, frame);
         return;
     }
     put_field(out, frame->file);
     put_u8(out, ':');
-    put_decimal(out, frame->place->line);
+    put_decimal(out, frame->source->line);
     if (tool->style == STYLE_LLVM) {
         put_u8(out, ':');
-        put_decimal(out, frame->place->column);
-    } else if (frame->place->discriminator) {
-        put_format(out, " (discriminator %" PRIu32 ")", frame->place->discriminator);
+        put_decimal(out, frame->source->column);
+    } else if (frame->source->discriminator) {
+        put_format(out, " (discriminator %" PRIu32 ")", frame->source->discriminator);
     }
     put_u8(out, '\n');
 }
@@ -94,13 +94,13 @@ static void put_frames(struct symbolizer *tool, const struct request *request)
     if (tool->style == STYLE_JSON || tool->verbose)
         find_declaring_files(&tool->session, request, &start_files);
     for (size_t i = 0; i < (inlines ? count : 1); i++) {
-        /* Without inlines, all styles but GNU put the outermost name on the innermost place. */
+        /* Without inlines, all styles but GNU put the outermost name on the innermost line. */
         bool outermost_name = !inlines && tool->style != STYLE_GNU && tool->names == NAMES_LINKAGE;
         const struct symlite_frame *named = &frames[outermost_name ? count - 1 : i];
         /* Only linkage names come from the symbol table. */
         bool known = tool->names == NAMES_LINKAGE || named->file || named->decl_line;
         struct shown_frame frame = {
-            .place = &frames[i],
+            .source = &frames[i],
             .name = known && tool->names != NAMES_NONE ? frame_name(named) : NULL,
             .file = shown_path(frames[i].file, tool->basenames),
             .start_file =

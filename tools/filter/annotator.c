@@ -14,7 +14,7 @@ enum { MAX_TESTIMONIES = 4096 };
 /* A frame that is being annotated. */
 struct inquiry {
     struct annotator *annotator;
-    const struct sighting *frame;
+    const struct log_frame *frame;
     enum departure departure;
     struct module_clues clues;
     struct recorder recorder;
@@ -27,13 +27,13 @@ struct inquiry {
 struct reading {
     uint64_t address, looked_up;
     bool is_signal_return;
-    struct symlite_result *source; /* NULL if the build has no place for it */
+    struct symlite_result *source; /* NULL if the build has no address for it */
 };
 
 void annotator_begin_line(struct annotator *annotator, size_t indent, const char *ending)
 {
     buffer_reset(&annotator->added);
-    holding_begin_line(&annotator->holding);
+    held_begin_line(&annotator->held);
     annotator->indent = indent;
     annotator->ending = ending;
     annotator->follows_frame = annotator->has_frame;
@@ -51,7 +51,7 @@ void annotator_out_of_memory(struct annotator *annotator)
 }
 
 static void inquiry_start(struct inquiry *inquiry, struct annotator *annotator,
-                          const struct sighting *frame)
+                          const struct log_frame *frame)
 {
     *inquiry = (struct inquiry){.annotator = annotator, .frame = frame};
     snprintf(inquiry->path, sizeof(inquiry->path), "%.*s", (int)MIN(frame->module.size, MAX_NAME),
@@ -67,7 +67,7 @@ static void inquiry_start(struct inquiry *inquiry, struct annotator *annotator,
 bool annotator_knows(struct annotator *annotator, struct bytes path)
 {
     struct inquiry inquiry;
-    inquiry_start(&inquiry, annotator, &(struct sighting){.module = path});
+    inquiry_start(&inquiry, annotator, &(struct log_frame){.module = path});
     candidate_list candidates = {0};
     struct error error;
     if (!candidates_find(annotator->options->finder, &inquiry.clues, 0, &candidates, &error))
@@ -108,41 +108,41 @@ static uint64_t hash_of_source(const struct inquiry *inquiry, const struct symli
     return hash | 1;
 }
 
-static struct symlite_result *look_up(struct place *place, uint64_t address)
+static struct symlite_result *look_up(struct frame_check *check, uint64_t address)
 {
-    struct symlite_request request = {place->build.id.data, place->build.id.size, address};
+    struct symlite_request request = {check->build.id.data, check->build.id.size, address};
     struct symlite_result *source = NULL;
-    enum symlite_status status = symlite_symbolize(place->handle, &request, 1, 0, &source);
-    if (succeeded(status, &place->error) && source->error_count)
-        error_set(&place->error, (enum fault)source->errors->status, "%s", source->errors->message);
+    enum symlite_status status = symlite_symbolize(check->handle, &request, 1, 0, &source);
+    if (succeeded(status, &check->error) && source->error_count)
+        error_set(&check->error, (enum fault)source->errors->status, "%s", source->errors->message);
     return source;
 }
 
-static struct place *enter_build(struct annotator *annotator, struct finder *source,
-                                 const struct build_id *id)
+static struct frame_check *enter_build(struct annotator *annotator, struct finder *source,
+                                       const struct build_id *id)
 {
     bool is_rival = source != annotator->options->finder;
-    struct place *place = is_rival ? &annotator->rival_place : &annotator->place;
-    place->handle = source->handle;
-    place->build = build_key_of(id);
-    place->error.fault = FAULT_NONE;
-    return place;
+    struct frame_check *check = is_rival ? &annotator->rival_check : &annotator->check;
+    check->handle = source->handle;
+    check->build = build_key_of(id);
+    check->error.fault = FAULT_NONE;
+    return check;
 }
 
-/* The caller frees the source. A failure is left in the place. */
-static struct reading read_frame(const struct inquiry *inquiry, struct place *place)
+/* The caller frees the source. A failure is left in `check`. */
+static struct reading read_frame(const struct inquiry *inquiry, struct frame_check *check)
 {
-    const struct sighting *frame = inquiry->frame;
+    const struct log_frame *frame = inquiry->frame;
     struct reading reading = {0};
-    if (!place_address(place, frame, &reading.address))
+    if (!check_address(check, frame, &reading.address))
         return reading;
     reading.is_signal_return =
         frame->minds_signals &&
-        (is_signal_return_name(frame->function) || place_is_signal_return(place, reading.address));
+        (is_signal_return_name(frame->function) || check_is_signal_return(check, reading.address));
     bool is_moved =
         frame->is_return && inquiry->departure != LEFT_BY_SIGNAL && !reading.is_signal_return;
     reading.looked_up = reading.address - is_moved;
-    reading.source = look_up(place, reading.looked_up);
+    reading.source = look_up(check, reading.looked_up);
     return reading;
 }
 
@@ -186,18 +186,18 @@ static enum verdict testify(const struct inquiry *inquiry, struct testimony *tes
     return testimony->verdict;
 }
 
-static enum verdict own_verdict(struct inquiry *inquiry, struct place *place,
+static enum verdict own_verdict(struct inquiry *inquiry, struct frame_check *check,
                                 const struct reading *reading, bool has_its_path)
 {
-    const struct sighting *frame = inquiry->frame;
+    const struct log_frame *frame = inquiry->frame;
     if (!frame->function.size)
         return VERDICT_SILENT;
-    if (!reading->source && frame->origin == FROM_FUNCTION && place_has_namesakes(place, frame)) {
+    if (!reading->source && frame->origin == FROM_FUNCTION && check_has_namesakes(check, frame)) {
         inquiry->has_namesakes = true;
         return VERDICT_SILENT;
     }
     if (!reading->source ||
-        !place_agrees(place, frame, reading->address, reading->looked_up, reading->source))
+        !check_agrees(check, frame, reading->address, reading->looked_up, reading->source))
         return VERDICT_DISAGREES;
     /* Code of which the build knows nothing is no evidence. */
     if (!reading->source->frame_count || (!has_its_path && is_in_every_program(frame->function)))
@@ -212,15 +212,15 @@ static bool judge(void *context, struct finder *source, const struct build_id *i
     struct testimony *testimony = find_testimony(inquiry, id);
     if (!testimony)
         return fail_nomem(error);
-    struct place *place = enter_build(inquiry->annotator, source, id);
-    struct reading reading = read_frame(inquiry, place);
-    enum verdict own = own_verdict(inquiry, place, &reading, has_its_path);
+    struct frame_check *check = enter_build(inquiry->annotator, source, id);
+    struct reading reading = read_frame(inquiry, check);
+    enum verdict own = own_verdict(inquiry, check, &reading, has_its_path);
     *ret_answer = hash_of_source(inquiry, reading.source);
-    if (!place->error.fault)
+    if (!check->error.fault)
         *ret = testify(inquiry, testimony, &reading, own);
     symlite_result_free(reading.source);
-    if (place->error.fault) {
-        *error = place->error;
+    if (check->error.fault) {
+        *error = check->error;
         return false;
     }
     inquiry->judged++;
@@ -289,36 +289,36 @@ static void put_variable(struct annotator *annotator, uint64_t address)
 {
     size_t before = annotator->added.size;
     put_indent(annotator, &annotator->added);
-    if (place_put_variable(&annotator->place, address, &annotator->added))
+    if (check_put_variable(&annotator->check, address, &annotator->added))
         put_text(&annotator->added, annotator->ending);
     else
         annotator->added.size = before;
 }
 
 /* Where a signal may have come between, the address is a return address or exact. */
-static bool is_certain(const struct inquiry *inquiry, struct place *place,
+static bool is_certain(const struct inquiry *inquiry, struct frame_check *check,
                        const struct reading *reading)
 {
     if (inquiry->departure != LEFT_BY_EITHER || reading->looked_up == reading->address)
         return true;
-    struct symlite_result *exact = look_up(place, reading->address);
+    struct symlite_result *exact = look_up(check, reading->address);
     bool is_same = hash_of_source(inquiry, exact) == hash_of_source(inquiry, reading->source);
     symlite_result_free(exact);
     return is_same;
 }
 
-static void put_code(struct inquiry *inquiry, struct place *place)
+static void put_code(struct inquiry *inquiry, struct frame_check *check)
 {
     struct annotator *annotator = inquiry->annotator;
-    const struct sighting *frame = inquiry->frame;
-    struct reading reading = read_frame(inquiry, place);
+    const struct log_frame *frame = inquiry->frame;
+    struct reading reading = read_frame(inquiry, check);
     if (reading.is_signal_return)
         annotator->departure = LEFT_BY_SIGNAL;
-    else if (annotator->departure == LEFT_BY_EITHER && place_has_rule(place, reading.address))
+    else if (annotator->departure == LEFT_BY_EITHER && check_has_rule(check, reading.address))
         annotator->departure = LEFT_BY_CALL;
-    if (!reading.source && frame->origin == FROM_FUNCTION && place_has_namesakes(place, frame))
-        tally_namesakes(&annotator->tally, frame);
-    else if (is_certain(inquiry, place, &reading) && !place->error.fault)
+    if (!reading.source && frame->origin == FROM_FUNCTION && check_has_namesakes(check, frame))
+        summary_count_namesakes(&annotator->summary, frame);
+    else if (is_certain(inquiry, check, &reading) && !check->error.fault)
         put_source(inquiry, reading.source, &annotator->added);
     symlite_result_free(reading.source);
 }
@@ -327,7 +327,7 @@ static void count_unknown(const struct inquiry *inquiry, const struct build_choi
 {
     struct annotator *annotator = inquiry->annotator;
     if (inquiry->has_namesakes) {
-        tally_namesakes(&annotator->tally, inquiry->frame);
+        summary_count_namesakes(&annotator->summary, inquiry->frame);
         return;
     }
     if (inquiry->frame->is_doubtful && !inquiry->judged)
@@ -339,13 +339,13 @@ static void count_unknown(const struct inquiry *inquiry, const struct build_choi
     clues.id = choice->id;
     size_t count = 1;
     if (inquiry->disagreeing && !inquiry->agreeing)
-        count += holding_withdraw(&annotator->holding, hash_of_module(inquiry));
+        count += held_withdraw(&annotator->held, hash_of_module(inquiry));
     while (count--)
-        tally_frame(&annotator->tally, &clues, doubt);
+        summary_count_frame(&annotator->summary, &clues, doubt);
 }
 
 /* glibc aligns its trampoline to 16 bytes, and does not export its name. */
-static enum departure guess_departure(const struct sighting *frame)
+static enum departure guess_departure(const struct log_frame *frame)
 {
     if (!frame->minds_signals)
         return LEFT_BY_CALL;
@@ -358,15 +358,14 @@ static enum departure guess_departure(const struct sighting *frame)
                                                                       : LEFT_BY_CALL;
 }
 
-void annotate(struct annotator *annotator, const struct sighting *frame)
+void annotate(struct annotator *annotator, const struct log_frame *frame)
 {
     struct inquiry inquiry;
     inquiry_start(&inquiry, annotator, frame);
     inquiry.departure = frame->minds_signals ? annotator->departure : LEFT_BY_CALL;
     annotator->departure = guess_departure(frame);
     annotator->stack += !frame->continues_stack;
-    holding_begin_frame(&annotator->holding,
-                        frame->continues_stack && annotator_is_in_stack(annotator));
+    held_begin_frame(&annotator->held, frame->continues_stack && annotator_is_in_stack(annotator));
     annotator->has_frame = !text_is(frame->function, "_start");
     struct build_choice choice;
     struct error error;
@@ -378,26 +377,26 @@ void annotate(struct annotator *annotator, const struct sighting *frame)
         count_unknown(&inquiry, &choice);
         return;
     }
-    struct place *place = enter_build(annotator, annotator->options->finder, &choice.id);
+    struct frame_check *check = enter_build(annotator, annotator->options->finder, &choice.id);
     size_t start = annotator->added.size;
     if (frame->is_data)
         put_variable(annotator, frame->value);
     else
-        put_code(&inquiry, place);
-    if (place->error.fault)
-        report(annotator, &place->error);
+        put_code(&inquiry, check);
+    if (check->error.fault)
+        report(annotator, &check->error);
     if (choice.evidence == EVIDENCE_FRAMES &&
-        !holding_claim(&annotator->holding, hash_of_module(&inquiry), start, annotator->added.size))
+        !held_claim(&annotator->held, hash_of_module(&inquiry), start, annotator->added.size))
         annotator->added.failed = true;
 }
 
 void annotator_clear(struct annotator *annotator)
 {
     processes_clear(&annotator->processes);
-    place_clear(&annotator->place);
-    place_clear(&annotator->rival_place);
-    holding_clear(&annotator->holding);
-    tally_clear(&annotator->tally);
+    check_clear(&annotator->check);
+    check_clear(&annotator->rival_check);
+    held_clear(&annotator->held);
+    summary_clear(&annotator->summary);
     free(annotator->testimonies.items);
     free(annotator->added.data);
 }

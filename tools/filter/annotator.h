@@ -22,10 +22,10 @@ enum departure { LEFT_BY_CALL, LEFT_BY_SIGNAL, LEFT_BY_EITHER };
 struct annotator {
     const struct filter_options *options;
     struct processes processes;
-    struct place place, rival_place;
-    struct holding holding;
+    struct frame_check check, rival_check;
+    struct held_output held;
     int64_t written; /* the log, if it is a file, in nanoseconds since 1970; else 0 */
-    struct tally tally;
+    struct summary summary;
     VEC(struct testimony) testimonies;
     uint64_t stack;                /* counts them */
     enum departure departure;      /* of the next frame */
@@ -51,7 +51,7 @@ static inline bool annotator_is_in_stack(const struct annotator *annotator)
 }
 
 /* Add the frame's lines, or count it as one that has none. */
-void annotate(struct annotator *annotator, const struct sighting *frame);
+void annotate(struct annotator *annotator, const struct log_frame *frame);
 
 /* Whether some build goes by this path. */
 bool annotator_knows(struct annotator *annotator, struct bytes path);

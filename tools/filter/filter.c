@@ -62,16 +62,16 @@ static void send(void *context, struct bytes text)
 
 static void release(struct filter *filter)
 {
-    holding_release(&filter->annotator.holding, send, filter);
+    held_release(&filter->annotator.held, send, filter);
 }
 
 /* Without the memory to hold it, the log is still copied. */
 static void emit(struct filter *filter, struct bytes text)
 {
-    struct holding *holding = &filter->annotator.holding;
-    if (holding->placed) {
-        put_bytes(&holding->text, text.data, text.size);
-        if (!holding->text.failed)
+    struct held_output *held = &filter->annotator.held;
+    if (held->appended) {
+        put_bytes(&held->text, text.data, text.size);
+        if (!held->text.failed)
             return;
         release(filter);
     }
@@ -80,10 +80,10 @@ static void emit(struct filter *filter, struct bytes text)
 
 static void emit_added(struct filter *filter, struct bytes added)
 {
-    struct holding *holding = &filter->annotator.holding;
-    if (holding_is_settled(holding))
+    struct held_output *held = &filter->annotator.held;
+    if (held_is_final(held))
         release(filter);
-    holding_place(holding);
+    held_append_line(held);
     emit(filter, added);
 }
 
@@ -198,14 +198,14 @@ void filter_feed(struct filter *filter, struct bytes text)
     keep_unfinished(filter, tail);
     emit(filter, text_from(text, written));
     if (!filter->annotator.has_frame || filter->unfinished_size > MAX_LINE ||
-        holding_is_settled(&filter->annotator.holding))
+        held_is_final(&filter->annotator.held))
         release(filter);
     flush(filter);
 }
 
 bool filter_is_holding(const struct filter *filter)
 {
-    return filter->annotator.holding.placed;
+    return filter->annotator.held.appended;
 }
 
 void filter_release(struct filter *filter)
@@ -242,5 +242,5 @@ void filter_end_log(struct filter *filter, bool more_follows)
 
 bool filter_summary(const struct filter *filter, strings *ret)
 {
-    return tally_summary(&filter->annotator.tally, filter->options->finder, ret);
+    return summary_lines(&filter->annotator.summary, filter->options->finder, ret);
 }

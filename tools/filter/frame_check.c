@@ -13,16 +13,16 @@ enum { MAX_PADDING = 64 };
 
 enum { NAME, LINKAGE_NAME, ADDRESS, SIZE, FILE_NAME, LINE };
 
-static bool next_row(struct place *place, sqlite3_stmt *query)
+static bool next_row(struct frame_check *check, sqlite3_stmt *query)
 {
     int code = sqlite3_step(query);
     if (code != SQLITE_ROW && code != SQLITE_DONE)
-        error_set(&place->error, FAULT_CORRUPT, "%s", sqlite3_errmsg(place->handle->db));
+        error_set(&check->error, FAULT_CORRUPT, "%s", sqlite3_errmsg(check->handle->db));
     return code == SQLITE_ROW;
 }
 
 /* With the build bound, or NULL. */
-static sqlite3_stmt *prepare(struct place *place, enum place_query which)
+static sqlite3_stmt *prepare(struct frame_check *check, enum check_query which)
 {
     static const char *const texts[] = {
         [SYMBOLS_AT] = "SELECT name, linkage_name, addr, size, file, line FROM sym_symbols(?1, ?2)",
@@ -30,26 +30,26 @@ static sqlite3_stmt *prepare(struct place *place, enum place_query which)
             "SELECT addr FROM sym_symbols(?1) WHERE addr > ?2 AND addr <= ?3 ORDER BY 1",
         [SIGNAL_FRAME] = "SELECT signal_frame FROM sym_unwind(?1, ?2)",
         [NAMESAKES] = "SELECT count(DISTINCT addr) FROM sym_symbols(?1) WHERE linkage_name = ?2"};
-    sqlite3_stmt **query = &place->queries[which];
-    if (!*query && sqlite3_prepare_v2(place->handle->db, texts[which], -1, query, NULL))
-        error_set(&place->error, FAULT_IO, "%s", sqlite3_errmsg(place->handle->db));
+    sqlite3_stmt **query = &check->queries[which];
+    if (!*query && sqlite3_prepare_v2(check->handle->db, texts[which], -1, query, NULL))
+        error_set(&check->error, FAULT_IO, "%s", sqlite3_errmsg(check->handle->db));
     else
-        sqlite3_bind_blob(*query, 1, place->build.id.data, (int)place->build.id.size,
+        sqlite3_bind_blob(*query, 1, check->build.id.data, (int)check->build.id.size,
                           SQLITE_STATIC);
     return *query;
 }
 
 /* The query at its first row, or NULL. The caller resets it. */
-static sqlite3_stmt *ask(struct place *place, enum place_query which, uint64_t address,
+static sqlite3_stmt *ask(struct frame_check *check, enum check_query which, uint64_t address,
                          uint64_t last)
 {
-    sqlite3_stmt *query = prepare(place, which);
+    sqlite3_stmt *query = prepare(check, which);
     if (!query)
         return NULL;
     sqlite3_bind_int64(query, 2, (sqlite3_int64)address);
     if (which == NEXT_SYMBOL)
         sqlite3_bind_int64(query, 3, (sqlite3_int64)last);
-    if (next_row(place, query))
+    if (next_row(check, query))
         return query;
     sqlite3_reset(query);
     return NULL;
@@ -82,7 +82,7 @@ static bool read_layout(struct engine *engine, struct build *build, void *contex
     const struct directory *directory = build_layout(build, &true_offsets);
     layout->has_segments = directory && directory->segment_count;
     layout->loads_address =
-        build_placement(build) != PLACED_ANYWHERE && build_loads_address(build, layout->address);
+        build_load_kind(build) != LOADED_ANYWHERE && build_loads_address(build, layout->address);
     layout->first_page = UINT64_MAX;
     for (size_t i = 0; directory && i < directory->segment_count; i++)
         layout->first_page = MIN(layout->first_page, directory->segments[i].address / PAGE * PAGE);
@@ -92,14 +92,15 @@ static bool read_layout(struct engine *engine, struct build *build, void *contex
     return true;
 }
 
-static struct layout layout_at(struct place *place, uint64_t address)
+static struct layout layout_at(struct frame_check *check, uint64_t address)
 {
     struct layout layout = {.address = address};
-    engine_read(place->handle->engine, &place->build, read_layout, &layout, &place->error);
+    engine_read(check->handle->engine, &check->build, read_layout, &layout, &check->error);
     return layout;
 }
 
-static bool address_in_function(struct place *place, const struct sighting *frame, uint64_t *ret)
+static bool address_in_function(struct frame_check *check, const struct log_frame *frame,
+                                uint64_t *ret)
 {
     struct buffer text = {0};
     struct maybe_address found = {0};
@@ -109,24 +110,24 @@ static bool address_in_function(struct place *place, const struct sighting *fram
     put_text(&text, "/");
     put_hex(&text, frame->function_size);
     if (text.failed)
-        error_set(&place->error, FAULT_NOMEM, "out of memory");
+        error_set(&check->error, FAULT_NOMEM, "out of memory");
     else
-        address_from_name(place->handle->engine, &place->build, buffer_bytes(&text), &found,
-                          &place->error);
+        address_from_name(check->handle->engine, &check->build, buffer_bytes(&text), &found,
+                          &check->error);
     free(text.data);
     *ret = found.address;
     return found.known;
 }
 
-bool place_address(struct place *place, const struct sighting *frame, uint64_t *ret)
+bool check_address(struct frame_check *check, const struct log_frame *frame, uint64_t *ret)
 {
     *ret = frame->value;
     if (frame->origin == FROM_ELF)
         return true;
     if (frame->origin == FROM_FUNCTION)
-        return address_in_function(place, frame, ret);
+        return address_in_function(check, frame, ret);
     /* patchelf moves the first page of a program that is not position-independent, but no code. */
-    struct layout layout = layout_at(place, frame->run_time_address);
+    struct layout layout = layout_at(check, frame->run_time_address);
     if (frame->run_time_address && layout.loads_address) {
         *ret = frame->run_time_address;
         return true;
@@ -136,14 +137,14 @@ bool place_address(struct place *place, const struct sighting *frame, uint64_t *
     return layout.has_segments && (frame->origin == FROM_FIRST_PAGE || layout.first_page);
 }
 
-bool place_has_namesakes(struct place *place, const struct sighting *frame)
+bool check_has_namesakes(struct frame_check *check, const struct log_frame *frame)
 {
-    sqlite3_stmt *query = prepare(place, NAMESAKES);
+    sqlite3_stmt *query = prepare(check, NAMESAKES);
     if (!query)
         return false;
     sqlite3_bind_text(query, 2, (const char *)frame->function.data, (int)frame->function.size,
                       SQLITE_TRANSIENT);
-    bool several = next_row(place, query) && number_at(query, 0) > 1;
+    bool several = next_row(check, query) && number_at(query, 0) > 1;
     sqlite3_reset(query);
     return several;
 }
@@ -154,33 +155,33 @@ bool is_signal_return_name(struct bytes function)
            text_is(function, "__kernel_sigreturn");
 }
 
-bool place_is_signal_return(struct place *place, uint64_t address)
+bool check_is_signal_return(struct frame_check *check, uint64_t address)
 {
-    sqlite3_stmt *query = ask(place, SIGNAL_FRAME, address, 0);
+    sqlite3_stmt *query = ask(check, SIGNAL_FRAME, address, 0);
     bool is_one = query && number_at(query, 0);
     sqlite3_reset(query);
     return is_one;
 }
 
-bool place_has_rule(struct place *place, uint64_t address)
+bool check_has_rule(struct frame_check *check, uint64_t address)
 {
-    sqlite3_stmt *query = ask(place, SIGNAL_FRAME, address, 0);
+    sqlite3_stmt *query = ask(check, SIGNAL_FRAME, address, 0);
     sqlite3_reset(query);
     return query;
 }
 
 /* Thumb code has its low bit set in one tool's symbols and not in another's. */
-static bool offset_agrees(const struct sighting *frame, uint64_t offset)
+static bool offset_agrees(const struct log_frame *frame, uint64_t offset)
 {
     return !frame->has_function_offset || offset - frame->function_offset + 1 <= 2;
 }
 
-static bool function_agrees(struct place *place, const struct sighting *frame, uint64_t address,
-                            const struct symlite_result *source)
+static bool function_agrees(struct frame_check *check, const struct log_frame *frame,
+                            uint64_t address, const struct symlite_result *source)
 {
     char *logged = strndup((const char *)frame->function.data, frame->function.size);
     if (!logged)
-        return fail_nomem(&place->error);
+        return fail_nomem(&check->error);
     bool agrees = false;
     for (size_t i = 0; i < source->frame_count && !agrees; i++) {
         const struct symlite_frame *own = &source->frames[i];
@@ -188,8 +189,8 @@ static bool function_agrees(struct place *place, const struct sighting *frame, u
                  (own->inlined ? !frame->has_function_offset
                                : offset_agrees(frame, own->function_offset));
     }
-    sqlite3_stmt *query = agrees ? NULL : ask(place, SYMBOLS_AT, address, 0);
-    for (bool more = query; more && !agrees; more = next_row(place, query))
+    sqlite3_stmt *query = agrees ? NULL : ask(check, SYMBOLS_AT, address, 0);
+    for (bool more = query; more && !agrees; more = next_row(check, query))
         agrees = names_agree(logged, text_at(query, NAME), text_at(query, LINKAGE_NAME)) &&
                  offset_agrees(frame, address - number_at(query, ADDRESS));
     sqlite3_reset(query);
@@ -198,39 +199,39 @@ static bool function_agrees(struct place *place, const struct sighting *frame, u
 }
 
 /* The kernel's size runs to the next symbol, which for a section's last may be far off. */
-static bool size_agrees(struct place *place, const struct sighting *frame, uint64_t start)
+static bool size_agrees(struct frame_check *check, const struct log_frame *frame, uint64_t start)
 {
     uint64_t size = 0, logged = frame->function_size;
-    sqlite3_stmt *query = ask(place, SYMBOLS_AT, start, 0);
-    for (bool more = query; more; more = next_row(place, query))
+    sqlite3_stmt *query = ask(check, SYMBOLS_AT, start, 0);
+    for (bool more = query; more; more = next_row(check, query))
         if (number_at(query, ADDRESS) == start)
             size = MAX(size, number_at(query, SIZE));
     sqlite3_reset(query);
-    if (size && size <= logged && layout_at(place, start + size).ends_section)
+    if (size && size <= logged && layout_at(check, start + size).ends_section)
         return true;
-    query = ask(place, NEXT_SYMBOL, start, start + logged);
+    query = ask(check, NEXT_SYMBOL, start, start + logged);
     bool agrees =
         query ? number_at(query, 0) == start + logged : !size || logged - size < MAX_PADDING;
     sqlite3_reset(query);
     return agrees;
 }
 
-bool place_agrees(struct place *place, const struct sighting *frame, uint64_t address,
+bool check_agrees(struct frame_check *check, const struct log_frame *frame, uint64_t address,
                   uint64_t looked_up, const struct symlite_result *source)
 {
     if (frame->function_size)
-        return size_agrees(place, frame, address - frame->value);
+        return size_agrees(check, frame, address - frame->value);
     if (frame->origin == FROM_FUNCTION)
         return (frame->run_time_address - address) % PAGE == 0 &&
-               (!source->frame_count || function_agrees(place, frame, looked_up, source) ||
+               (!source->frame_count || function_agrees(check, frame, looked_up, source) ||
                 !frame->value);
     /* Code of which the archive knows nothing is no evidence. */
-    return !source->frame_count || function_agrees(place, frame, looked_up, source);
+    return !source->frame_count || function_agrees(check, frame, looked_up, source);
 }
 
-bool place_put_variable(struct place *place, uint64_t address, struct buffer *out)
+bool check_put_variable(struct frame_check *check, uint64_t address, struct buffer *out)
 {
-    sqlite3_stmt *query = ask(place, SYMBOLS_AT, address, 0);
+    sqlite3_stmt *query = ask(check, SYMBOLS_AT, address, 0);
     if (!query)
         return false;
     put_terminal_text(out, text_at(query, NAME) ?: "??");
@@ -246,8 +247,8 @@ bool place_put_variable(struct place *place, uint64_t address, struct buffer *ou
     return true;
 }
 
-void place_clear(struct place *place)
+void check_clear(struct frame_check *check)
 {
-    for (size_t i = 0; i < PLACE_QUERIES; i++)
-        sqlite3_finalize(place->queries[i]);
+    for (size_t i = 0; i < CHECK_QUERIES; i++)
+        sqlite3_finalize(check->queries[i]);
 }

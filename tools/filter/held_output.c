@@ -2,30 +2,30 @@
 
 enum { MAX_FRAMES = 512 };
 
-void holding_begin_line(struct holding *holding)
+void held_begin_line(struct held_output *held)
 {
-    holding->claims.count = holding->placed;
+    held->claims.count = held->appended;
 }
 
-void holding_begin_frame(struct holding *holding, bool continues_stack)
+void held_begin_frame(struct held_output *held, bool continues_stack)
 {
-    if (continues_stack && ++holding->frames < MAX_FRAMES)
+    if (continues_stack && ++held->frames < MAX_FRAMES)
         return;
-    for (size_t i = 0; i < holding->claims.count; i++)
-        holding->claims.items[i].module = 0;
-    holding->frames = 0;
+    for (size_t i = 0; i < held->claims.count; i++)
+        held->claims.items[i].module = 0;
+    held->frames = 0;
 }
 
-bool holding_claim(struct holding *holding, uint64_t module, size_t start, size_t end)
+bool held_claim(struct held_output *held, uint64_t module, size_t start, size_t end)
 {
-    return vec_push(&holding->claims, (struct claim){module, start, end, false});
+    return vec_push(&held->claims, (struct claim){module, start, end, false});
 }
 
-size_t holding_withdraw(struct holding *holding, uint64_t module)
+size_t held_withdraw(struct held_output *held, uint64_t module)
 {
     size_t count = 0;
-    for (size_t i = 0; i < holding->claims.count; i++) {
-        struct claim *claim = &holding->claims.items[i];
+    for (size_t i = 0; i < held->claims.count; i++) {
+        struct claim *claim = &held->claims.items[i];
         if (claim->module != module || claim->is_withdrawn)
             continue;
         claim->is_withdrawn = true;
@@ -34,23 +34,23 @@ size_t holding_withdraw(struct holding *holding, uint64_t module)
     return count;
 }
 
-void holding_place(struct holding *holding)
+void held_append_line(struct held_output *held)
 {
-    for (; holding->placed < holding->claims.count; holding->placed++) {
-        holding->claims.items[holding->placed].start += holding->text.size;
-        holding->claims.items[holding->placed].end += holding->text.size;
+    for (; held->appended < held->claims.count; held->appended++) {
+        held->claims.items[held->appended].start += held->text.size;
+        held->claims.items[held->appended].end += held->text.size;
     }
 }
 
-void holding_release(struct holding *holding, void (*write)(void *context, struct bytes text),
-                     void *context)
+void held_release(struct held_output *held, void (*write)(void *context, struct bytes text),
+                  void *context)
 {
-    if (!holding->placed)
+    if (!held->appended)
         return;
-    const struct buffer *text = &holding->text;
-    struct claim *claims = holding->claims.items;
+    const struct buffer *text = &held->text;
+    struct claim *claims = held->claims.items;
     size_t at = 0;
-    for (size_t i = 0; i < holding->placed; i++) {
+    for (size_t i = 0; i < held->appended; i++) {
         if (!claims[i].is_withdrawn || claims[i].start >= text->size)
             continue;
         write(context, (struct bytes){text->data + at, claims[i].start - at});
@@ -58,14 +58,14 @@ void holding_release(struct holding *holding, void (*write)(void *context, struc
     }
     if (at < text->size)
         write(context, (struct bytes){text->data + at, text->size - at});
-    buffer_reset(&holding->text);
-    holding->claims.count -= holding->placed;
-    memmove(claims, claims + holding->placed, holding->claims.count * sizeof(*claims));
-    holding->placed = 0;
+    buffer_reset(&held->text);
+    held->claims.count -= held->appended;
+    memmove(claims, claims + held->appended, held->claims.count * sizeof(*claims));
+    held->appended = 0;
 }
 
-void holding_clear(struct holding *holding)
+void held_clear(struct held_output *held)
 {
-    free(holding->text.data);
-    free(holding->claims.items);
+    free(held->text.data);
+    free(held->claims.items);
 }

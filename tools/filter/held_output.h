@@ -13,35 +13,35 @@ struct claim {
 };
 
 /* Zero it. */
-struct holding {
+struct held_output {
     struct buffer text;
     VEC(struct claim) claims;
-    size_t placed; /* the first so many lie in `text`, the rest in the current line's addition */
-    size_t frames; /* since the first claim that is still open */
+    size_t appended; /* the first so many lie in `text`, the rest in the current line's addition */
+    size_t frames;   /* since the first claim that is still open */
 };
 
 /* A line begins, with nothing added to it. */
-void holding_begin_line(struct holding *holding);
+void held_begin_line(struct held_output *held);
 
-/* A frame begins. The claims of earlier stacks, and of a very long one, are settled. */
-void holding_begin_frame(struct holding *holding, bool continues_stack);
+/* A frame begins. The claims of earlier stacks, and of a very long one, become final. */
+void held_begin_frame(struct held_output *held, bool continues_stack);
 
 /* Note a part of the current line's addition. False when memory runs out. */
-bool holding_claim(struct holding *holding, uint64_t module, size_t start, size_t end);
+bool held_claim(struct held_output *held, uint64_t module, size_t start, size_t end);
 
 /* Gives the number of claims. */
-size_t holding_withdraw(struct holding *holding, uint64_t module);
+size_t held_withdraw(struct held_output *held, uint64_t module);
 
 /* The current line's addition is about to be appended to `text`, if anything is held. */
-void holding_place(struct holding *holding);
+void held_append_line(struct held_output *held);
 
-static inline bool holding_is_settled(const struct holding *holding)
+static inline bool held_is_final(const struct held_output *held)
 {
-    return !holding->placed || !holding->claims.items[holding->placed - 1].module;
+    return !held->appended || !held->claims.items[held->appended - 1].module;
 }
 
 /* Write the text without what was withdrawn. */
-void holding_release(struct holding *holding, void (*write)(void *context, struct bytes text),
-                     void *context);
+void held_release(struct held_output *held, void (*write)(void *context, struct bytes text),
+                  void *context);
 
-void holding_clear(struct holding *holding);
+void held_clear(struct held_output *held);

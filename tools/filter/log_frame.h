@@ -6,7 +6,7 @@
 /* Of a module's path, where it is kept. */
 enum { MAX_NAME = 4096 };
 
-/* What a sighting's value counts from. */
+/* What a frame's value counts from. */
 enum origin {
     FROM_ELF,        /* it is the ELF address */
     FROM_FIRST_PAGE, /* of the module */
@@ -15,7 +15,7 @@ enum origin {
 };
 
 /* What the log does not give is zero. */
-struct sighting {
+struct log_frame {
     enum module_kind kind;
     struct bytes module;
     struct build_id id;

@@ -124,7 +124,7 @@ static bool is_named_by(const struct seen_mapping *seen, struct bytes module)
            !thread_has_exited(seen->pid, seen->pid);
 }
 
-static bool holds(const struct seen_mapping *seen, const struct sighting *frame)
+static bool holds(const struct seen_mapping *seen, const struct log_frame *frame)
 {
     uint64_t address = frame->run_time_address;
     if (address < seen->range.start || address > seen->range.end)
@@ -136,7 +136,7 @@ static bool holds(const struct seen_mapping *seen, const struct sighting *frame)
     return address - frame->value == seen->base;
 }
 
-static struct seen_mapping *find_seen(struct processes *processes, const struct sighting *frame)
+static struct seen_mapping *find_seen(struct processes *processes, const struct log_frame *frame)
 {
     for (size_t i = processes->mappings.count; i--;)
         if (holds(&processes->mappings.items[i], frame))
@@ -144,7 +144,7 @@ static struct seen_mapping *find_seen(struct processes *processes, const struct 
     return NULL;
 }
 
-struct seen_mapping *processes_find(struct processes *processes, const struct sighting *frame)
+struct seen_mapping *processes_find(struct processes *processes, const struct log_frame *frame)
 {
     if (!frame->run_time_address)
         return NULL;

@@ -33,7 +33,7 @@ struct processes {
 void processes_watch_writers(struct processes *processes, int pipe);
 
 /* The mapping that holds a frame, or NULL. Valid until the next call. */
-struct seen_mapping *processes_find(struct processes *processes, const struct sighting *frame);
+struct seen_mapping *processes_find(struct processes *processes, const struct log_frame *frame);
 
 void processes_clear(struct processes *processes);
 

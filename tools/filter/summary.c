@@ -5,15 +5,15 @@
 enum { MAX_ENTRIES = 1000 };
 
 /* 0 if the key is not there, and cannot be added. */
-static uint32_t number_of(struct tally *tally, struct bytes key, bool *ret_is_new)
+static uint32_t number_of(struct summary *summary, struct bytes key, bool *ret_is_new)
 {
     *ret_is_new = false;
-    if (tally->entries.count < MAX_ENTRIES)
-        return vec_reserve(&tally->entries, tally->entries.count + 1)
-                   ? intern_add(&tally->keys, key, ret_is_new)
+    if (summary->entries.count < MAX_ENTRIES)
+        return vec_reserve(&summary->entries, summary->entries.count + 1)
+                   ? intern_add(&summary->keys, key, ret_is_new)
                    : 0;
     for (uint32_t i = 1; i <= MAX_ENTRIES; i++)
-        if (bytes_equal(intern_key(&tally->keys, i), key))
+        if (bytes_equal(intern_key(&summary->keys, i), key))
             return i;
     return 0;
 }
@@ -24,7 +24,7 @@ static char *copy_name(struct bytes name)
 }
 
 /* Of one module's doubts, the weightiest is told. */
-static void add(struct tally *tally, struct tally_entry entry, struct bytes path,
+static void add(struct summary *summary, struct summary_entry entry, struct bytes path,
                 struct bytes function)
 {
     struct buffer key = {0};
@@ -33,36 +33,38 @@ static void add(struct tally *tally, struct tally_entry entry, struct bytes path
                (int)MIN(path.size, MAX_NAME), path.data);
     put_bytes(&key, function.data, MIN(function.size, MAX_NAME));
     bool is_new = false;
-    uint32_t number = key.failed ? 0 : number_of(tally, buffer_bytes(&key), &is_new);
+    uint32_t number = key.failed ? 0 : number_of(summary, buffer_bytes(&key), &is_new);
     free(key.data);
     if (is_new) {
         entry.path = copy_name(path);
         entry.function = copy_name(function);
-        tally->entries.items[tally->entries.count++] = entry;
+        summary->entries.items[summary->entries.count++] = entry;
     }
     if (!number) {
-        tally->unlisted++;
+        summary->unlisted++;
         return;
     }
-    struct tally_entry *known = &tally->entries.items[number - 1];
+    struct summary_entry *known = &summary->entries.items[number - 1];
     known->frames++;
     known->doubt = MAX(known->doubt, entry.doubt);
 }
 
-void tally_frame(struct tally *tally, const struct module_clues *clues, enum doubt doubt)
+void summary_count_frame(struct summary *summary, const struct module_clues *clues,
+                         enum doubt doubt)
 {
-    struct tally_entry entry = {.doubt = doubt, .kind = clues->kind, .id = clues->id};
+    struct summary_entry entry = {.doubt = doubt, .kind = clues->kind, .id = clues->id};
     if (clues->recorder)
         memcpy(entry.release, clues->recorder->release, sizeof(entry.release));
-    add(tally, entry, bytes_of_string(clues->path), bytes_of_string(""));
+    add(summary, entry, bytes_of_string(clues->path), bytes_of_string(""));
 }
 
-void tally_namesakes(struct tally *tally, const struct sighting *frame)
+void summary_count_namesakes(struct summary *summary, const struct log_frame *frame)
 {
-    add(tally, (struct tally_entry){0}, frame->module, frame->function);
+    add(summary, (struct summary_entry){0}, frame->module, frame->function);
 }
 
-static void put_sentence(const struct tally_entry *entry, struct finder *finder, struct buffer *out)
+static void put_sentence(const struct summary_entry *entry, struct finder *finder,
+                         struct buffer *out)
 {
     const char *path = entry->path ?: "";
     char count[64], detail[MACHINE_TEXT_SIZE + 96], hex[BUILD_ID_HEX_SIZE];
@@ -82,26 +84,26 @@ static void put_sentence(const struct tally_entry *entry, struct finder *finder,
         advice_put(finder, &clues, entry->doubt, detail, "give", out);
 }
 
-bool tally_summary(const struct tally *tally, struct finder *finder, strings *ret)
+bool summary_lines(const struct summary *summary, struct finder *finder, strings *ret)
 {
-    for (size_t i = 0; i < tally->entries.count; i++) {
+    for (size_t i = 0; i < summary->entries.count; i++) {
         struct buffer sentence = {0};
-        put_sentence(&tally->entries.items[i], finder, &sentence);
+        put_sentence(&summary->entries.items[i], finder, &sentence);
         bool ok = !sentence.failed && strings_add(ret, "%.*s", (int)sentence.size, sentence.data);
         free(sentence.data);
         if (!ok)
             return false;
     }
-    return !tally->unlisted || strings_add(ret, "and %llu frames in other modules",
-                                           (unsigned long long)tally->unlisted);
+    return !summary->unlisted || strings_add(ret, "and %llu frames in other modules",
+                                             (unsigned long long)summary->unlisted);
 }
 
-void tally_clear(struct tally *tally)
+void summary_clear(struct summary *summary)
 {
-    for (size_t i = 0; i < tally->entries.count; i++) {
-        free(tally->entries.items[i].path);
-        free(tally->entries.items[i].function);
+    for (size_t i = 0; i < summary->entries.count; i++) {
+        free(summary->entries.items[i].path);
+        free(summary->entries.items[i].function);
     }
-    intern_clear(&tally->keys);
-    free(tally->entries.items);
+    intern_clear(&summary->keys);
+    free(summary->entries.items);
 }

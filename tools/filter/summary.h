@@ -4,7 +4,7 @@
 #include "tools/builds/advice.h"
 #include "tools/filter/log_frame.h"
 
-struct tally_entry {
+struct summary_entry {
     uint64_t frames;
     char *function; /* if it has namesakes; else NULL */
     enum doubt doubt;
@@ -15,17 +15,18 @@ struct tally_entry {
 };
 
 /* Zero it. */
-struct tally {
+struct summary {
     struct intern keys;
-    VEC(struct tally_entry) entries; /* for each of those */
-    uint64_t unlisted;               /* frames beyond the bound on entries */
+    VEC(struct summary_entry) entries; /* for each of those */
+    uint64_t unlisted;                 /* frames beyond the bound on entries */
 };
 
 /* Count a frame whose build is missing, or if it has no id, in doubt. */
-void tally_frame(struct tally *tally, const struct module_clues *clues, enum doubt doubt);
+void summary_count_frame(struct summary *summary, const struct module_clues *clues,
+                         enum doubt doubt);
 
 /* Count a frame whose function cannot be told from others of its name. */
-void tally_namesakes(struct tally *tally, const struct sighting *frame);
+void summary_count_namesakes(struct summary *summary, const struct log_frame *frame);
 
-bool tally_summary(const struct tally *tally, struct finder *finder, strings *ret);
-void tally_clear(struct tally *tally);
+bool summary_lines(const struct summary *summary, struct finder *finder, strings *ret);
+void summary_clear(struct summary *summary);

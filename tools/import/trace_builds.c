@@ -39,16 +39,16 @@ static bool from_offset(void *context, const struct build_id *id, const struct m
 struct named_module_frames {
     struct finder *finder;
     const struct module_clues *clues;
-    const named_places *names;
+    const named_offsets *names;
 };
 
 /* Code of which the build knows nothing is no evidence either way. */
 static bool judge_name(const struct named_module_frames *module, const struct build_id *id,
-                       const struct named_place *place, enum verdict *ret, struct error *error)
+                       const struct named_offset *named, enum verdict *ret, struct error *error)
 {
     struct symlite_request request = {id->data, id->size, 0};
     bool is_known;
-    if (!from_offset(module->finder, id, &module->clues->range, place->file_offset, &is_known,
+    if (!from_offset(module->finder, id, &module->clues->range, named->file_offset, &is_known,
                      &request.address, error))
         return false;
     *ret = VERDICT_DISAGREES;
@@ -60,7 +60,7 @@ static bool judge_name(const struct named_module_frames *module, const struct bu
     if (!result->frame_count)
         *ret = VERDICT_SILENT;
     for (size_t i = 0; i < result->frame_count; i++)
-        if (names_agree(place->function, result->frames[i].function,
+        if (names_agree(named->function, result->frames[i].function,
                         result->frames[i].linkage_name))
             *ret = VERDICT_AGREES;
     symlite_result_free(result);
@@ -76,22 +76,22 @@ static bool judge_names(void *context, struct finder *source, const struct build
     *ret = VERDICT_SILENT;
     *ret_answer = 0;
     for (size_t i = 0; i < MIN(module->names->count, MAX_NAMES_COMPARED); i++) {
-        const struct named_place *place = &module->names->items[i];
+        const struct named_offset *named = &module->names->items[i];
         enum verdict verdict;
-        if (!judge_name(module, id, place, &verdict, error))
+        if (!judge_name(module, id, named, &verdict, error))
             return false;
         if (verdict == VERDICT_DISAGREES) {
             *ret = verdict;
             break;
         }
         if (verdict == VERDICT_AGREES &&
-            (has_its_path || !is_in_every_program(bytes_of_string(place->function))))
+            (has_its_path || !is_in_every_program(bytes_of_string(named->function))))
             *ret = verdict;
     }
     return true;
 }
 
-static bool choose(void *context, const struct module_clues *clues, const named_places *names,
+static bool choose(void *context, const struct module_clues *clues, const named_offsets *names,
                    bool has_frames, struct build_choice *ret, struct error *error)
 {
     if (!has_frames)

@@ -4,11 +4,11 @@
 #include "schema/base/hash.h"
 #include "tools/import/trace_builds.h"
 
-enum { KNOWN_PLACES = 4096, KNOWN_REGISTERS = 12 };
+enum { KNOWN_ADDRESSES = 4096, KNOWN_REGISTERS = 12 };
 
 /* Samples keep coming back to the same addresses. A rule is copied here unless it is large or has
  * expressions. */
-struct known_place {
+struct known_address {
     uint64_t address, map_version;
     enum code_kind kind;
     uint32_t note;
@@ -21,26 +21,26 @@ struct known_place {
 struct walking {
     struct engine *engine;
     const struct sampled_stack *stack;
-    struct known_place *known;
-    struct build_key *key; /* of the last place that was looked up */
+    struct known_address *known;
+    struct build_key *key; /* of the last location that was looked up */
     bool lacks_build;      /* of a frame so far */
 };
 
 /* What lasts from one stack to the next. */
 struct unwinder_memory {
     struct build_key key;
-    struct known_place known[KNOWN_PLACES];
+    struct known_address known[KNOWN_ADDRESSES];
 };
 
-static bool look_up(struct walking *work, uint64_t address, struct code_place *ret,
+static bool look_up(struct walking *work, uint64_t address, struct code_location *ret,
                     struct error *error)
 {
     struct sampled_code code;
     if (!work->stack->locate(work->stack->context, address, &code, error))
         return false;
-    *ret = (struct code_place){.kind = code.in_file   ? CODE_MODULE
-                                       : code.is_code ? CODE_ANONYMOUS
-                                                      : CODE_NONE};
+    *ret = (struct code_location){.kind = code.in_file   ? CODE_MODULE
+                                          : code.is_code ? CODE_ANONYMOUS
+                                                         : CODE_NONE};
     if (!code.build)
         return true;
     if (!bytes_equal(build_id_bytes(code.build), build_id_bytes(&work->key->id)))
@@ -63,55 +63,56 @@ static bool is_simple(const struct unwind_rule *rule)
            !(rule->flags & RULE_SIGNAL_FRAME);
 }
 
-static bool learn(struct walking *work, uint64_t address, struct known_place *known,
+static bool learn(struct walking *work, uint64_t address, struct known_address *known,
                   struct error *error)
 {
-    struct code_place place;
-    struct recipe recipe = {0};
-    if (!look_up(work, address, &place, error) ||
-        (place.rules.engine &&
-         !recipe_find(work->engine, work->key, place.address, &recipe, error)))
+    struct code_location location;
+    struct found_rule found = {0};
+    if (!look_up(work, address, &location, error) ||
+        (location.rules.engine &&
+         !rule_find(work->engine, work->key, location.address, &found, error)))
         return false;
-    *known = (struct known_place){address, work->stack->map_version, .kind = place.kind};
-    known->lacks_build = place.kind == CODE_MODULE && !recipe.rule && !recipe.has_eh_frame;
-    if (recipe.rule && recipe.machine == work->stack->machine && is_simple(recipe.rule)) {
+    *known = (struct known_address){address, work->stack->map_version, .kind = location.kind};
+    known->lacks_build = location.kind == CODE_MODULE && !found.rule && !found.has_eh_frame;
+    if (found.rule && found.machine == work->stack->machine && is_simple(found.rule)) {
         known->has_rule = true;
-        known->rule = *recipe.rule;
-        known->rule.registers = memcpy(known->registers, recipe.rule->registers,
-                                       recipe.rule->register_count * sizeof(struct place));
+        known->rule = *found.rule;
+        known->rule.registers = memcpy(known->registers, found.rule->registers,
+                                       found.rule->register_count * sizeof(struct place));
     }
-    recipe_clear(&recipe);
+    found_rule_clear(&found);
     return true;
 }
 
-static struct known_place *slot_of(const struct walking *work, uint64_t address)
+static struct known_address *slot_of(const struct walking *work, uint64_t address)
 {
-    return &work->known[hash_mix(work->stack->map_version, address) % KNOWN_PLACES];
+    return &work->known[hash_mix(work->stack->map_version, address) % KNOWN_ADDRESSES];
 }
 
-static bool is_known(const struct walking *work, const struct known_place *known, uint64_t address)
+static bool is_known(const struct walking *work, const struct known_address *known,
+                     uint64_t address)
 {
     return known->address == address && known->map_version == work->stack->map_version;
 }
 
-/* Only a frame's own place is learned, so that a mere probe cannot replace the rule in use. */
-static bool locate(void *context, uint64_t address, bool kind_only, struct code_place *ret,
+/* Only a frame's own location is learned, so that a mere probe cannot replace the rule in use. */
+static bool locate(void *context, uint64_t address, bool kind_only, struct code_location *ret,
                    struct error *error)
 {
     struct walking *work = context;
-    struct known_place *known = slot_of(work, address);
+    struct known_address *known = slot_of(work, address);
     if (!kind_only && !is_known(work, known, address) && !learn(work, address, known, error))
         return false;
     if (!is_known(work, known, address) || !(kind_only || known->has_rule))
         return look_up(work, address, ret, error);
-    *ret = (struct code_place){.kind = known->kind, .rule = &known->rule};
+    *ret = (struct code_location){.kind = known->kind, .rule = &known->rule};
     return true;
 }
 
 static bool visit(void *context, const struct walked_frame *frame, struct error *error)
 {
     struct walking *work = context;
-    struct known_place *known = slot_of(work, frame->address);
+    struct known_address *known = slot_of(work, frame->address);
     work->lacks_build |= is_known(work, known, frame->address) && known->lacks_build;
     uint32_t note = 0;
     return work->stack->add(work->stack->context, frame->address,

@@ -153,7 +153,7 @@ static bool list_files(struct parsing *parsing)
     return true;
 }
 
-static void settle_mappings(struct mapping_list *list)
+static void sort_without_overlaps(struct mapping_list *list)
 {
     vec_sort(&list->all, compare_ranges);
     size_t kept = 0;
@@ -169,7 +169,7 @@ static bool list_mappings(struct parsing *parsing)
     vec_sort(&core->segments, compare_ranges);
     if (!list_files(parsing))
         return false;
-    settle_mappings(&core->mappings);
+    sort_without_overlaps(&core->mappings);
     struct mapping_list files = core->mappings;
     char *vdso = (char *)core->mappings.text.data;
     for (size_t i = 0; i < core->segments.count; i++) {
@@ -180,7 +180,7 @@ static bool list_mappings(struct parsing *parsing)
         if (!mapping_at(&files, segment->start) && !add_mapping(core, mapping))
             return false;
     }
-    settle_mappings(&core->mappings);
+    sort_without_overlaps(&core->mappings);
     return true;
 }
 

@@ -3,7 +3,7 @@
 #include "schema/base/hash.h"
 #include "tools/live/image.h"
 
-struct finding {
+struct finder_flags {
     const struct snapshot *snapshot;
     VEC(struct symlite_module) modules;
     VEC(struct build_id) ids; /* one for each */
@@ -81,7 +81,8 @@ static bool find_id(struct found_module *module, struct build_id *ret, struct er
     return !process->identify || process->identify(process->identify_context, module, ret, error);
 }
 
-static bool add_module(struct finding *finding, const struct mapping *mapping, struct error *error)
+static bool add_module(struct finder_flags *finding, const struct mapping *mapping,
+                       struct error *error)
 {
     const struct snapshot *snapshot = finding->snapshot;
     struct symlite_module module = {mapping->path, mapping->start, mapping->end, mapping->offset,
@@ -111,7 +112,7 @@ bool modules_find(const struct snapshot *snapshot, struct error *error)
 {
     const struct mapping *mappings = snapshot->mappings->all.items;
     size_t count = snapshot->mappings->all.count, region_count = 0;
-    struct finding finding = {.snapshot = snapshot};
+    struct finder_flags finding = {.snapshot = snapshot};
     struct symlite_region *regions = array_create(count, sizeof(*regions));
     bool ok = regions || fail_nomem(error);
     for (size_t i = 0; ok && i < count; i++) {

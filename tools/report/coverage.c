@@ -57,7 +57,7 @@ static int compare_doubts(const void *left, const void *right)
 
 /* What is left of an inlined call may all be on lines of another file. The function's other copies
  * then say where it is. */
-static void settle_files(struct coverage *coverage)
+static void choose_function_files(struct coverage *coverage)
 {
     enum { MAX_DOUBT = 50 };
     vec_sort(&coverage->functions, compare_doubts);
@@ -73,7 +73,7 @@ static void settle_files(struct coverage *coverage)
 
 void coverage_sort(struct coverage *coverage)
 {
-    settle_files(coverage);
+    choose_function_files(coverage);
     vec_sort(&coverage->lines, compare_lines);
     vec_sort(&coverage->functions, compare_functions);
     struct covered_function *functions = coverage->functions.items;

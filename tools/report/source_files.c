@@ -49,7 +49,7 @@ static bool leads_to_file(const strings *roots, const char *tail, char ret[PATH_
 }
 
 /* False when memory runs out. */
-static bool find_source(const strings *roots, struct source *source)
+static bool find_source(const strings *roots, struct source_file *source)
 {
     char file[PATH_MAX], real[PATH_MAX];
     if (snprintf(file, sizeof(file), "%s", source->file) >= (int)sizeof(file))
@@ -72,13 +72,13 @@ static bool find_source(const strings *roots, struct source *source)
 
 static int compare_paths(const void *left, const void *right)
 {
-    const struct source *a = left, *b = right;
+    const struct source_file *a = left, *b = right;
     return strcmp(a->path ?: "", b->path ?: "") ?: COMPARE(b->matched, a->matched);
 }
 
-static int compare_places(const void *left, const void *right)
+static int compare_lines(const void *left, const void *right)
 {
-    const struct source *a = left, *b = right;
+    const struct source_file *a = left, *b = right;
     return COMPARE(a->lines, b->lines);
 }
 
@@ -86,9 +86,9 @@ static int compare_places(const void *left, const void *right)
 static void drop_poorer_matches(source_list *sources)
 {
     vec_sort(sources, compare_paths);
-    const struct source *best = NULL;
+    const struct source_file *best = NULL;
     for (size_t i = 0; i < sources->count; i++) {
-        struct source *source = &sources->items[i];
+        struct source_file *source = &sources->items[i];
         if (!source->path)
             continue;
         if (!best || strcmp(best->path, source->path) != 0) {
@@ -98,7 +98,7 @@ static void drop_poorer_matches(source_list *sources)
             source->path = NULL;
         }
     }
-    vec_sort(sources, compare_places);
+    vec_sort(sources, compare_lines);
 }
 
 bool source_list_find(const struct coverage *coverage, const struct report *report,
@@ -108,7 +108,7 @@ bool source_list_find(const struct coverage *coverage, const struct report *repo
     bool ok = resolve_roots(&report->source_roots, &real_roots, error);
     for (size_t i = 0; ok && i < coverage->lines.count;) {
         const struct covered_line *first = &coverage->lines.items[i];
-        struct source source = {.file = first->file, .lines = first};
+        struct source_file source = {.file = first->file, .lines = first};
         for (; i < coverage->lines.count && coverage->lines.items[i].file == first->file; i++)
             source.line_count++;
         ok = (vec_push(ret, source) && find_source(&real_roots, &ret->items[ret->count - 1])) ||
@@ -168,7 +168,7 @@ static int read_regular(int descriptor, const char *path, struct buffer *ret)
     return EFBIG;
 }
 
-int source_read(const struct source *source, struct buffer *ret)
+int source_read(const struct source_file *source, struct buffer *ret)
 {
     buffer_reset(ret);
     int descriptor = open_without_links(source->path);

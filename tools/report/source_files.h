@@ -3,7 +3,7 @@
 
 #include "tools/report/coverage.h"
 
-struct source {
+struct source_file {
     const char *file;                 /* as recorded */
     const struct covered_line *lines; /* of that file */
     size_t line_count;
@@ -11,7 +11,7 @@ struct source {
     size_t matched; /* how many trailing components of `file` led there */
 };
 
-typedef VEC(struct source) source_list;
+typedef VEC(struct source_file) source_list;
 
 /* The files of sorted coverage, in its order. Each is looked for by the longest trailing part of
  * its path that leads to a regular file inside a root. Clear the list even after a failure. */
@@ -20,4 +20,4 @@ bool source_list_find(const struct coverage *coverage, const struct report *repo
 void source_list_clear(source_list *sources);
 
 /* Replace `ret` with the text of a file that was found, or give an errno value. */
-int source_read(const struct source *source, struct buffer *ret);
+int source_read(const struct source_file *source, struct buffer *ret);

@@ -10,66 +10,68 @@ static bool is_compressed(const struct perf_record *record)
     return record->type == RECORD_COMPRESSED || record->type == RECORD_COMPRESSED2;
 }
 
-static bool finish(struct perf_source *source, bool cut)
+static bool finish(struct perf_data_file *data_file, bool cut)
 {
-    source->finished = true;
-    source->cut = cut || source->inflated_used < source->inflated.size;
+    data_file->finished = true;
+    data_file->cut = cut || data_file->inflated_used < data_file->inflated.size;
     return true;
 }
 
 /* Two kinds of record are followed by bytes that their size leaves out. Neither is of use here, so
  * they lose their bodies. */
-static bool skip_payload(struct perf_source *source, struct perf_record *record,
+static bool skip_payload(struct perf_data_file *data_file, struct perf_record *record,
                          struct error *error)
 {
     uint64_t size = record->type == RECORD_AUXTRACE
                         ? read_u64(&record->body)
                         : ((uint64_t)read_u32(&record->body) + 7) / 8 * 8;
-    if (record->body.failed || size > source->end - stream_offset(source->stream))
+    if (record->body.failed || size > data_file->end - stream_offset(data_file->stream))
         return fail_record(error, record);
-    record->body = reader_at((struct bytes){0}, 0, source->big_endian);
+    record->body = reader_at((struct bytes){0}, 0, data_file->big_endian);
     uint64_t skipped;
-    if (!stream_discard(source->stream, size, &skipped, error))
+    if (!stream_discard(data_file->stream, size, &skipped, error))
         return false;
-    return skipped == size || finish(source, true);
+    return skipped == size || finish(data_file, true);
 }
 
-static bool next_stored(struct perf_source *source, struct perf_record *ret, struct error *error)
+static bool next_stored(struct perf_data_file *data_file, struct perf_record *ret,
+                        struct error *error)
 {
-    ret->offset = source->offset = stream_offset(source->stream);
-    if (ret->offset >= source->end)
-        return finish(source, false);
-    if (!source->is_started)
-        source->is_mapped = stream_map(source->stream);
-    source->is_started = true;
-    ret->lasts = source->is_mapped;
+    ret->offset = data_file->offset = stream_offset(data_file->stream);
+    if (ret->offset >= data_file->end)
+        return finish(data_file, false);
+    if (!data_file->is_started)
+        data_file->is_mapped = stream_map(data_file->stream);
+    data_file->is_started = true;
+    ret->lasts = data_file->is_mapped;
     struct bytes bytes;
-    if (!stream_peek(source->stream, RECORD_HEADER_SIZE, &bytes, error))
+    if (!stream_peek(data_file->stream, RECORD_HEADER_SIZE, &bytes, error))
         return false;
     if (bytes.size < RECORD_HEADER_SIZE)
-        return finish(source, bytes.size || source->end != SOURCE_NO_END);
+        return finish(data_file, bytes.size || data_file->end != DATA_FILE_NO_END);
 
-    struct reader header = reader_at(bytes, 0, source->big_endian);
+    struct reader header = reader_at(bytes, 0, data_file->big_endian);
     size_t size = read_record_header(&header, ret);
     /* A crash can leave zeros where the last writes should have gone. */
-    if (!size && !ret->type && source->end == SOURCE_NO_END)
-        return finish(source, true);
-    if (size < RECORD_HEADER_SIZE || size > source->end - ret->offset)
+    if (!size && !ret->type && data_file->end == DATA_FILE_NO_END)
+        return finish(data_file, true);
+    if (size < RECORD_HEADER_SIZE || size > data_file->end - ret->offset)
         return fail_record(error, ret);
-    if (bytes.size < size && !stream_peek(source->stream, size, &bytes, error))
+    if (bytes.size < size && !stream_peek(data_file->stream, size, &bytes, error))
         return false;
     if (bytes.size < size)
-        return finish(source, true);
+        return finish(data_file, true);
 
-    ret->body = reader_at((struct bytes){bytes.data, size}, RECORD_HEADER_SIZE, source->big_endian);
-    stream_skip(source->stream, size);
+    ret->body =
+        reader_at((struct bytes){bytes.data, size}, RECORD_HEADER_SIZE, data_file->big_endian);
+    stream_skip(data_file->stream, size);
     if (ret->type == RECORD_AUXTRACE || ret->type == RECORD_TRACING_DATA)
-        return skip_payload(source, ret, error);
+        return skip_payload(data_file, ret, error);
     return true;
 }
 
 /* The input stays in the stream's buffer, which is not touched until zstd has had all of it. */
-static bool start_inflating(struct perf_source *source, struct perf_record *record,
+static bool start_inflating(struct perf_data_file *data_file, struct perf_record *record,
                             struct error *error)
 {
     struct reader *body = &record->body;
@@ -77,76 +79,77 @@ static bool start_inflating(struct perf_source *source, struct perf_record *reco
     struct bytes input = read_bytes(body, size);
     if (body->failed)
         return fail_record(error, record);
-    source->compressed = (ZSTD_inBuffer){input.data, input.size, 0};
-    if (!source->zstd)
-        source->zstd = ZSTD_createDCtx();
-    return source->zstd || fail_nomem(error);
+    data_file->compressed = (ZSTD_inBuffer){input.data, input.size, 0};
+    if (!data_file->zstd)
+        data_file->zstd = ZSTD_createDCtx();
+    return data_file->zstd || fail_nomem(error);
 }
 
-static bool inflate_more(struct perf_source *source, struct error *error)
+static bool inflate_more(struct perf_data_file *data_file, struct error *error)
 {
-    struct buffer *buffer = &source->inflated;
+    struct buffer *buffer = &data_file->inflated;
     if (!buffer_reserve(buffer, INFLATE_STEP))
         return fail_nomem(error);
-    buffer->size -= source->inflated_used;
-    memmove(buffer->data, buffer->data + source->inflated_used, buffer->size);
-    source->inflated_used = 0;
+    buffer->size -= data_file->inflated_used;
+    memmove(buffer->data, buffer->data + data_file->inflated_used, buffer->size);
+    data_file->inflated_used = 0;
 
     ZSTD_outBuffer output = {buffer->data + buffer->size, INFLATE_STEP, 0};
-    size_t result = ZSTD_decompressStream(source->zstd, &output, &source->compressed);
+    size_t result = ZSTD_decompressStream(data_file->zstd, &output, &data_file->compressed);
     if (ZSTD_isError(result))
         return fail(error, FAULT_CORRUPT,
-                    "the compressed record at byte %" PRIu64 " is damaged: %s", source->offset,
+                    "the compressed record at byte %" PRIu64 " is damaged: %s", data_file->offset,
                     ZSTD_getErrorName(result));
     buffer->size += output.pos;
-    source->zstd_has_more = output.pos == output.size;
+    data_file->zstd_has_more = output.pos == output.size;
     return true;
 }
 
 /* A record may begin in one compressed record and end in another. */
-static bool next_inflated(struct perf_source *source, struct perf_record *ret, bool *ret_found,
-                          struct error *error)
+static bool next_inflated(struct perf_data_file *data_file, struct perf_record *ret,
+                          bool *ret_found, struct error *error)
 {
     *ret_found = false;
-    if (source->inflated.size - source->inflated_used < RECORD_HEADER_SIZE)
+    if (data_file->inflated.size - data_file->inflated_used < RECORD_HEADER_SIZE)
         return true;
-    struct reader reader =
-        reader_at(buffer_bytes(&source->inflated), source->inflated_used, source->big_endian);
+    struct reader reader = reader_at(buffer_bytes(&data_file->inflated), data_file->inflated_used,
+                                     data_file->big_endian);
     size_t size = read_record_header(&reader, ret);
-    ret->offset = source->offset;
+    ret->offset = data_file->offset;
     ret->lasts = false;
     if (size < RECORD_HEADER_SIZE || is_compressed(ret))
         return fail_record(error, ret);
     ret->body = read_array(&reader, size - RECORD_HEADER_SIZE, 1);
     *ret_found = !reader.failed;
-    source->inflated_used += *ret_found ? size : 0;
+    data_file->inflated_used += *ret_found ? size : 0;
     return true;
 }
 
-bool perf_source_next(struct perf_source *source, struct perf_record *ret, struct error *error)
+bool perf_data_file_next(struct perf_data_file *data_file, struct perf_record *ret,
+                         struct error *error)
 {
     for (;;) {
         bool found;
-        if (!next_inflated(source, ret, &found, error))
+        if (!next_inflated(data_file, ret, &found, error))
             return false;
         if (found)
             return true;
-        if (source->zstd_has_more || source->compressed.pos < source->compressed.size) {
-            if (!inflate_more(source, error))
+        if (data_file->zstd_has_more || data_file->compressed.pos < data_file->compressed.size) {
+            if (!inflate_more(data_file, error))
                 return false;
             continue;
         }
-        if (!next_stored(source, ret, error))
+        if (!next_stored(data_file, ret, error))
             return false;
-        if (source->finished || !is_compressed(ret))
+        if (data_file->finished || !is_compressed(ret))
             return true;
-        if (!start_inflating(source, ret, error))
+        if (!start_inflating(data_file, ret, error))
             return false;
     }
 }
 
-void perf_source_clear(struct perf_source *source)
+void perf_data_file_clear(struct perf_data_file *data_file)
 {
-    ZSTD_freeDCtx(source->zstd);
-    free(source->inflated.data);
+    ZSTD_freeDCtx(data_file->zstd);
+    free(data_file->inflated.data);
 }

@@ -6,12 +6,12 @@
 #include "ingest/traces/perf/record.h"
 #include "ingest/traces/stream.h"
 
-#define SOURCE_NO_END UINT64_MAX
+#define DATA_FILE_NO_END UINT64_MAX
 
 /* Set the first three members and zero the others. */
-struct perf_source {
+struct perf_data_file {
     struct stream *stream;
-    uint64_t end; /* the offset at which the records stop, or SOURCE_NO_END */
+    uint64_t end; /* the offset at which the records stop, or DATA_FILE_NO_END */
     bool big_endian;
 
     bool is_started, is_mapped;
@@ -26,7 +26,8 @@ struct perf_source {
 };
 
 /* The next record, valid until the next call, unless this call sets `finished`. */
-bool perf_source_next(struct perf_source *source, struct perf_record *ret, struct error *error);
+bool perf_data_file_next(struct perf_data_file *data_file, struct perf_record *ret,
+                         struct error *error);
 
 /* The stream is left open. */
-void perf_source_clear(struct perf_source *source);
+void perf_data_file_clear(struct perf_data_file *data_file);

@@ -106,16 +106,16 @@ static uint64_t size_of_fields(uint64_t sample_type, uint64_t fields)
 static uint64_t id_of(uint64_t sample_type, const struct perf_record *record)
 {
     struct reader body = record->body;
-    bool fixed_place = sample_type & PERF_SAMPLE_IDENTIFIER;
-    if (!fixed_place && !(sample_type & PERF_SAMPLE_ID))
+    bool has_identifier = sample_type & PERF_SAMPLE_IDENTIFIER;
+    if (!has_identifier && !(sample_type & PERF_SAMPLE_ID))
         return 0;
     uint64_t before = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ADDR;
     uint64_t after = PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU;
     if (record->type == PERF_RECORD_SAMPLE)
-        read_bytes(&body, fixed_place ? 0 : size_of_fields(sample_type, before));
+        read_bytes(&body, has_identifier ? 0 : size_of_fields(sample_type, before));
     else
         read_bytes(&body, reader_left(&body) - sizeof(uint64_t) -
-                              (fixed_place ? 0 : size_of_fields(sample_type, after)));
+                              (has_identifier ? 0 : size_of_fields(sample_type, after)));
     return read_u64(&body);
 }
 

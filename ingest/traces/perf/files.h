@@ -42,7 +42,8 @@ struct perf_file {
     uint32_t module;           /* in the trace; 0 until it is there */
     uint64_t path_version;     /* that the module was made from */
 
-    /* For the kernel and its modules: the ELF address of a known place, and the size from there. */
+    /* For the kernel and its modules: the ELF address of a known symbol, and the size from there.
+     */
     bool anchor_sought, anchored;
     uint64_t anchor, text_size;
 };

@@ -175,15 +175,15 @@ static bool parse_file_header(struct reader *reader, struct file_header *ret, st
     return true;
 }
 
-bool perf_read_header(struct perf *perf, struct stream *stream, struct perf_source *ret,
+bool perf_read_header(struct perf *perf, struct stream *stream, struct perf_data_file *ret,
                       struct stream_file *ret_file, struct error *error)
 {
     struct bytes head;
     if (!stream_peek(stream, FILE_HEADER_SIZE, &head, error))
         return false;
     perf->big_endian = has_magic(head, "2ELIFREP");
-    *ret = (struct perf_source){
-        .stream = stream, .end = SOURCE_NO_END, .big_endian = perf->big_endian};
+    *ret = (struct perf_data_file){
+        .stream = stream, .end = DATA_FILE_NO_END, .big_endian = perf->big_endian};
     struct reader reader = reader_at(head, MAGIC_SIZE, perf->big_endian);
     uint64_t size = read_u64(&reader), skipped;
     if (size == PIPE_HEADER_SIZE) {

@@ -52,7 +52,7 @@ bool perf_detect(struct bytes head);
 
 /* Read the header and, unless this is pipe mode, the events and features. Leaves the stream at the
  * first record, and sets up `ret` to read from there. */
-bool perf_read_header(struct perf *perf, struct stream *stream, struct perf_source *ret,
+bool perf_read_header(struct perf *perf, struct stream *stream, struct perf_data_file *ret,
                       struct stream_file *ret_file, struct error *error);
 
 /* Take one of perf's own records, in which pipe mode brings the same things. */

@@ -14,7 +14,7 @@ enum { RECORD_KSYMBOL = 17, MISC_DROPPED_BY_FILTER = 1 << 15 };
 
 /* One of the files that hold records. There are several after `perf record --threads`. */
 struct part {
-    struct perf_source source;
+    struct perf_data_file data_file;
     uint64_t time; /* of its last record */
 };
 
@@ -96,7 +96,7 @@ static struct part *next_part(const part_list *parts)
     struct part *next = NULL;
     for (size_t i = 0; i < parts->count; i++) {
         struct part *part = &parts->items[i];
-        if (!part->source.finished && (!next || part->time < next->time))
+        if (!part->data_file.finished && (!next || part->time < next->time))
             next = part;
     }
     return next;
@@ -106,9 +106,9 @@ static bool take_next(struct perf *perf, struct part *part, struct perf_order *o
                       struct error *error)
 {
     struct perf_record record;
-    if (!perf_source_next(&part->source, &record, error))
+    if (!perf_data_file_next(&part->data_file, &record, error))
         return false;
-    if (part->source.finished)
+    if (part->data_file.finished)
         return true;
     if (record.type == RECORD_FINISHED_ROUND)
         return perf->in_parts || perf_order_end_round(order, error);
@@ -142,10 +142,10 @@ static bool open_other_parts(const struct perf *perf, const char *first, part_li
             return number || fail(error, FAULT_CORRUPT,
                                   "it was recorded with --threads, and its samples are in data.0 "
                                   "and so on, which are not beside it");
-        struct part part = {.source = {.end = SOURCE_NO_END, .big_endian = perf->big_endian}};
+        struct part part = {.data_file = {.end = DATA_FILE_NO_END, .big_endian = perf->big_endian}};
         if (!vec_reserve(parts, parts->count + 1))
             return fail_nomem(error);
-        if (!stream_open(path, &part.source.stream, error)) {
+        if (!stream_open(path, &part.data_file.stream, error)) {
             error_prefix(error, "%s", path);
             return false;
         }
@@ -154,26 +154,26 @@ static bool open_other_parts(const struct perf *perf, const char *first, part_li
     }
 }
 
-static bool survey_part(struct perf *perf, const struct perf_source *part, struct error *error)
+static bool survey_part(struct perf *perf, const struct perf_data_file *part, struct error *error)
 {
     struct stream_file file;
     if (!stream_as_file(part->stream, &file, error))
         return false;
     char path[32];
     snprintf(path, sizeof(path), "/proc/self/fd/%d", file.descriptor);
-    struct perf_source source = {.end = part->end, .big_endian = part->big_endian};
-    if (!stream_open(access(file.path, R_OK) ? path : file.path, &source.stream, error))
+    struct perf_data_file data_file = {.end = part->end, .big_endian = part->big_endian};
+    if (!stream_open(access(file.path, R_OK) ? path : file.path, &data_file.stream, error))
         return false;
     uint64_t skipped;
-    bool ok = stream_discard(source.stream, stream_offset(part->stream), &skipped, error);
-    for (struct perf_record record; ok && !source.finished;) {
-        ok = perf_source_next(&source, &record, error);
-        if (ok && !source.finished && record.type == PERF_RECORD_MMAP2)
+    bool ok = stream_discard(data_file.stream, stream_offset(part->stream), &skipped, error);
+    for (struct perf_record record; ok && !data_file.finished;) {
+        ok = perf_data_file_next(&data_file, &record, error);
+        if (ok && !data_file.finished && record.type == PERF_RECORD_MMAP2)
             ok = perf_survey_mmap(perf, &record, error);
     }
-    ok = stream_check(source.stream, error) && ok;
-    perf_source_clear(&source);
-    stream_close(source.stream);
+    ok = stream_check(data_file.stream, error) && ok;
+    perf_data_file_clear(&data_file);
+    stream_close(data_file.stream);
     return ok;
 }
 
@@ -182,16 +182,16 @@ static bool survey_part(struct perf *perf, const struct perf_source *part, struc
 static bool survey_files(struct perf *perf, const part_list *parts, struct error *error)
 {
     for (size_t i = 0; perf->files.has_listed_file && i < parts->count; i++)
-        if (!survey_part(perf, &parts->items[i].source, error))
+        if (!survey_part(perf, &parts->items[i].data_file, error))
             return false;
     return true;
 }
 
 static void report_gaps(const struct perf *perf, const part_list *parts, uint64_t file_size)
 {
-    const struct perf_source *cut = NULL;
+    const struct perf_data_file *cut = NULL;
     for (size_t i = 0; i < parts->count && !cut; i++)
-        cut = parts->items[i].source.cut ? &parts->items[i].source : NULL;
+        cut = parts->items[i].data_file.cut ? &parts->items[i].data_file : NULL;
     if (cut || perf->unfinished)
         trace_cut_short(perf->trace, cut ? cut->offset : file_size);
     trace_lost(perf->trace, MAX(perf->lost_records, perf->lost_by_count) + perf->lost_samples);
@@ -228,20 +228,20 @@ static bool perf_read(struct stream *stream, struct trace *trace, struct error *
     struct stream_file file = {.path = ""};
     part_list parts = {0};
     bool ok = (vec_push(&parts, (struct part){0}) || fail_nomem(error)) &&
-              perf_read_header(&perf, stream, &parts.items[0].source, &file, error) &&
+              perf_read_header(&perf, stream, &parts.items[0].data_file, &file, error) &&
               (!perf.in_parts || open_other_parts(&perf, file.path, &parts, error)) &&
               survey_files(&perf, &parts, error) && read_records(&perf, &parts, error) &&
               perf_finish_samples(&perf, error) &&
               perf_events_announce(&perf.events, trace, error) && perf_store_mappings(&perf, error);
     for (size_t i = 0; i < parts.count; i++)
-        ok = stream_check(i ? parts.items[i].source.stream : stream, error) && ok;
+        ok = stream_check(i ? parts.items[i].data_file.stream : stream, error) && ok;
     if (ok)
         report_gaps(&perf, &parts, file.size);
 
     for (size_t i = 0; i < parts.count; i++) {
-        perf_source_clear(&parts.items[i].source);
+        perf_data_file_clear(&parts.items[i].data_file);
         if (i)
-            stream_close(parts.items[i].source.stream);
+            stream_close(parts.items[i].data_file.stream);
     }
     free(parts.items);
     perf_clear(&perf);

@@ -17,7 +17,7 @@ static uint64_t round_down(uint64_t value, uint64_t alignment)
 
 /* rel_pc is a file offset plus the load bias that the recorder found, which some leave at 0. The
  * true bias comes from the executable segment. */
-static bool place_mapping(struct importer *importer, struct mapping *mapping, struct error *error)
+static bool locate_mapping(struct importer *importer, struct mapping *mapping, struct error *error)
 {
     const struct trace_builds *archive = trace_archive(importer->trace);
     const struct build_id *build;
@@ -34,7 +34,7 @@ static bool place_mapping(struct importer *importer, struct mapping *mapping, st
                                            round_down(mapping->elf_offset, segment->alignment))))
             code = segment;
     }
-    mapping->is_placed = true;
+    mapping->is_located = true;
     mapping->kind = code || mapping->load_bias ? POSITION_ADDRESS : POSITION_FILE_OFFSET;
     if (code) {
         uint64_t address = round_down(code->address, code->alignment);
@@ -53,8 +53,8 @@ static bool store_frame(struct importer *importer, const struct pending *step, u
     struct trace_position position = {0, POSITION_RAW, step->frame->rel_pc,
                                       .name = step->frame->name};
     if (mapping) {
-        if (mapping->has_addresses && !mapping->is_placed &&
-            !place_mapping(importer, mapping, error))
+        if (mapping->has_addresses && !mapping->is_located &&
+            !locate_mapping(importer, mapping, error))
             return false;
         position.module = mapping->module;
         position.kind = mapping->kind;

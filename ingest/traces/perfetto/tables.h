@@ -12,8 +12,8 @@
 struct mapping {
     uint64_t id, elf_offset, load_bias;
     uint32_t module;
-    bool is_kernel, has_addresses, is_placed;
-    enum position_kind kind; /* once placed, of rel_pc + shift */
+    bool is_kernel, has_addresses, is_located;
+    enum position_kind kind; /* once located, of rel_pc + shift */
     uint64_t shift;
 };
 

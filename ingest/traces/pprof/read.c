@@ -213,7 +213,7 @@ static bool offer_names(struct importer *importer, struct error *error)
         const char *name = function_name(importer, function);
         if (name && position.kind == POSITION_FILE_OFFSET &&
             !trace_module_name(importer->trace, position.module,
-                               (struct named_place){position.value, name}, error))
+                               (struct named_offset){position.value, name}, error))
             return false;
     }
     return true;

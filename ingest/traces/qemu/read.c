@@ -221,7 +221,7 @@ static bool take_back(struct qemu_log *log, const struct qemu_line *line, struct
 
 /* start_code and end_code span the executable segments, as loaded. They come again in logs that
  * were joined. */
-static bool place_program(struct qemu_log *log, uint64_t start_code, struct error *error)
+static bool locate_program(struct qemu_log *log, uint64_t start_code, struct error *error)
 {
     struct executed *executed = &log->executed;
     if (!store_blocks(log, error))
@@ -272,7 +272,7 @@ static bool take_line(struct qemu_log *log, struct bytes text, struct error *err
     case QEMU_BLANK:
         return !log->listing.has_code || close_listing(log, error);
     case QEMU_START_CODE:
-        return place_program(log, line.address, error);
+        return locate_program(log, line.address, error);
     case QEMU_END_CODE:
         log->end_code = line.address;
         return true;

@@ -49,7 +49,7 @@ static bool find_id(const log_modules *modules, struct bytes name, struct build_
 
 static bool read_frame(struct log *log, struct bytes line)
 {
-    struct sighting frame = {.origin = FROM_FIRST_PAGE, .minds_signals = true};
+    struct log_frame frame = {.origin = FROM_FIRST_PAGE, .minds_signals = true};
     struct bytes offset;
     uint64_t number;
     if (!take_frame_number(&line, &number) || !take_prefix(&line, "0x") ||

@@ -21,31 +21,32 @@ static struct bytes path_of(struct log *log, struct bytes text)
     return word;
 }
 
-static bool read_place(struct bytes place, struct sighting *frame)
+static bool read_function_offset(struct bytes offset_text, struct log_frame *frame)
 {
     struct bytes offset;
-    if (!take_from_last(&place, "+", &offset) || !parse_integer(offset, &frame->value))
+    if (!take_from_last(&offset_text, "+", &offset) || !parse_integer(offset, &frame->value))
         return false;
-    frame->function = place;
-    frame->origin = place.size ? FROM_FUNCTION : FROM_ELF;
+    frame->function = offset_text;
+    frame->origin = offset_text.size ? FROM_FUNCTION : FROM_ELF;
     return true;
 }
 
 bool read_glibc(struct log *log, struct bytes line)
 {
-    struct sighting frame = {.origin = FROM_MEMORY, .is_return = true, .minds_signals = true};
-    struct bytes address, place = {0};
+    struct log_frame frame = {.origin = FROM_MEMORY, .is_return = true, .minds_signals = true};
+    struct bytes address, offset_text = {0};
     if (!take_suffix(&line, "]") || !take_from_last(&line, "[0x", &address) ||
         !hex_parse_u64(address, &frame.run_time_address))
         return false;
-    bool has_blank = take_suffix(&line, " "), has_group = take_last_group(&line, &place);
+    bool has_blank = take_suffix(&line, " "), has_group = take_last_group(&line, &offset_text);
     frame.value = frame.run_time_address;
-    if ((has_blank && !has_group) || (place.size && !read_place(place, &frame)))
+    if ((has_blank && !has_group) ||
+        (offset_text.size && !read_function_offset(offset_text, &frame)))
         return false;
     frame.continues_stack = annotator_is_in_stack(log->annotator);
     frame.module = path_of(log, line);
     /* Much else looks like "name[0x1234]". */
-    frame.is_doubtful = !place.size && !text_has(frame.module, "/");
+    frame.is_doubtful = !offset_text.size && !text_has(frame.module, "/");
     if (frame.module.size)
         annotate(log->annotator, &frame);
     return true;

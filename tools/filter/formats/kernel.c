@@ -54,7 +54,7 @@ static bool is_name_byte(uint8_t byte)
 }
 
 /* " [MODULE]" or " [MODULE ID]", if it is there. False if it is cut off or garbled. */
-static bool take_module(struct bytes *after, struct sighting *frame)
+static bool take_module(struct bytes *after, struct log_frame *frame)
 {
     struct bytes rest = *after, inside;
     if (!take_prefix(&rest, " [") || take_prefix(&rest, "<"))
@@ -71,7 +71,7 @@ static bool take_module(struct bytes *after, struct sighting *frame)
 /* Of 32-bit Arm's "CALLEE from CALLER" this takes the last, which is the line's own frame. */
 static bool read_frame(struct log *log, struct bytes line)
 {
-    struct sighting frame = {.origin = FROM_FUNCTION, .kind = MODULE_KERNEL};
+    struct log_frame frame = {.origin = FROM_FUNCTION, .kind = MODULE_KERNEL};
     struct bytes after;
     if (!take_from_last(&line, "+0x", &after) || !take_hex(&after, &frame.value) ||
         !take_prefix(&after, "/0x") || !take_hex(&after, &frame.function_size) ||
@@ -90,11 +90,11 @@ static bool read_frame(struct log *log, struct bytes line)
         return true;
 
     /* Arm64 and RISC-V begin the trace with the program counter again. x86 does not. */
-    uint64_t place = hash64(frame.function.data, frame.function.size, frame.value);
+    uint64_t frame_hash = hash64(frame.function.data, frame.function.size, frame.value);
     bool is_pc = names_pc(before);
-    bool is_exact = is_pc || place == log->kernel.pc || take_prefix(&after, " (P");
+    bool is_exact = is_pc || frame_hash == log->kernel.pc || take_prefix(&after, " (P");
     if (is_pc)
-        log->kernel.pc = place;
+        log->kernel.pc = frame_hash;
     else if (!text_has(before, "lr : ") && !text_has(before, "ra : ") && !text_has(before, "LR "))
         log->kernel.pc = 0;
     frame.is_return = !is_exact && frame.value;

@@ -57,7 +57,7 @@ static void read_mapping(struct log *log, struct bytes fields)
         }
 }
 
-static void read_address(struct log *log, struct bytes fields, struct sighting *frame)
+static void read_address(struct log *log, struct bytes fields, struct log_frame *frame)
 {
     uint64_t address;
     if (!take_number(&fields, &address))
@@ -91,9 +91,9 @@ static void read_element(struct log *log, struct bytes fields)
     else if (text_is(tag, "mmap"))
         read_mapping(log, fields);
     else if (text_is(tag, "bt") && take_number(&fields, &number))
-        read_address(log, fields, &(struct sighting){.is_return = !log->markup.from_sanitizer});
+        read_address(log, fields, &(struct log_frame){.is_return = !log->markup.from_sanitizer});
     else if (text_is(tag, "pc") || text_is(tag, "data"))
-        read_address(log, fields, &(struct sighting){.is_data = text_is(tag, "data")});
+        read_address(log, fields, &(struct log_frame){.is_data = text_is(tag, "data")});
 }
 
 bool read_markup(struct log *log, struct bytes line)

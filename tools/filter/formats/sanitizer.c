@@ -18,7 +18,7 @@ static struct bytes function_of(struct bytes text, uint64_t *ret_address)
 
 bool read_sanitizer(struct log *log, struct bytes line)
 {
-    struct sighting frame = {0};
+    struct log_frame frame = {0};
     struct bytes offset;
     uint64_t number, source_line;
     if (!take_frame_number(&line, &number) || !take_build_id(&line, &frame.id) ||

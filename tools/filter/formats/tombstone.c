@@ -5,7 +5,7 @@
  * The number is the ELF address, already moved into the call. */
 #include "tools/filter/formats/formats.h"
 
-static void set_function(struct sighting *frame, struct bytes text)
+static void set_function(struct log_frame *frame, struct bytes text)
 {
     struct bytes name = text, digits;
     frame->has_function_offset = true;
@@ -16,7 +16,7 @@ static void set_function(struct sighting *frame, struct bytes text)
 }
 
 /* Leave the path alone. A parenthesis that no blank precedes is part of it. */
-static void take_remarks(struct bytes *text, struct sighting *frame)
+static void take_remarks(struct bytes *text, struct log_frame *frame)
 {
     struct bytes rest = *text, inside;
     while (take_last_group(&rest, &inside) && rest.size && rest.data[rest.size] == ' ') {
@@ -31,7 +31,7 @@ static void take_remarks(struct bytes *text, struct sighting *frame)
 
 bool read_tombstone(struct log *log, struct bytes line)
 {
-    struct sighting frame = {0};
+    struct log_frame frame = {0};
     uint64_t number;
     do {
         if (!take_frame_number(&line, &number))

@@ -99,7 +99,7 @@ static struct bytes next_line(struct reader *reader)
     return line;
 }
 
-static void put_heading(struct annotator *annotator, const struct source *source, int problem)
+static void put_heading(struct annotator *annotator, const struct source_file *source, int problem)
 {
     struct buffer *out = &annotator->report->out;
     put_text(out, "\n== ");
@@ -121,7 +121,8 @@ static void put_heading(struct annotator *annotator, const struct source *source
     put_format(out, " %*s\n", MIN_NUMBER_WIDTH, "line");
 }
 
-static bool put_file(struct annotator *annotator, const struct source *source, struct error *error)
+static bool put_file(struct annotator *annotator, const struct source_file *source,
+                     struct error *error)
 {
     struct report *report = annotator->report;
     buffer_reset(&annotator->text);
@@ -148,7 +149,7 @@ static bool put_file(struct annotator *annotator, const struct source *source, s
 
 /* What files are ranked by: weight, else hits, else runs. */
 struct ranked {
-    const struct source *source;
+    const struct source_file *source;
     int64_t weight, hits, runs;
 };
 

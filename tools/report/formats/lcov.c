@@ -37,7 +37,7 @@ static void put_functions(struct buffer *out, struct function_run functions)
     put_format(out, "FNF:%zu\nFNH:%zu\n", functions.count, entered);
 }
 
-static void put_record(struct buffer *out, const struct source *source,
+static void put_record(struct buffer *out, const struct source_file *source,
                        struct function_run functions)
 {
     put_text(out, "TN:\nSF:");

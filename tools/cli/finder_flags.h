@@ -31,24 +31,24 @@ enum {
     "  --debuginfod         fetch what is missing from the servers of DEBUGINFOD_URLS\n"
 
 /* Zero it. */
-struct finding {
+struct finder_flags {
     struct finder finder;
     VEC(const char *) modules;
     const char *kernel;
 };
 
 /* Take one of those options. False if it is another. */
-bool finding_option(struct finding *finding, const struct verb *verb, int option);
+bool finder_flags_option(struct finder_flags *finder_flags, const struct verb *verb, int option);
 
 /* `archive` may be NULL. Give the finder its target and events first, if it is to have its own. */
-bool finding_open(struct finding *finding, const char *archive, struct error *error);
+bool finder_flags_open(struct finder_flags *finder_flags, const char *archive, struct error *error);
 
 /* Resolve the builds that the options name. */
-bool finding_take_names(struct finding *finding, struct error *error);
+bool finder_flags_take_names(struct finder_flags *finder_flags, struct error *error);
 
 /* Warn of each --module that fitted nothing in `input`, unless that is NULL, and free everything.
  */
-void finding_close(struct finding *finding, const char *input);
+void finder_flags_close(struct finder_flags *finder_flags, const char *input);
 
 /* Say that nothing shows a module's build, and how to name one. The rest is as for advice_put(). */
 void say_unproven(struct finder *finder, const struct module_clues *clues, const char *detail,

@@ -1,10 +1,10 @@
-#include "tools/cli/finder_options.h"
+#include "tools/cli/finder_flags.h"
 
 #include "tools/builds/advice.h"
 #include "tools/cli/outputs.h"
 #include "tools/cli/progress.h"
 
-bool finding_option(struct finding *finding, const struct verb *verb, int option)
+bool finder_flags_option(struct finder_flags *finder_flags, const struct verb *verb, int option)
 {
     struct stat status;
     const char *equals = option == OPTION_MODULE ? strrchr(optarg, '=') : NULL;
@@ -12,21 +12,21 @@ bool finding_option(struct finding *finding, const struct verb *verb, int option
     case OPTION_MODULE:
         if (!equals || equals == optarg || !equals[1])
             usage_error(verb, "write --module PATH=BUILD, not '%s'", optarg);
-        need_memory(vec_push(&finding->modules, optarg));
+        need_memory(vec_push(&finder_flags->modules, optarg));
         return true;
     case OPTION_KERNEL:
-        finding->kernel = optarg;
+        finder_flags->kernel = optarg;
         return true;
     case OPTION_TRUST_PATHS:
-        finding->finder.trusts_paths = true;
+        finder_flags->finder.trusts_paths = true;
         return true;
     case OPTION_DEBUG_DIR:
         if (stat(optarg, &status) || !S_ISDIR(status.st_mode))
             say("warning: --debug-dir %s is not a directory", optarg);
-        need_memory(strings_add(&finding->finder.ingest.debug_dirs, "%s", optarg));
+        need_memory(strings_add(&finder_flags->finder.ingest.debug_dirs, "%s", optarg));
         return true;
     case OPTION_DEBUGINFOD:
-        finding->finder.uses_debuginfod = true;
+        finder_flags->finder.uses_debuginfod = true;
         return true;
     default:
         return false;
@@ -40,15 +40,15 @@ static void show_progress(void *context, const char *name, const char *stage, ui
     progress_show(basename(name), stage, done, total);
 }
 
-static void note_archives(const struct sources *sources)
+static void note_archives(const struct archive_set *sources)
 {
     for (size_t i = 0; i < sources->paths.count; i++)
         note_input_path(sources->paths.items[i].path);
 }
 
-bool finding_open(struct finding *finding, const char *archive, struct error *error)
+bool finder_flags_open(struct finder_flags *finder_flags, const char *archive, struct error *error)
 {
-    struct finder *finder = &finding->finder;
+    struct finder *finder = &finder_flags->finder;
     finder->archive = archive;
     finder->events.warn = say_warning;
     finder->events.opened = note_input;
@@ -57,36 +57,36 @@ bool finding_open(struct finding *finding, const char *archive, struct error *er
     if (!finder_open(finder, error))
         return false;
     if (!finder->target)
-        note_archives(&finder->handle->engine->sources);
+        note_archives(&finder->handle->engine->archives);
     if (finder->ingest.debug_dirs.count && !finder_searches(finder))
         say("warning: --debug-dir is not used with an archive; give it to 'symlite ingest'");
     return true;
 }
 
-bool finding_take_names(struct finding *finding, struct error *error)
+bool finder_flags_take_names(struct finder_flags *finder_flags, struct error *error)
 {
-    struct finder *finder = &finding->finder;
-    for (size_t i = 0; i < finding->modules.count; i++) {
-        const char *text = finding->modules.items[i], *equals = strrchr(text, '=');
+    struct finder *finder = &finder_flags->finder;
+    for (size_t i = 0; i < finder_flags->modules.count; i++) {
+        const char *text = finder_flags->modules.items[i], *equals = strrchr(text, '=');
         struct bytes path = {(const uint8_t *)text, (size_t)(equals - text)};
         if (!finder_name_module(finder, path, equals + 1, error))
             return false;
     }
-    return !finding->kernel ||
-           finder_name_module(finder, bytes_of_string(KERNEL_NAME), finding->kernel, error);
+    return !finder_flags->kernel ||
+           finder_name_module(finder, bytes_of_string(KERNEL_NAME), finder_flags->kernel, error);
 }
 
-void finding_close(struct finding *finding, const char *input)
+void finder_flags_close(struct finder_flags *finder_flags, const char *input)
 {
-    struct finder *finder = &finding->finder;
-    for (size_t i = 0; input && i < MIN(finder->named.count, finding->modules.count); i++)
+    struct finder *finder = &finder_flags->finder;
+    for (size_t i = 0; input && i < MIN(finder->named.count, finder_flags->modules.count); i++)
         if (!finder->named.items[i].is_used)
             say("warning: --module %s: no module of the %s has that path",
                 finder->named.items[i].path, input);
     progress_interrupt((struct bytes){0});
     finder_close(finder);
     strings_clear(&finder->ingest.debug_dirs);
-    free(finding->modules.items);
+    free(finder_flags->modules.items);
 }
 
 void say_unproven(struct finder *finder, const struct module_clues *clues, const char *detail,
