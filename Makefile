@@ -39,8 +39,11 @@ all: $(BUILD)/bin/symlite $(BUILD)/lib/symlite.so $(BUILD)/lib/libsymlite.so \
 # In `make deps test`, nothing may be compiled before the packages are there.
 AFTER_DEPS := $(filter deps,$(MAKECMDGOALS))
 
+# The tests' packages are many and large, so they come only when another goal needs them.
+TEST_GOALS := $(filter-out test-debian,$(filter test% bench% fuzz% refresh-%,$(MAKECMDGOALS)))
+
 deps:
-	tests/install-packages tests/packages.txt
+	tests/install-packages packages.txt $(if $(TEST_GOALS),tests/packages.txt)
 
 $(BUILD)/obj/%.o: %.c | $(AFTER_DEPS)
 	@mkdir -p $(@D)

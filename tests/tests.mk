@@ -1,4 +1,4 @@
-# make test, make test-sanitized and make lint.
+# make test, test-sanitized, test-debian and lint.
 
 # Debian's own Python: it has the packages, and its sqlite3 module loads extensions.
 PYTHON ?= /usr/bin/python3
@@ -7,7 +7,7 @@ SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-fra
 
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(wildcard tests/unit/test_*.c))
 
-.PHONY: test test-unit test-sanitized lint lint-format lint-tidy lint-scripts format
+.PHONY: test test-unit test-sanitized test-debian lint lint-format lint-tidy lint-scripts format
 
 # Tests need not pass -Wconversion.
 $(BUILD)/obj/tests/%.o: WARNINGS := -Wall -Wextra
@@ -31,6 +31,13 @@ test: all test-unit
 
 test-sanitized:
 	$(MAKE) test BUILD=$(BUILD)/sanitized CFLAGS='-O1 -g' EXTRA_FLAGS='$(SANITIZE)'
+
+# The README's two commands in a new, minimal Debian 12. The script says what it needs.
+DEBIAN_DIR ?= $(BUILD)/debian
+test-debian: export DEBIAN_DIR := $(DEBIAN_DIR)
+test-debian: export PYTEST_FLAGS := $(PYTEST_FLAGS)
+test-debian:
+	tests/minimal-debian
 
 # The fixtures are inputs: their layout and their oddities are what is being tested.
 tracked = $(filter-out tests/fixtures/%,$(shell git ls-files -co --exclude-standard $(1)))
