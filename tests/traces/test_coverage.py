@@ -42,7 +42,7 @@ def test_lines_and_entries_are_gcovs(tmp_path):
     lines = {(file, line): count for file in records for line, count in records[file].lines.items()}
     entries = {(file, name): count for file in records for name, count in records[file].entries.items()}
 
-    # The differences that docs/traces/coverage.md explains.
+    # The differences that docs/traces/reports.md explains.
     def compared(counts):
         return {(file, line): count for (file, line), count in counts.items()
                 if not re.fullmatch(r"[{}]|case \d+:|default:", source_lines(file)[line - 1].strip())}

@@ -1,5 +1,5 @@
 /* How often each source line and function ran, from executed ranges, and what each line cost.
- * docs/traces/coverage.md gives the rules. */
+ * docs/traces/reports.md gives the rules. */
 #pragma once
 
 #include "schema/base/intern.h"
