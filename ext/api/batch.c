@@ -7,7 +7,7 @@
 
 struct plan {
     VEC(struct build_key) keys;
-    struct index key_index;
+    hash_index key_index;
     VEC(struct batch_request) sorted; /* every request with a well-formed id */
     VEC(struct batch_request) unique;
     struct result_builder *builder;
@@ -43,24 +43,22 @@ static void sort_requests(struct plan *plan)
     sort_by_key(plan->sorted.items, plan->unique.items, plan->sorted.count);
 }
 
+static bool is_key(const uint32_t *position, const struct plan *plan, const struct build_key *key)
+{
+    return bytes_equal(build_id_bytes(&plan->keys.items[*position].id), build_id_bytes(&key->id));
+}
+
 static bool find_key(struct plan *plan, const struct symlite_request *request, uint32_t *ret,
                      struct error *error)
 {
     struct build_key key;
     if (!request_key(request, &key, error))
         return false;
-    if (!index_reserve(&plan->key_index))
+    const uint32_t *known = hash_table_find(&plan->key_index, key.hash, is_key, plan, &key);
+    *ret = known ? *known : (uint32_t)plan->keys.count;
+    if (!known &&
+        (!vec_push(&plan->keys, key) || !hash_table_add(&plan->key_index, key.hash, *ret)))
         return fail_nomem(error);
-    struct index_slot *slot = index_first(&plan->key_index, (uint32_t)key.hash);
-    while (slot->number && !bytes_equal(build_id_bytes(&plan->keys.items[slot->number - 1].id),
-                                        build_id_bytes(&key.id)))
-        slot = index_next(&plan->key_index, slot);
-    if (!slot->number) {
-        if (!vec_push(&plan->keys, key))
-            return fail_nomem(error);
-        index_fill(&plan->key_index, slot, (uint32_t)key.hash, (uint32_t)plan->keys.count);
-    }
-    *ret = slot->number - 1;
     return true;
 }
 
@@ -151,7 +149,7 @@ enum symlite_status symlite_symbolize(struct symlite *handle,
               fail_nomem(&error);
     result_builder_clear(&builder);
     free(plan.keys.items);
-    free(plan.key_index.slots);
+    hash_table_clear(&plan.key_index);
     free(plan.sorted.items);
     free(plan.unique.items);
     return ok ? SYMLITE_OK : api_fail(&error);

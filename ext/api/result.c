@@ -33,22 +33,25 @@ static size_t append_string(struct result_builder *builder, struct bytes text)
     return offset;
 }
 
+static bool is_copy_of(const uint32_t *position, const struct result_builder *builder,
+                       int64_t digest, uint64_t number)
+{
+    const struct copied_string *copied = &builder->copied.items[*position];
+    return copied->number == number && copied->digest == digest;
+}
+
 /* Strings are told apart by their numbers, so one that was seen before is not even read. */
 static bool copy_string(struct result_builder *builder, int64_t digest, const struct frame *frame,
                         enum string_kind kind, const char **ret)
 {
     uint64_t number =
         (uint64_t)kind << 32 | (kind == STRING_FILE ? frame->site->file : frame->function_number);
-    uint32_t hash = (uint32_t)hash_mix((uint64_t)digest, number);
-    if (!index_reserve(&builder->copied_index))
-        return false;
-    struct index_slot *slot = index_first(&builder->copied_index, hash);
-    for (; slot->number; slot = index_next(&builder->copied_index, slot)) {
-        const struct copied_string *copied = &builder->copied.items[slot->number - 1];
-        if (slot->hash == hash && copied->number == number && copied->digest == digest) {
-            *ret = offset_as_pointer(copied->offset);
-            return true;
-        }
+    uint64_t hash = hash_mix((uint64_t)digest, number);
+    const uint32_t *known =
+        hash_table_find(&builder->copied_index, hash, is_copy_of, builder, digest, number);
+    if (known) {
+        *ret = offset_as_pointer(builder->copied.items[*known].offset);
+        return true;
     }
     struct bytes text = kind == STRING_FILE ? frame->file : function_name(frame->function);
     if (kind == STRING_DEMANGLED) {
@@ -61,7 +64,8 @@ static bool copy_string(struct result_builder *builder, int64_t digest, const st
     struct copied_string copied = {digest, number, append_string(builder, text)};
     if (!vec_push(&builder->copied, copied))
         return false;
-    index_fill(&builder->copied_index, slot, hash, (uint32_t)builder->copied.count);
+    if (!hash_table_add(&builder->copied_index, hash, (uint32_t)builder->copied.count - 1))
+        return false;
     *ret = offset_as_pointer(copied.offset);
     return !builder->strings.failed;
 }
@@ -186,7 +190,7 @@ void result_builder_clear(struct result_builder *builder)
     free(builder->memory.data);
     free(builder->strings.data);
     free(builder->copied.items);
-    free(builder->copied_index.slots);
+    hash_table_clear(&builder->copied_index);
     free(builder->errors.items);
 }
 

@@ -3,7 +3,7 @@
 
 #include "ext/api/handle.h"
 #include "ext/engine/lookup.h"
-#include "schema/base/index.h"
+#include "schema/base/hash_table.h"
 
 /* A string of an archive that has been copied already. */
 struct copied_string {
@@ -21,7 +21,7 @@ struct result_builder {
     size_t frame_count;
     struct buffer strings;
     VEC(struct copied_string) copied;
-    struct index copied_index;
+    hash_index copied_index;
     VEC(struct symlite_error) errors;
 };
 

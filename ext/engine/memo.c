@@ -28,8 +28,8 @@ void memo_unref(struct memo *memo)
     for (size_t i = 0; i < memo->slabs.count; i++)
         munmap(memo->slabs.items[i], memo->slabs.items[i]->size);
     free(memo->slabs.items);
-    free(memo->answers.slots);
-    free(memo->names.slots);
+    hash_table_clear(&memo->answers);
+    hash_table_clear(&memo->names);
     free(memo);
 }
 
@@ -80,39 +80,30 @@ memo_ref memo_allocate(struct memo *memo, size_t size)
     return (memo_ref)(offset / MEMO_ALIGNMENT);
 }
 
-static uint32_t hash_of(struct memo_key key)
+static uint64_t hash_of(struct memo_key key)
 {
-    return (uint32_t)hash_mix(hash_mix(key.owner, key.number), 0);
+    return hash_mix(hash_mix(key.owner, key.number), 0);
 }
 
-const void *memo_find(const struct memo *memo, const struct index *index, struct memo_key key)
+static bool has_key(const memo_ref *ref, const struct memo *memo, struct memo_key key)
 {
-    if (!index->count)
-        return NULL;
-    uint32_t hash = hash_of(key);
-    for (struct index_slot *slot = index_first(index, hash); slot->number;
-         slot = index_next(index, slot)) {
-        if (slot->hash != hash)
-            continue;
-        const struct memo_key *entry = memo_at(memo, slot->number);
-        __builtin_prefetch((const char *)entry + CACHE_LINE);
-        __builtin_prefetch((const char *)entry + CACHE_LINE + CACHE_LINE);
-        if (entry->owner == key.owner && entry->number == key.number)
-            return entry;
-    }
-    return NULL;
+    const struct memo_key *entry = memo_at(memo, *ref);
+    __builtin_prefetch((const char *)entry + CACHE_LINE);
+    __builtin_prefetch((const char *)entry + CACHE_LINE + CACHE_LINE);
+    return entry->owner == key.owner && entry->number == key.number;
 }
 
-bool memo_enter(struct memo *memo, struct index *index, memo_ref entry)
+const void *memo_find(const struct memo *memo, const hash_index *index, struct memo_key key)
 {
-    size_t capacity = index->capacity;
-    if (!index_reserve(index))
+    const memo_ref *found = hash_table_find(index, hash_of(key), has_key, memo, key);
+    return found ? memo_at(memo, *found) : NULL;
+}
+
+bool memo_enter(struct memo *memo, hash_index *index, memo_ref entry)
+{
+    size_t size = hash_table_size(index);
+    if (!hash_table_add(index, hash_of(*(const struct memo_key *)memo_at(memo, entry)), entry))
         return false;
-    memo->size += (index->capacity - capacity) * sizeof(*index->slots);
-    uint32_t hash = hash_of(*(const struct memo_key *)memo_at(memo, entry));
-    struct index_slot *slot = index_first(index, hash);
-    while (slot->number)
-        slot = index_next(index, slot);
-    index_fill(index, slot, hash, entry);
+    memo->size += hash_table_size(index) - size;
     return true;
 }

@@ -8,7 +8,7 @@
 #pragma once
 
 #include "schema/base/bytes.h"
-#include "schema/base/index.h"
+#include "schema/base/hash_table.h"
 #include "schema/base/vec.h"
 
 /* A place in the memo; 0 is none. */
@@ -48,7 +48,7 @@ enum { MEMO_ALIGNMENT = 8, MEMO_SLAB_BITS = 21 };
 struct memo {
     size_t references;
     size_t size; /* in bytes, all told */
-    struct index answers, names;
+    hash_index answers, names;
     VEC(struct memo_slab *) slabs;
     size_t used;            /* of the last slab */
     size_t size_at_release; /* when the heap last gave its free pages back */
@@ -76,7 +76,7 @@ static inline void *memo_at(const struct memo *memo, memo_ref ref)
 memo_ref memo_allocate(struct memo *memo, size_t size);
 
 /* The entry of `answers` or `names` with that key, or NULL. */
-const void *memo_find(const struct memo *memo, const struct index *index, struct memo_key key);
+const void *memo_find(const struct memo *memo, const hash_index *index, struct memo_key key);
 
 /* Enter a finished entry. False when memory runs out. */
-bool memo_enter(struct memo *memo, struct index *index, memo_ref entry);
+bool memo_enter(struct memo *memo, hash_index *index, memo_ref entry);

@@ -197,24 +197,27 @@ static bool emit_part(struct worker *worker, const struct span *part, uint32_t f
     return true;
 }
 
+static bool is_same_part(const uint32_t *position, const struct worker *worker,
+                         const struct span *part)
+{
+    const struct span *earlier = &worker->parts.items[*position];
+    return earlier->start == part->start && earlier->end == part->end;
+}
+
 /* Add to the unit's live parts. Of many that were folded into one, only the first is kept. */
 static bool add_part(struct worker *worker, const struct span *part)
 {
-    uint32_t hash = (uint32_t)hash_mix(0, part->start);
-    if (!index_reserve(&worker->part_index))
-        return fail_nomem(&worker->error);
-    struct index_slot *slot = index_first(&worker->part_index, hash);
-    for (; slot->number; slot = index_next(&worker->part_index, slot)) {
-        const struct span *earlier = &worker->parts.items[slot->number - 1];
-        if (earlier->start == part->start && earlier->end == part->end)
-            return true;
-        if (!spend(worker, 1))
-            return false;
+    hash_index *index = &worker->part_index;
+    uint64_t hash = hash_mix(0, part->start);
+    const uint32_t *entry = hash_table_find(index, hash, is_same_part, worker, part);
+    if (!entry) {
+        if (!vec_push(&worker->parts, *part))
+            return fail_nomem(&worker->error);
+        entry = hash_table_add(index, hash, (uint32_t)worker->parts.count - 1);
+        if (!entry)
+            return fail_nomem(&worker->error);
     }
-    if (!vec_push(&worker->parts, *part))
-        return fail_nomem(&worker->error);
-    index_fill(&worker->part_index, slot, hash, (uint32_t)worker->parts.count);
-    return true;
+    return spend(worker, hash_table_distance(index, entry));
 }
 
 /* Each folded function leaves a sequence of its own. */
@@ -301,8 +304,7 @@ static bool keep_loose_lines(struct worker *worker, const struct sequence *seque
 bool unit_flatten(struct worker *worker)
 {
     worker->parts.count = 0;
-    free(worker->part_index.slots);
-    worker->part_index = (struct index){0};
+    hash_table_clear(&worker->part_index);
     for (size_t i = 0; i < worker->roots.count; i++)
         if (!flatten_root(worker, &worker->roots.items[i]))
             return false;

@@ -23,7 +23,7 @@ void handle_close(struct handle *handle)
     }
     free(handle->units.items);
     free(handle->tables.items);
-    free(handle->table_index.slots);
+    hash_table_clear(&handle->table_index);
     *handle = (struct handle){0};
 }
 
@@ -53,29 +53,33 @@ static bool list_abbreviations(struct bytes section, struct abbreviation_table *
     return true;
 }
 
+static bool is_at_offset(const uint32_t *position, const struct handle *handle, uint64_t offset)
+{
+    return handle->tables.items[*position]->offset == offset;
+}
+
 /* NULL when memory runs out. */
 static const struct abbreviation_table *find_table(struct handle *handle, uint64_t offset)
 {
-    struct index *index = &handle->table_index;
-    if (!index_reserve(index) || !vec_reserve(&handle->tables, handle->tables.count + 1))
+    uint64_t hash = hash_mix(0, offset);
+    const uint32_t *known =
+        hash_table_find(&handle->table_index, hash, is_at_offset, handle, offset);
+    if (known)
+        return handle->tables.items[*known];
+    if (!vec_reserve(&handle->tables, handle->tables.count + 1))
         return NULL;
-    uint32_t hash = (uint32_t)hash_mix(0, offset);
-    struct index_slot *slot = index_first(index, hash);
-    for (; slot->number; slot = index_next(index, slot))
-        if (handle->tables.items[slot->number - 1]->offset == offset)
-            return handle->tables.items[slot->number - 1];
 
     struct abbreviation_table *table = calloc(1, sizeof(*table));
     if (!table)
         return NULL;
     table->offset = offset;
-    if (!list_abbreviations(handle->bytes.of[DEBUG_ABBREV], table)) {
+    if (!list_abbreviations(handle->bytes.of[DEBUG_ABBREV], table) ||
+        !hash_table_add(&handle->table_index, hash, (uint32_t)handle->tables.count)) {
         free(table->by_code.items);
         free(table);
         return NULL;
     }
     handle->tables.items[handle->tables.count++] = table;
-    index_fill(index, slot, hash, (uint32_t)handle->tables.count);
     return table;
 }
 

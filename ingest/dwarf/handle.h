@@ -5,7 +5,7 @@
 #pragma once
 
 #include "ingest/dwarf/units.h"
-#include "schema/base/index.h"
+#include "schema/base/hash_table.h"
 
 struct abbreviation_table;
 
@@ -30,7 +30,7 @@ struct handle {
 
     VEC(struct die_unit *) units; /* from the first on, as far as they have been needed */
     VEC(struct abbreviation_table *) tables;
-    struct index table_index;
+    hash_index table_index;
     bool out_of_memory; /* a DIE was not found for that reason */
 };
 

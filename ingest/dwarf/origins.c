@@ -25,6 +25,13 @@ static bool add_file_table(struct worker *worker, const struct handle *handle, u
     return fault != FAULT_NOMEM;
 }
 
+static bool is_same_table(const uint32_t *position, const struct worker *worker,
+                          const struct file_table *wanted)
+{
+    const struct file_table *table = &worker->file_tables.items[*position];
+    return table->start == wanted->start && table->directory == wanted->directory;
+}
+
 bool origin_line_header(struct worker *worker, struct die_unit *unit, struct line_header **ret)
 {
     const struct handle *handle = unit->handle;
@@ -39,22 +46,17 @@ bool origin_line_header(struct worker *worker, struct die_unit *unit, struct lin
     struct file_table wanted = {handle->bytes.of[DEBUG_LINE].data + offset, NULL,
                                 attribute_string(&attributes, AT_COMP_DIR)};
 
-    struct index *index = &worker->file_table_index;
-    uint32_t hash = (uint32_t)hash_mix(hash_mix(0, offset), (uintptr_t)wanted.directory);
-    if (!index_reserve(index))
-        return fail_nomem(&worker->error);
-    struct index_slot *slot = index_first(index, hash);
-    for (; slot->number; slot = index_next(index, slot)) {
-        const struct file_table *table = &worker->file_tables.items[slot->number - 1];
-        if (table->start == wanted.start && table->directory == wanted.directory)
-            break;
-    }
-    if (!slot->number) {
+    hash_index *index = &worker->file_table_index;
+    uint64_t hash = hash_mix(hash_mix(0, offset), (uintptr_t)wanted.directory);
+    const uint32_t *position = hash_table_find(index, hash, is_same_table, worker, &wanted);
+    if (!position) {
         if (!add_file_table(worker, handle, offset, wanted, unit->header.encoding.address_size))
             return fail_nomem(&worker->error);
-        index_fill(index, slot, hash, (uint32_t)worker->file_tables.count);
+        position = hash_table_add(index, hash, (uint32_t)worker->file_tables.count - 1);
+        if (!position)
+            return fail_nomem(&worker->error);
     }
-    *ret = worker->file_tables.items[slot->number - 1].header;
+    *ret = worker->file_tables.items[*position].header;
     return true;
 }
 
@@ -146,7 +148,7 @@ void origins_clear(struct worker *worker)
         free(worker->file_tables.items[i].header);
     }
     free(worker->file_tables.items);
-    free(worker->file_table_index.slots);
+    hash_table_clear(&worker->file_table_index);
     free(worker->path.data);
     free(worker->origins);
 }

@@ -97,9 +97,10 @@ static void worker_clear(struct worker *worker)
     die_reader_clear(&worker->die_reader);
     line_table_clear(&worker->lines);
     origins_clear(worker);
-    void *arrays[] = {worker->levels.items,     worker->scopes.items,  worker->roots.items,
-                      worker->open_roots.items, worker->ranges.items,  worker->open_ranges.items,
-                      worker->parts.items,      worker->painted.items, worker->part_index.slots};
+    hash_table_clear(&worker->part_index);
+    void *arrays[] = {worker->levels.items,     worker->scopes.items, worker->roots.items,
+                      worker->open_roots.items, worker->ranges.items, worker->open_ranges.items,
+                      worker->parts.items,      worker->painted.items};
     for (size_t i = 0; i < COUNT_OF(arrays); i++)
         free(arrays[i]);
 }

@@ -80,10 +80,10 @@ struct worker {
     VEC(struct root) roots, open_roots;
     spans ranges, open_ranges; /* owners are scopes */
     spans parts, painted;
-    struct index part_index;
+    hash_index part_index;
 
     VEC(struct file_table) file_tables;
-    struct index file_table_index;
+    hash_index file_table_index;
     const struct die_unit *last_unit; /* and its table */
     struct line_header *last_table;
     struct buffer path;

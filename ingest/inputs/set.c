@@ -26,7 +26,7 @@ void input_set_clear(struct input_set *set)
     for (size_t i = 0; i < set->inputs.count; i++)
         input_clear(&set->inputs.items[i]);
     free(set->inputs.items);
-    free(set->by_inode.slots);
+    hash_table_clear(&set->by_inode);
     free(set->by_id.items);
     free(set->by_file_name.items);
     if (set->has_scratch)
@@ -47,45 +47,47 @@ static bool add_input(struct input_set *set, const char *name, const char *locat
     return false;
 }
 
-static uint32_t hash_of_file(const struct stat *status)
+static uint64_t hash_of_file(const struct stat *status)
 {
-    return (uint32_t)hash_mix(status->st_dev, status->st_ino);
+    return hash_mix(status->st_dev, status->st_ino);
 }
 
-/* The file's slot, or the empty one for it. */
-static struct index_slot *find_file(const struct input_set *set, const struct stat *status)
+static bool is_file(const uint32_t *position, const struct input_set *set,
+                    const struct stat *status)
 {
-    struct index_slot *slot = index_first(&set->by_inode, hash_of_file(status));
-    for (; slot->number; slot = index_next(&set->by_inode, slot)) {
-        const struct input *known = &set->inputs.items[slot->number - 1];
-        if (known->inode == status->st_ino && known->device == status->st_dev)
-            break;
-    }
-    return slot;
+    const struct input *known = &set->inputs.items[*position];
+    return known->inode == status->st_ino && known->device == status->st_dev;
+}
+
+static struct input *find_file(const struct input_set *set, const struct stat *status)
+{
+    const uint32_t *position =
+        hash_table_find(&set->by_inode, hash_of_file(status), is_file, set, status);
+    return position ? &set->inputs.items[*position] : NULL;
 }
 
 void input_set_mark_taken(const struct input_set *set, const char *path)
 {
     struct stat status;
-    uint32_t number =
-        set->by_inode.count && !stat(path, &status) ? find_file(set, &status)->number : 0;
-    if (number)
-        set->inputs.items[number - 1].taken = true;
+    if (!set->by_inode.count || stat(path, &status))
+        return;
+    struct input *input = find_file(set, &status);
+    if (input)
+        input->taken = true;
 }
 
 struct input *input_add_file(struct input_set *set, const char *name, const char *location,
                              const struct stat *status)
 {
-    if (!index_reserve(&set->by_inode))
-        return NULL;
-    struct index_slot *slot = find_file(set, status);
-    if (slot->number)
-        return &set->inputs.items[slot->number - 1];
+    struct input *known = find_file(set, status);
+    if (known)
+        return known;
     if (!add_input(set, name, location))
+        return NULL;
+    if (!hash_table_add(&set->by_inode, hash_of_file(status), (uint32_t)set->inputs.count - 1))
         return NULL;
     if (set->events.opened)
         set->events.opened(status);
-    index_fill(&set->by_inode, slot, hash_of_file(status), (uint32_t)set->inputs.count);
     struct input *input = last_input(set);
     input->device = status->st_dev;
     input->inode = status->st_ino;

@@ -7,7 +7,7 @@
 
 #include "ingest/elf/file.h"
 #include "schema/base/build_id.h"
-#include "schema/base/index.h"
+#include "schema/base/hash_table.h"
 
 struct input {
     char *name;     /* for messages */
@@ -47,7 +47,7 @@ typedef VEC(struct input_key) input_keys;
 struct input_set {
     struct gather_events events;
     VEC(struct input) inputs;
-    struct index by_inode;
+    hash_index by_inode;
     input_keys by_id, by_file_name; /* sorted */
     /* One file without a name holds all that was unpacked or fetched. No member's name can lead
      * anywhere, and nothing is left behind, however the process ends. */

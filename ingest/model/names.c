@@ -16,7 +16,7 @@ void names_init(struct names *names)
 void names_clear(struct names *names)
 {
     for (size_t i = 0; i < NAME_SHARDS; i++) {
-        free(names->shards[i].index.slots);
+        hash_table_clear(&names->shards[i].index);
         free(names->shards[i].names.items);
         arena_clear(&names->shards[i].texts);
     }
@@ -35,26 +35,30 @@ bool names_over_limit(const struct names *names)
     return false;
 }
 
+static bool is_name(const uint32_t *number, const struct name_shard *shard, struct bytes text,
+                    uint32_t file, uint32_t line)
+{
+    const struct name *name = &shard->names.items[*number - 1];
+    return name->file == file && name->line == line &&
+           bytes_equal((struct bytes){(const uint8_t *)name->text, name->size}, text);
+}
+
 /* Gives the name's position plus one. */
 static uint32_t add_to_shard(struct name_shard *shard, uint32_t hash, struct bytes text,
                              uint32_t file, uint32_t line, uint64_t limit)
 {
-    if (shard->names.count >= UINT32_MAX / NAME_SHARDS - 1 || !index_reserve(&shard->index))
+    const uint32_t *known = hash_table_find(&shard->index, hash, is_name, shard, text, file, line);
+    if (known)
+        return *known;
+    if (shard->names.count >= UINT32_MAX / NAME_SHARDS - 1)
         return 0;
-    struct index_slot *slot = index_first(&shard->index, hash);
-    for (; slot->number; slot = index_next(&shard->index, slot)) {
-        const struct name *name = &shard->names.items[slot->number - 1];
-        if (slot->hash == hash && name->file == file && name->line == line &&
-            bytes_equal((struct bytes){(const uint8_t *)name->text, name->size}, text))
-            return slot->number;
-    }
     if (is_over(shard->text_size += text.size, limit))
         return 0;
     struct name name = {arena_copy(&shard->texts, text), (uint32_t)text.size, file, line, 0};
     if (!name.text || !vec_push(&shard->names, name))
         return 0;
-    index_fill(&shard->index, slot, hash, (uint32_t)shard->names.count);
-    return slot->number;
+    uint32_t number = (uint32_t)shard->names.count;
+    return hash_table_add(&shard->index, hash, number) ? number : 0;
 }
 
 uint32_t names_add(struct names *names, struct bytes text, uint32_t file, uint32_t line)

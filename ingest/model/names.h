@@ -5,7 +5,7 @@
 #include <pthread.h>
 
 #include "schema/base/arena.h"
-#include "schema/base/index.h"
+#include "schema/base/hash_table.h"
 #include "schema/base/vec.h"
 
 enum { NAME_SHARDS = 32 };
@@ -19,7 +19,7 @@ struct name {
 
 struct name_shard {
     pthread_mutex_t lock;
-    struct index index;
+    hash_index index;
     VEC(struct name) names;
     struct arena texts;
     uint64_t text_size; /* with those that were refused */

@@ -26,7 +26,7 @@ void trace_clear(struct trace *trace)
     free(trace->modules.items);
     free(trace->leaves.items);
     free(trace->stacks.items);
-    free(trace->stack_index.slots);
+    hash_table_clear(&trace->stack_index);
     free(trace->stack_totals.items);
     free(trace->range_totals.items);
 }
@@ -103,21 +103,28 @@ bool trace_cut_location(struct trace *trace, uint32_t *ret, struct error *error)
     return trace_location(trace, (struct trace_position){.name = TRACE_CUT_STACK}, ret, error);
 }
 
+static bool is_stack(const uint32_t *number, const struct trace *trace, uint32_t caller,
+                     uint32_t location)
+{
+    const struct stack *stack = &trace->stacks.items[*number - 1];
+    return stack->caller == caller && stack->location == location;
+}
+
 bool trace_stack(struct trace *trace, uint32_t caller, uint32_t location, uint32_t *ret,
                  struct error *error)
 {
-    if (trace->stacks.count >= INT32_MAX || !index_reserve(&trace->stack_index))
-        return fail_nomem(error);
-    uint32_t hash = (uint32_t)hash_mix(0, (uint64_t)caller << 32 | location);
-    struct index_slot *slot = index_first(&trace->stack_index, hash);
-    for (; (*ret = slot->number); slot = index_next(&trace->stack_index, slot)) {
-        const struct stack *known = &trace->stacks.items[*ret - 1];
-        if (slot->hash == hash && known->caller == caller && known->location == location)
-            return true;
+    uint64_t hash = hash_mix(0, (uint64_t)caller << 32 | location);
+    const uint32_t *known =
+        hash_table_find(&trace->stack_index, hash, is_stack, trace, caller, location);
+    if (known) {
+        *ret = *known;
+        return true;
     }
     if (!vec_push(&trace->stacks, (struct stack){caller, location, 0}))
         return fail_nomem(error);
-    index_fill(&trace->stack_index, slot, hash, *ret = (uint32_t)trace->stacks.count);
+    *ret = (uint32_t)trace->stacks.count;
+    if (!hash_table_add(&trace->stack_index, hash, *ret))
+        return fail_nomem(error);
     return true;
 }
 

@@ -63,7 +63,7 @@ struct trace {
     proven_modules proven;   /* by an earlier import of this recording */
     VEC(struct leaf) leaves; /* by location */
     VEC(struct stack) stacks;
-    struct index stack_index;
+    hash_index stack_index;
     struct trace_sample waiting[BULK_ROWS];
     size_t waiting_count;
     VEC(struct total) stack_totals, range_totals;

@@ -2,32 +2,33 @@
 
 #include "schema/base/hash.h"
 
+static bool has_key(const uint32_t *number, const struct intern *set, struct bytes key)
+{
+    return bytes_equal(intern_key(set, *number), key);
+}
+
 /* The key is already at the end of `keys`, from `start` on, and stays there if it is new. */
 static uint32_t number_key(struct intern *set, size_t start, bool *ret_is_new)
 {
     *ret_is_new = false;
-    if (!buffer_reserve(&set->keys, 0) || set->keys.failed || set->ends.count >= INT32_MAX ||
-        !index_reserve(&set->index)) {
-        set->keys.size = start;
-        set->keys.failed = false;
+    bool is_whole = buffer_reserve(&set->keys, 0) && !set->keys.failed;
+    size_t end = set->keys.size;
+    set->keys.size = start;
+    set->keys.failed = false;
+    if (!is_whole)
         return 0;
-    }
-    struct bytes key = {set->keys.data + start, set->keys.size - start};
-    uint32_t hash = (uint32_t)hash64(key.data, key.size, 0);
-    struct index_slot *slot = index_first(&set->index, hash);
-    for (; slot->number; slot = index_next(&set->index, slot)) {
-        if (slot->hash == hash && bytes_equal(intern_key(set, slot->number), key)) {
-            set->keys.size = start;
-            return slot->number;
-        }
-    }
-    if (!vec_push(&set->ends, set->keys.size)) {
-        set->keys.size = start;
+    struct bytes key = {set->keys.data + start, end - start};
+    uint64_t hash = hash64(key.data, key.size, 0);
+    const uint32_t *known = hash_table_find(&set->index, hash, has_key, set, key);
+    if (known)
+        return *known;
+    uint32_t number = (uint32_t)set->ends.count + 1;
+    if (!vec_reserve(&set->ends, number) || !hash_table_add(&set->index, hash, number))
         return 0;
-    }
-    index_fill(&set->index, slot, hash, (uint32_t)set->ends.count);
+    set->ends.items[set->ends.count++] = end;
+    set->keys.size = end;
     *ret_is_new = true;
-    return slot->number;
+    return number;
 }
 
 uint32_t intern_add(struct intern *set, struct bytes key, bool *ret_is_new)
@@ -49,7 +50,7 @@ uint32_t intern_words(struct intern *set, const uint64_t *words, size_t count, c
 
 void intern_clear(struct intern *set)
 {
-    free(set->index.slots);
+    hash_table_clear(&set->index);
     free(set->keys.data);
     free(set->ends.items);
     *set = (struct intern){0};

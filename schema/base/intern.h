@@ -2,12 +2,12 @@
 #pragma once
 
 #include "schema/base/bytes.h"
-#include "schema/base/index.h"
+#include "schema/base/hash_table.h"
 #include "schema/base/vec.h"
 
 /* A zeroed one is empty. */
 struct intern {
-    struct index index;
+    hash_index index;
     struct buffer keys;
     VEC(size_t) ends;
 };

@@ -2,7 +2,7 @@
 #include "tools/dropins/perfetto.h"
 
 #include "schema/base/hash.h"
-#include "schema/base/index.h"
+#include "schema/base/hash_table.h"
 #include "schema/base/vec.h"
 #include "tools/dropins/resolver.h"
 
@@ -18,7 +18,7 @@ struct module {
 struct batch {
     uint32_t count;
     VEC(struct module) modules;
-    struct index module_index;
+    hash_index module_index;
     uint32_t *module_of; /* each request's */
     struct buffer messages;
     struct symlite_result *answers;
@@ -50,24 +50,26 @@ static bool add_module(struct batch *batch, struct resolver *resolver, struct by
     return !batch->messages.failed && vec_push(&batch->modules, module);
 }
 
+static bool has_path(const uint32_t *position, const struct batch *batch, struct bytes path)
+{
+    return bytes_equal(batch->modules.items[*position].path, path);
+}
+
 static bool find_module(struct batch *batch, struct resolver *resolver,
                         const SymbolizationRequest *request, uint32_t *ret)
 {
     const char *text = request->binary_path ?: "";
     struct bytes path = {(const uint8_t *)text, strnlen(text, request->binary_path_len)};
-    uint32_t hash = (uint32_t)hash64(path.data, path.size, 0);
-    if (!index_reserve(&batch->module_index))
-        return false;
-    struct index_slot *slot = index_first(&batch->module_index, hash);
-    while (slot->number && !bytes_equal(batch->modules.items[slot->number - 1].path, path))
-        slot = index_next(&batch->module_index, slot);
-    if (!slot->number) {
-        if (!add_module(batch, resolver, path))
-            return false;
-        index_fill(&batch->module_index, slot, hash, (uint32_t)batch->modules.count);
+    uint64_t hash = hash64(path.data, path.size, 0);
+    const uint32_t *known = hash_table_find(&batch->module_index, hash, has_path, batch, path);
+    if (known) {
+        *ret = *known;
+        return true;
     }
-    *ret = slot->number - 1;
-    return true;
+    *ret = (uint32_t)batch->modules.count;
+    if (!add_module(batch, resolver, path))
+        return false;
+    return hash_table_add(&batch->module_index, hash, *ret) != NULL;
 }
 
 static bool ask(struct batch *batch, struct resolver *resolver,
@@ -151,7 +153,7 @@ static void batch_reset(struct batch *batch)
 {
     symlite_result_free(batch->answers);
     free(batch->modules.items);
-    free(batch->module_index.slots);
+    hash_table_clear(&batch->module_index);
     free(batch->module_of);
     free(batch->messages.data);
     *batch = (struct batch){.count = batch->count};

@@ -50,7 +50,7 @@ bool perf_events_add(struct perf_events *events, struct reader attr, struct read
     if (!vec_push(&events->list, parse_attr(attr)))
         return fail_nomem(error);
     while (reader_left(&ids) >= sizeof(uint64_t)) {
-        uint64_t *slot = lookup_put(&events->by_id, read_u64(&ids));
+        uint64_t *slot = word_map_put(&events->by_id, read_u64(&ids));
         if (!slot)
             return fail_nomem(error);
         *slot = events->list.count;
@@ -93,7 +93,7 @@ bool perf_events_update(struct perf_events *events, struct perf_record *record, 
 
 struct perf_event *perf_event_with_id(const struct perf_events *events, uint64_t id)
 {
-    uint64_t number = lookup_get(&events->by_id, id);
+    uint64_t number = word_map_get(&events->by_id, id);
     return number ? &events->list.items[number - 1] : NULL;
 }
 
@@ -162,7 +162,7 @@ static bool announce(struct perf_events *events, struct perf_event *event, struc
 
     /* Under one name their samples would be added up. */
     size_t length = strlen(name);
-    uint64_t *uses = lookup_put(&events->name_counts, hash64(name, length, 0));
+    uint64_t *uses = word_map_put(&events->name_counts, hash64(name, length, 0));
     if (!uses)
         return fail_nomem(error);
     if (++*uses > 1)
@@ -187,7 +187,7 @@ bool perf_events_announce(struct perf_events *events, struct trace *trace, struc
 void perf_events_clear(struct perf_events *events)
 {
     free(events->list.items);
-    free(events->by_id.slots);
-    free(events->name_counts.slots);
+    hash_table_clear(&events->by_id);
+    hash_table_clear(&events->name_counts);
     arena_clear(&events->names);
 }

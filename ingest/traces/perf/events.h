@@ -1,8 +1,8 @@
 /* The events of a recording: how their records are laid out, and what they are called. */
 #pragma once
 
-#include "ingest/traces/perf/lookup.h"
 #include "ingest/traces/perf/record.h"
+#include "ingest/traces/perf/word_map.h"
 #include "ingest/traces/trace.h"
 #include "schema/base/arena.h"
 
@@ -22,7 +22,7 @@ struct perf_event {
 struct perf_events {
     VEC(struct perf_event) list;
     size_t announced;
-    struct lookup by_id, name_counts;
+    word_map by_id, name_counts;
     struct arena names;
 };
 

@@ -11,7 +11,7 @@ static uint64_t hash_of_path(const char *path)
 
 static struct perf_path *get_path(struct perf_files *files, const char *text)
 {
-    uint64_t *number = lookup_put(&files->paths_by_hash, hash_of_path(text));
+    uint64_t *number = word_map_put(&files->paths_by_hash, hash_of_path(text));
     if (!number)
         return NULL;
     if (*number)
@@ -50,7 +50,8 @@ struct perf_file *perf_file_get(struct perf_files *files, const char *text,
     const uint64_t words[] = {(uintptr_t)path, identity->device, identity->inode,
                               identity->generation};
     uint64_t seed = identity->id.size ? hash64(identity->id.data, identity->id.size, 0) : 0;
-    uint64_t *number = path ? lookup_put(&files->by_key, hash64(words, sizeof(words), seed)) : NULL;
+    uint64_t *number =
+        path ? word_map_put(&files->by_key, hash64(words, sizeof(words), seed)) : NULL;
     if (!number)
         return NULL;
     if (*number)
@@ -120,7 +121,7 @@ static void listed_id(const struct perf_path *path, struct build_id *ret)
 
 void perf_files_kernel_id(const struct perf_files *files, struct build_id *ret)
 {
-    uint64_t number = lookup_get(&files->paths_by_hash, hash_of_path(KERNEL_NAME));
+    uint64_t number = word_map_get(&files->paths_by_hash, hash_of_path(KERNEL_NAME));
     ret->size = 0;
     if (number)
         listed_id(files->paths.items[number - 1], ret);
@@ -168,7 +169,7 @@ void perf_files_clear(struct perf_files *files)
         free(files->paths.items[i]);
     free(files->list.items);
     free(files->paths.items);
-    free(files->by_key.slots);
-    free(files->paths_by_hash.slots);
+    hash_table_clear(&files->by_key);
+    hash_table_clear(&files->paths_by_hash);
     arena_clear(&files->texts);
 }

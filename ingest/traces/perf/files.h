@@ -4,8 +4,8 @@
  * or among the records of a pipe, where it may follow the mapping. */
 #pragma once
 
-#include "ingest/traces/perf/lookup.h"
 #include "ingest/traces/perf/record.h"
+#include "ingest/traces/perf/word_map.h"
 #include "ingest/traces/trace.h"
 #include "schema/base/arena.h"
 
@@ -52,7 +52,7 @@ struct perf_file {
 struct perf_files {
     VEC(struct perf_file *) list;
     VEC(struct perf_path *) paths;
-    struct lookup by_key, paths_by_hash;
+    word_map by_key, paths_by_hash;
     struct arena texts;
     uint64_t id_changes;
     bool has_listed_file; /* the table has an id for a file in user space */

@@ -127,7 +127,7 @@ bool jit_name(struct jit_maps *maps, struct trace *trace, const struct jit_proce
               uint64_t address, const char **ret, struct error *error)
 {
     uint64_t *number =
-        lookup_put(&maps->by_process, hash_mix(process->born, (uint64_t)process->pid));
+        word_map_put(&maps->by_process, hash_mix(process->born, (uint64_t)process->pid));
     if (!number)
         return fail_nomem(error);
     if (!*number) {
@@ -149,6 +149,6 @@ void jit_maps_clear(struct jit_maps *maps)
         free(maps->list.items[i].names.items);
     }
     free(maps->list.items);
-    free(maps->by_process.slots);
+    hash_table_clear(&maps->by_process);
     arena_clear(&maps->names);
 }

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "ingest/spans.h"
-#include "ingest/traces/perf/lookup.h"
+#include "ingest/traces/perf/word_map.h"
 #include "ingest/traces/trace.h"
 #include "schema/base/arena.h"
 
@@ -15,7 +15,7 @@ struct jit_map {
 /* A zeroed one has none. */
 struct jit_maps {
     VEC(struct jit_map) list;
-    struct lookup by_process;
+    word_map by_process;
     struct arena names;
 };
 

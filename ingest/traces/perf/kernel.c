@@ -134,7 +134,7 @@ static bool classify(struct perf *perf, uint64_t address, enum kernel_code *ret,
 bool perf_kernel_code(struct perf *perf, uint64_t address, enum kernel_code *ret,
                       struct error *error)
 {
-    uint64_t *known = lookup_put(&perf->kernel_code, address);
+    uint64_t *known = word_map_put(&perf->kernel_code, address);
     if (!known)
         return fail_nomem(error);
     *ret = (enum kernel_code) * known;

@@ -32,10 +32,10 @@ struct perf {
     struct jit_maps jit;
 
     location_list frames; /* of the sample in hand, innermost first */
-    struct lookup counter_totals;
-    struct lookup kernel_code; /* an enum kernel_code for each run-time address that was asked */
+    word_map counter_totals;
+    word_map kernel_code; /* an enum kernel_code for each run-time address that was asked */
     VEC(struct deferred_samples) deferred;
-    struct lookup deferred_by_tid;
+    word_map deferred_by_tid;
 
     uint64_t lost_records, lost_by_count, lost_samples;
     uint64_t strays;            /* samples of no known event */

@@ -211,9 +211,9 @@ static void perf_clear(struct perf *perf)
         free(perf->deferred.items[i].locations.items);
     }
     free(perf->deferred.items);
-    free(perf->deferred_by_tid.slots);
-    free(perf->counter_totals.slots);
-    free(perf->kernel_code.slots);
+    hash_table_clear(&perf->deferred_by_tid);
+    hash_table_clear(&perf->counter_totals);
+    hash_table_clear(&perf->kernel_code);
     free(perf->frames.items);
     free(perf->unwinder_memory);
     jit_maps_clear(&perf->jit);

@@ -197,7 +197,7 @@ static bool release_deferred(struct perf *perf, struct deferred_samples *deferre
 static bool defer(struct perf *perf, int64_t tid, uint64_t cookie, const struct trace_sample *row,
                   struct error *error)
 {
-    uint64_t *number = lookup_put(&perf->deferred_by_tid, (uint64_t)tid);
+    uint64_t *number = word_map_put(&perf->deferred_by_tid, (uint64_t)tid);
     if (!number || (!*number && !vec_push(&perf->deferred, (struct deferred_samples){0})))
         return fail_nomem(error);
     *number = *number ? *number : perf->deferred.count;
@@ -237,7 +237,7 @@ static bool store_counters(struct perf *perf, struct perf_sample *sample,
     struct perf_counter counter;
     while (perf_next_counter(sample, &counter)) {
         uint64_t owner = sample->event->inherit ? (uint64_t)sample->tid : 0;
-        uint64_t *total = lookup_put(&perf->counter_totals, hash_mix(0, counter.id) ^ owner);
+        uint64_t *total = word_map_put(&perf->counter_totals, hash_mix(0, counter.id) ^ owner);
         if (!total)
             return fail_nomem(error);
         /* A total that falls is that of a new thread with an old number. */
@@ -312,7 +312,7 @@ bool perf_take_deferred_chain(struct perf *perf, struct perf_record *record, str
     if (!walk.process)
         return fail_nomem(error);
 
-    uint64_t number = lookup_get(&perf->deferred_by_tid, (uint64_t)stamp.tid);
+    uint64_t number = word_map_get(&perf->deferred_by_tid, (uint64_t)stamp.tid);
     struct deferred_samples *deferred = number ? &perf->deferred.items[number - 1] : NULL;
     if (!deferred || !deferred->samples.count || deferred->cookie != cookie)
         return true;

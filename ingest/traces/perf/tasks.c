@@ -10,7 +10,7 @@ enum { MAX_INHERITED_SPANS = 1 << 25 };
 
 struct perf_task *perf_task_get(struct perf_tasks *tasks, int64_t pid, int64_t tid)
 {
-    uint64_t *number = lookup_put(&tasks->by_tid, (uint64_t)tid);
+    uint64_t *number = word_map_put(&tasks->by_tid, (uint64_t)tid);
     if (!number)
         return NULL;
     if (!*number) {
@@ -175,7 +175,7 @@ void perf_tasks_clear(struct perf_tasks *tasks)
         free(tasks->list.items[i]);
     }
     free(tasks->list.items);
-    free(tasks->by_tid.slots);
+    hash_table_clear(&tasks->by_tid);
     free(tasks->mappings.items);
     free(tasks->kernel_map.items);
 }

@@ -33,7 +33,7 @@ struct perf_task {
 /* A zeroed one has none. Tasks never move; mappings do when another is added. */
 struct perf_tasks {
     VEC(struct perf_task *) list;
-    struct lookup by_tid;
+    word_map by_tid;
     VEC(struct perf_mapping) mappings;
     spans kernel_map;
     size_t inherited_spans; /* in all maps, at most */

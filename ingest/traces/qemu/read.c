@@ -8,7 +8,7 @@
 #include "ingest/traces/formats.h"
 #include "ingest/traces/qemu/line.h"
 #include "schema/base/hash.h"
-#include "schema/base/index.h"
+#include "schema/base/hash_table.h"
 
 #define RECORD_AGAIN "record it with `qemu-ARCH -d exec,nochain,in_asm,page -D FILE PROGRAM`"
 
@@ -27,7 +27,7 @@ struct block_count {
 
 struct block_table {
     VEC(struct block_count) blocks;
-    struct index index;
+    hash_index index;
 };
 
 /* The block that is being listed, or was last. */
@@ -65,28 +65,31 @@ static bool detect(struct bytes head)
     return false;
 }
 
+static bool is_block(const uint32_t *position, const struct block_table *table, uint64_t host,
+                     uint64_t address)
+{
+    const struct block_count *block = &table->blocks.items[*position];
+    return block->host == host && block->address == address;
+}
+
 /* Adds it, zeroed, if it is new. NULL when memory runs out. */
 static struct block_count *table_find(struct block_table *table, uint64_t host, uint64_t address)
 {
-    if (!index_reserve(&table->index))
-        return NULL;
-    uint32_t hash = (uint32_t)hash_mix(hash_mix(0, host), address);
-    struct index_slot *slot = index_first(&table->index, hash);
-    for (; slot->number; slot = index_next(&table->index, slot)) {
-        struct block_count *block = &table->blocks.items[slot->number - 1];
-        if (slot->hash == hash && block->host == host && block->address == address)
-            return block;
-    }
+    uint64_t hash = hash_mix(hash_mix(0, host), address);
+    const uint32_t *known = hash_table_find(&table->index, hash, is_block, table, host, address);
+    if (known)
+        return &table->blocks.items[*known];
     if (!vec_push(&table->blocks, (struct block_count){.host = host, .address = address}))
         return NULL;
-    index_fill(&table->index, slot, hash, (uint32_t)table->blocks.count);
+    if (!hash_table_add(&table->index, hash, (uint32_t)table->blocks.count - 1))
+        return NULL;
     return &table->blocks.items[table->blocks.count - 1];
 }
 
 static void table_clear(struct block_table *table)
 {
     free(table->blocks.items);
-    free(table->index.slots);
+    hash_table_clear(&table->index);
     *table = (struct block_table){0};
 }
 
