@@ -138,7 +138,7 @@ static enum symlite_status expand(struct symlite_map *map, const struct symlite_
     if (module && !(module->shown.flags & SYMLITE_NO_BIAS)) {
         /* A build that was never needed, as of a frame outside code, is not loaded now. */
         struct error error;
-        if (module->build->epoch &&
+        if (module->build->generation &&
             (!map_catch_up(map, &error) || !map_choose_handles(map, module, &error)))
             return api_fail(&error);
         handle = map_names_of(map, module->build, &key);

@@ -1,7 +1,7 @@
 #include "ext/api/handle.h"
 
 #include "ext/api/last_error.h"
-#include "ext/query/inventory.h"
+#include "ext/query/archives.h"
 #include "ext/sql/functions.h"
 
 _Static_assert((int)SYMLITE_GONE == (int)FAULT_GONE, "status_of() relies on one order");
@@ -18,13 +18,6 @@ enum symlite_status symlite_fail(enum symlite_status status, const char *message
     struct error error;
     error_set(&error, (enum fault)status, "%s", message);
     return api_fail(&error);
-}
-
-bool fail_unknown_build(const struct build_id *id, struct error *error)
-{
-    char hex[BUILD_ID_HEX_SIZE];
-    return fail(error, FAULT_NOT_FOUND, "unknown build %s: no archive holds it",
-                build_id_format(id, hex));
 }
 
 bool request_key(const struct symlite_request *request, struct build_key *ret, struct error *error)
@@ -64,6 +57,19 @@ static bool copy_options(const struct symlite_options *given, struct symlite_opt
     return !unknown || fail(error, FAULT_INVALID, "an option is unknown to this symlite");
 }
 
+bool connection_add_functions(sqlite3 *db, struct engine **ret, struct error *error)
+{
+    struct engine *engine;
+    if (!engine_create(db, &engine, error))
+        return false;
+    int code = functions_register(engine);
+    engine_unref(engine);
+    if (code != SQLITE_OK)
+        return fail_nomem(error);
+    *ret = engine;
+    return true;
+}
+
 /* The connection's own schema is searched first. */
 static bool take_image(sqlite3 *db, struct bytes image, struct error *error)
 {
@@ -98,16 +104,16 @@ static bool set_up(struct symlite *handle, const char *path, struct bytes image,
     int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX;
     if (sqlite3_open_v2(":memory:", &handle->db, flags, NULL) != SQLITE_OK)
         return fail_nomem(error);
-    if ((image.data && !take_image(handle->db, image, error)) ||
-        !engine_create(handle->db, &handle->engine, error))
+    if (image.data && !take_image(handle->db, image, error))
         return false;
-    if (functions_register(handle->engine) != SQLITE_OK)
-        return fail_nomem(error);
+    if (!connection_add_functions(handle->db, &handle->engine, error))
+        return false;
     if (options.cache_bytes)
         handle->engine->cache.limit = options.cache_bytes;
-    struct archive_set *sources = &handle->engine->archives;
-    return (!path || archive_set_add(sources, path, error)) &&
-           (options.flags & SYMLITE_IGNORE_PATH || archive_set_add_environment(sources, error));
+    handle->engine->archives.host_is_private = true;
+    if (path && !archives_add(handle->engine, path, error))
+        return false;
+    return options.flags & SYMLITE_IGNORE_PATH || archives_add_environment(handle->engine, error);
 }
 
 static enum symlite_status open_handle(const char *path, struct bytes image,
@@ -139,7 +145,7 @@ enum symlite_status symlite_open_memory(const void *data, size_t size,
 enum symlite_status symlite_add(struct symlite *handle, const char *path)
 {
     struct error error;
-    bool ok = path ? archive_set_add(&handle->engine->archives, path, &error)
+    bool ok = path ? archives_add(handle->engine, path, &error)
                    : fail(&error, FAULT_INVALID, "the path is NULL");
     return ok ? SYMLITE_OK : api_fail(&error);
 }
@@ -152,7 +158,6 @@ void symlite_close(struct symlite *handle)
     if (handle->engine)
         archive_set_release_host(&handle->engine->archives);
     sqlite3_close(handle->db);
-    engine_unref(handle->engine);
     free(handle);
 }
 

@@ -1,14 +1,9 @@
-/* What a `struct symlite` is: a private connection with the SQL functions on it. */
+/* What the functions of the C API share. */
 #pragma once
 
 #include "ext/engine/engine.h"
-#include "ext/include/symlite.h"
-
-struct symlite {
-    sqlite3 *db;
-    struct engine *engine;
-    sqlite3_stmt *symbolize; /* prepared on first use */
-};
+#include "ext/query/handle.h"
+#include "ext/query/inventory.h"
 
 static inline enum symlite_status status_of(enum fault fault)
 {
@@ -17,8 +12,5 @@ static inline enum symlite_status status_of(enum fault fault)
 
 /* Keep the error for symlite_error_message(), and give its status. */
 enum symlite_status api_fail(const struct error *error);
-
-/* Yields false. */
-bool fail_unknown_build(const struct build_id *id, struct error *error);
 
 bool request_key(const struct symlite_request *request, struct build_key *ret, struct error *error);

@@ -1,5 +1,6 @@
 /* A map's life and contents. */
 #include "ext/api/map.h"
+#include "ext/query/archives.h"
 
 enum symlite_status symlite_map_create(const char *path, const struct symlite_options *options,
                                        struct symlite_map **ret)
@@ -7,13 +8,20 @@ enum symlite_status symlite_map_create(const char *path, const struct symlite_op
     struct symlite_map *map = malloc(sizeof(*map));
     if (!map)
         return symlite_fail(SYMLITE_NOMEM, "out of memory");
-    *map = (struct symlite_map){PTHREAD_MUTEX_INITIALIZER, .references = 1, .epoch = 1};
+    *map = (struct symlite_map){PTHREAD_MUTEX_INITIALIZER, .references = 1};
     enum symlite_status status = symlite_open(path, options, &map->handle);
-    if (status)
+    if (status) {
         free(map);
-    else
-        *ret = map;
-    return status;
+        return status;
+    }
+    archives_watch_lazily(map->handle->engine);
+    *ret = map;
+    return SYMLITE_OK;
+}
+
+struct symlite *map_handle(const struct symlite_map *map)
+{
+    return map->handle;
 }
 
 void symlite_map_destroy(struct symlite_map *map)
@@ -47,19 +55,7 @@ void symlite_map_set_loader(struct symlite_map *map, symlite_loader *loader, voi
     pthread_mutex_unlock(&map->lock);
 }
 
-/* In all three sets, the item is made first, so that a key is never left without one. */
-const char *map_keep(struct symlite_map *map, struct bytes text)
-{
-    bool is_new = false;
-    char *copy = vec_reserve(&map->texts, map->texts.count + 1) ? calloc(1, text.size + 1) : NULL;
-    uint32_t number = copy ? intern_add(&map->text_keys, text, &is_new) : 0;
-    if (is_new)
-        map->texts.items[map->texts.count++] = memcpy(copy, text.data, text.size);
-    else
-        free(copy);
-    return number ? map->texts.items[number - 1] : NULL;
-}
-
+/* In both sets, the item is made first, so that a key is never left without one. */
 static struct map_build *keep_build(struct symlite_map *map, const struct symlite_module *module)
 {
     const uint64_t key[] = {(uintptr_t)module->build_id,
@@ -121,20 +117,10 @@ static bool keep_module(struct symlite_map *map, const struct symlite_module *gi
     return number || fail_nomem(error);
 }
 
-static void look_for_changes(struct symlite_map *map)
-{
-    struct engine *engine = map->handle->engine;
-    lock_wait_renew(&engine->archives.lock_wait);
-    if (!watch_sees_change(&map->watch, &engine->archives))
-        return;
-    engine->statement++;
-    map->epoch++;
-}
-
 bool map_catch_up(struct symlite_map *map, struct error *error)
 {
-    look_for_changes(map);
-    if (map->bias_epoch == map->epoch)
+    engine_begin(map->handle->engine);
+    if (map->bias_generation == map->handle->engine->generation)
         return true;
     /* A module never changes, so one whose bias can now be found gives way to another. */
     for (size_t i = 0; i < map->entries.count; i++) {
@@ -146,7 +132,7 @@ bool map_catch_up(struct symlite_map *map, struct error *error)
             return false;
         map->entries.items[i] = entry;
     }
-    map->bias_epoch = map->epoch;
+    map->bias_generation = map->handle->engine->generation;
     return true;
 }
 
@@ -185,7 +171,7 @@ enum symlite_status symlite_map_set(struct symlite_map *map, const struct symlit
     struct symlite_region *copies = array_create(region_count, sizeof(*copies));
     bool ok = (entries && copies) || fail_nomem(&error);
     pthread_mutex_lock(&map->lock);
-    look_for_changes(map);
+    engine_begin(map->handle->engine);
     for (size_t i = 0; ok && i < module_count; i++)
         ok = keep_module(map, &modules[i], regions, region_count, &entries[i], &error);
     for (size_t i = 0; ok && i < region_count; i++)
@@ -200,7 +186,7 @@ enum symlite_status symlite_map_set(struct symlite_map *map, const struct symlit
     if (ok) {
         map->entries = (__typeof__(map->entries)){entries, module_count, module_count};
         map->regions = (__typeof__(map->regions)){copies, region_count, region_count};
-        map->bias_epoch = map->epoch;
+        map->bias_generation = map->handle->engine->generation;
     }
     pthread_mutex_unlock(&map->lock);
     return ok ? SYMLITE_OK : api_fail(&error);

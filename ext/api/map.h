@@ -5,14 +5,13 @@
 #include <stdatomic.h>
 
 #include "ext/api/handle.h"
-#include "ext/engine/watch.h"
 #include "ext/unwind/unwinder.h"
 #include "schema/base/intern.h"
 
 /* Where the answers for one build come from. It is chosen when it is first needed, and
  * again after the archives have changed. */
 struct map_build {
-    uint64_t epoch;                  /* the map's, when it was chosen */
+    uint64_t generation;             /* the engine's, when it was chosen */
     bool was_offered;                /* to the loader, which is asked only once */
     const char *refusal;             /* the loader's, or NULL */
     struct build_key stored, loaded; /* its ids in the archives, and in `own` */
@@ -36,9 +35,7 @@ struct symlite_map {
     pthread_mutex_t lock;
     atomic_size_t references; /* the user's, and one for each backtrace */
     struct symlite *handle;
-    struct watch watch;
-    uint64_t epoch;      /* counts, from 1, the times that the archives may have changed */
-    uint64_t bias_epoch; /* when the modules that lack a bias were last given a try */
+    uint64_t bias_generation; /* when the modules that lack a bias were last given a try */
     symlite_loader *loader;
     void *loader_context;
     VEC(struct map_entry) entries;

@@ -57,7 +57,7 @@ enum symlite_status symlite_find_recipe(struct symlite *handle,
     struct build_id stored;
     struct found_rule found = {0};
     struct symlite_recipe *copy = NULL;
-    handle->engine->statement++;
+    engine_begin(handle->engine);
     bool ok = request_key(request, &key, &error) &&
               rule_find(handle->engine, &key, request->address, &found, &error) &&
               (found.build_known || fail_unknown_build(&key.id, &error)) &&

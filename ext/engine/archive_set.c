@@ -1,18 +1,12 @@
 #include "ext/engine/archive_set.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <limits.h>
 #include <stdio.h>
 #include <unistd.h>
 
-#include "ext/engine/watch.h"
+#include "schema/archive/folder.h"
 #include "schema/base/path.h"
-
-/* Shorter runs of hex digits are more likely dates or words than ids. */
-enum { NAMED_ID_MIN_SIZE = 8, TEMP_SCHEMA = 1 };
-
-static const char *const archive_suffixes[] = {".db", ".symlite", ".sqlite", ""};
 
 struct visit {
     struct archive_set *set;
@@ -28,7 +22,7 @@ struct archive_ref archive_ref_of(const struct archive *archive)
                                 archive->path ? archive->path : archive->schema};
 }
 
-static void close_source(struct open_archive *entry)
+static void close_slot(struct open_archive *entry)
 {
     archive_close(entry->archive);
     *entry = (struct open_archive){0};
@@ -38,13 +32,13 @@ void archive_set_release_host(struct archive_set *set)
 {
     for (size_t i = 0; i < ARCHIVES_MAX_OPEN; i++)
         if (set->open[i].archive && !set->open[i].archive->path)
-            close_source(&set->open[i]);
+            close_slot(&set->open[i]);
 }
 
 void archive_set_clear(struct archive_set *set)
 {
     for (size_t i = 0; i < ARCHIVES_MAX_OPEN; i++)
-        close_source(&set->open[i]);
+        close_slot(&set->open[i]);
     for (size_t i = 0; i < set->paths.count; i++) {
         free(set->paths.items[i].path);
         strings_clear(&set->paths.items[i].listing);
@@ -65,12 +59,22 @@ static struct open_archive *find_slot(struct archive_set *set, struct archive_re
         if (slot->last_used < oldest->last_used)
             oldest = slot;
     }
-    close_source(oldest);
+    close_slot(oldest);
     return oldest;
 }
 
-static bool connect_source(struct archive_set *set, struct archive_ref name, struct archive **ret,
-                           struct error *error)
+const struct archive *archive_set_find_open(const struct archive_set *set, const char *path)
+{
+    for (size_t i = 0; i < ARCHIVES_MAX_OPEN; i++) {
+        const struct archive *archive = set->open[i].archive;
+        if (archive && archive->path && !strcmp(archive->path, path))
+            return archive;
+    }
+    return NULL;
+}
+
+static bool connect_archive(struct archive_set *set, struct archive_ref name, struct archive **ret,
+                            struct error *error)
 {
     set->lock_wait.host = set->host;
     if (name.is_file)
@@ -87,15 +91,15 @@ static bool connect_source(struct archive_set *set, struct archive_ref name, str
 static bool open_archive(struct archive_set *set, struct archive_ref name,
                          const struct stat *status, struct archive **ret, struct error *error)
 {
-    for (size_t i = 0; set->lent && name.is_file && i < ARCHIVES_MAX_LENT; i++)
+    for (size_t i = 0; name.is_file && i < set->lent_count; i++)
         if ((*ret = set->lent[i]) && !strcmp((*ret)->path, name.text))
             return true;
     struct open_archive *slot = find_slot(set, name);
     if (status && !same_version(status, &slot->status)) {
-        close_source(slot);
+        close_slot(slot);
         slot->status = *status;
     }
-    if (!slot->archive && !connect_source(set, name, &slot->archive, error))
+    if (!slot->archive && !connect_archive(set, name, &slot->archive, error))
         return false;
     slot->last_used = ++set->clock;
     *ret = slot->archive;
@@ -108,8 +112,8 @@ bool archive_set_get(struct archive_set *set, struct archive_ref name, struct ar
     return open_archive(set, name, NULL, ret, error);
 }
 
-/* `status` is that of a file that a search path leads to, and NULL for any other source. */
-static bool visit_source(struct visit *visit, struct archive_ref name, const struct stat *status)
+/* `status` is that of a file that a search path leads to, and NULL for any other archive. */
+static bool visit_archive(struct visit *visit, struct archive_ref name, const struct stat *status)
 {
     struct archive *archive;
     if (!open_archive(visit->set, name, status, &archive, visit->error))
@@ -147,61 +151,7 @@ static bool host_has(sqlite3 *host, const struct stat *status)
 static bool visit_file(struct visit *visit, char *path, const struct stat *status)
 {
     return host_has(visit->set->host, status) ||
-           visit_source(visit, (struct archive_ref){true, path}, status);
-}
-
-static bool named_by_id(const char *name)
-{
-    size_t digits = strspn(name, "0123456789abcdef");
-    for (size_t i = 0; digits / 2 >= NAMED_ID_MIN_SIZE && i < COUNT_OF(archive_suffixes); i++)
-        if (digits % 2 == 0 && !strcmp(name + digits, archive_suffixes[i]))
-            return true;
-    return false;
-}
-
-/* Opening and closing a live database's side files would drop this process's locks on them. */
-static bool is_side_file(const char *name)
-{
-    const char *dash = strrchr(name, '-');
-    return dash && (!strcmp(dash, "-journal") || !strcmp(dash, "-wal") || !strcmp(dash, "-shm"));
-}
-
-static bool list_directory(const char *path, bool all, strings *ret, bool *ret_has_named,
-                           struct error *error)
-{
-    *ret_has_named = false;
-    DIR *directory = opendir(path);
-    if (!directory)
-        return errno == ENOMEM ? fail_nomem(error)
-                               : fail(error, FAULT_IO, "%s: %s", path, strerror(errno));
-    bool ok = true;
-    for (struct dirent *entry; ok && (entry = readdir(directory));) {
-        const char *name = entry->d_name;
-        if (name[0] == '.' || is_side_file(name))
-            continue;
-        bool is_named = named_by_id(name);
-        *ret_has_named |= is_named;
-        if (all || !is_named)
-            ok = strings_add(ret, "%s/%s", path, name);
-    }
-    closedir(directory);
-    strings_sort(ret);
-    return ok || fail_nomem(error);
-}
-
-bool list_archives_in(const char *path, strings *ret, struct error *error)
-{
-    bool has_named;
-    return list_directory(path, true, ret, &has_named, error);
-}
-
-bool is_named_like_archive(const char *path)
-{
-    const char *slash = strrchr(path, '/');
-    if (named_by_id(slash ? slash + 1 : path))
-        return true;
-    const char *suffix = strrchr(path, '.');
-    return suffix && (!strcmp(suffix, ".db") || !strcmp(suffix, ".symlite"));
+           visit_archive(visit, (struct archive_ref){true, path}, status);
 }
 
 static bool visit_listing(struct visit *visit, const strings *listing)
@@ -223,7 +173,7 @@ static bool visit_named(struct visit *visit, const char *directory, struct build
 {
     size_t shortest = MAX(build_id_unpadded_size(&id), NAMED_ID_MIN_SIZE);
     for (; id.size >= shortest; id.size--) {
-        for (size_t i = 0; i < COUNT_OF(archive_suffixes); i++) {
+        for (size_t i = 0; i < ARCHIVE_SUFFIXES; i++) {
             char hex[BUILD_ID_HEX_SIZE], path[PATH_MAX + BUILD_ID_HEX_SIZE + 16];
             snprintf(path, sizeof(path), "%s/%s%s", directory, build_id_format(&id, hex),
                      archive_suffixes[i]);
@@ -244,9 +194,9 @@ static bool refresh_listing(struct search_path *entry, const struct stat *status
         return true;
     strings_clear(&entry->listing);
     entry->listed = false;
-    if (!list_directory(entry->path, false, &entry->listing, &entry->has_named, error))
+    if (!archive_folder_list(entry->path, false, &entry->listing, &entry->has_named, error))
         return false;
-    entry->listed = stamp_is_reliable(status);
+    entry->listed = stamp_is_reliable(status->st_ctim);
     entry->listed_status = *status;
     return true;
 }
@@ -296,7 +246,7 @@ bool archive_set_visit(struct archive_set *set, const struct build_id *id, archi
     const char *schema;
     for (int i = 0; (schema = sqlite3_db_name(set->host, i)); i++)
         if (i != TEMP_SCHEMA &&
-            !visit_source(&visit, (struct archive_ref){false, (char *)schema}, NULL))
+            !visit_archive(&visit, (struct archive_ref){false, (char *)schema}, NULL))
             return false;
 
     for (size_t i = 0; i < set->paths.count; i++) {
@@ -311,8 +261,8 @@ bool archive_set_visit(struct archive_set *set, const struct build_id *id, archi
                                       : visit_file(&visit, entry->path, &status)))
             return false;
     }
-    for (size_t i = 0; set->lent && i < ARCHIVES_MAX_LENT; i++)
-        if (set->lent[i] && !visit_source(&visit, archive_ref_of(set->lent[i]), NULL))
+    for (size_t i = 0; i < set->lent_count; i++)
+        if (set->lent[i] && !visit_archive(&visit, archive_ref_of(set->lent[i]), NULL))
             return false;
     return visit.met_archive || !set->needs_archive || fail_no_archive(set, error);
 }

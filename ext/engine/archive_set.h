@@ -9,7 +9,7 @@
 /* Files that are kept open; a directory may hold thousands. */
 enum { ARCHIVES_MAX_OPEN = 32 };
 
-enum { ARCHIVES_MAX_LENT = 2 };
+enum { TEMP_SCHEMA = 1 };
 
 struct search_path {
     char *path;
@@ -28,14 +28,15 @@ struct open_archive {
 /* Zero it and set `host`. */
 struct archive_set {
     sqlite3 *host;
+    bool host_is_private; /* nobody attaches to it or writes it */
     VEC(struct search_path) paths;
     struct open_archive open[ARCHIVES_MAX_OPEN];
     uint64_t clock;
     struct lock_wait lock_wait; /* of them all */
     bool needs_archive;         /* a search that meets none fails */
-    /* NULL, or ARCHIVES_MAX_LENT archives with paths, which are searched last. Their owner keeps
-     * them open, and may change any to NULL or to another between lookups. */
+    /* Searched last. Their owner keeps them open, and may change any to NULL or to another. */
     struct archive *const *lent;
+    size_t lent_count;
 };
 
 /* A way back to an archive that does not keep it open. */
@@ -55,9 +56,6 @@ bool archive_set_add(struct archive_set *set, const char *path, struct error *er
 /* Add what SYMLITE_PATH names. As with PATH, an entry that does not exist is passed over. */
 bool archive_set_add_environment(struct archive_set *set, struct error *error);
 
-/* Called with a read lock on `archive`, which is valid only during the call. */
-typedef bool archive_visitor(void *context, struct archive *archive, struct error *error);
-
 /* Visit, in order, each archive that may hold the build, or all if `id` is NULL. */
 bool archive_set_visit(struct archive_set *set, const struct build_id *id, archive_visitor *visitor,
                        void *context, struct error *error);
@@ -66,11 +64,8 @@ bool archive_set_visit(struct archive_set *set, const struct build_id *id, archi
 bool archive_set_get(struct archive_set *set, struct archive_ref name, struct archive **ret,
                      struct error *error);
 
+/* The archive of that path if it is open, or NULL. */
+const struct archive *archive_set_find_open(const struct archive_set *set, const char *path);
+
 /* The text is the archive's own. */
 struct archive_ref archive_ref_of(const struct archive *archive);
-
-/* Append, sorted, the files of a directory that may be archives. */
-bool list_archives_in(const char *path, strings *ret, struct error *error);
-
-/* A directory may hold other things too. Only a file that is named like this must be a database. */
-bool is_named_like_archive(const char *path);

@@ -36,8 +36,8 @@ struct build {
     struct cache_item item;
     struct build *next; /* in its hash chain */
     uint64_t hash;
-    uint64_t statement; /* the engine's count at that search */
-    uint64_t signature; /* of its layers: equal ones give equal answers */
+    uint64_t generation; /* the engine's, at that search */
+    uint64_t signature;  /* of its layers: equal ones give equal answers */
     struct archive_ref archive;
     size_t layer_count; /* 0 for an unknown build */
     struct layer *layers[BUILD_MAX_LAYERS];

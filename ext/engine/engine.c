@@ -6,11 +6,6 @@
 #include "schema/archive/catalog.h"
 #include "schema/base/hash.h"
 
-void build_key_finish(struct build_key *key)
-{
-    key->hash = hash64(key->id.data, key->id.size, 0);
-}
-
 static bool limit_from_environment(size_t *ret, struct error *error)
 {
     const char *text = secure_getenv("SYMLITE_CACHE_MB");
@@ -35,7 +30,7 @@ bool engine_create(sqlite3 *host, struct engine **ret, struct error *error)
         return fail_nomem(error);
     (*ret)->archives.host = host;
     (*ret)->cache.limit = limit;
-    (*ret)->statement = 1;
+    (*ret)->generation = 1;
     (*ret)->references = 1;
     return true;
 }
@@ -50,6 +45,20 @@ void engine_unref(void *pointer)
     archive_set_clear(&engine->archives);
     unpacker_clear(&engine->unpacker);
     free(engine);
+}
+
+void engine_refresh(struct engine *engine)
+{
+    engine->generation++;
+}
+
+void engine_begin(struct engine *engine)
+{
+    if (engine->reading)
+        return;
+    lock_wait_renew(&engine->archives.lock_wait);
+    if (watch_sees_change(&engine->watch, &engine->archives))
+        engine_refresh(engine);
 }
 
 void engine_forget(struct engine *engine)
@@ -94,10 +103,6 @@ static bool enter(struct engine *engine, struct error *error)
     if (engine->reading)
         return fail(error, FAULT_CORRUPT, "an archive's own tables call symlite's functions");
     engine->reading = true;
-    if (engine->waiting_statement != engine->statement) {
-        engine->waiting_statement = engine->statement;
-        lock_wait_renew(&engine->archives.lock_wait);
-    }
     return true;
 }
 
@@ -223,7 +228,8 @@ static bool search_archives(struct engine *engine, struct build *build, const st
     free(build->archive.text);
     build->archive = search.source;
     build->layer_count = search.record.layer_count;
-    build->statement = engine->statement;
+    build->generation = engine->generation;
+    watch_note_work(&engine->watch);
 
     size_t size = sizeof(*build) + build->id_size;
     for (size_t i = 0; i < build->layer_count; i++) {
@@ -237,19 +243,27 @@ static bool search_archives(struct engine *engine, struct build *build, const st
     return true;
 }
 
+static bool read_build(struct engine *engine, struct build *build, const struct build_id *id,
+                       build_reader *reader, void *context, struct error *error)
+{
+    if (build->generation != engine->generation && !search_archives(engine, build, id, error))
+        return false;
+    if (reader(engine, build, context, error))
+        return true;
+    /* A block that is gone may have been replaced since the search. Damage is there both times. */
+    if (error->fault == FAULT_NOMEM || !search_archives(engine, build, id, error))
+        return false;
+    return reader(engine, build, context, error);
+}
+
 bool engine_read(struct engine *engine, const struct build_key *key, build_reader *reader,
                  void *context, struct error *error)
 {
     if (!enter(engine, error))
         return false;
     struct build *build = cache_build(&engine->cache, build_id_bytes(&key->id), key->hash);
-    bool ok = build ? build->statement == engine->statement ||
-                          search_archives(engine, build, &key->id, error)
-                    : fail_nomem(error);
-    /* A block that is gone may have been replaced since the search. Damage is there both times. */
-    if (ok && !reader(engine, build, context, error))
-        ok = error->fault != FAULT_NOMEM && search_archives(engine, build, &key->id, error) &&
-             reader(engine, build, context, error);
+    bool ok =
+        build ? read_build(engine, build, &key->id, reader, context, error) : fail_nomem(error);
     if (engine->cache.size > engine->cache.limit)
         engine_trim(engine, build);
     engine->reading = false;
@@ -275,5 +289,6 @@ struct block *engine_load_block(struct engine *engine, const struct build *build
             block_failed(archive, build, id, fault ? fault : FAULT_NOMEM, error);
     }
     archive_end_read(archive);
+    watch_note_work(&engine->watch);
     return block;
 }

@@ -1,45 +1,34 @@
 /* The state that the SQL functions of one connection share, and the way from an id to its blocks.
  *
- * Nothing watches the archives. Instead each statement searches them anew for each build that it
- * meets, and cached blocks are kept where the layer's digest is still the same. No lock is held
- * between reads. Once a statement has waited in vain for a lock, it waits for no other. */
+ * A build is sought in the archives when it is first met, and again after engine_refresh(). Cached
+ * blocks are kept where the layer's digest is still the same. No lock is held between reads. */
 #pragma once
 
 #include "ext/engine/cache.h"
+#include "ext/engine/watch.h"
 
 struct engine {
     struct archive_set archives;
     struct cache cache;
     struct memo *memo; /* may be NULL; its size counts in the cache's */
     struct unpacker unpacker;
-    uint64_t statement;           /* counts the statements that have used the engine */
-    uint64_t waiting_statement;   /* the one that the archives' patience is spent on */
-    size_t references;            /* from SQLite's functions and modules */
-    size_t host_holders;          /* of the statements that we keep on the host */
-    struct cursor *newest_cursor; /* see sql/table.c */
+    struct watch watch;
+    uint64_t generation; /* counts, from 1, the calls of engine_refresh() */
+    size_t references;   /* from SQLite's functions and modules */
+    size_t host_holders; /* of the statements that we keep on the host */
     bool reading;
-    bool is_steady; /* only its owner counts `statement` up, and so has the archives searched again
-                     */
 };
-
-/* An id with its hash, which a join computes only when the id changes. */
-struct build_key {
-    struct build_id id;
-    uint64_t hash;
-};
-
-void build_key_finish(struct build_key *key);
-
-static inline struct build_key build_key_of(const struct build_id *id)
-{
-    struct build_key key = {*id, 0};
-    build_key_finish(&key);
-    return key;
-}
 
 /* With one reference. The cache's bound comes from SYMLITE_CACHE_MB. */
 bool engine_create(sqlite3 *host, struct engine **ret, struct error *error);
 void engine_unref(void *engine);
+
+/* The archives may have changed. This is the only way in which the engine learns of that. */
+void engine_refresh(struct engine *engine);
+
+/* A job begins, such as a cursor or a batch: refresh if the watch says so. Once a job has waited in
+ * vain for a lock, it waits for no other. */
+void engine_begin(struct engine *engine);
 
 /* Drop the memo. */
 void engine_forget(struct engine *engine);
@@ -64,6 +53,13 @@ typedef bool build_reader(struct engine *engine, struct build *build, void *cont
  * Afterwards only pinned blocks are sure to exist. */
 bool engine_read(struct engine *engine, const struct build_key *key, build_reader *reader,
                  void *context, struct error *error);
+
+/* One layer of a build that is being read. */
+struct view {
+    struct engine *engine;
+    const struct build *build;
+    struct layer *layer;
+};
 
 /* Report a block that decodes but refers to what is not there. */
 void engine_damaged(struct engine *engine, const struct build *build, struct error *error);

@@ -1,81 +1,128 @@
 #include "ext/engine/watch.h"
 
-#include <limits.h>
-#include <stdio.h>
-#include <time.h>
+#include <errno.h>
+#include <fcntl.h>
 
 #include "schema/base/hash.h"
+#include "schema/base/path.h"
 
+/* In microseconds. */
 enum {
-    /* No write is both made and reported within this, so calls in a tight loop share one look. */
-    SAME_MOMENT_MICROSECONDS = 20,
-    BLIND_PERIOD_MICROSECONDS = 1000 * 1000,
+    PAUSE = 20,        /* no thread can write an archive between two calls that are closer */
+    LOOK_PERIOD = 100, /* without pauses */
+    BLIND_PERIOD = 100 * 1000,
+    LAZY_BLIND_PERIOD = 1000 * 1000,
 };
 
 struct stamp {
     uint64_t hash;
-    bool is_reliable;
-    bool is_partial; /* some write might not show in it */
+    bool is_recent;
+    bool is_blind; /* some write might not show in it */
 };
 
-bool stamp_is_reliable(const struct stat *status)
+/* What the connection itself has attached and written. It takes no system call. */
+static uint64_t host_stamp(sqlite3 *host)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    double age = (double)(now.tv_sec - status->st_ctim.tv_sec) +
-                 (double)(now.tv_nsec - status->st_ctim.tv_nsec) / 1e9;
-    return age > (status->st_ctim.tv_nsec ? 0.05 : 2) || age < -2;
+    uint64_t hash =
+        hash_mix((uint64_t)sqlite3_total_changes64(host), (uint64_t)sqlite3_get_autocommit(host));
+    const char *schema;
+    for (int i = 0; (schema = sqlite3_db_name(host, i)); i++)
+        hash = hash64(schema, strlen(schema), hash);
+    return hash;
 }
 
-/* Gives the file's type, or 0 if it is not there. */
+/* Gives the file's type, or 0 if it is not there. A network file system is made to ask its server.
+ */
 static mode_t add_file(struct stamp *stamp, const char *path)
 {
-    struct stat status;
-    if (stat(path, &status))
+    struct statx status;
+    if (statx(AT_FDCWD, path, AT_STATX_FORCE_SYNC, STATX_BASIC_STATS, &status)) {
+        stamp->is_blind |= errno != ENOENT;
         return 0;
-    const uint64_t words[] = {status.st_dev, status.st_ino, (uint64_t)status.st_size,
-                              (uint64_t)status.st_ctim.tv_sec, (uint64_t)status.st_ctim.tv_nsec};
+    }
+    struct timespec changed = {status.stx_ctime.tv_sec, status.stx_ctime.tv_nsec};
+    const uint64_t words[] = {status.stx_dev_major,     status.stx_dev_minor,
+                              status.stx_ino,           status.stx_size,
+                              (uint64_t)changed.tv_sec, (uint64_t)changed.tv_nsec};
     stamp->hash = hash64(words, sizeof(words), stamp->hash);
-    stamp->is_reliable &= stamp_is_reliable(&status);
-    return status.st_mode & S_IFMT;
+    stamp->is_recent |= !stamp_is_reliable(changed);
+    return status.stx_mode & S_IFMT;
 }
 
-/* In WAL mode a commit changes only the log, which lies beside the file that a link leads to.
- * Gives whether there is one. */
-static bool add_log(struct stamp *stamp, const struct archive_set *archives, const char *path)
+/* In WAL mode a commit changes only the log, and takes effect some time after that was written. */
+static void add_log(struct stamp *stamp, const char *database)
 {
-    for (size_t i = 0; i < ARCHIVES_MAX_OPEN; i++) {
-        const struct archive *archive = archives->open[i].archive;
-        if (archive && archive->path && !strcmp(archive->path, path)) {
-            return add_file(stamp, sqlite3_filename_wal(sqlite3_db_filename(archive->db, "main")));
-        }
+    if (add_file(stamp, sqlite3_filename_wal(database)))
+        stamp->is_blind = true;
+}
+
+static void add_host(struct stamp *stamp, sqlite3 *host)
+{
+    const char *schema;
+    for (int i = 0; (schema = sqlite3_db_name(host, i)); i++) {
+        const char *path = sqlite3_db_filename(host, schema);
+        if (i == TEMP_SCHEMA)
+            continue;
+        /* A database in memory or in a transaction changes without a trace in any file. */
+        if (!path || sqlite3_txn_state(host, schema) == SQLITE_TXN_WRITE || !add_file(stamp, path))
+            stamp->is_blind = true;
+        else
+            add_log(stamp, path);
     }
-    char log[PATH_MAX];
-    snprintf(log, sizeof(log), "%s-wal", path);
-    return add_file(stamp, log);
+}
+
+static void add_search_path(struct stamp *stamp, const struct archive_set *archives,
+                            const char *path)
+{
+    if (!add_file(stamp, path))
+        return;
+    /* A directory does not show what is written over its files. */
+    const struct archive *archive = archive_set_find_open(archives, path);
+    if (archive)
+        add_log(stamp, sqlite3_db_filename(archive->db, "main"));
+    else
+        stamp->is_blind = true;
+}
+
+static struct stamp stamp_of(const struct archive_set *archives)
+{
+    struct stamp stamp = {.hash = 1, .is_blind = archives->lent};
+    if (!archives->host_is_private)
+        add_host(&stamp, archives->host);
+    for (size_t i = 0; i < archives->paths.count; i++)
+        add_search_path(&stamp, archives, archives->paths.items[i].path);
+    return stamp;
+}
+
+static bool look(struct watch *watch, const struct archive_set *archives, bool after_pause,
+                 int64_t now)
+{
+    struct stamp stamp = stamp_of(archives);
+    bool has_changed = stamp.hash != watch->file_stamp || (watch->is_recent && !stamp.is_recent) ||
+                       (stamp.is_recent && after_pause);
+    watch->file_stamp = stamp.hash;
+    watch->is_recent = stamp.is_recent;
+    watch->looked_at = now;
+    if (has_changed || !stamp.is_blind)
+        return has_changed;
+    if (watch->is_lazy)
+        return now - watch->changed_at >= LAZY_BLIND_PERIOD;
+    return after_pause || now - watch->changed_at >= BLIND_PERIOD;
 }
 
 bool watch_sees_change(struct watch *watch, const struct archive_set *archives)
 {
-    if (!archives->paths.count)
-        return false;
     int64_t now = monotonic_microseconds();
-    if (now - watch->looked_at < SAME_MOMENT_MICROSECONDS)
-        return false;
-    watch->looked_at = now;
-
-    struct stamp stamp = {1, true, false};
-    for (size_t i = 0; i < archives->paths.count; i++) {
-        const char *path = archives->paths.items[i].path;
-        mode_t type = add_file(&stamp, path);
-        if (type == S_IFDIR || (type && add_log(&stamp, archives, path)))
-            stamp.is_partial = true;
+    bool after_pause = now - watch->busy_at >= PAUSE;
+    uint64_t host = host_stamp(archives->host);
+    bool has_changed = host != watch->host_stamp;
+    watch->host_stamp = host;
+    watch->busy_at = now;
+    if (has_changed || after_pause || now - watch->looked_at >= LOOK_PERIOD) {
+        has_changed |= look(watch, archives, after_pause, now);
+        watch_note_work(watch);
     }
-    /* A commit changes its directory, by deleting a journal. But one in WAL mode does not, and it
-     * takes effect some time after the log was written. */
-    if (stamp.is_partial)
-        stamp.hash = hash_mix(stamp.hash, (uint64_t)(now / BLIND_PERIOD_MICROSECONDS));
-    bool is_same = watch->stamp && watch->stamp == stamp.hash;
-    watch->stamp = stamp.is_reliable ? stamp.hash : 0;
-    return !is_same;
+    if (has_changed)
+        watch->changed_at = now;
+    return has_changed;
 }

@@ -3,6 +3,7 @@
 #include <elf.h>
 
 #include "ext/engine/lookup.h"
+#include "ext/query/layouts.h"
 #include "ext/query/search.h"
 #include "schema/blocks/symbol_block.h"
 
@@ -115,16 +116,6 @@ static bool read_offset(struct engine *engine, struct build *build, void *contex
         query->result = by_mapping(build, query->mapping, query->offset);
     else
         query->result = by_offset_alone(build, query->offset);
-    return true;
-}
-
-bool address_from_offset(struct engine *engine, const struct build_key *key, uint64_t offset,
-                         struct maybe_address *ret, struct error *error)
-{
-    struct offset_query query = {.offset = offset};
-    if (!engine_read(engine, key, read_offset, &query, error))
-        return false;
-    *ret = (struct maybe_address){query.result.known, query.result.address};
     return true;
 }
 

@@ -1,17 +1,16 @@
 /* Other ways to name an address: by file offset, and by symbol or section. */
 #pragma once
 
-#include "ext/query/layouts.h"
+#include "schema/base/build_id.h"
+#include "schema/base/error.h"
+#include "schema/base/file_mapping.h"
+
+struct engine;
 
 struct maybe_address {
     bool known;
     uint64_t address;
 };
-
-/* The address at which a byte of the binary's file is loaded. Unknown where the stored layouts
- * disagree. */
-bool address_from_offset(struct engine *engine, const struct build_key *key, uint64_t offset,
-                         struct maybe_address *ret, struct error *error);
 
 struct mapped_address {
     bool known;
@@ -22,9 +21,10 @@ struct mapped_address {
     bool is_contradicted;
 };
 
-/* The same for a byte that was seen in a mapping, which chooses the layout. A program that is not
- * position-independent runs at its ELF addresses, whatever layout is stored, and even if none is.
- * A mapping with an empty range counts as unknown. */
+/* The address at which a byte of the binary's file is loaded. The mapping in which it was seen
+ * chooses among the stored layouts; without one it is unknown where they disagree. A program that
+ * is not position-independent runs at its ELF addresses, whatever layout is stored, and even if
+ * none is. A mapping with an empty range counts as unknown. */
 bool address_from_mapping(struct engine *engine, const struct build_key *key,
                           const struct file_mapping *mapping, uint64_t offset,
                           struct mapped_address *ret, struct error *error);

@@ -9,16 +9,6 @@ struct walk {
     struct code_stack stack;
 };
 
-struct interval block_interval(const struct directory *directory, enum block_kind kind,
-                               uint32_t number)
-{
-    const struct block_entry *entries = directory->blocks + directory->first[kind];
-    uint64_t first = entries[number].key;
-    return (struct interval){first, number + 1 < directory_count(directory, kind)
-                                        ? MAX(entries[number + 1].key, first + 1) - 1
-                                        : UINT64_MAX};
-}
-
 static bool visit_layer(struct walk *walk, size_t rank, struct interval hole, struct error *error);
 
 static bool visit_block(struct walk *walk, size_t rank, uint32_t number, struct interval hole,

@@ -5,22 +5,6 @@
 #include "ext/query/search.h"
 #include "schema/blocks/code_block.h"
 
-/* Both ends belong to it, so it can hold the last address. Empty if first > last. */
-struct interval {
-    uint64_t first, last;
-};
-
-#define ALL_ADDRESSES ((struct interval){0, UINT64_MAX})
-
-static inline struct interval interval_meet(struct interval a, struct interval b)
-{
-    return (struct interval){MAX(a.first, b.first), MIN(a.last, b.last)};
-}
-
-/* The addresses for which a code or symbol block answers: up to the next one's first. */
-struct interval block_interval(const struct directory *directory, enum block_kind kind,
-                               uint32_t number);
-
 struct code_row {
     struct view view;
     size_t rank; /* of the layer */

@@ -1,5 +1,6 @@
 #include "ext/query/inventory.h"
 
+#include "ext/engine/engine.h"
 #include "schema/archive/catalog.h"
 #include "schema/base/path.h"
 
@@ -224,4 +225,11 @@ bool inventory_resolve(struct engine *engine, const char *name, bool path_only,
     free(search.ids.items);
     free(search.described.data);
     return ok;
+}
+
+bool fail_unknown_build(const struct build_id *id, struct error *error)
+{
+    char hex[BUILD_ID_HEX_SIZE];
+    return fail(error, FAULT_NOT_FOUND, "unknown build %s: no archive holds it",
+                build_id_format(id, hex));
 }

@@ -1,7 +1,11 @@
 /* Which builds there are, in all of a connection's archives, and which one a name means. */
 #pragma once
 
-#include "ext/engine/engine.h"
+#include "schema/archive/record.h"
+#include "schema/base/error.h"
+#include "schema/base/vec.h"
+
+struct engine;
 
 struct inventory_entry {
     char *hex_id;
@@ -33,3 +37,6 @@ bool inventory_find_id(struct engine *engine, const struct build_id *id, struct 
  * an id. With `path_only`, as a recorded path alone. FAULT_AMBIGUOUS lists the candidates. */
 bool inventory_resolve(struct engine *engine, const char *name, bool path_only,
                        struct build_id *ret, struct error *error);
+
+/* Yields false. */
+bool fail_unknown_build(const struct build_id *id, struct error *error);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "ext/engine/engine.h"
+#include "schema/base/file_mapping.h"
 
 /* The directory with the build's best segments, or NULL for an unknown build. */
 const struct directory *build_layout(const struct build *build, bool *ret_true_offsets);
@@ -20,13 +21,6 @@ enum load_kind build_load_kind(const struct build *build);
 
 /* Whether an ELF address lies in a segment. */
 bool build_loads_address(const struct build *build, uint64_t address);
-
-/* Part of a file in a process. It may be what mprotect() or later mappings have left of one. */
-struct file_mapping {
-    uint64_t start, end; /* at run time */
-    uint64_t offset;     /* in the file, of `start` */
-    bool is_code;        /* it is known to be executable */
-};
 
 enum mapping_fit {
     FIT_NONE,

@@ -10,13 +10,6 @@ typedef VEC(uint32_t) numbers;
 void numbers_sort(numbers *list); /* and drop repeats */
 bool numbers_hold(const numbers *sorted, uint32_t number);
 
-/* One layer of a build that is being read. */
-struct view {
-    struct engine *engine;
-    const struct build *build;
-    struct layer *layer;
-};
-
 /* Append the function entries whose stored name is `name`, or with `as_prefix` starts with it. */
 bool search_stored_name(struct view view, struct bytes name, bool as_prefix, numbers *ret,
                         struct error *error);

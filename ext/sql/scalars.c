@@ -1,9 +1,7 @@
 /* The scalar functions: sym_status, sym_from_offset, sym_from_name, sym_open and sym_config. */
 #include "ext/query/addresses.h"
+#include "ext/query/archives.h"
 #include "ext/sql/functions.h"
-
-/* Auxiliary data under a negative number lasts for one run of the whole statement. */
-enum { STATEMENT_SLOT = -0x73796d };
 
 enum { MAX_ARGUMENTS = 5 };
 
@@ -95,10 +93,8 @@ static bool run_open(struct call *call)
 {
     if (call->arguments[0].type != SQLITE_TEXT)
         return fail(&call->error, FAULT_INVALID, "give the path of an archive or of a directory");
-    if (!archive_set_add(&call->engine->archives, (const char *)call->arguments[0].bytes.data,
-                         &call->error))
+    if (!archives_add(call->engine, (const char *)call->arguments[0].bytes.data, &call->error))
         return false;
-    call->engine->statement++;
     sqlite3_result_int(call->context, 1);
     return true;
 }
@@ -122,17 +118,6 @@ static bool run_config(struct call *call)
     return true;
 }
 
-/* On a statement's first call, have the engine search the archives anew. */
-static bool join_statement(struct call *call)
-{
-    if (sqlite3_get_auxdata(call->context, STATEMENT_SLOT) == call->engine)
-        return true;
-    call->engine->statement++;
-    engine_hold_host(call->engine);
-    sqlite3_set_auxdata(call->context, STATEMENT_SLOT, call->engine, engine_release_host);
-    return sqlite3_get_auxdata(call->context, STATEMENT_SLOT) || fail_nomem(&call->error);
-}
-
 static bool run_call(struct call *call, const struct scalar *scalar, sqlite3_value **values)
 {
     call->arguments[0] = call->arguments[1] = (struct value){0};
@@ -146,9 +131,10 @@ static bool run_call(struct call *call, const struct scalar *scalar, sqlite3_val
         return scalar->run(call);
     if (call->arguments[0].type == SQLITE_NULL || call->arguments[1].type == SQLITE_NULL)
         return true;
-    return join_statement(call) &&
-           value_to_build(call->engine, &call->arguments[0], &call->key, &call->error) &&
-           scalar->run(call);
+    engine_begin(call->engine);
+    if (!value_to_build(call->engine, &call->arguments[0], &call->key, &call->error))
+        return false;
+    return scalar->run(call);
 }
 
 static void dispatch(sqlite3_context *context, int count, sqlite3_value **values)
@@ -158,7 +144,10 @@ static void dispatch(sqlite3_context *context, int count, sqlite3_value **values
     struct call call;
     call.context = context;
     call.engine = registration->engine;
-    if (!run_call(&call, registration->scalar, values)) {
+    engine_hold_host(call.engine);
+    bool ok = run_call(&call, registration->scalar, values);
+    engine_release_host(call.engine);
+    if (!ok) {
         error_prefix(&call.error, "%s", registration->scalar->name);
         result_failure(context, &call.error);
     }

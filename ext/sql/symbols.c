@@ -55,13 +55,13 @@ static bool covers(const struct symbols_cursor *cursor, const struct stored_symb
 }
 
 /* The addresses of the symbols that an argument or a name asks for. */
-struct finder_flags {
+struct finding {
     struct symbols_cursor *cursor;
     size_t rank;
     intervals found;
 };
 
-static bool is_wanted(const struct finder_flags *finding, const struct stored_symbol *symbol)
+static bool is_wanted(const struct finding *finding, const struct stored_symbol *symbol)
 {
     const struct symbols_cursor *cursor = finding->cursor;
     return cursor->by_address
@@ -73,14 +73,14 @@ static bool note_symbol(void *context, struct view view, const struct stored_sym
                         struct error *error)
 {
     (void)view;
-    struct finder_flags *finding = context;
+    struct finding *finding = context;
     return !is_wanted(finding, symbol) ||
            vec_push(&finding->found, (struct interval){symbol->address, symbol->address}) ||
            fail_nomem(error);
 }
 
 /* A symbol that covers the address starts in its block or, if it is large, the one before. */
-static bool list_blocks(const struct finder_flags *finding, struct view view, numbers *ret,
+static bool list_blocks(const struct finding *finding, struct view view, numbers *ret,
                         struct error *error)
 {
     const struct symbols_cursor *cursor = finding->cursor;
@@ -125,7 +125,7 @@ static bool plan(struct listing *listing, const struct build *build, struct erro
             : listing_find_functions(listing, build, NAME_INPUT, ARGUMENTS, error);
     if (!cursor->by_address && !listing->functions.active)
         return ok;
-    struct finder_flags finding = {.cursor = cursor};
+    struct finding finding = {.cursor = cursor};
     for (; ok && finding.rank < build->layer_count; finding.rank++) {
         struct view view = {listing->base.engine, build, build->layers[finding.rank]};
         numbers blocks = {0};
@@ -142,7 +142,7 @@ static bool plan(struct listing *listing, const struct build *build, struct erro
 static bool add_row(void *context, struct view view, const struct stored_symbol *symbol,
                     struct error *error)
 {
-    struct finder_flags *finding = context;
+    struct finding *finding = context;
     struct symbols_cursor *cursor = finding->cursor;
     if (!is_wanted(finding, symbol))
         return true;
@@ -189,7 +189,7 @@ static bool fill(struct listing *listing, const struct build *build, struct inte
 {
     struct symbols_cursor *cursor = (struct symbols_cursor *)listing;
     cursor->rows.count = 0;
-    for (struct finder_flags finding = {.cursor = cursor}; finding.rank < build->layer_count;
+    for (struct finding finding = {.cursor = cursor}; finding.rank < build->layer_count;
          finding.rank++) {
         struct view view = {listing->base.engine, build, build->layers[finding.rank]};
         const struct directory *directory = view.layer->directory;

@@ -94,10 +94,6 @@ static int table_plan(sqlite3_vtab *base, sqlite3_index_info *info)
     return SQLITE_OK;
 }
 
-/* A statement must see the archives as they are now, but SQLite does not say when one starts.
- * A new cursor means a new statement, except in a correlated subquery, which replaces its cursor
- * for each row. SQLite then opens the new one just before it closes the old, and that is how the
- * new one learns that it need not search again. */
 static int cursor_open(sqlite3_vtab *base, sqlite3_vtab_cursor **ret)
 {
     const struct module *module = &((struct table *)base)->module;
@@ -106,17 +102,14 @@ static int cursor_open(sqlite3_vtab *base, sqlite3_vtab_cursor **ret)
         return SQLITE_NOMEM;
     cursor->type = module->type;
     cursor->engine = module->engine;
-    cursor->engine->newest_cursor = cursor;
+    engine_begin(cursor->engine);
     *ret = &cursor->base;
     return SQLITE_OK;
 }
 
 static int cursor_close(sqlite3_vtab_cursor *base)
 {
-    struct cursor *cursor = (struct cursor *)base, *newest = cursor->engine->newest_cursor;
-    if (newest && newest->type == cursor->type)
-        newest->in_statement |= cursor->in_statement;
-    cursor->engine->newest_cursor = NULL;
+    struct cursor *cursor = (struct cursor *)base;
     cursor->type->clear(cursor);
     for (size_t i = 0; i < TABLE_MAX_INPUTS; i++)
         free(cursor->inputs[i].copy.data);
@@ -193,9 +186,6 @@ static int cursor_filter(sqlite3_vtab_cursor *base, int plan, const char *plan_t
 {
     (void)plan_text, (void)count;
     struct cursor *cursor = (struct cursor *)base;
-    cursor->engine->statement += !cursor->in_statement && !cursor->engine->is_steady;
-    cursor->engine->newest_cursor = NULL;
-    cursor->in_statement = true;
     cursor->columns_used = (uint32_t)plan >> TABLE_MAX_INPUTS;
     cursor->raw_inputs = raw;
     cursor->row = cursor->row_count = 0;

@@ -23,7 +23,7 @@ struct cursor {
     uint32_t columns_used;                 /* a bit for each column that may be read */
     size_t row, row_count;
     struct build_key key;
-    bool has_key, in_statement;
+    bool has_key;
 };
 
 /* A WHERE term on a visible column that narrows the search. SQLite tests each row again.

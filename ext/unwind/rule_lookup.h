@@ -1,7 +1,7 @@
 /* From an address to its unwind rule. */
 #pragma once
 
-#include "ext/query/code_rows.h"
+#include "ext/engine/engine.h"
 #include "schema/blocks/unwind_block.h"
 
 /* Zero it. It pins its block. */

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "schema/base/build_id.h"
+#include "schema/base/file_mapping.h"
 
 #define KERNEL_NAME "[kernel.kallsyms]"
 #define VDSO_NAME "[vdso]"
@@ -30,12 +31,6 @@ struct recorder {
     uint64_t token; /* the same for each copy of this recording, and for no other */
 };
 
-/* Part of a file in a process. */
-struct mapped_range {
-    uint64_t start, end, offset;
-    bool is_code;
-};
-
 struct module_clues {
     enum module_kind kind;
     const char *path;
@@ -44,7 +39,7 @@ struct module_clues {
     const struct recorder *recorder; /* may be NULL */
 
     /* Of its first mapping. */
-    struct mapped_range range;
+    struct file_mapping range;
     int64_t pid;
     uint64_t device, inode, generation;
     uint64_t time; /* on the recorder's clock */

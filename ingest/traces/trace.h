@@ -82,7 +82,7 @@ struct trace_position {
     enum position_kind kind;
     uint64_t value;
     const char *name;
-    struct mapped_range range; /* in which a file offset was seen */
+    struct file_mapping range; /* in which a file offset was seen */
 };
 bool trace_location(struct trace *trace, struct trace_position position, uint32_t *ret,
                     struct error *error);

@@ -96,3 +96,6 @@ void bind_bytes(sqlite3_stmt *statement, int parameter, struct bytes bytes);
 
 /* A blob or text column, valid until the next step. False when memory runs out. */
 bool column_bytes(sqlite3_stmt *statement, int column, struct bytes *ret);
+
+/* Called with a read lock on `archive`, which is valid only during the call. */
+typedef bool archive_visitor(void *context, struct archive *archive, struct error *error);

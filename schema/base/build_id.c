@@ -85,3 +85,8 @@ const char *build_id_format(const struct build_id *id, char ret[BUILD_ID_HEX_SIZ
     hex_format(build_id_bytes(id), ret);
     return ret;
 }
+
+void build_key_finish(struct build_key *key)
+{
+    key->hash = hash64(key->id.data, key->id.size, 0);
+}

@@ -16,6 +16,21 @@ static inline struct bytes build_id_bytes(const struct build_id *id)
     return (struct bytes){id->data, id->size};
 }
 
+/* An id with its hash, which a join computes only when the id changes. */
+struct build_key {
+    struct build_id id;
+    uint64_t hash;
+};
+
+void build_key_finish(struct build_key *key);
+
+static inline struct build_key build_key_of(const struct build_id *id)
+{
+    struct build_key key = {*id, 0};
+    build_key_finish(&key);
+    return key;
+}
+
 /* Zeros beyond BUILD_ID_MAX_SIZE are padding; anything else there makes it the id of no build. */
 void build_id_set(struct build_id *id, struct bytes bytes);
 

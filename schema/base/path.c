@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 #include <unistd.h>
 
 const char *temporary_directory(void)
@@ -41,4 +42,13 @@ char *path_join(const char *directory, const char *path)
         *end++ = '/';
     *end = 0;
     return text;
+}
+
+bool stamp_is_reliable(struct timespec changed)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    double age =
+        (double)(now.tv_sec - changed.tv_sec) + (double)(now.tv_nsec - changed.tv_nsec) / 1e9;
+    return age > (changed.tv_nsec ? 0.05 : 2) || age < -2;
 }

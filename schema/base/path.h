@@ -34,3 +34,6 @@ char *path_join(const char *directory, const char *path);
 
 /* TMPDIR if that is absolute, else /tmp. */
 const char *temporary_directory(void);
+
+/* Time stamps are coarse: another change could yet get one that is recent. */
+bool stamp_is_reliable(struct timespec changed);

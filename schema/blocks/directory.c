@@ -246,3 +246,13 @@ enum fault directory_load_block(const struct directory *directory, uint32_t inde
                                      ret_size);
     return code_block_decode(unpacker->columns, ret, ret_size);
 }
+
+struct interval block_interval(const struct directory *directory, enum block_kind kind,
+                               uint32_t number)
+{
+    const struct block_entry *entries = directory->blocks + directory->first[kind];
+    uint64_t first = entries[number].key;
+    return (struct interval){first, number + 1 < directory_count(directory, kind)
+                                        ? MAX(entries[number + 1].key, first + 1) - 1
+                                        : UINT64_MAX};
+}

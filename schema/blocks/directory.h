@@ -27,6 +27,8 @@ struct segment {
 };
 
 /* The load segments of one file. Tools such as patchelf move them, and keep the build id. */
+typedef VEC(struct segment) segment_list;
+
 struct segment_table {
     const struct segment *segments;
     size_t count;
@@ -84,3 +86,19 @@ enum fault directory_decode(struct reader *columns, struct directory **ret, size
 enum fault directory_load_block(const struct directory *directory, uint32_t index,
                                 struct unpacker *unpacker, struct bytes stored, void **ret,
                                 size_t *ret_size);
+
+/* Both ends belong to it, so it can hold the last address. Empty if first > last. */
+struct interval {
+    uint64_t first, last;
+};
+
+#define ALL_ADDRESSES ((struct interval){0, UINT64_MAX})
+
+static inline struct interval interval_meet(struct interval a, struct interval b)
+{
+    return (struct interval){MAX(a.first, b.first), MIN(a.last, b.last)};
+}
+
+/* The addresses for which a code or symbol block answers: up to the next one's first. */
+struct interval block_interval(const struct directory *directory, enum block_kind kind,
+                               uint32_t number);

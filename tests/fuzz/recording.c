@@ -23,7 +23,7 @@ static bool choose(void *context, const struct module_clues *clues, const named_
     return true;
 }
 
-static bool from_offset(void *context, const struct build_id *id, const struct mapped_range *range,
+static bool from_offset(void *context, const struct build_id *id, const struct file_mapping *range,
                         uint64_t offset, bool *ret_known, uint64_t *ret, struct error *error)
 {
     (void)context, (void)id, (void)range, (void)error;

@@ -50,6 +50,21 @@ def test_a_wrong_include_is_seen(tmp_path, part, name):
     assert wrong_includes(tmp_path, part) == [f"{part}/b.c: {name}"]
 
 
+def headers_reached(root, path, seen):
+    for name in re.findall(r'^#include "(.*?)"', path.read_text(), re.M):
+        if name not in seen and (root / name).is_file():
+            seen.add(name)
+            headers_reached(root, root / name, seen)
+    return seen
+
+
+def test_tools_see_nothing_of_the_engine():
+    seen = set()
+    for path in (ROOT / "tools").rglob("*.[ch]"):
+        headers_reached(ROOT, path, seen)
+    assert {os.path.dirname(name) for name in seen if name.startswith("ext/")} == {"ext/include", "ext/query"}
+
+
 @pytest.mark.parametrize("library", [EXTENSION, BUILD / "lib" / "libsymlite.so"], ids=lambda path: path.name)
 def test_queries_load_no_elfutils(library):
     needed = set(re.findall(r"NEEDED.*\[(\w+)", run("readelf", "-d", library).stdout))

@@ -2,6 +2,7 @@
 
 import re
 import sqlite3
+import time
 
 import pytest
 
@@ -99,6 +100,35 @@ def test_ingests_are_seen(tmp_path, reach, way):
     assert (scalar(db, *status), mark_line(db, program)) == ("no-line-info", None)
     symlite("ingest", archive, program.binary, timeout=20)
     assert (mark_line(db, program), scalar(db, *status)) == (MARK_LINE, "ok")
+
+
+@EVERY_WAY
+@pytest.mark.parametrize("mode", ["delete", "wal"])
+def test_an_ingest_into_a_settled_file_is_seen(tmp_path, reach, way, mode):
+    program, archive = chain(), copy_archive(many(), tmp_path / "a.db")
+    keeper = sqlite3.connect(archive)
+    keeper.execute(f"PRAGMA journal_mode={mode}")
+    keeper.execute("SELECT count(*) FROM symlite_builds").fetchall()
+    db = reach(way, archive)
+    for _ in range(2):
+        time.sleep(0.1)  # until its time stamp is trusted
+        assert mark_line(db, program) is None
+    symlite("ingest", archive, program.binary, timeout=20)
+    assert mark_line(db, program) == MARK_LINE
+
+
+@pytest.mark.parametrize("column", ["sym_status(build_id, addr)",
+                                    "(SELECT line FROM symbolize(build_id, addr))"])
+def test_a_call_for_each_row_does_not_search_again(tmp_path, column):
+    program = many()
+    db = connect(copy_archive(program, tmp_path / "a.db"))
+    add_samples(db, program, [row[0] for row in program.rows])
+    db.commit()
+    time.sleep(0.1)
+    statements = []
+    db.set_trace_callback(statements.append)
+    assert scalar(db, f"count({column}) FROM samples") == len(program.rows)
+    assert sum("FROM" in text and "symlite_builds" in text for text in statements) == 1
 
 
 def test_the_connections_own_writes_are_seen(tmp_path, monkeypatch):

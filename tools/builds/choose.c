@@ -252,14 +252,13 @@ static bool is_contradicted(const struct choosing *work, const struct candidate 
                             bool *ret, struct error *error)
 {
     const struct module_clues *clues = work->clues;
-    const struct mapped_range *range = &clues->range;
+    const struct file_mapping *range = &clues->range;
     *ret = clues->recorder && is_of_other_machine(clues->recorder->arch, candidate->arch);
     if (*ret || clues->kind != MODULE_FILE || range->end <= range->start)
         return true;
     struct build_key key = build_key_of(&candidate->id);
-    struct file_mapping mapping = {range->start, range->end, range->offset, range->is_code};
     struct mapped_address found;
-    if (!address_from_mapping(work->finder->handle->engine, &key, &mapping, range->offset, &found,
+    if (!address_from_mapping(work->finder->handle->engine, &key, range, range->offset, &found,
                               error))
         return false;
     *ret = found.is_contradicted;

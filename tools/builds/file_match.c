@@ -46,13 +46,13 @@ static bool run(struct comparison *work, struct engine *engine, const struct elf
         !binary_describe(&work->binary, is_hashed, error))
         return give_up(work, error);
     work->layer = binary_survey(&work->job, &work->binary);
-    if (!engine_visit(engine, &work->identity.id, compare, work, error))
+    if (!archives_visit(engine, &work->identity.id, compare, work, error))
         return false;
     if (!work->is_same || !is_hashed || !work->wants_dwarf)
         return true;
     if (!binary_encode(&work->job, &work->binary, &work->layer, &work->encoded, error))
         return give_up(work, error);
-    return engine_visit(engine, &work->identity.id, compare, work, error);
+    return archives_visit(engine, &work->identity.id, compare, work, error);
 }
 
 bool file_is_stored_program(struct engine *engine, const struct elf_file *file, bool *ret,

@@ -1,7 +1,7 @@
 /* Whether an archive's build is that of a file on this machine. */
 #pragma once
 
-#include "ext/engine/engine.h"
+#include "ext/query/archives.h"
 #include "ingest/elf/file.h"
 
 /* *ret is false if another program, or another edit of this one, is stored under the file's id. */

@@ -19,11 +19,11 @@ bool finder_share(struct finder *finder, struct engine *engine, struct error *er
     if (!finder->target && (!finder->archive || finder->uses_debuginfod))
         user_cache_share(&finder->cache, engine);
     if (!finder->archive)
-        return archive_set_add_environment(&engine->archives, error);
+        return archives_add_environment(engine, error);
     /* A new archive is made with its first build. */
     if (finder->target && !has_bytes(finder->archive))
         return true;
-    return archive_set_add(&engine->archives, finder->archive, error);
+    return archives_add(engine, finder->archive, error);
 }
 
 bool finder_open(struct finder *finder, struct error *error)
@@ -92,7 +92,7 @@ bool finder_store(struct finder *finder, cache_writer *writer, void *context, st
 {
     bool ok = finder->target ? writer(context, finder->target, ret, error)
                              : user_cache_store(&finder->cache, writer, context, ret, error);
-    finder->handle->engine->statement++;
+    archives_changed(finder->handle->engine);
     finder->is_fresh = false;
     return ok && (!finder->target || finder_share(finder, finder->handle->engine, error));
 }

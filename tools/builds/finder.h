@@ -2,7 +2,7 @@
  * symbols. docs/builds.md gives the rule. */
 #pragma once
 
-#include "ext/api/handle.h"
+#include "ext/query/handle.h"
 #include "ext/query/inventory.h"
 #include "ingest/inputs/clues.h"
 #include "schema/base/intern.h"

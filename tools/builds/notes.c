@@ -68,7 +68,7 @@ bool recall_cached(struct finder *finder, enum catalog_match match, const char *
         ok = user_cache_find(&finder->cache, &ids.items[i], &record, error);
         if (ok && ret && record.layer_count && !build_ids_hold(ret, ret->count, &record.id))
             ok = vec_push(ret, record.id) || fail_nomem(error);
-        finder->handle->engine->statement++;
+        archives_changed(finder->handle->engine);
         finder->is_fresh = false;
     }
     free(ids.items);
@@ -90,7 +90,7 @@ bool note_find(struct finder *finder, const char *note, struct build_id *ret, st
 {
     struct note_search search = {.note = note};
     bool ok = recall_cached(finder, MATCH_PATH, note, &search.ids, error) &&
-              engine_visit(finder->handle->engine, NULL, match_note, &search, error);
+              archives_visit(finder->handle->engine, NULL, match_note, &search, error);
     ret->size = 0;
     if (ok && search.ids.count == 1)
         *ret = search.ids.items[0];

@@ -144,7 +144,7 @@ static bool cache_file(struct finder *finder, const char *location, const char *
         error_prefix(error, "%s", location);
     elf_file_close(file);
     tell_opened(finder, location);
-    finder->handle->engine->statement++;
+    archives_changed(finder->handle->engine);
     finder->is_fresh = false;
     if (ok || error->fault == FAULT_NOMEM)
         return ok;
@@ -358,7 +358,7 @@ static bool seek(struct search *search, struct error *error)
     struct build_record cached;
     if (!finder->target && !user_cache_find(&finder->cache, search->id, &cached, error))
         return false;
-    finder->handle->engine->statement++;
+    archives_changed(finder->handle->engine);
     if (finder_searches(finder) && !seek_binary(search, error))
         return false;
     if (!review(search, error))

@@ -73,7 +73,7 @@ bool richest_record(struct engine *engine, const struct build_id *id, struct bui
 {
     ret->layer_count = 0;
     return !engine ||
-           engine_visit(engine, id, keep_richer, &(struct record_search){id, ret}, error);
+           archives_visit(engine, id, keep_richer, &(struct record_search){id, ret}, error);
 }
 
 typedef bool copy_visitor(struct choice *choice, struct archive *archive,
@@ -100,7 +100,7 @@ static bool visit_shipped(struct choice *choice, copy_visitor *visitor, struct e
 {
     struct copy_walk walk = {choice, visitor, .is_cached = false};
     return !choice->shipped ||
-           engine_visit(choice->shipped, &choice->identity.id, visit_copy, &walk, error);
+           archives_visit(choice->shipped, &choice->identity.id, visit_copy, &walk, error);
 }
 
 /* Every copy under the file's id, in the order in which a lookup meets them. */

@@ -24,7 +24,7 @@ void user_cache_clear(struct user_cache *cache)
 
 void user_cache_share(struct user_cache *cache, struct engine *engine)
 {
-    engine->archives.lent = cache->lent;
+    archives_lend(engine, cache->lent);
 }
 
 static void update_lent(struct user_cache *cache)

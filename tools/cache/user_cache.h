@@ -6,7 +6,7 @@
  * thread uses a cache at a time. */
 #pragma once
 
-#include "ext/engine/engine.h"
+#include "ext/query/archives.h"
 #include "ingest/ingest.h"
 #include "tools/cache/cache_file.h"
 

@@ -1,7 +1,10 @@
 #include "tools/cli/archives.h"
 
-#include "ext/api/handle.h"
+#include <sys/stat.h>
+
+#include "ext/query/handle.h"
 #include "ext/query/status.h"
+#include "schema/archive/folder.h"
 #include "tools/cli/progress.h"
 #include "tools/output/text.h"
 

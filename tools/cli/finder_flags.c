@@ -40,10 +40,11 @@ static void show_progress(void *context, const char *name, const char *stage, ui
     progress_show(basename(name), stage, done, total);
 }
 
-static void note_archives(const struct archive_set *sources)
+static void note_archives(const struct engine *engine)
 {
-    for (size_t i = 0; i < sources->paths.count; i++)
-        note_input_path(sources->paths.items[i].path);
+    const char *path;
+    for (size_t i = 0; (path = archives_path(engine, i)); i++)
+        note_input_path(path);
 }
 
 bool finder_flags_open(struct finder_flags *finder_flags, const char *archive, struct error *error)
@@ -57,7 +58,7 @@ bool finder_flags_open(struct finder_flags *finder_flags, const char *archive, s
     if (!finder_open(finder, error))
         return false;
     if (!finder->target)
-        note_archives(&finder->handle->engine->archives);
+        note_archives(finder->handle->engine);
     if (finder->ingest.debug_dirs.count && !finder_searches(finder))
         say("warning: --debug-dir is not used with an archive; give it to 'symlite ingest'");
     return true;

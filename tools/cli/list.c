@@ -1,7 +1,7 @@
 /* symlite list */
 #include <time.h>
 
-#include "ext/api/handle.h"
+#include "ext/query/handle.h"
 #include "ext/query/inventory.h"
 #include "tools/cli/cli.h"
 #include "tools/output/text.h"

@@ -3,8 +3,8 @@
 #include <stdio.h>
 #include <zstd.h>
 
-#include "ext/api/map.h"
-#include "ext/query/layouts.h"
+#include "ext/query/handle.h"
+#include "ext/query/parts.h"
 #include "tools/builds/clock.h"
 #include "tools/builds/supply.h"
 #include "tools/live/image.h"
@@ -61,18 +61,11 @@ static bool is_layout_of(const struct image *image, struct segment_table layout)
     return count == layout.count;
 }
 
-static bool compare_layouts(struct engine *engine, struct build *build, void *context,
-                            struct error *error)
+static void compare_layout(void *context, struct segment_table layout)
 {
-    (void)engine, (void)error;
     struct header_check *check = context;
-    struct segment_table layout;
-    check->has_layout = check->fits = false;
-    for (size_t i = 0; build_layout_at(build, i, &layout); i++) {
-        check->has_layout = true;
-        check->fits |= is_layout_of(check->image, layout);
-    }
-    return true;
+    check->has_layout = true;
+    check->fits |= is_layout_of(check->image, layout);
 }
 
 /* Equal headers show nothing, since an edit may move no segment. */
@@ -82,8 +75,8 @@ static bool judge_headers(void *context, struct finder *source, const struct bui
 {
     (void)has_its_path;
     struct header_check *check = context;
-    struct build_key key = build_key_of(id);
-    if (!engine_read(source->handle->engine, &key, compare_layouts, check, error))
+    check->has_layout = check->fits = false;
+    if (!query_layouts(source->handle->engine, id, compare_layout, check, error))
         return false;
     *ret = check->has_layout && !check->fits ? VERDICT_DISAGREES : VERDICT_SILENT;
     *ret_answer = 0;
@@ -98,7 +91,7 @@ static struct module_clues clues_of(const struct found_module *module, const str
     if (!module->is_hash_of_file)
         clues.id = *id;
     if (!module->image)
-        clues.range = (struct mapped_range){mapping->start, mapping->end, mapping->offset, true};
+        clues.range = (struct file_mapping){mapping->start, mapping->end, mapping->offset, true};
     if (module->snapshot->process->core)
         return clues;
     clues.range.start = mapping->start;
@@ -163,7 +156,7 @@ bool process_open_with(struct finder *finder, const char *core, pid_t pid, uint3
         process->identify = identify;
         process->identify_context = finder;
     }
-    if (!finder_share(finder, process->map->handle->engine, error) ||
+    if (!finder_share(finder, map_handle(process->map)->engine, error) ||
         !succeeded(symlite_process_refresh(process), error)) {
         symlite_process_close(process);
         return false;

@@ -31,7 +31,7 @@ static bool find_exe(struct recordings *recordings, struct error *error)
         return false;
     if (!options->exe.size)
         return fail(error, FAULT_NOT_FOUND, "--exe %s: no such build was found", recordings->exe);
-    if (!engine_visit(finder->handle->engine, &options->exe, add_exe_paths, recordings, error))
+    if (!archives_visit(finder->handle->engine, &options->exe, add_exe_paths, recordings, error))
         return false;
     options->exe_name =
         recordings->exe_paths.count ? recordings->exe_paths.items[0] : recordings->exe;

@@ -1,9 +1,11 @@
 #include "tools/dropins/details.h"
 
-#include "ext/api/handle.h"
-#include "ext/engine/lookup.h"
 #include "ext/query/addresses.h"
+#include "ext/query/declarations.h"
+#include "ext/query/handle.h"
+#include "ext/query/parts.h"
 #include "ingest/elf/file.h"
+#include "schema/archive/archive.h"
 
 static struct engine *engine_of(const struct session *session)
 {
@@ -57,49 +59,23 @@ struct variable find_variable(struct session *session, const struct request *req
     return found;
 }
 
-struct declarations {
-    struct answer answer;
-    strings *files;
-};
-
-static bool read_declarations(struct engine *engine, struct build *build, void *context,
-                              struct error *error)
+static bool try_declaring_files(const struct session *session, const struct request *request,
+                                strings *ret)
 {
-    const struct declarations *query = context;
-    struct layer *layer = NULL;
-    for (size_t i = 0; i < build->layer_count; i++)
-        if (build->layers[i]->record.digest == query->answer.digest)
-            layer = build->layers[i];
-    for (size_t i = query->files->count; layer && i < query->answer.frames.count; i++) {
-        uint32_t file = query->answer.frames.items[i].function->decl_file;
-        struct block *block;
-        const struct bytes *path =
-            file ? layer_file(engine, build, layer, file, &block, error) : NULL;
-        if (file && !path)
-            return false;
-        need_memory(strings_add(query->files, "%s", path ? (const char *)path->data : ""));
-    }
-    return true;
-}
-
-static bool query_declaring_files(const struct session *session, const struct request *request,
-                                  strings *ret)
-{
-    struct build_key key = build_key_of(&request->module->id);
-    struct declarations query = {.files = ret};
-    struct error ignored;
-    bool ok = lookup(engine_of(session), &key, request->address, false, &query.answer, &ignored) &&
-              engine_read(engine_of(session), &key, read_declarations, &query, &ignored);
-    answer_clear(&query.answer);
-    return ok && ret->count == request->frame_count;
+    struct error error;
+    if (query_declaring_files(engine_of(session), &request->module->id, request->address, ret,
+                              &error))
+        return ret->count == request->frame_count;
+    need_memory(error.fault != FAULT_NOMEM);
+    return false;
 }
 
 void find_declaring_files(struct session *session, const struct request *request, strings *ret)
 {
     if (!request->frame_count)
         return;
-    if (!query_declaring_files(session, request, ret) && session_recover(session, request->module))
-        query_declaring_files(session, request, ret);
+    if (!try_declaring_files(session, request, ret) && session_recover(session, request->module))
+        try_declaring_files(session, request, ret);
     while (ret->count < request->frame_count)
         need_memory(strings_add(ret, "%s", ""));
 }
@@ -125,43 +101,24 @@ void find_symbol(struct session *session, const char *text, struct request *requ
         query_symbol(session, text, request);
 }
 
-struct section_query {
-    struct section section;
-    bool found;
-};
-
-static bool read_section(struct engine *engine, struct build *build, void *context,
-                         struct error *error)
+static bool try_section(const struct session *session, const struct module *module,
+                        struct section *section)
 {
-    (void)engine, (void)error;
-    struct section_query *query = context;
-    for (size_t i = 0; i < build->layer_count; i++) {
-        const struct directory *directory = build->layers[i]->directory;
-        for (size_t k = 0; !query->found && k < directory->section_count; k++)
-            if ((query->found = !strcmp(directory->sections[k].name, query->section.name)))
-                query->section = directory->sections[k];
-    }
-    return true;
-}
-
-static bool query_section(const struct session *session, const struct module *module,
-                          struct section_query *query)
-{
-    struct build_key key = build_key_of(&module->id);
     struct error ignored;
-    engine_read(engine_of(session), &key, read_section, query, &ignored);
-    return query->found;
+    bool found;
+    return query_section(engine_of(session), &module->id, section, &found, &ignored) && found;
 }
 
 bool find_section(struct session *session, struct module *module, const char *name,
                   uint64_t *ret_address, uint64_t *ret_size)
 {
-    struct section_query query = {.section.name = name};
-    if (!query_section(session, module, &query) && session_recover(session, module))
-        query_section(session, module, &query);
-    *ret_address = query.section.address;
-    *ret_size = query.section.size;
-    return query.found;
+    struct section section = {.name = name};
+    bool found = try_section(session, module, &section);
+    if (!found && session_recover(session, module))
+        found = try_section(session, module, &section);
+    *ret_address = section.address;
+    *ret_size = section.size;
+    return found;
 }
 
 bool has_32_bit_addresses(const struct session *session, const struct module *module)

@@ -3,7 +3,8 @@
 #include <errno.h>
 #include <sys/stat.h>
 
-#include "ext/api/handle.h"
+#include "ext/query/handle.h"
+#include "ext/query/inventory.h"
 #include "schema/base/path.h"
 #include "tools/cache/file_build.h"
 
@@ -87,7 +88,7 @@ static bool find_by_contents(struct resolver *resolver, const char *path,
     bool ok = file_build_find(&resolver->cache, resolver->shipped->engine, file, path,
                               &(struct ingest_options){0}, &id, error);
     elf_file_close(file);
-    resolver->all->engine->statement++; /* a build that it knows may have got richer */
+    archives_changed(resolver->all->engine); /* a build that it knows may have got richer */
     if (!ok)
         return false;
     ret->size = id.size;

@@ -9,7 +9,8 @@
 #define HAVE_DECL_BASENAME 1
 #include <libiberty/libiberty.h>
 
-#include "ext/api/handle.h"
+#include "ext/query/archives.h"
+#include "ext/query/handle.h"
 #include "tools/output/text.h"
 
 enum { READ_SIZE = 256 << 10, WRITE_SIZE = 64 << 10 };
@@ -81,8 +82,8 @@ static bool find_build(struct resolver *resolver, struct module *module, struct 
 static void search_archives_again(const struct session *session)
 {
     struct engine *engine = resolver_handle(session->resolver)->engine;
-    engine->is_steady = true;
-    engine->statement++;
+    archives_watch_lazily(engine);
+    archives_changed(engine);
 }
 
 /* Once a batch, since a file may be rebuilt while its client runs. */

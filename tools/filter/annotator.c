@@ -61,7 +61,7 @@ static void inquiry_start(struct inquiry *inquiry, struct annotator *annotator,
         snprintf(inquiry->recorder.release, MACHINE_TEXT_SIZE, "%s", frame->release);
         inquiry->clues.recorder = &inquiry->recorder;
     }
-    annotator->options->finder->handle->engine->statement++;
+    archives_changed(annotator->options->finder->handle->engine);
 }
 
 bool annotator_knows(struct annotator *annotator, struct bytes path)

@@ -1,6 +1,7 @@
 #include "tools/filter/frame_check.h"
 
 #include "ext/query/addresses.h"
+#include "ext/query/parts.h"
 #include "schema/base/words.h"
 #include "tools/builds/names.h"
 #include "tools/output/frames.h"
@@ -65,38 +66,11 @@ static const char *text_at(sqlite3_stmt *query, int column)
     return (const char *)sqlite3_column_text(query, column);
 }
 
-struct layout {
-    uint64_t address; /* the question */
-    bool ends_section;
-    bool has_segments;
-    bool loads_address;
-    uint64_t first_page;
-};
-
-static bool read_layout(struct engine *engine, struct build *build, void *context,
-                        struct error *error)
+static struct surroundings surroundings_of(struct frame_check *check, uint64_t address)
 {
-    (void)engine, (void)error;
-    struct layout *layout = context;
-    bool true_offsets;
-    const struct directory *directory = build_layout(build, &true_offsets);
-    layout->has_segments = directory && directory->segment_count;
-    layout->loads_address =
-        build_load_kind(build) != LOADED_ANYWHERE && build_loads_address(build, layout->address);
-    layout->first_page = UINT64_MAX;
-    for (size_t i = 0; directory && i < directory->segment_count; i++)
-        layout->first_page = MIN(layout->first_page, directory->segments[i].address / PAGE * PAGE);
-    for (size_t i = 0; directory && i < directory->section_count; i++)
-        layout->ends_section |=
-            directory->sections[i].address + directory->sections[i].size == layout->address;
-    return true;
-}
-
-static struct layout layout_at(struct frame_check *check, uint64_t address)
-{
-    struct layout layout = {.address = address};
-    engine_read(check->handle->engine, &check->build, read_layout, &layout, &check->error);
-    return layout;
+    struct surroundings found;
+    query_surroundings(check->handle->engine, &check->build, address, &found, &check->error);
+    return found;
 }
 
 static bool address_in_function(struct frame_check *check, const struct log_frame *frame,
@@ -127,14 +101,15 @@ bool check_address(struct frame_check *check, const struct log_frame *frame, uin
     if (frame->origin == FROM_FUNCTION)
         return address_in_function(check, frame, ret);
     /* patchelf moves the first page of a program that is not position-independent, but no code. */
-    struct layout layout = layout_at(check, frame->run_time_address);
-    if (frame->run_time_address && layout.loads_address) {
+    struct surroundings layout = surroundings_of(check, frame->run_time_address);
+    uint64_t first_page = layout.lowest_address / PAGE * PAGE;
+    if (frame->run_time_address && layout.runs_unmoved) {
         *ret = frame->run_time_address;
         return true;
     }
     if (frame->origin == FROM_FIRST_PAGE)
-        *ret += layout.first_page;
-    return layout.has_segments && (frame->origin == FROM_FIRST_PAGE || layout.first_page);
+        *ret += first_page;
+    return layout.has_segments && (frame->origin == FROM_FIRST_PAGE || first_page);
 }
 
 bool check_has_namesakes(struct frame_check *check, const struct log_frame *frame)
@@ -207,7 +182,7 @@ static bool size_agrees(struct frame_check *check, const struct log_frame *frame
         if (number_at(query, ADDRESS) == start)
             size = MAX(size, number_at(query, SIZE));
     sqlite3_reset(query);
-    if (size && size <= logged && layout_at(check, start + size).ends_section)
+    if (size && size <= logged && surroundings_of(check, start + size).ends_section)
         return true;
     query = ask(check, NEXT_SYMBOL, start, start + logged);
     bool agrees =

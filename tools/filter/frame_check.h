@@ -1,7 +1,8 @@
 /* Where in a build a frame is, and whether the build bears it out. */
 #pragma once
 
-#include "ext/api/handle.h"
+#include "ext/query/handle.h"
+#include "schema/base/bytes.h"
 #include "tools/filter/log_frame.h"
 
 enum check_query { SYMBOLS_AT, NEXT_SYMBOL, SIGNAL_FRAME, NAMESAKES, CHECK_QUERIES };

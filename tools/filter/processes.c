@@ -57,7 +57,7 @@ static void add_process(struct processes *processes, pid_t pid, bool is_writer)
             seen.base = mapping->start;
         seen.device = mapping->device;
         seen.inode = mapping->inode;
-        seen.range = (struct mapped_range){mapping->start, mapping->end, mapping->offset, true};
+        seen.range = (struct file_mapping){mapping->start, mapping->end, mapping->offset, true};
         if (mapping->permissions[2] == 'x')
             add_mapping(processes, seen, mapping);
     }

@@ -8,7 +8,7 @@
 #include "tools/filter/log_frame.h"
 
 struct seen_mapping {
-    struct mapped_range range;
+    struct file_mapping range;
     uint64_t base; /* where its file begins */
     uint64_t device, inode;
     int64_t time; /* when it was seen */

@@ -3,10 +3,10 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "ext/engine/lookup.h"
 #include "ext/query/addresses.h"
+#include "ext/query/parts.h"
+#include "ext/query/sampled_stacks.h"
 #include "ext/query/status.h"
-#include "ext/sql/functions.h"
 #include "tools/builds/names.h"
 
 /* Enough to tell builds apart. */
@@ -17,23 +17,15 @@ static struct engine *engine_of(void *finder)
     return ((struct finder *)finder)->handle->engine;
 }
 
-bool address_in_range(struct engine *engine, const struct build_key *key,
-                      const struct mapped_range *range, uint64_t offset, bool *ret_known,
-                      uint64_t *ret, struct error *error)
-{
-    struct file_mapping mapping = {range->start, range->end, range->offset, range->is_code};
-    struct mapped_address found = {0};
-    bool ok = address_from_mapping(engine, key, &mapping, offset, &found, error);
-    *ret_known = found.known;
-    *ret = found.address;
-    return ok;
-}
-
-static bool from_offset(void *context, const struct build_id *id, const struct mapped_range *range,
+static bool from_offset(void *context, const struct build_id *id, const struct file_mapping *range,
                         uint64_t offset, bool *ret_known, uint64_t *ret, struct error *error)
 {
     struct build_key key = build_key_of(id);
-    return address_in_range(engine_of(context), &key, range, offset, ret_known, ret, error);
+    struct mapped_address found = {0};
+    bool ok = address_from_mapping(engine_of(context), &key, range, offset, &found, error);
+    *ret_known = found.known;
+    *ret = found.address;
+    return ok;
 }
 
 struct named_module_frames {
@@ -113,45 +105,35 @@ static bool from_name(void *context, const struct build_id *id, const char *name
     return ok;
 }
 
-struct segment_query {
-    segment_list *list;
-    bool true_offsets;
-};
-
-static bool read_segments(struct engine *engine, struct build *build, void *context,
-                          struct error *error)
-{
-    (void)engine;
-    struct segment_query *query = context;
-    const struct directory *directory = build_layout(build, &query->true_offsets);
-    for (size_t i = 0; directory && i < directory->segment_count; i++)
-        if (!vec_push(query->list, directory->segments[i]))
-            return fail_nomem(error);
-    return true;
-}
-
 static bool segments(void *context, const struct build_id *id, segment_list *ret,
                      bool *ret_true_offsets, struct error *error)
 {
-    struct build_key key = build_key_of(id);
-    struct segment_query query = {ret, false};
-    bool ok = engine_read(engine_of(context), &key, read_segments, &query, error);
-    *ret_true_offsets = query.true_offsets;
-    return ok;
+    return query_segments(engine_of(context), id, ret, ret_true_offsets, error);
 }
 
 static bool symbol_at(void *context, const struct build_id *id, uint64_t address,
                       char ret[SYMBOL_START_SIZE], struct error *error)
 {
-    struct build_key key = build_key_of(id);
-    struct answer answer = {0};
-    bool ok = lookup(engine_of(context), &key, address, false, &answer, error);
-    struct bytes name = bytes_of_string("");
-    if (ok && answer.frames.count)
-        name = function_name(answer.frames.items[answer.frames.count - 1].function);
-    snprintf(ret, SYMBOL_START_SIZE, "%.*s", (int)name.size, name.data);
-    answer_clear(&answer);
+    struct finder *finder = context;
+    struct symlite_request request = {id->data, id->size, address};
+    struct symlite_result *result;
+    if (!succeeded(symlite_symbolize(finder->handle, &request, 1, SYMLITE_NO_FUNCTION, &result),
+                   error))
+        return false;
+    const char *name =
+        result->frame_count ? result->frames[result->frame_count - 1].linkage_name : NULL;
+    snprintf(ret, SYMBOL_START_SIZE, "%s", name ?: "");
+    bool ok = !result->error_count || result->errors->status == SYMLITE_UNKNOWN_BUILD;
+    if (!ok)
+        error_set(error, (enum fault)result->errors->status, "%s", result->errors->message);
+    symlite_result_free(result);
     return ok;
+}
+
+static bool unwind_stack(void *context, const struct sampled_stack *stack, enum stack_end *ret,
+                         struct error *error)
+{
+    return unwind_sampled_stack(engine_of(context), stack, ret, error);
 }
 
 static bool name_kernel_code(void *context, const struct module_clues *clues, const char *symbol,
@@ -172,18 +154,12 @@ static bool find_jit_map(void *context, const struct jit_process *process, char 
 
 struct trace_builds builds_of(struct finder *finder)
 {
-    return (struct trace_builds){finder,           choose,       from_offset,
-                                 from_name,        segments,     symbol_at,
-                                 name_kernel_code, find_jit_map, unwind_sampled_stack};
+    return (struct trace_builds){finder,    choose,           from_offset,  from_name,   segments,
+                                 symbol_at, name_kernel_code, find_jit_map, unwind_stack};
 }
 
 bool attach_builds(sqlite3 *db, struct finder *finder, struct error *error)
 {
     struct engine *engine;
-    if (!engine_create(db, &engine, error))
-        return false;
-    bool ok = (functions_register(engine) == SQLITE_OK || fail_nomem(error)) &&
-              finder_share(finder, engine, error);
-    engine_unref(engine);
-    return ok;
+    return connection_add_functions(db, &engine, error) && finder_share(finder, engine, error);
 }

@@ -14,7 +14,7 @@
 enum { HEADER_WORDS = 5, MAX_PROFILE_SIZE = 1 << 30 };
 
 struct region {
-    struct mapped_range range;
+    struct file_mapping range;
     uint32_t module;
 };
 

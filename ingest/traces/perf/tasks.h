@@ -15,9 +15,9 @@ struct perf_mapping {
     const char *symbol; /* and for generated code, the function that it all is. May be NULL */
 };
 
-static inline struct mapped_range perf_mapping_range(const struct perf_mapping *mapping)
+static inline struct file_mapping perf_mapping_range(const struct perf_mapping *mapping)
 {
-    return (struct mapped_range){mapping->start, mapping->end, mapping->offset, true};
+    return (struct file_mapping){mapping->start, mapping->end, mapping->offset, true};
 }
 
 /* A thread, and the process too if its tid is the pid. It outlasts its exit, as samples may. */

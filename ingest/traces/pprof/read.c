@@ -118,9 +118,9 @@ static bool spans_everything(const struct pprof_mapping *mapping)
     return !mapping->start && !mapping->offset && (!mapping->end || mapping->end == UINT64_MAX);
 }
 
-static struct mapped_range range_of(const struct pprof_mapping *mapping)
+static struct file_mapping range_of(const struct pprof_mapping *mapping)
 {
-    return (struct mapped_range){mapping->start, mapping->end, mapping->offset, false};
+    return (struct file_mapping){mapping->start, mapping->end, mapping->offset, false};
 }
 
 static bool store_mapping(struct importer *importer, struct pprof_mapping *mapping,

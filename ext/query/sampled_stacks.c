@@ -1,8 +1,9 @@
-/* An importer's sampled stacks, through the unwinder. */
+#include "ext/query/sampled_stacks.h"
+
+#include "ext/query/addresses.h"
 #include "ext/unwind/rule_lookup.h"
 #include "ext/unwind/unwinder.h"
 #include "schema/base/hash.h"
-#include "tools/import/trace_builds.h"
 
 enum { KNOWN_ADDRESSES = 4096, KNOWN_REGISTERS = 12 };
 
@@ -45,11 +46,12 @@ static bool look_up(struct walking *work, uint64_t address, struct code_location
         return true;
     if (!bytes_equal(build_id_bytes(code.build), build_id_bytes(&work->key->id)))
         *work->key = build_key_of(code.build);
-    bool is_known;
-    if (!address_in_range(work->engine, work->key, &code.range, code.file_offset, &is_known,
-                          &ret->address, error))
+    struct mapped_address found;
+    if (!address_from_mapping(work->engine, work->key, &code.range, code.file_offset, &found,
+                              error))
         return false;
-    if (is_known)
+    ret->address = found.address;
+    if (found.known)
         ret->rules = ret->names = (struct known_build){work->engine, work->key};
     return true;
 }
@@ -119,8 +121,8 @@ static bool visit(void *context, const struct walked_frame *frame, struct error 
                             is_known(work, known, frame->address) ? &known->note : &note, error);
 }
 
-bool unwind_sampled_stack(void *finder, const struct sampled_stack *stack, enum stack_end *ret,
-                          struct error *error)
+bool unwind_sampled_stack(struct engine *engine, const struct sampled_stack *stack,
+                          enum stack_end *ret, struct error *error)
 {
     struct symlite_registers registers = {(enum symlite_arch)stack->machine, .pc = stack->pc,
                                           .known = stack->known & UINT32_MAX};
@@ -129,7 +131,6 @@ bool unwind_sampled_stack(void *finder, const struct sampled_stack *stack, enum 
         *stack->memory ?: (*stack->memory = calloc(1, sizeof(*memory)));
     if (!memory)
         return fail_nomem(error);
-    struct engine *engine = ((struct finder *)finder)->handle->engine;
     struct walking work = {engine, stack, memory->known, .key = &memory->key};
     uint64_t sp = registers.values[sp_number(&registers)];
     struct unwind_target target = {&work,
