@@ -61,12 +61,12 @@ def test_each_batch_waits_once(archive, tmp_path):
 
 STATEMENTS = """
 import sqlite3, sys
-extension, archive, reach, timeout, query = sys.argv[1:]
+extension, archive, reach, timeout, warm_up, query = sys.argv[1:]
 db = sqlite3.connect(":memory:", timeout=int(timeout))
 db.enable_load_extension(True)
 db.load_extension(extension)
 db.execute(reach, [archive])
-db.execute(query).fetchall()
+db.execute(warm_up).fetchall()
 writer = sqlite3.connect(archive, isolation_level=None)
 writer.execute("BEGIN EXCLUSIVE")
 for _ in range(2):
@@ -84,7 +84,7 @@ QUERIES = ["SELECT * FROM symbolize('{}', 1)", "SELECT sym_status('{}', 1)", "SE
 @pytest.mark.parametrize("reach, timeout", [(REACHES[0], 5), (REACHES[1], 0), (REACHES[1], 5)])
 def test_each_statement_waits_once(archive, reach, timeout, query):
     count, output = waits(sys.executable, "-c", STATEMENTS, EXTENSION, archive, reach, timeout,
-                          query.format(program("ant").id), env=PYTHON_LEAKS)
+                          query.format(program("bee").id), query.format(program("ant").id), env=PYTHON_LEAKS)
     assert output.count(f"{archive}: database is locked") == 2
     assert 2 <= count < 2.5
 
@@ -109,8 +109,8 @@ def test_a_writer_waits_once_for_many_binaries(archive):
 def test_an_interrupt_ends_the_wait(archive, reach, query):
     db = connect(timeout=0)
     db.execute(reach, [str(archive)])
+    db.execute(query.format(program("bee").id)).fetchall()
     query = query.format(program("ant").id)
-    db.execute(query).fetchall()
     # Nothing but a wait for a lock prepares a statement while this one runs.
     running, waiting = threading.Event(), threading.Event()
     db.set_trace_callback(lambda text: running.set())

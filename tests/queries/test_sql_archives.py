@@ -128,7 +128,7 @@ def test_a_call_for_each_row_does_not_search_again(tmp_path, column):
     statements = []
     db.set_trace_callback(statements.append)
     assert scalar(db, f"count({column}) FROM samples") == len(program.rows)
-    assert sum("FROM" in text and "symlite_builds" in text for text in statements) == 1
+    assert sum("symlite_layers WHERE" in text for text in statements) == 1
 
 
 def test_the_connections_own_writes_are_seen(tmp_path, monkeypatch):
