@@ -1,4 +1,4 @@
-"""Measure symlite beside its peers. Exits with 1 if a target is missed."""
+"""Measure symlite beside its peers. Exits with 1 if a target is missed or a run is stopped."""
 
 import argparse
 import os
@@ -7,7 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from . import agreement, answers, chart, corpus, elf, measure, process, report, workload
+from . import agreement, answers, chart, corpus, elf, measure, process, report
 
 
 def positive(text: str) -> int:
@@ -25,10 +25,10 @@ def parse_arguments() -> argparse.Namespace:
         "the workloads that have no targets")
     add("--addresses", type=positive, default=200_000, help="how many to draw from each binary")
     add("--seed", type=int, default=1, help="of the draw")
-    add("--repeats", type=positive, default=3, help="runs of each peer, of which the best counts")
-    add("--step-seconds", type=positive, default=5, help="repeat no peer that has used this much")
-    add("--limit", type=positive, default=8, help="seconds for a run with a small cache, or of addr2line")
-    add("--slow-peers", action="store_true", help="also time addr2line, and llvm-symbolizer when warm")
+    add("--repeats", type=positive, default=3, help="rounds of each race, of which the best counts")
+    add("--step-seconds", type=positive, default=10, help="a race starts no further round after this long")
+    add("--limit", type=positive, default=measure.PATIENCE, help="fail if a timed process takes more seconds")
+    add("--slow-peers", action="store_true", help="also time addr2line")
     add("--threads", type=positive, default=len(os.sched_getaffinity(0)), help="for both ingesters")
     add("--agreement-only", action="store_true", help="take no timings")
     add("--cache", type=Path, default=corpus.default_cache(), help="for packages and debug files")
@@ -52,9 +52,9 @@ def examine(binary: corpus.Binary, settings: measure.Settings, options: argparse
         bench = measure.Bench(settings, binary, Path(scratch),
                               binary.name in (options.binaries or (*report.LARGE, corpus.HELD_OUT)))
         if options.agreement_only:
-            process.run([bench.symlite, "ingest", bench.archive, binary.path], measure.PATIENCE)
+            bench.run([bench.symlite, "ingest", bench.archive, binary.path])
         else:
-            bench.measure(addresses, workload.skewed(functions, options.addresses, options.seed))
+            bench.measure(functions, addresses, options.seed)
             if binary.name == corpus.HELD_OUT:
                 return report.Result(binary.name, binary.package, bench.figures, bench.notes)
         answers.save_llvm(binary.path, addresses, bench.output)
@@ -73,13 +73,17 @@ def run(options: argparse.Namespace) -> report.Report:
               f"seed {options.seed}.")
     if not options.agreement_only:
         method += "\n" + report.method(settings)
-    found = report.Report(report.machine(settings.build), method, [])
-    for name in options.binaries or corpus.SOURCES:
-        print(f"bench: {name}", file=sys.stderr)
-        found.results.append(examine(corpus.fetch(name, options.cache.resolve()), settings, options))
-        # After each, so that a later failure loses none of them.
+    names = options.binaries or list(corpus.SOURCES)
+    found = report.Report(report.machine(settings.build), method, [], list(names))
+    for name in names:
+        # Before each, so that a failure loses no figures, and the file says what it lacks.
         if options.json:
             found.save(options.json)
+        print(f"bench: {name}", file=sys.stderr)
+        found.results.append(examine(corpus.fetch(name, options.cache.resolve()), settings, options))
+        found.unmeasured.remove(name)
+    if options.json:
+        found.save(options.json)
     return found
 
 
@@ -90,8 +94,7 @@ def main() -> int:
         print(*report.markdown(found), sep="\n")
         if options.chart:
             options.chart.write_text(chart.draw(found.results), encoding="utf-8")
-    except (OSError, subprocess.CalledProcessError, corpus.CorpusError, process.Failed,
-            process.TooSlow) as error:
+    except (OSError, subprocess.CalledProcessError, corpus.CorpusError, process.Failed) as error:
         print(f"bench: {error}", file=sys.stderr)
         return 1
     return int(report.is_missed(found))

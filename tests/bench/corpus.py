@@ -125,7 +125,8 @@ def fetch_stripped(binary: Binary) -> Path | None:
         try:
             unpack(apt_download(f"{package}={version}", Path(scratch)), Path(scratch), member)
         except subprocess.CalledProcessError as error:
-            raise CorpusError(f"{package} {version} could not be fetched") from error
+            raise CorpusError(f"{package} {version} could not be fetched; to move to a newer version, "
+                              f"delete its debug package from {binary.path.parents[2] / 'debs'}") from error
         wanted = elf.build_id(binary.path)
         for path in Path(scratch).rglob(Path(member).name):
             if not path.is_symlink() and elf.build_id(path) == wanted:

@@ -6,6 +6,7 @@ import os
 import random
 import sys
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from . import process, report, table
@@ -49,18 +50,21 @@ def rows(symlite: Path, scratch: Path, megabytes: int, repeats: int) -> Iterator
     write_log(log, megabytes)
     process.run([symlite, "ingest", archive, symlite], PATIENCE)
 
-    def best(command: Command, target: Path) -> float:
-        return process.best([process.run(command, PATIENCE, log, target) for _ in range(repeats)]).seconds
-
-    # With /dev/null as its output, GNU grep stops at the first match.
-    grep = best(["env", "LC_ALL=C", "grep", "-c", PATTERN], output)
     command: Command = [symlite, "filter", archive]
-    figures = [(f"`grep -c {PATTERN}`", grep, False), ("`cat` into a file", best(["cat"], output), False),
-               ("`symlite filter`, output discarded", best(command, Path(os.devnull)), True),
-               ("`symlite filter` into a file", best(command, output), True)]
+    # With /dev/null as its output, GNU grep stops at the first match.
+    sides: list[tuple[str, Command, Path]] = [
+        (f"`grep -c {PATTERN}`", ["env", "LC_ALL=C", "grep", "-c", PATTERN], scratch / "count"),
+        ("`cat` into a file", ["cat"], output),
+        ("`symlite filter`, output discarded", command, Path(os.devnull)),
+        ("`symlite filter` into a file", command, output),
+    ]
+    runs = process.race([partial(process.run, words, PATIENCE, log, target) for _, words, target in sides],
+                        repeats)
     if not filecmp.cmp(log, output, shallow=False):
         raise process.Failed("the filter changed the log")
-    for title, seconds, has_target in figures:
+    grep = runs[0].seconds
+    for (title, words, _), (seconds, _) in zip(sides, runs):
+        has_target = words is command
         yield report.row(title, report.duration(seconds), f"{log.stat().st_size / seconds / 1e6:,.0f} MB/s",
                          f"{grep / seconds:.2f}x", f"{TARGET}x" if has_target else "",
                          verdict(grep / seconds >= TARGET) if has_target else "")
@@ -70,7 +74,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="bench.filter", description=__doc__,
                                      formatter_class=argparse.ArgumentDefaultsHelpFormatter)
     parser.add_argument("--megabytes", type=int, default=250, help="the size of the log")
-    parser.add_argument("--repeats", type=int, default=5, help="the best is kept")
+    parser.add_argument("--repeats", type=int, default=5, help="rounds, of which the best counts")
     parser.add_argument("--build", type=Path, default=Path("build"), help="make's output directory")
     options = parser.parse_args()
     print(report.row("measure", "time", "speed", "of grep's speed", "target", ""),

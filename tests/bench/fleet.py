@@ -8,8 +8,8 @@ import shutil
 import statistics
 import subprocess
 import sys
-import time
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 from . import elf, process, report, table
@@ -19,6 +19,7 @@ from .process import Command
 FIXTURE = Path(__file__).parent.parent / "fixtures" / "chain"
 MEGABYTE = 1_000_000
 RUN_LENGTH = 1000  # samples in a row from one build, as in traces laid end to end
+RENAMED = b"symlite_error_message"
 
 
 def fleet_id(number: int) -> str:
@@ -34,7 +35,8 @@ def write_copies(template: Path, numbers: range, directory: Path) -> Path:
     directory.mkdir()
     for number in numbers:
         copy = image.replace(own, bytes.fromhex(fleet_id(number)))
-        (directory / f"app-{number}").write_bytes(copy.replace(b"halves_symbolize", b"halves_%09d" % number))
+        copy = copy.replace(RENAMED, b"f%0*d" % (len(RENAMED) - 1, number))
+        (directory / f"app-{number}").write_bytes(copy)
     return directory
 
 
@@ -66,15 +68,15 @@ class Fleet:
 
     def first_answers(self, commands: Sequence[Command], repeats: int = 200) -> list[float]:
         """The median time of each. They take turns, so that drift touches all alike."""
-        times: list[list[float]] = [[] for _ in commands]
-        for _ in range(repeats):
-            for command, kept in zip(commands, times):
-                start = time.perf_counter()
-                done = subprocess.run(command, stdout=subprocess.PIPE, env=process.environment(), check=True)
-                kept.append(time.perf_counter() - start)
-                if b"outer" not in done.stdout:
-                    raise process.Failed(f"a wrong first answer: {done.stdout!r}")
-        return [statistics.median(kept) for kept in times]
+        def answer(command: Command) -> float:
+            seconds = process.run_bare(command, output)
+            if b"outer" not in output.read_bytes():
+                raise process.Failed(f"a wrong first answer: {output.read_bytes()!r}")
+            return seconds
+
+        output = self.scratch / "output"
+        sides = process.in_turn([partial(answer, command) for command in commands], repeats)
+        return [statistics.median(times) for times in sides]
 
     def ingest_growth(self, count: int) -> str:
         """Commits wait for the disk, whose speed drifts. So the short run is the mean of ten, half
@@ -130,6 +132,8 @@ class Fleet:
     def long_join(self, builds: int, count: int) -> Iterator[str]:
         """The builds are copies of symlite itself, so that decoded they exceed the cache."""
         archive, output = self.scratch / "join.db", self.scratch / "output"
+        if RENAMED not in self.symlite.read_bytes():
+            raise process.Failed(f"{self.symlite} has no {RENAMED.decode()}, by which its copies differ")
         for first in range(0, builds, 100):
             self.fill(self.symlite, range(first, min(first + 100, builds)), archive)
         trace = self.write_samples(builds, count)

@@ -1,56 +1,44 @@
 """Every timing and size for one binary."""
 
 import json
+import os
 import statistics
-import subprocess
-import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
-from . import answers, corpus, elf, process
+from . import answers, corpus, elf, process, workload
 from .process import Command, Run
 
-# The limit for steps that have no other: it only keeps a hang from lasting.
+# Seconds for one process, unless an option says otherwise. It only keeps a hang from lasting.
 PATIENCE = 1800
-# Passes over a batch in one process, after the one that warms it; and runs to one answer.
-BATCH_PASSES, JOIN_PASSES, SHIFTED_PASSES, STARTS = 5, 10, 3, 300
+# Timed passes in one process, after the one that warms it; and runs to one answer.
+BATCH_PASSES, JOIN_PASSES, UNSEEN_PASSES, STARTS = 3, 10, 3, 300
+# Where one side is very slow, both get fewer addresses, so that both finish.
+SMALL_CACHE_ADDRESSES, ADDR2LINE_ADDRESSES = 20_000, 2000
 MEBIBYTE = 1 << 20
-
-T = TypeVar("T")
 
 
 class Settings(NamedTuple):
     build: Path
     threads: int
     repeats: int
-    step_seconds: float  # a peer is not run again once it has used this much
-    limit: float  # for addr2line, and for symlite with a small cache
+    step_seconds: float  # a race starts no further round after this long
+    limit: float  # seconds for one process
     slow_peers: bool
 
 
 class Pair(NamedTuple):
-    """Seconds or bytes. None stands for a run that was stopped at the limit, or lost in noise."""
+    """Seconds or bytes."""
 
-    ours: float | None
-    peer: float | None
+    ours: float
+    peer: float
 
 
 class Join(NamedTuple):
-    seconds: float
-    floor: float  # the seconds of the same join over constants
+    times: Pair  # the peer is the same join over constants
     cache_bytes: int
-
-
-def in_turn(ours: Callable[[], T], peer: Callable[[], T], settings: Settings) -> tuple[list[T], list[T]]:
-    """Each run of the peer lies between two of ours, so that the machine's drift falls on both."""
-    our_runs, peer_runs, used = [ours()], list[T](), 0.0
-    while len(peer_runs) < settings.repeats and used < settings.step_seconds:
-        start = time.perf_counter()
-        peer_runs.append(peer())
-        used += time.perf_counter() - start
-        our_runs.append(ours())
-    return our_runs, peer_runs
 
 
 class Bench:
@@ -72,15 +60,18 @@ class Bench:
         (self.scratch / name).write_text(answers.address_lines(addresses))
         return self.scratch / name
 
+    def run(self, command: Command, stdin: Path = Path(os.devnull), stdout: Path = Path(os.devnull)) -> Run:
+        return process.run(command, self.settings.limit, stdin, stdout)
+
     def race(self, key: str, ours: Callable[[], Run], peer: Callable[[], Run]) -> None:
-        our_best, peer_best = map(process.best, in_turn(ours, peer, self.settings))
+        our_best, peer_best = process.race([ours, peer], self.settings.repeats, self.settings.step_seconds)
         self.figures[key] = Pair(our_best.seconds, peer_best.seconds)
         self.figures[f"{key} memory"] = Pair(our_best.peak_bytes, peer_best.peak_bytes)
 
     def ingest(self) -> None:
         def make(product: Path, command: Command) -> Run:
             product.unlink(missing_ok=True)
-            return process.run(command, PATIENCE)
+            return self.run(command)
         path, threads = self.binary.path, self.settings.threads
         self.race("ingest",
                   lambda: make(self.archive, [self.symlite, "ingest", f"-j{threads}", self.archive, path]),
@@ -90,18 +81,15 @@ class Bench:
 
     def make_whole(self) -> None:
         """Add what only the stripped binary has. All lookups then use this archive."""
-        try:
-            if stripped := corpus.fetch_stripped(self.binary):
-                self.archive.unlink()
-                process.run([self.symlite, "ingest", self.archive, self.binary.path, stripped], PATIENCE)
-                process.run([self.symlite, "list", "--json", self.archive], PATIENCE, stdout=self.output)
-                builds = json.loads(self.output.read_bytes())
-                if [(build["has_lines"], build["has_unwind"]) for build in builds] != [(True, True)]:
-                    raise process.Failed(f"{stripped} did not add unwind rules to its debug file's build")
-            else:
-                self.notes.append("The debug file is a whole binary.")
-        except corpus.CorpusError as error:
-            self.notes.append(f"**The archive is not whole**, as it lacks the unwind rules: {error}.")
+        if stripped := corpus.fetch_stripped(self.binary):
+            self.archive.unlink()
+            self.run([self.symlite, "ingest", self.archive, self.binary.path, stripped])
+            self.run([self.symlite, "list", "--json", self.archive], stdout=self.output)
+            builds = json.loads(self.output.read_bytes())
+            if [(build["has_lines"], build["has_unwind"]) for build in builds] != [(True, True)]:
+                raise process.Failed(f"{stripped} did not add unwind rules to its debug file's build")
+        else:
+            self.notes.append("The debug file is a whole binary.")
         self.figures["size"] = Pair(self.archive.stat().st_size, self.gsym.stat().st_size)
 
     def start(self, addresses: Sequence[int]) -> None:
@@ -122,85 +110,80 @@ class Bench:
 
     def drive(self, program: str, passes: int, arguments: Command, batch: Path,
               cache_mb: int | None = None) -> list[list[float]]:
-        """A driver's line for each pass: the seconds, the frames, and perhaps more."""
-        process.run([self.settings.build / "bench" / program, str(passes), *arguments],
-                    self.settings.limit if cache_mb else PATIENCE, batch, self.output,
+        """A driver's line for each pass after the one that warms it: seconds, frames, and perhaps more."""
+        process.run([self.settings.build / "bench" / program, str(1 + passes), *arguments],
+                    self.settings.limit, batch, self.output,
                     {"SYMLITE_CACHE_MB": str(cache_mb)} if cache_mb else None)
         lines = [[float(word) for word in line.split()] for line in self.output.read_text().splitlines()]
         frames = {line[1] for line in lines}
-        if len(lines) != passes or 0 in frames or (len(frames) > 1 and "shifted" not in arguments):
-            raise process.Failed(f"{program} found no frames, or not the same in each pass")
-        return lines
+        if len(lines) != 1 + passes or 0 in frames or (len(frames) > 1 and "slices" not in arguments):
+            raise process.Failed(f"{program} left out a pass, or found no frames or not the same in each")
+        return lines[1:]
 
-    def warm_passes(self, way: str, passes: int, batch: Path,
-                    cache_mb: int | None = None) -> list[list[float]]:
+    def symlite_passes(self, way: str, passes: int, batch: Path,
+                       cache_mb: int | None = None) -> list[list[float]]:
         arguments: Command = [way, self.archive, self.binary.path, self.settings.build / "lib"]
-        return self.drive("warm_symlite", 1 + passes, arguments, batch, cache_mb)[1:]
+        return self.drive("warm_symlite", passes, arguments, batch, cache_mb)
 
-    def warm(self, way: str, batch: Path) -> float:
-        return min(line[0] for line in self.warm_passes(way, BATCH_PASSES, batch))
+    def race_passes(self, ours: Callable[[int], list[list[float]]], peer: Callable[[int], list[list[float]]],
+                    passes: int) -> Pair:
+        """The fastest pass of each side. Both run as many processes, of as many passes."""
+        sides = process.in_turn([partial(ours, passes), partial(peer, passes)], self.settings.repeats,
+                                self.settings.step_seconds)
+        return Pair(*(min(line[0] for lines in runs for line in lines) for runs in sides))
 
     def join(self, way: str, passes: int, batch: Path) -> Join:
-        seconds, _, floors, cached = zip(*self.warm_passes(way, passes, batch))
-        return Join(min(seconds), min(floors), int(max(cached)))
+        seconds, _, floors, cached = zip(*self.symlite_passes(way, passes, batch))
+        return Join(Pair(min(seconds), min(floors)), int(max(cached)))
 
-    def small_cache(self, way: str, batch: Path, cache_mb: int) -> float | None:
-        try:
-            return self.warm_passes(way, 1, batch, cache_mb)[0][0]
-        except process.TooSlow:
-            return None
-
-    def workload(self, name: str, batch: Path) -> None:
-        self.race(f"{name} cold", lambda: process.run(self.lookup, PATIENCE, batch),
-                  lambda: process.run(self.symbolizer, PATIENCE, batch))
-        ours, gsym = in_turn(lambda: self.warm("perfetto", batch),
-                             lambda: self.drive("warm_gsym", 1, [self.gsym], batch)[0][0], self.settings)
-        warm, join = min(ours), self.join("join", JOIN_PASSES, batch)
-        self.figures |= {f"{name} warm": Pair(warm, min(gsym)),
-                         f"{name} join": Pair(join.seconds, join.floor)}
-        if not self.is_thorough:
-            return
-        ordered = batch.with_suffix(".ordered")
-        ordered.write_text(answers.address_lines(sorted(int(line, 16) for line in batch.read_text().split())))
-        cache_mb = max(1, round(join.cache_bytes / 10 / MEBIBYTE))
-        self.notes.append(f"The {name} working set is {join.cache_bytes / MEBIBYTE:.1f} MiB, and its small "
+    def small_caches(self, name: str, addresses: Sequence[int], batch: Path, working_set: int) -> None:
+        cache_mb = max(1, round(working_set / 10 / MEBIBYTE))
+        self.notes.append(f"The {name} working set is {working_set / MEBIBYTE:.1f} MiB, and its small "
                           f"cache {cache_mb} MiB.")
-        self.figures |= {
-            f"{name} warm, small cache": Pair(self.small_cache("perfetto", batch, cache_mb), warm),
-            f"{name} join, small cache": Pair(self.small_cache("join", batch, cache_mb), join.seconds),
-            f"{name} ordered join, small cache": Pair(self.small_cache("join", ordered, cache_mb),
-                                                      join.seconds),
-        }
+        count = min(SMALL_CACHE_ADDRESSES, len(addresses) // 2)
+        first, second = addresses[:count], addresses[count:2 * count]
+        drawn = self.save("drawn", [*first, *second])
+        ordered = self.save("ordered", [*sorted(first), *sorted(second)])
+        for key, way, path in (("warm", "perfetto", batch), ("join", "slices", drawn),
+                               ("ordered join", "slices", ordered)):
+            default = partial(self.symlite_passes, way, batch=path)
+            self.figures[f"{name} {key}, small cache"] = self.race_passes(partial(default, cache_mb=cache_mb),
+                                                                          default, 1)
 
-    def threads(self, batch: Path) -> None:
-        two, one = in_turn(lambda: self.warm("threads", batch), lambda: self.warm("perfetto", batch),
-                           self.settings._replace(repeats=1))
-        self.figures["threads"] = Pair(min(two) / 2, min(one))
+    def workload(self, name: str, addresses: Sequence[int]) -> None:
+        batch = self.save(name, addresses)
+        self.race(f"{name} cold", partial(self.run, self.lookup, batch),
+                  partial(self.run, self.symbolizer, batch))
+        self.figures[f"{name} warm"] = self.race_passes(
+            partial(self.symlite_passes, "perfetto", batch=batch),
+            partial(self.drive, "warm_gsym", arguments=[self.gsym], batch=batch), BATCH_PASSES)
+        join = self.join("join", JOIN_PASSES, batch)
+        self.figures[f"{name} join"] = join.times
+        if self.is_thorough:
+            self.small_caches(name, addresses, batch, join.cache_bytes)
 
-    def slow_peers(self, addresses: Sequence[int], batch: Path) -> None:
-        cold, warm = self.figures["uniform cold"], self.figures["uniform warm"]
-        twice = process.run(self.symbolizer, PATIENCE, self.save("twice", [*addresses, *addresses]))
-        added = twice.seconds - (cold.peer or 0)
-        self.figures["llvm-symbolizer warm"] = Pair(warm.ours, added if added > 0 else None)
-        try:
-            seconds = process.run(["addr2line", "-fiCe", self.binary.path], self.settings.limit,
-                                  batch).seconds
-        except process.TooSlow:
-            seconds = None
-        self.figures["addr2line cold"] = Pair(cold.ours, seconds)
+    def threads(self, addresses: Sequence[int]) -> None:
+        batch = self.save("threads", addresses)
+        two, one = self.race_passes(partial(self.symlite_passes, "threads", batch=batch),
+                                    partial(self.symlite_passes, "perfetto", batch=batch), BATCH_PASSES)
+        self.figures["threads"] = Pair(two / 2, one)
 
-    def measure(self, uniform: Sequence[int], skewed: Sequence[int]) -> None:
+    def addr2line(self, addresses: Sequence[int]) -> None:
+        batch = self.save("addr2line", addresses[:ADDR2LINE_ADDRESSES])
+        self.race("addr2line cold", partial(self.run, self.lookup, batch),
+                  partial(self.run, ["addr2line", "-fiCe", self.binary.path], batch))
+
+    def measure(self, functions: elf.Functions, uniform: Sequence[int], seed: int) -> None:
         # No tool pays for reading the disk.
-        subprocess.run(["cat", self.binary.path], stdout=subprocess.DEVNULL, check=True)
+        self.run(["cat", self.binary.path])
         self.ingest()
         self.make_whole()
         self.start(uniform)
-        batch = self.save("uniform", uniform)
-        self.workload("uniform", batch)
+        self.workload("uniform", uniform)
+        unseen = self.save("unseen", workload.unseen(functions, len(uniform), 1 + UNSEEN_PASSES, seed))
+        self.figures["unseen join"] = self.join("slices", UNSEEN_PASSES, unseen).times
         if self.is_thorough:
-            self.workload("skewed", self.save("skewed", skewed))
-            shifted = self.join("shifted", SHIFTED_PASSES, batch)
-            self.figures["shifted join"] = Pair(shifted.seconds, shifted.floor)
-            self.threads(batch)
+            self.workload("skewed", workload.skewed(functions, len(uniform), seed))
+            self.threads(uniform)
         if self.settings.slow_peers:
-            self.slow_peers(uniform, batch)
+            self.addr2line(uniform)

@@ -1,15 +1,17 @@
-"""Time a program."""
+"""Time programs, and race them on even terms."""
 
+import math
 import os
 import shutil
 import subprocess
 import tempfile
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 Command = Sequence[str | Path]
+T = TypeVar("T")
 
 
 class Run(NamedTuple):
@@ -17,12 +19,8 @@ class Run(NamedTuple):
     peak_bytes: int
 
 
-class TooSlow(Exception):
-    """The program was stopped at its time limit."""
-
-
 class Failed(Exception):
-    pass
+    """A program failed or was stopped. That gives no figure, and ends the benchmark."""
 
 
 def environment() -> dict[str, str]:
@@ -41,11 +39,11 @@ def run(command: Command, limit: float, stdin: Path = Path(os.devnull),
           tempfile.NamedTemporaryFile("r") as peak):
         start = time.perf_counter()
         status = subprocess.run(["/usr/bin/time", "-f", "%M", "-o", peak.name, "timeout", "--foreground",
-                                 str(limit), *command], stdin=source, stdout=sink, stderr=errors,
-                                env={**environment(), **(variables or {})}).returncode
+                                 "--kill-after=5", str(limit), *command], stdin=source, stdout=sink,
+                                stderr=errors, env={**environment(), **(variables or {})}).returncode
         seconds = time.perf_counter() - start
         if status == 124:
-            raise TooSlow(f"{command[0]} took more than {limit:g} s")
+            raise Failed(f"{command[0]} was stopped after {limit:g} s")
         if status:
             errors.seek(0)
             raise Failed(f"{command[0]} ended with status {status}: "
@@ -68,6 +66,24 @@ def run_bare(command: Command, stdout: Path) -> float:
     return seconds
 
 
+def in_turn(sides: Sequence[Callable[[], T]], rounds: int, seconds: float = math.inf) -> list[list[T]]:
+    """The results of each side. Every side runs once a round, so that all get as many runs and the
+    machine's drift falls on all. No further round starts after `seconds`."""
+    results: list[list[T]] = [[] for _ in sides]
+    start = time.perf_counter()
+    for _ in range(rounds):
+        for side, kept in zip(sides, results):
+            kept.append(side())
+        if time.perf_counter() - start >= seconds:
+            break
+    return results
+
+
 def best(runs: Sequence[Run]) -> Run:
     """Noise only adds time, so the least is kept; and the most memory."""
     return Run(min(one.seconds for one in runs), max(one.peak_bytes for one in runs))
+
+
+def race(sides: Sequence[Callable[[], Run]], rounds: int, seconds: float = math.inf) -> list[Run]:
+    """The best of each side's runs in turn."""
+    return [best(runs) for runs in in_turn(sides, rounds, seconds)]

@@ -33,6 +33,7 @@ class Report(NamedTuple):
     machine: str
     method: str
     results: list[Result]
+    unmeasured: list[str]  # the binaries that a stopped run did not finish
 
     def save(self, path: Path) -> None:
         saved = self._asdict() | {"results": [result._asdict() for result in self.results]}
@@ -44,7 +45,7 @@ def load(path: Path) -> Report:
         saved = json.loads(path.read_bytes())
         results = [Result(**fields | {"figures": {key: Pair(*two) for key, two in fields["figures"].items()}})
                    for fields in saved["results"]]
-        return Report(saved["machine"], saved["method"], results)
+        return Report(saved["machine"], saved["method"], results, saved["unmeasured"])
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise OSError(f"{path} was not saved by --json: {error!r}") from error
 
@@ -98,7 +99,8 @@ HEADLINES = (
     Measure("size", "whole archive's size", GSYM_FILE, False, (0.25, 0.2, 0.4), megabytes),
     Measure("uniform cold", "cold batch speed", SYMBOLIZER, True, (15, 15, 10)),
     Measure("uniform warm", "warm batch speed, Perfetto ABI", READER, True, (10, 10, 3)),
-    Measure("uniform join", "warm SQL join time", CONSTANTS, False, (2.5, 3, 2.5)),
+    Measure("unseen join", "SQL join time, addresses not seen before", CONSTANTS, False),
+    Measure("uniform join", "SQL join time, repeated addresses", CONSTANTS, False, (2, 2, 2)),
     Measure("start", "time from start to one answer", SELECT_1, False, (2, 2, 2)),
 )
 OTHERS = (
@@ -106,10 +108,9 @@ OTHERS = (
     Measure("uniform cold memory", "cold batch peak memory", SYMBOLIZER, False, show=megabytes),
     Measure("start of lookup", "time to one answer, `symlite lookup`", SELECT_1, False),
     Measure("start of shell", "time to one answer, `sqlite3` shell", SELECT_1, False),
-    Measure("shifted join", "join time, addresses not seen before", CONSTANTS, False),
     Measure("skewed cold", "skewed: cold batch speed", SYMBOLIZER, True),
     Measure("skewed warm", "skewed: warm batch speed", READER, True),
-    Measure("skewed join", "skewed: join time", CONSTANTS, False),
+    Measure("skewed join", "skewed: join time, repeated addresses", CONSTANTS, False),
     Measure("uniform warm, small cache", "small cache: warm batch time", DEFAULT_CACHE, False),
     Measure("uniform join, small cache", "small cache: join time", DEFAULT_CACHE, False),
     Measure("uniform ordered join, small cache", "small cache: join time, in address order", DEFAULT_CACHE,
@@ -119,8 +120,8 @@ OTHERS = (
     Measure("skewed ordered join, small cache", "small cache, skewed: join time, in address order",
             DEFAULT_CACHE, False),
     Measure("threads", "warm batch speed, two threads", "one thread", True),
-    Measure("llvm-symbolizer warm", "warm batch speed", SYMBOLIZER, True),
-    Measure("addr2line cold", "cold batch speed", "`addr2line`", True),
+    Measure("addr2line cold", f"cold batch speed, {measure.ADDR2LINE_ADDRESSES:,} addresses", "`addr2line`",
+            True),
 )
 MEASURES = HEADLINES + OTHERS
 
@@ -132,7 +133,7 @@ def row(*cells: str) -> str:
 def cell(result: Result, one: Measure) -> str:
     if one.key not in result.figures:
         return ""
-    text = " vs ".join("none" if value is None else one.show(value) for value in result.figures[one.key])
+    text = " vs ".join(map(one.show, result.figures[one.key]))
     if ratio := one.ratio(result):
         text = f"{one.ratio_text(ratio)} ({text})"
     if target := one.target(result):
@@ -165,6 +166,8 @@ def markdown(report: Report) -> Iterator[str]:
     yield row("addresses that agree", SYMBOLIZER, *map(agreement_cell, results))
     if any(result.figures for result in results):
         yield from ("", *table("without targets", OTHERS, results))
+    if report.unmeasured:
+        yield from ("", f"**The run was stopped** before it finished {', '.join(report.unmeasured)}.")
     yield from ("", report.method, "")
     for result in results:
         yield " ".join([f"- {result.name} ({result.package}).", *result.notes])
@@ -174,6 +177,8 @@ def markdown(report: Report) -> Iterator[str]:
 
 
 def is_missed(report: Report) -> bool:
+    if report.unmeasured:
+        return True
     return any(MISSED in agreement_cell(result) or any(MISSED in cell(result, one) for one in HEADLINES)
                for result in report.results)
 
@@ -190,30 +195,27 @@ def method(settings: Settings) -> str:
         "A cell has the ratio, then symlite's figure and the peer's. A speed is the peer's time over "
         "symlite's; any other ratio is symlite's figure over the peer's. "
         f"Nothing was tuned on {corpus.HELD_OUT}.",
-        f"symlite and its peer run in turn, symlite first and last, until the peer has run {settings.repeats}"
-        f" times or for {settings.step_seconds:g} s. The least time and the most memory count. Files are in "
+        f"symlite and its peer run in turn and equally often, up to {settings.repeats} times; no round "
+        f"starts after {settings.step_seconds:g} s. The least time and the most memory count. Files are in "
         "the page cache.",
         f"Both ingesters read the debug file with {settings.threads} threads. The whole archive also has the "
         "stripped binary's unwind rules, and all lookups use it.",
-        "Cold is a new process that prints demangled frames; `symlite lookup` uses two threads. "
-        "Warm is the same batch again in one process: "
-        "symlite's names are demangled, and GsymReader's are not.",
-        f"The join reads function, file and line. It and the join over as many rows of constants run in "
-        f"turn, and the best of {measure.JOIN_PASSES} passes of each counts. symbolize() remembers its "
-        "answers, so the warm join repeats answers that it has given. For addresses not seen before, each "
-        "pass moves every address on by a byte, so that the blocks are warm and the answers are not.",
+        "Cold is a new process that prints demangled frames, on one thread. Warm is the best of "
+        f"{measure.BATCH_PASSES} passes a process, after one that warms it: symlite's names are demangled, "
+        "and GsymReader's are not.",
+        "The join reads function, file and line, in turn with a join over as many rows of constants. After a "
+        f"pass that warms the blocks, the best counts: of {measure.UNSEEN_PASSES} passes that each have new "
+        f"addresses, or of {measure.JOIN_PASSES} that repeat the first, whose answers are remembered.",
         f"Start to one answer is the median of up to {measure.STARTS} processes of each kind, run in turn, "
         "each for another address. The worse of `symlite lookup` and the `sqlite3` shell counts.",
         "The skewed batch follows Zipf's law over the functions, with "
         f"{workload.HOT_ADDRESSES} hot addresses in each.",
         "A small cache is a tenth of the working set, which is what the default cache holds after the join, "
-        f"rounded to whole MiB. Its time is that of a second pass, and \"none\" if the process took over "
-        f"{settings.limit:g} s.",
+        "rounded to whole MiB. With either cache the second pass counts. The joins have "
+        f"{measure.SMALL_CACHE_ADDRESSES:,} addresses of the batch in the first, and the next as many in the "
+        "second.",
         "Two threads have a symbolizer and the whole batch each; the time is per batch.",
     ]
-    if settings.slow_peers:
-        points.append("llvm-symbolizer's warm time is what a second copy of the batch adds, and \"none\" if "
-                      f"that is nothing. addr2line's is \"none\" if it took over {settings.limit:g} s.")
     return "\n".join(f"- {point}" for point in points)
 
 

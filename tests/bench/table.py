@@ -17,7 +17,7 @@ def print_rows(measure: Callable[[Path], Iterable[str]]) -> int:
             for row in measure(Path(scratch)):
                 print(row, flush=True)
                 missed |= report.MISSED in row
-    except (OSError, subprocess.CalledProcessError, process.Failed, process.TooSlow) as error:
+    except (OSError, subprocess.CalledProcessError, process.Failed) as error:
         print(f"bench: {error}", file=sys.stderr)
         return 1
     return int(missed)

@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,6 +21,7 @@ WORKLOAD = Path(__file__).parent.parent / "fixtures" / "perf" / "workload.cc"
 CALCULATOR = Path(__file__).parent / "calculator.c"
 PERIOD = 100_000  # nanoseconds of CPU time between samples
 ADDR2LINE = "llvm-addr2line-22"
+RACE_SECONDS = 60  # a race starts no further round after this long
 
 
 class Recording(NamedTuple):
@@ -32,6 +34,23 @@ def output(command: Command) -> str:
                           env=process.environment()).stdout
 
 
+def folded_stacks(recording: Recording) -> list[tuple[str, int]]:
+    """What Traces.folded() wrote last: each stack and its samples."""
+    lines = recording.path.with_suffix(".folded").read_text(errors="replace").splitlines()
+    return [(stack, int(count)) for stack, count in (line.rsplit(" ", 1) for line in lines)]
+
+
+def report_row(recording: Recording, run: process.Run, *more: str) -> str:
+    return report.row(f"`symlite report --format folded`, {recording.samples:,} samples "
+                      f"({report.megabytes(run.peak_bytes)})", report.duration(run.seconds),
+                      *(more or ("", "", "")))
+
+
+def peer_row(title: str, peer: process.Run, ours: process.Run, target: float) -> str:
+    return report.row(title, report.duration(peer.seconds), f"{peer.seconds / ours.seconds:.2f}x",
+                      f"at least {target}x", verdict(peer.seconds >= target * ours.seconds))
+
+
 class Traces:
     """A program, its archive, and perf."""
 
@@ -39,10 +58,10 @@ class Traces:
     call_graph: Command
     landmarks: tuple[str, ...]  # some stack must have all of these
 
-    def __init__(self, build: Path, scratch: Path, repeats: int) -> None:
+    def __init__(self, build: Path, scratch: Path, repeats: int, limit: float) -> None:
         self.symlite, self.scratch, self.repeats = build / "bin" / "symlite", scratch, repeats
         self.program, self.archive = scratch / "workload", scratch / "symbols.db"
-        self.output = scratch / "output"
+        self.script_output, self.limit = scratch / "script", limit
         scratch.mkdir(parents=True)
         subprocess.run([*self.compile, "-O2", "-g", "-Wl,--build-id", "-o", self.program], check=True)
         # The archive gets what perf will read: the libraries too, with any debug files that are installed.
@@ -70,18 +89,24 @@ class Traces:
             milliseconds *= 1.05 * wanted / max(samples, wanted // 10)
         raise process.Failed(f"perf took only {samples:,} of {wanted:,} samples")
 
-    def best(self, command: Command) -> process.Run:
-        return process.best([process.run(command, PATIENCE) for _ in range(self.repeats)])
-
     def folded(self, recording: Recording) -> process.Run:
         command: Command = [self.symlite, "report", "--format", "folded", self.archive, recording.path]
-        process.run(command, PATIENCE, stdout=self.output)
-        lines = [line.rsplit(" ", 1) for line in self.output.read_text(errors="replace").splitlines()]
-        if sum(int(count) for _, count in lines) != recording.samples:
+        run = process.run(command, self.limit, stdout=recording.path.with_suffix(".folded"))
+        stacks = folded_stacks(recording)
+        if sum(count for _, count in stacks) != recording.samples:
             raise process.Failed(f"the folded stacks do not add up to perf's {recording.samples:,} samples")
-        if not any(all(name in stack for name in self.landmarks) for stack, _ in lines):
+        if not any(all(name in stack for name in self.landmarks) for stack, _ in stacks):
             raise process.Failed(f"no folded stack has {' and '.join(self.landmarks)}")
-        return self.best(command)
+        return run
+
+    def script(self, recording: Recording, *flags: str) -> process.Run:
+        return process.run([*self.perf, "script", "-i", recording.path, *flags], self.limit,
+                           stdout=self.script_output)
+
+    def race(self, recording: Recording, *flags: str) -> list[process.Run]:
+        """symlite's report, and `perf script` with these flags. Both write a file."""
+        return process.race([partial(self.folded, recording), partial(self.script, recording, *flags)],
+                            self.repeats, RACE_SECONDS)
 
 
 class Chains(Traces):
@@ -89,39 +114,29 @@ class Chains(Traces):
     call_graph = ["-g"]
     landmarks = ("logs::evaluate", "visit")
 
-    def with_lines(self, recording: Recording, ours: float, limit: float) -> str:
-        title = f"`perf script -F +srcline --inline` with {ADDR2LINE}"
-        try:
-            seconds = process.run([*self.perf, "script", "-i", recording.path, "-F", "+srcline", "--inline"],
-                                  limit, stdout=self.output).seconds
-            bound = ""
-        except process.TooSlow:
-            seconds, bound = limit, "over "
-        with self.output.open("rb") as text:
-            if not bound and not any(b"workload.cc:" in line for line in text):
-                raise process.Failed("perf found no source lines")
-        return report.row(title, bound + report.duration(seconds), f"{bound}{seconds / ours:.1f}x",
-                          "at least 20x", verdict(seconds >= 20 * ours))
+    def with_lines(self, recording: Recording) -> Iterator[str]:
+        """A race of its own, as perf is too slow here for as many rounds as the others get."""
+        ours, peer = self.race(recording, "-F", "+srcline", "--inline")
+        if b"workload.cc:" not in self.script_output.read_bytes():
+            raise process.Failed("perf found no source lines")
+        yield report_row(recording, ours)
+        yield peer_row(f"`perf script -F +srcline --inline` with {ADDR2LINE}", peer, ours, 20)
 
-    def rows(self, samples: int, limit: float) -> Iterator[str]:
-        small = self.record("small.data", samples)
-        ingest = process.run(self.ingest, PATIENCE)
+    def rows(self, samples: int) -> Iterator[str]:
+        ingest = process.run(self.ingest, self.limit)
         yield report.row("`symlite ingest` of the program and its libraries, once",
                          report.duration(ingest.seconds), "", "", "")
-        ours = self.folded(small)
-        yield report.row(f"`symlite report --format folded`, {small.samples:,} samples "
-                         f"({report.megabytes(ours.peak_bytes)})", report.duration(ours.seconds), "", "", "")
-        # What perf 6.1 does by default with these call chains; later ones may do more.
-        plain = self.best([*self.perf, "script", "-i", small.path, "--no-inline"]).seconds
-        yield report.row("`perf script --no-inline`", report.duration(plain), f"{plain / ours.seconds:.2f}x",
-                         "at least 1x", verdict(plain >= ours.seconds))
-        yield self.with_lines(small, ours.seconds, limit)
+        small = self.record("small.data", samples)
         large = self.record("large.data", 10 * small.samples)
-        longer = self.folded(large)
-        yield report.row(f"`symlite report --format folded`, {large.samples:,} samples "
-                         f"({report.megabytes(longer.peak_bytes)})", report.duration(longer.seconds),
-                         f"{longer.seconds / ours.seconds:.2f}x", "at most 12x",
+        # --no-inline is what perf 6.1 does by default with these call chains; later ones may do more.
+        ours, plain, longer = process.race([partial(self.folded, small),
+                                            partial(self.script, small, "--no-inline"),
+                                            partial(self.folded, large)], self.repeats, RACE_SECONDS)
+        yield report_row(small, ours)
+        yield peer_row("`perf script --no-inline`", plain, ours, 1)
+        yield report_row(large, longer, f"{longer.seconds / ours.seconds:.2f}x", "at most 12x",
                          verdict(longer.seconds <= 12 * ours.seconds))
+        yield from self.with_lines(small)
 
 
 class Unwinding(Traces):
@@ -131,13 +146,10 @@ class Unwinding(Traces):
 
     def rows(self, samples: int) -> Iterator[str]:
         recording = self.record("dwarf.data", samples)
-        process.run(self.ingest, PATIENCE)
-        ours = self.folded(recording)
-        lines = [line.rsplit(" ", 1) for line in self.output.read_text(errors="replace").splitlines()]
-        whole = sum(int(count) for stack, count in lines if "_start" in stack.split(";"))
-        script: Command = [*self.perf, "script", "-i", recording.path, "--no-inline"]
-        process.run(script, PATIENCE, stdout=self.output)
-        frames = [line for line in self.output.read_bytes().splitlines() if line.startswith(b"\t")]
+        process.run(self.ingest, self.limit)
+        ours, peer = self.race(recording, "--no-inline")
+        whole = sum(count for stack, count in folded_stacks(recording) if "_start" in stack.split(";"))
+        frames = [line for line in self.script_output.read_bytes().splitlines() if line.startswith(b"\t")]
         theirs = sum(b" _start+" in line for line in frames)
         if min(whole, theirs) < 0.99 * recording.samples:
             raise process.Failed(f"of {recording.samples:,} stacks, symlite unwound {whole:,} to the bottom "
@@ -145,17 +157,17 @@ class Unwinding(Traces):
         yield report.row(f"`symlite report --format folded`, `--call-graph dwarf`, {recording.samples:,} "
                          f"samples {len(frames) / recording.samples:.0f} frames deep "
                          f"({report.megabytes(ours.peak_bytes)})", report.duration(ours.seconds), "", "", "")
-        peer = self.best(script).seconds
-        yield report.row("`perf script --no-inline` on those", report.duration(peer),
-                         f"{peer / ours.seconds:.1f}x", "at least 5x", verdict(peer >= 5 * ours.seconds))
+        yield peer_row("`perf script --no-inline` on those", peer, ours, 5)
 
 
 def rows(options: argparse.Namespace, scratch: Path) -> Iterator[str]:
     build = options.build.resolve()
     if options.only != "dwarf":
-        yield from Chains(build, scratch / "chains", options.repeats).rows(options.samples, options.limit)
+        chains = Chains(build, scratch / "chains", options.repeats, options.limit)
+        yield from chains.rows(options.samples)
     if options.only != "chains":
-        yield from Unwinding(build, scratch / "dwarf", options.repeats).rows(options.dwarf_samples)
+        unwinding = Unwinding(build, scratch / "dwarf", options.repeats, options.limit)
+        yield from unwinding.rows(options.dwarf_samples)
 
 
 def main() -> int:
@@ -165,8 +177,8 @@ def main() -> int:
     parser.add_argument("--dwarf-samples", type=int, default=50_000, help="each takes 8 kB of TMPDIR")
     parser.add_argument("--only", choices=("chains", "dwarf"), help="one kind of recording")
     parser.add_argument("--keep", type=Path, help="a new directory in which the recordings stay")
-    parser.add_argument("--repeats", type=int, default=5, help="the best is kept; perf with lines runs once")
-    parser.add_argument("--limit", type=float, default=300, help="seconds for perf with lines")
+    parser.add_argument("--repeats", type=int, default=5, help="rounds, of which the best counts")
+    parser.add_argument("--limit", type=float, default=PATIENCE, help="fail if a run takes more seconds")
     parser.add_argument("--build", type=Path, default=Path("build"), help="make's output directory")
     options = parser.parse_args()
     print(report.row("measure", "time", "over symlite's report", "target", ""),

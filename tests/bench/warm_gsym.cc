@@ -16,7 +16,6 @@ int main(int argc, char **argv)
         std::fputs("usage: warm_gsym PASSES GSYM_FILE < ADDRESSES\n", stderr);
         return 2;
     }
-    // A copy in memory has no page faults left to take, so the first pass is already warm.
     llvm::ExitOnError check("warm_gsym: ");
     auto file = check(llvm::errorOrToExpected(llvm::MemoryBuffer::getFile(argv[2])));
     auto reader = check(llvm::gsym::GsymReader::copyBuffer(file->getBuffer()));

@@ -5,7 +5,7 @@
  *   threads   the same on two threads at once, each with a symbolizer and the whole batch
  *   join      by a SQL join. Each line also has the seconds of the same join over constants,
  *             which runs in turn with it, and the bytes in the cache
- *   shifted   the same, with every address one byte further in each pass, and so not seen before */
+ *   slices    the same, but the addresses are cut into equal batches, one for each pass */
 #include <dlfcn.h>
 #include <err.h>
 #include <pthread.h>
@@ -94,11 +94,10 @@ static void check(sqlite3 *db, int status)
         errx(1, "%s", sqlite3_errmsg(db));
 }
 
-/* The archive, with the batch in its drawn order as the table `samples`. */
-static sqlite3 *open_samples(const char *archive, const char *extension, struct batch batch)
+/* The archive, with an empty table `samples`. */
+static sqlite3 *open_samples(const char *archive, const char *extension)
 {
     sqlite3 *db;
-    sqlite3_stmt *insert;
     if (sqlite3_open_v2(archive, &db, SQLITE_OPEN_READONLY, NULL))
         errx(1, "%s: %s", archive, sqlite3_errmsg(db));
     check(db, sqlite3_enable_load_extension(db, 1));
@@ -106,9 +105,17 @@ static sqlite3 *open_samples(const char *archive, const char *extension, struct 
         errx(1, "cannot load %s", extension);
     check(db, constants_register(db));
     check(db, sqlite3_exec(db,
-                           "PRAGMA temp_store = MEMORY; BEGIN;"
+                           "PRAGMA temp_store = MEMORY;"
                            "CREATE TEMP TABLE samples(build_id, addr, frames)",
                            NULL, NULL, NULL));
+    return db;
+}
+
+/* Make the batch, in its drawn order, the rows of `samples`. */
+static void fill_samples(sqlite3 *db, struct batch batch)
+{
+    sqlite3_stmt *insert;
+    check(db, sqlite3_exec(db, "BEGIN; DELETE FROM samples", NULL, NULL, NULL));
     check(db,
           sqlite3_prepare_v2(db, "INSERT INTO samples SELECT build_id, ?, 0 FROM symlite_builds",
                              -1, &insert, NULL));
@@ -119,7 +126,6 @@ static sqlite3 *open_samples(const char *archive, const char *extension, struct 
     }
     check(db, sqlite3_finalize(insert));
     check(db, sqlite3_exec(db, "COMMIT", NULL, NULL, NULL));
-    return db;
 }
 
 /* Gives the first column. */
@@ -137,14 +143,16 @@ static long long run_query(sqlite3 *db, const char *sql, double *ret_seconds)
 
 #define JOIN "SELECT count(*), count(f.function), count(f.file), sum(f.line) FROM samples JOIN "
 
-static void run_join(long passes, sqlite3 *db, int shifts)
+static void run_join(long passes, sqlite3 *db, struct batch batch, int is_sliced)
 {
+    uint32_t count = is_sliced ? batch.count / (uint32_t)passes : batch.count;
     for (long pass = 0; pass < passes; pass++) {
         double seconds, floor, unused;
-        if (shifts)
-            run_query(db, "UPDATE samples SET addr = addr + 1", &unused);
+        int is_new = is_sliced || !pass;
+        if (is_new)
+            fill_samples(db, (struct batch){batch.requests + (pass * count), count});
         long long frames = run_query(db, JOIN "symbolize(build_id, addr) AS f", &seconds);
-        if (shifts || !pass)
+        if (is_new)
             run_query(
                 db,
                 "UPDATE samples SET frames = (SELECT max(count(*), count(function), count(file))"
@@ -163,7 +171,9 @@ int main(int argc, char **argv)
     if (argc != 6)
         errx(2, "usage: warm_symlite PASSES WAY ARCHIVE BINARY LIBRARY_DIRECTORY < ADDRESSES");
     long passes = strtol(argv[1], NULL, 10);
-    int shifts = !strcmp(argv[2], "shifted"), is_join = shifts || !strcmp(argv[2], "join");
+    if (passes < 1)
+        errx(2, "PASSES must be at least 1");
+    int is_sliced = !strcmp(argv[2], "slices"), is_join = is_sliced || !strcmp(argv[2], "join");
     char *library;
     if (asprintf(&library, "%s/%s", argv[5],
                  is_join ? "symlite.so" : "libllvm_symbolizer_wrapper.so") < 0 ||
@@ -171,7 +181,7 @@ int main(int argc, char **argv)
         err(1, "cannot start");
     struct batch batch = read_batch(argv[4]);
     if (is_join)
-        run_join(passes, open_samples(argv[3], library, batch), shifts);
+        run_join(passes, open_samples(argv[3], library), batch, is_sliced);
     else
         run_perfetto(passes, library, batch, !strcmp(argv[2], "threads"));
     free(batch.requests);

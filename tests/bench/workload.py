@@ -7,6 +7,12 @@ from . import elf
 HOT_ADDRESSES = 4
 
 
+def unseen(functions: elf.Functions, count: int, passes: int, seed: int) -> list[int]:
+    """Up to `count` uniform addresses for each pass, one pass after another. None comes twice."""
+    distinct = list(dict.fromkeys(functions.draw(count * passes, seed)))
+    return distinct[:len(distinct) // passes * passes]
+
+
 def skewed(functions: elf.Functions, count: int, seed: int) -> list[int]:
     """Zipf's law over the functions, ranked at random: the nth has 1/n of the first's samples. Each
     function's samples fall on HOT_ADDRESSES of its bytes."""

@@ -1,5 +1,6 @@
-"""The benchmark's comparison finds differences, and its draw and verdicts are right."""
+"""The benchmark's comparison finds differences, its races are even, and its verdicts are right."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -11,8 +12,9 @@ from xml.etree import ElementTree
 import pytest
 
 from support import common
+from bench import __main__ as bench_main
 from bench import agreement, answers, corpus, debian, dies, distribution, elf
-from bench import measure, process, report, workload
+from bench import measure, process, report, table, workload
 from bench.measure import Pair
 
 
@@ -188,6 +190,11 @@ def test_the_skewed_draw_follows_zipf():
     assert max(Counter(address // 1000 for address in set(drawn)).values()) == workload.HOT_ADDRESSES
 
 
+def test_no_unseen_address_comes_twice(sample):
+    drawn = workload.unseen(sample.functions, 20, 4, 1)
+    assert len(set(drawn)) == len(drawn) > 20 and len(drawn) % 4 == 0
+
+
 def made_up(name, key, ours, peer):
     return report.Result(name, "package 1", {key: Pair(ours, peer)}, [])
 
@@ -195,17 +202,18 @@ def made_up(name, key, ours, peer):
 # For libjvm, ceph-osd and vmlinux, a figure of ours that is just on target if the peer's is 300.
 ON_TARGET = {
     "ingest": (100, 100, 150), "ingest memory": (120, 120, 120), "size": (75, 60, 120),
-    "uniform cold": (20, 20, 30), "uniform warm": (30, 30, 100), "uniform join": (750, 900, 750),
+    "uniform cold": (20, 20, 30), "uniform warm": (30, 30, 100), "uniform join": (600, 600, 600),
     "start": (600, 600, 600),
 }
 
 
-@pytest.mark.parametrize("one", report.HEADLINES, ids=lambda one: one.key)
-def test_each_target_is_met_up_to_its_bound(one):
+@pytest.mark.parametrize("key", ON_TARGET)
+def test_each_target_is_met_up_to_its_bound(key):
+    assert {one.key for one in report.MEASURES if one.targets} == set(ON_TARGET)
+    one, = (one for one in report.HEADLINES if one.key == key)
     for name, ours in zip(["libjvm", "ceph-osd", "vmlinux"], ON_TARGET[one.key]):
         assert report.cell(made_up(name, one.key, ours, 300), one).endswith(" met")
-        for worse in ours + 0.1, None:
-            assert report.cell(made_up(name, one.key, worse, 300), one).endswith(report.MISSED)
+        assert report.cell(made_up(name, one.key, ours + 0.1, 300), one).endswith(report.MISSED)
     for name in "libc", corpus.HELD_OUT:
         assert report.cell(made_up(name, one.key, 1e6, 300), one).endswith(")")
 
@@ -213,7 +221,7 @@ def test_each_target_is_met_up_to_its_bound(one):
 def test_agreement_can_be_missed():
     for agreeing, missed in (998, False), (997, True):
         result = report.Result("libc", "", {}, [], agreeing, 1000)
-        assert report.is_missed(report.Report("", "", [result])) == missed
+        assert report.is_missed(report.Report("", "", [result], [])) == missed
 
 
 def redraw(*arguments):
@@ -224,7 +232,7 @@ def redraw(*arguments):
 @pytest.mark.parametrize("seconds, status, cell", [(1, 0, "6.00x (1.00 s vs 6.00 s), ≥ 3x met"),
                                                    (4, 1, "1.50x (4.00 s vs 6.00 s), ≥ 3x **missed**")])
 def test_saved_figures_give_the_table_and_the_chart(tmp_path, seconds, status, cell):
-    report.Report("machine", "method", [made_up("libjvm", "ingest", seconds, 6)]).save(tmp_path / "saved")
+    report.Report("", "", [made_up("libjvm", "ingest", seconds, 6)], []).save(tmp_path / "saved")
     done = redraw(tmp_path / "saved", "--chart", tmp_path / "chart.svg")
     assert (done.returncode, done.stderr) == (status, "") and f"| {cell} |" in done.stdout
     panel = ElementTree.parse(tmp_path / "chart.svg").find("{*}g")
@@ -242,18 +250,86 @@ def test_other_files_are_not_redrawn(tmp_path, text):
     assert done.returncode == 1 and done.stderr.startswith(f"bench: {tmp_path}/other was not saved by --json")
 
 
-@pytest.mark.parametrize("step_seconds, order", [(1000, "opopopo"), (1e-9, "opo")])
-def test_a_peer_runs_between_two_runs_of_ours(step_seconds, order):
+@pytest.mark.parametrize("seconds, order", [(1000, "opopop"), (0, "op")])
+def test_the_sides_run_in_turn_and_equally_often(seconds, order):
     runs = []
-    measure.in_turn(lambda: runs.append("o"), lambda: runs.append("p"),
-                    measure.Settings(None, 1, 3, step_seconds, 1, False))
+    process.in_turn([lambda: runs.append("o"), lambda: runs.append("p")], 3, seconds)
     assert "".join(runs) == order
 
 
-def test_a_slow_or_failing_peer_gives_no_timing(tmp_path):
-    with pytest.raises(process.TooSlow):
-        process.run(["sleep", "60"], 0.05)
+def write_script(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(f"#!/bin/sh\n{text}\n")
+    path.chmod(0o755)
+
+
+@pytest.fixture
+def mocked(sample, tmp_path):
+    """A benchmark whose drivers log their runs. Pass n takes n seconds, so the first would win."""
+    for name in "warm_symlite", "warm_gsym":
+        write_script(tmp_path / "bench" / name,
+                     f'echo {name} $1 >>{tmp_path}/log; seq -f "%g 7 1 1000" $1')
+    write_script(tmp_path / "bin/symlite", "")
+    settings = measure.Settings(tmp_path, 1, repeats=2, step_seconds=1000, limit=60, slow_peers=False)
+    return measure.Bench(settings, corpus.Binary("libc", sample.binary, ""), tmp_path, is_thorough=True)
+
+
+def test_both_sides_get_the_same_passes_and_warmth(mocked, sample, tmp_path):
+    mocked.workload("uniform", sample.addresses)
+    passes = 1 + measure.BATCH_PASSES
+    assert (tmp_path / "log").read_text().splitlines()[:5] == [
+        *[f"warm_symlite {passes}", f"warm_gsym {passes}"] * 2, f"warm_symlite {1 + measure.JOIN_PASSES}"]
+    for key in "warm", "warm, small cache", "join, small cache", "ordered join, small cache":
+        assert mocked.figures[f"uniform {key}"] == (2, 2)
+
+
+def test_a_stopped_run_with_a_small_cache_gives_no_figure(mocked, sample, tmp_path):
+    write_script(tmp_path / "bench/warm_symlite", "exec sleep 600")
+    mocked.settings = mocked.settings._replace(limit=0.05)
+    with pytest.raises(process.Failed, match="was stopped after"):
+        mocked.small_caches("uniform", sample.addresses, mocked.save("batch", sample.addresses), 1000)
+
+
+# What a program does, and what the benchmark must say of it.
+ENDINGS = {
+    "limit": ("exec sleep 600", "was stopped after 2 s"),
+    "status 0 at the limit": ("trap 'exit 0' TERM; while :; do sleep 0.1; done", "was stopped after 2 s"),
+    "killed": ("kill -KILL $$", "ended with status 137"),
+    "terminated": ("kill -TERM $$", "ended with status 143"),
+    "failed": ("exit 3", "ended with status 3"),
+}
+
+
+@pytest.mark.parametrize("ending", ENDINGS)
+@pytest.mark.parametrize("side", ["symlite", "llvm-gsymutil-22"])
+def test_a_stopped_side_fails_the_run_and_its_saved_figures(sample, tmp_path, monkeypatch, capsys, side,
+                                                            ending):
+    script, message = ENDINGS[ending]
+    limit = 2 if "limit" in ending else 600
+    for name in "symlite", "llvm-gsymutil-22":
+        write_script(tmp_path / "bin" / name, script if name == side else "")
+    monkeypatch.setenv("PATH", f"{tmp_path}/bin:{os.environ['PATH']}")
+    monkeypatch.setattr(report, "machine", lambda build: "")
+    monkeypatch.setattr(corpus, "fetch", lambda name, cache: corpus.Binary(name, sample.binary, ""))
+    monkeypatch.setattr(sys, "argv", ["bench", "--binaries=libc", "--addresses=10", f"--limit={limit}",
+                                      f"--build={tmp_path}", f"--json={tmp_path}/saved"])
+    assert bench_main.main() == 1
+    printed = capsys.readouterr()
+    assert f"{side} {message}" in printed.err and not printed.out
+    done = redraw(tmp_path / "saved")
+    assert done.returncode == 1 and "stopped** before it finished libc" in done.stdout
+
+
+def test_a_stopped_run_fails_a_table_whose_targets_were_met(capsys):
+    def rows(scratch):
+        yield report.row("met")
+        process.run(["sleep", "600"], 0.05)
+
+    assert table.print_rows(rows) == 1
+    assert capsys.readouterr() == ("| met |\n", "bench: sleep was stopped after 0.05 s\n")
+
+
+@pytest.mark.parametrize("script", ["exit 1", "kill -KILL $$"])
+def test_a_short_process_that_fails_gives_no_timing(tmp_path, script):
     with pytest.raises(process.Failed):
-        process.run(["false"], 60)
-    with pytest.raises(process.Failed):
-        process.run_bare(["false"], tmp_path / "output")
+        process.run_bare(["sh", "-c", script], tmp_path / "output")
