@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "schema/archive/tables.h"
+#include "schema/archive/transaction.h"
 
 enum { FD_PATH_SIZE = 32 };
 
@@ -18,7 +18,7 @@ static unsigned char *make_image(sqlite3_int64 *ret_size)
         archive = archive_borrow(db, "main");
     struct error ignored;
     unsigned char *image = NULL;
-    if (archive && tables_start_file(archive, &ignored))
+    if (archive && archive_start_file(archive, &ignored))
         image = sqlite3_serialize(db, "main", ret_size, 0);
     archive_close(archive);
     sqlite3_close(db);

@@ -48,34 +48,18 @@ bool tables_find_others(struct archive *archive, bool *ret_found, struct error *
     return true;
 }
 
-static bool prepare_if_empty(struct archive *archive, bool *ret_empty, struct error *error)
+bool tables_prepare_file(struct archive *archive, bool *ret_empty, struct error *error)
 {
     /* Not the file's size: what a killed first writer left is rolled back only by this read. */
     int64_t pages;
     bool ok = archive_number(archive, "PRAGMA page_count", &pages, error);
-    archive_end_read(archive);
+    archive_reset(archive);
     *ret_empty = ok && !pages;
     if (!*ret_empty)
         return ok;
     /* Each block wastes part of a page, so pages are small. With auto_vacuum the file shrinks when
      * a build goes, inside the same transaction and without needing room for a copy. */
     return archive_exec(archive, "PRAGMA page_size=1024; PRAGMA auto_vacuum=FULL", error);
-}
-
-bool tables_prepare_file(struct archive *archive, struct error *error)
-{
-    bool was_empty;
-    return prepare_if_empty(archive, &was_empty, error);
-}
-
-bool tables_start_file(struct archive *archive, struct error *error)
-{
-    bool was_empty;
-    if (!prepare_if_empty(archive, &was_empty, error))
-        return false;
-    if (!was_empty)
-        return true;
-    return archive_begin_write(archive, error) && archive_end_write(archive, true, error);
 }
 
 static bool read_version(struct archive *archive, int *ret, struct error *error)

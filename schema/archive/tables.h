@@ -1,15 +1,12 @@
 /* The SQL tables of an archive, their version, and the way from each version to the next. */
 #pragma once
 
-#include "schema/archive/archive.h"
+#include "schema/archive/statement.h"
 
 enum { FORMAT_VERSION = 1 };
 
 /* Choose the page layout of a file that is still empty. Outside any transaction. */
-bool tables_prepare_file(struct archive *archive, struct error *error);
-
-/* The same, and make the tables in such a file. */
-bool tables_start_file(struct archive *archive, struct error *error);
+bool tables_prepare_file(struct archive *archive, bool *ret_empty, struct error *error);
 
 /* Give the format version, or 0 if the database holds no archive. Fails for tables that are
  * missing or not real, and for a version above FORMAT_VERSION. Leaves a statement running, and so

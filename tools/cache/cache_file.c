@@ -106,8 +106,10 @@ bool cache_file_open(struct cache_file *file, bool create, struct error *error)
     if (!create || !cache_file_may_write(file, 0))
         return true;
     /* A transaction that spills locks readers out until it ends. */
-    return archive_exec(file->archive, "PRAGMA cache_spill=OFF", error) &&
-           tables_prepare_file(file->archive, error);
+    if (!archive_exec(file->archive, "PRAGMA cache_spill=OFF", error))
+        return false;
+    bool is_empty;
+    return tables_prepare_file(file->archive, &is_empty, error);
 }
 
 void cache_file_close(struct cache_file *file)

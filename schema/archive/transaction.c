@@ -1,0 +1,49 @@
+#include "schema/archive/transaction.h"
+
+#include "schema/archive/tables.h"
+
+bool archive_begin_read(struct archive *archive, bool *ret_present, struct error *error)
+{
+    int version;
+    *ret_present = false;
+    if (!tables_check(archive, &version, error))
+        return false;
+    *ret_present = version > 0;
+    return true;
+}
+
+void archive_end_read(struct archive *archive)
+{
+    archive_reset(archive);
+}
+
+bool archive_begin_write(struct archive *archive, struct error *error)
+{
+    if (!archive_exec(archive, "BEGIN IMMEDIATE", error))
+        return false;
+    int version;
+    bool ok = tables_check(archive, &version, error);
+    archive_end_read(archive);
+    if (!ok || !tables_migrate(archive, version, error))
+        return archive_end_write(archive, false, error);
+    return true;
+}
+
+bool archive_end_write(struct archive *archive, bool ok, struct error *error)
+{
+    archive_end_read(archive);
+    ok = ok && archive_exec(archive, "COMMIT", error);
+    if (!sqlite3_get_autocommit(archive->db))
+        sqlite3_exec(archive->db, "ROLLBACK", NULL, NULL, NULL);
+    return ok;
+}
+
+bool archive_start_file(struct archive *archive, struct error *error)
+{
+    bool is_empty;
+    if (!tables_prepare_file(archive, &is_empty, error))
+        return false;
+    if (!is_empty)
+        return true;
+    return archive_begin_write(archive, error) && archive_end_write(archive, true, error);
+}
