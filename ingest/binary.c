@@ -5,6 +5,7 @@
 #include "ingest/elf/companions.h"
 #include "ingest/elf/fingerprint.h"
 #include "ingest/elf/layout.h"
+#include "ingest/elf/open.h"
 #include "ingest/elf/plt.h"
 #include "ingest/elf/tables.h"
 #include "ingest/elf/unsized.h"
@@ -217,13 +218,42 @@ static void unload(struct loading *loading)
     loading->shared_file = NULL;
 }
 
-static bool unload_and_read_unwind_rules(void *context, struct error *error)
+struct preparation {
+    struct loading *loading;
+    struct numbering numbering;
+};
+
+enum { NUMBERING_TASK, UNWIND_TASK, PREPARATION_TASKS };
+
+/* Numbering leaves the other threads idle, so one of them frees the DWARF and reads the rules. */
+static bool prepare_task(void *context, size_t task, unsigned worker, struct error *error)
 {
-    struct loading *loading = context;
+    (void)worker;
+    struct preparation *work = context;
+    struct model *model = work->loading->model;
+    const struct binary *binary = work->loading->binary;
+    if (task == NUMBERING_TASK)
+        return numbering_make(model, &work->numbering) || fail_nomem(error);
+    unload(work->loading);
+    return unwind_read(model->job, binary->image, binary->debug, &model->code, &model->unwind,
+                       error);
+}
+
+static bool read_and_encode(struct loading *loading, struct layer_record *layer,
+                            struct encoded_layer *ret, struct error *error)
+{
     struct model *model = loading->model;
-    unload(loading);
-    return unwind_read(model->job, loading->binary->image, loading->binary->debug, &model->code,
-                       &model->unwind, error);
+    if (!fill_model(loading, layer, error))
+        return false;
+    /* One thread would hold the DWARF until the rest was numbered. */
+    if (model->job->threads == 1)
+        unload(loading);
+    struct preparation work = {.loading = loading};
+    bool ok = parallel_for(model->job->threads, PREPARATION_TASKS, prepare_task, &work, error);
+    if (ok)
+        ok = model_encode_numbered(model, &work.numbering, &loading->binary->outline, ret, error);
+    numbering_clear(&work.numbering);
+    return ok;
 }
 
 /* Names may share their ends, and paths their directory, and each is copied whole. */
@@ -241,12 +271,7 @@ bool binary_encode(struct job *job, struct binary *binary, struct layer_record *
         model->functions.text_limit = model->files.text_limit =
             (uint64_t)MAX(file->size, binary->debug->size) * TEXT_RATIO + TEXT_SLACK;
         struct loading loading = {model, .binary = binary};
-        struct side_work side = {unload_and_read_unwind_rules, &loading};
-        /* One thread would hold the DWARF until the rest was numbered. */
-        ok = fill_model(&loading, layer, error);
-        if (job->threads == 1)
-            unload(&loading);
-        ok = ok && model_encode(model, &binary->outline, side, ret, error);
+        ok = read_and_encode(&loading, layer, ret, error);
         unload(&loading);
         if (names_over_limit(&model->functions) || names_over_limit(&model->files))
             ok = fail(error, FAULT_CORRUPT,

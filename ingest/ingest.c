@@ -8,6 +8,7 @@
 
 #include "ingest/combine/admit.h"
 #include "ingest/elf/identity.h"
+#include "ingest/elf/open.h"
 #include "ingest/parallel.h"
 #include "schema/archive/store.h"
 #include "schema/base/path.h"

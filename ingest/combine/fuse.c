@@ -198,9 +198,8 @@ static struct layer_reader *better_at(struct layer_reader *a, struct layer_reade
     return (b->record.contents & contents) > (a->record.contents & contents) ? b : a;
 }
 
-static bool copy_unwind_rules(void *context, struct error *error)
+static bool copy_unwind_rules(struct fusion *fusion, struct error *error)
 {
-    struct fusion *fusion = context;
     struct layer_reader *layer =
         better_at(fusion->sides[0].layer, fusion->sides[1].layer, CONTENTS_UNWIND);
     const struct directory *directory = layer->directory;
@@ -278,8 +277,9 @@ static bool fuse(struct fusion *fusion, struct layer_reader *a, struct layer_rea
                                   .missing = fuse_missing_parts(fusion->model, a, b),
                                   .ingester = MIN(a->record.ingester, b->record.ingester)};
     struct directory outline = fuse_outlines(a, b);
-    struct side_work side = {copy_unwind_rules, fusion};
-    if (!model_encode(fusion->model, &outline, side, ret, error))
+    if (!copy_unwind_rules(fusion, error))
+        return false;
+    if (!model_encode(fusion->model, &outline, ret, error))
         return false;
     record.blocks = (int64_t)ret->block_count;
     *ret_record = record;

@@ -1,5 +1,7 @@
 #include "ingest/dwarf/attributes.h"
 
+#include "ingest/elf/file.h"
+
 enum { GNU_DISCRIMINATOR = 0x2136 }; /* not in every dwarf.h */
 
 enum attribute attribute_classify(uint64_t code)

@@ -1,27 +1,8 @@
 /* The debug sections of one file that symbolizing needs, inflated and relocated. */
 #pragma once
 
+#include "ingest/dwarf/debug_bytes.h"
 #include "ingest/elf/inflate.h"
-
-enum debug_section {
-    DEBUG_INFO,
-    DEBUG_STR,
-    DEBUG_LINE,
-    DEBUG_RNGLISTS,
-    DEBUG_RANGES,
-    DEBUG_ABBREV,
-    DEBUG_ADDR,
-    DEBUG_STR_OFFSETS,
-    DEBUG_LINE_STR,
-    DEBUG_CU_INDEX,
-    DEBUG_SECTION_COUNT
-};
-
-/* Views of the sections, or of one unit's share of them. String sections are trimmed. */
-struct debug_bytes {
-    struct bytes of[DEBUG_SECTION_COUNT];
-    bool big_endian;
-};
 
 /* Zero it and set the first two. */
 struct debug_sections {

@@ -5,6 +5,7 @@
 #include "ingest/dwarf/package.h"
 #include "ingest/elf/companions.h"
 #include "ingest/elf/identity.h"
+#include "ingest/elf/open.h"
 
 /* Open the unit of `bytes` that has the id. A .dwo file from link-time optimization has several. */
 static bool open_by_id(struct split_unit *unit, const struct debug_bytes *bytes, uint64_t id,

@@ -5,6 +5,7 @@
 
 #include "ingest/dwarf/attributes.h"
 #include "ingest/job.h"
+#include "ingest/dwarf/sections.h"
 
 /* What the threads share. Zero it and set the first four. The package is looked for when the
  * first skeleton is met. */

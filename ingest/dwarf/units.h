@@ -1,7 +1,7 @@
 /* Where the units of a .debug_info lie. */
 #pragma once
 
-#include "ingest/dwarf/sections.h"
+#include "ingest/dwarf/debug_bytes.h"
 #include "ingest/job.h"
 
 /* What units may read of shared tables, however small the file is. */

@@ -3,9 +3,9 @@
 #include <libdeflate.h>
 #include <sys/stat.h>
 
-#include "ingest/elf/debug_paths.h"
 #include "ingest/elf/identity.h"
 #include "ingest/elf/inflate.h"
+#include "ingest/elf/open.h"
 #include "ingest/inputs/set.h"
 
 /* Many builds may each have a file of one name. */

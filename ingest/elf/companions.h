@@ -2,22 +2,8 @@
  * name alone: each must match by id or checksum. */
 #pragma once
 
-#include "ingest/elf/file.h"
-#include "ingest/job.h"
+#include "ingest/elf/debug_paths.h"
 #include "schema/base/build_id.h"
-
-struct companion {
-    const char *near;      /* the path of the file that refers to it */
-    const char *name;      /* as that file gives it, or NULL */
-    const char *directory; /* where a relative name started from at build time, or NULL */
-    struct bytes id;       /* to try in build-id folders, or none */
-    const char *suffix;    /* of its name there */
-
-    /* False, with the cause, for a file that is not the one. */
-    bool (*accept)(void *context, const struct elf_file *file, bool found_by_id,
-                   struct error *cause);
-    void *context;
-};
 
 /* Try each path where it may be. If none has it, the fault is FAULT_NOT_FOUND, and the message
  * says what was wrong with the first file that was turned down, or "not found". */

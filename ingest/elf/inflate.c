@@ -6,6 +6,8 @@
 #include <zstd.h>
 #include <zstd_errors.h>
 
+#include "ingest/elf/open.h"
+
 enum {
     COMPRESS_ZSTD = 2, /* ELFCOMPRESS_ZSTD, which Debian 12's elf.h lacks */
     /* Deflate cannot pass 1,032 to 1, and real DWARF stays below 50 with any method. */

@@ -1,5 +1,6 @@
 #include "ingest/elf/symbols.h"
 
+#include "ingest/elf/open.h"
 #include "ingest/elf/relocate.h"
 #include "schema/base/sort.h"
 

@@ -9,6 +9,7 @@
 
 #include "ingest/elf/companions.h"
 #include "ingest/elf/identity.h"
+#include "ingest/elf/open.h"
 #include "ingest/inputs/gather.h"
 #include "ingest/inputs/library.h"
 #include "schema/base/path.h"

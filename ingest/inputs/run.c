@@ -1,5 +1,6 @@
 #include "ingest/inputs/run.h"
 
+#include "ingest/elf/open.h"
 #include "ingest/parallel.h"
 
 /* Larger files get all the threads, one file at a time, which also bounds the memory in use. */

@@ -5,8 +5,8 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "ingest/elf/companions.h"
 #include "ingest/elf/identity.h"
+#include "ingest/elf/open.h"
 #include "ingest/parallel.h"
 #include "schema/base/hash.h"
 #include "schema/base/path.h"

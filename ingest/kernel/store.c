@@ -24,12 +24,6 @@ bool is_kernel_part_id(const struct build_id *id)
     return id->size == HASH128_SIZE;
 }
 
-static bool no_side_work(void *context, struct error *error)
-{
-    (void)context, (void)error;
-    return true;
-}
-
 /* All the code is one .text, which is what a recording's addresses in a module count from. */
 static bool encode(struct model *model, const struct kernel_part *part, struct encoded_layer *ret,
                    struct error *error)
@@ -44,7 +38,7 @@ static bool encode(struct model *model, const struct kernel_part *part, struct e
         return fail_nomem(error);
     struct section text = {code.start, code.end - code.start, SHF_ALLOC | SHF_EXECINSTR, ".text"};
     struct directory layout = {.sections = &text, .section_count = 1};
-    return model_encode(model, &layout, (struct side_work){no_side_work, NULL}, ret, error);
+    return model_encode(model, &layout, ret, error);
 }
 
 struct storing {

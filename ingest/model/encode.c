@@ -9,7 +9,7 @@
 
 struct encoder {
     const struct model *model;
-    struct numbering numbering;
+    const struct numbering *numbering;
     VEC(size_t) first_stretch; /* of each code block, then their count */
     struct directory directory;
     struct buffer *blocks;     /* those that the directory lists */
@@ -64,7 +64,7 @@ static struct function gather_function(const struct numbering *numbering, size_t
 static enum fault encode_functions(const struct encoder *encoder, uint32_t number, unsigned worker,
                                    struct buffer *ret)
 {
-    const struct numbering *numbering = &encoder->numbering;
+    const struct numbering *numbering = encoder->numbering;
     size_t first = (size_t)number * FUNCTIONS_PER_BLOCK;
     size_t count = MIN(numbering->functions.count - first, FUNCTIONS_PER_BLOCK), used = 0;
     struct site *sites = array_create(
@@ -85,7 +85,7 @@ static enum fault encode_functions(const struct encoder *encoder, uint32_t numbe
 static enum fault encode_files(const struct encoder *encoder, uint32_t number, unsigned worker,
                                struct buffer *ret)
 {
-    const ranked_names *files = &encoder->numbering.files;
+    const ranked_names *files = &encoder->numbering->files;
     size_t first = (size_t)number * FILES_PER_BLOCK;
     size_t count = MIN(files->count - first, FILES_PER_BLOCK);
     struct bytes paths[FILES_PER_BLOCK];
@@ -122,7 +122,7 @@ static void write_stretch(const struct encoder *encoder, const struct stretch *s
     const struct piece *piece = stretch->piece;
     const struct call *calls = encoder->model->fragments[piece->fragment].calls.items;
     const uint32_t *numbers =
-        encoder->numbering.site_numbers + encoder->numbering.first_slot[piece->fragment];
+        encoder->numbering->site_numbers + encoder->numbering->first_slot[piece->fragment];
     code_writer_part(writer, names_get(&encoder->model->functions, piece->function)->rank,
                      stretch->start - piece->entry);
 
@@ -144,7 +144,7 @@ static void write_stretch(const struct encoder *encoder, const struct stretch *s
 static enum fault encode_code(const struct encoder *encoder, uint32_t number, unsigned worker,
                               struct buffer *ret)
 {
-    const struct stretch *stretches = encoder->numbering.stretches.items;
+    const struct stretch *stretches = encoder->numbering->stretches.items;
     size_t first = encoder->first_stretch.items[number];
     if (!postings_of_code(encoder->model, stretches + first,
                           encoder->first_stretch.items[number + 1] - first, number,
@@ -210,8 +210,8 @@ static bool encode_task(void *context, size_t task, unsigned worker, struct erro
 
 static bool cut_code_blocks(struct encoder *encoder, struct encoded_layer *ret)
 {
-    const struct stretch *stretches = encoder->numbering.stretches.items;
-    size_t count = encoder->numbering.stretches.count;
+    const struct stretch *stretches = encoder->numbering->stretches.items;
+    size_t count = encoder->numbering->stretches.count;
     for (size_t i = 0, first = 0, rows = 0; i < count; i++) {
         if (!i || rows >= CODE_BLOCK_ROWS ||
             stretches[i].start - stretches[first].start > MAX_REACH) {
@@ -258,8 +258,8 @@ static bool plan_blocks(struct encoder *encoder, struct encoded_layer *ret)
         return false;
     const size_t counts[BLOCK_KINDS] = {
         encoder->first_stretch.count - 1,
-        blocks_for(encoder->numbering.functions.count, FUNCTIONS_PER_BLOCK),
-        blocks_for(encoder->numbering.files.count, FILES_PER_BLOCK),
+        blocks_for(encoder->numbering->functions.count, FUNCTIONS_PER_BLOCK),
+        blocks_for(encoder->numbering->files.count, FILES_PER_BLOCK),
         blocks_for(encoder->model->symbols.list.count, SYMBOLS_PER_BLOCK),
         encoder->model->unwind.count,
     };
@@ -308,41 +308,20 @@ static bool encode_blocks(struct encoder *encoder, struct encoded_layer *ret, st
                          error);
 }
 
-struct preparation {
-    struct model *model;
-    struct code_map *code_map;
-    struct numbering *numbering;
-    struct side_work side;
-};
-
-static bool prepare_task(void *context, size_t task, unsigned worker, struct error *error)
-{
-    (void)worker;
-    const struct preparation *work = context;
-    if (task)
-        return work->side.run(work->side.context, error);
-    return (resolve_overlaps(work->model, work->code_map) &&
-            numbering_make(work->model, work->code_map, work->numbering)) ||
-           fail_nomem(error);
-}
-
 static int compare_parts(const void *a, const void *b)
 {
     return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
 }
 
-bool model_encode(struct model *model, const struct directory *layout, struct side_work side,
-                  struct encoded_layer *ret, struct error *error)
+bool model_encode_numbered(struct model *model, const struct numbering *numbering,
+                           const struct directory *layout, struct encoded_layer *ret,
+                           struct error *error)
 {
-    struct code_map code_map = {0};
-    struct encoder encoder = {.model = model, .directory = *layout};
+    struct encoder encoder = {.model = model, .numbering = numbering, .directory = *layout};
     vec_sort(&model->missing_parts, compare_parts);
     encoder.directory.missing_parts = model->missing_parts.items;
     encoder.directory.missing_part_count = model->missing_parts.count;
-    struct preparation preparation = {model, &code_map, &encoder.numbering, side};
-    bool ok = parallel_for(model->job->threads, 2, prepare_task, &preparation, error) &&
-              (plan_blocks(&encoder, ret) || fail_nomem(error)) &&
-              encode_blocks(&encoder, ret, error);
+    bool ok = plan_blocks(&encoder, ret) ? encode_blocks(&encoder, ret, error) : fail_nomem(error);
 
     for (unsigned i = 0; encoder.packers && i < model->job->threads; i++)
         packer_clear(&encoder.packers[i]);
@@ -353,8 +332,17 @@ bool model_encode(struct model *model, const struct directory *layout, struct si
     free(encoder.packers);
     free(encoder.directory.blocks);
     free(encoder.first_stretch.items);
-    numbering_clear(&encoder.numbering);
-    code_map_clear(&code_map);
+    return ok;
+}
+
+bool model_encode(struct model *model, const struct directory *layout, struct encoded_layer *ret,
+                  struct error *error)
+{
+    struct numbering numbering = {0};
+    bool ok = numbering_make(model, &numbering)
+                  ? model_encode_numbered(model, &numbering, layout, ret, error)
+                  : fail_nomem(error);
+    numbering_clear(&numbering);
     return ok;
 }
 

@@ -1,7 +1,7 @@
 /* From a model to a layer's stored blocks. */
 #pragma once
 
-#include "ingest/model/model.h"
+#include "ingest/model/numbering.h"
 #include "schema/blocks/directory.h"
 
 struct encoded_layer {
@@ -10,14 +10,14 @@ struct encoded_layer {
     size_t function_count; /* for the summary */
 };
 
-/* Work to be done beside the steps that only one thread can take. It may set the unwind blocks. */
-struct side_work {
-    bool (*run)(void *context, struct error *error);
-    void *context;
-};
-
 /* `layout` gives the segments, sections and fingerprint. The model can only be destroyed
  * afterwards. */
-bool model_encode(struct model *model, const struct directory *layout, struct side_work side,
-                  struct encoded_layer *ret, struct error *error);
+bool model_encode(struct model *model, const struct directory *layout, struct encoded_layer *ret,
+                  struct error *error);
+
+/* The same for a model that has been numbered already. */
+bool model_encode_numbered(struct model *model, const struct numbering *numbering,
+                           const struct directory *layout, struct encoded_layer *ret,
+                           struct error *error);
+
 void encoded_layer_clear(struct encoded_layer *layer);

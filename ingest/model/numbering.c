@@ -149,8 +149,11 @@ static bool group_symbols(const struct model *model, struct numbering *ret)
     return true;
 }
 
-bool numbering_make(struct model *model, const struct code_map *code_map, struct numbering *ret)
+bool numbering_make(struct model *model, struct numbering *ret)
 {
+    struct code_map *code_map = &ret->code_map;
+    if (!resolve_overlaps(model, code_map))
+        return false;
     for (size_t i = 0; i < code_map->spans.count; i++) {
         const struct span *span = &code_map->spans.items[i];
         if (!add_stretches(model, &code_map->pieces.items[span->owner], span, ret))
@@ -173,6 +176,7 @@ bool numbering_make(struct model *model, const struct code_map *code_map, struct
 
 void numbering_clear(struct numbering *numbering)
 {
+    code_map_clear(&numbering->code_map);
     free(numbering->stretches.items);
     free(numbering->files.items);
     free(numbering->functions.items);

@@ -22,6 +22,7 @@ struct site_use {
 };
 
 struct numbering {
+    struct code_map code_map; /* owns the pieces of the stretches */
     VEC(struct stretch) stretches;
     ranked_names files, functions; /* a function's `file` is now the stored number */
     size_t *first_slot;            /* of each fragment's sites */
@@ -32,6 +33,7 @@ struct numbering {
     uint32_t *first_symbol;
 };
 
-/* False when memory runs out. */
-bool numbering_make(struct model *model, const struct code_map *code_map, struct numbering *ret);
+/* Most of this runs on one thread. It does not touch the unwind blocks, so another may set them
+ * meanwhile. False when memory runs out. Clear the zeroed `ret` either way. */
+bool numbering_make(struct model *model, struct numbering *ret);
 void numbering_clear(struct numbering *numbering);

@@ -2,7 +2,7 @@
 
 #include "ingest/traces/formats.h"
 #include "ingest/traces/repeats.h"
-#include "ingest/traces/writer.h"
+#include "ingest/traces/rows.h"
 #include "schema/base/path.h"
 #include "schema/traces/trace_tables.h"
 
@@ -92,7 +92,7 @@ static bool store(struct trace *trace, const char *path, const struct trace_form
     describe_file(stream, &trace->recorder);
     if (is_kept && !stream_begin_digest(stream, error))
         return false;
-    if (!add_recording(trace, path, error) || !trace_start(trace, error))
+    if (!add_recording(trace, path, error) || !rows_start(trace, error))
         return false;
     trace->db_failed = is_kept && !repeats_recall(trace->db, path, &trace->proven, error);
     if (trace->db_failed || !format->read(stream, trace, error))

@@ -1,21 +1,8 @@
 /* From a recording to rows of a trace database. */
 #pragma once
 
-#include <sys/stat.h>
-
-#include "ingest/traces/builds.h"
+#include "ingest/traces/options.h"
 #include "ingest/traces/repeats.h"
-
-struct import_options {
-    struct trace_builds builds;
-    struct build_id exe; /* may be empty */
-    const char *exe_name;
-    const char *jit_directory; /* may be NULL */
-    bool totals_only; /* for one report: add up the samples of a stack, and take no digest */
-    void (*warn)(void *context, const char *message); /* may be NULL */
-    void (*opened)(const struct stat *status);        /* each file that is read; may be NULL */
-    void *context;
-};
 
 struct import_result {
     int64_t recording; /* its row */

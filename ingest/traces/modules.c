@@ -1,4 +1,5 @@
-/* A recording's modules, and the builds that they stand for. */
+#include "ingest/traces/modules.h"
+
 #include "ingest/traces/writer.h"
 
 static struct module *module_at(const struct trace *trace, uint32_t number)
@@ -98,7 +99,8 @@ static bool recall_proof(const struct trace *trace, struct module *module, struc
     return true;
 }
 
-bool module_match(struct trace *trace, struct module *module, bool has_frames, struct error *error)
+static bool module_match(struct trace *trace, struct module *module, bool has_frames,
+                         struct error *error)
 {
     if (module->is_matched)
         return true;
@@ -116,7 +118,7 @@ bool module_match(struct trace *trace, struct module *module, bool has_frames, s
     return true;
 }
 
-const char *module_evidence(const struct module *module)
+static const char *module_evidence(const struct module *module)
 {
     static const char *const words[] = {[EVIDENCE_ID] = "id",
                                         [EVIDENCE_FILE] = "file",
@@ -137,6 +139,16 @@ bool trace_module_build(struct trace *trace, uint32_t number, const struct build
         return false;
     if (module->choice.is_stored)
         *ret = &module->choice.id;
+    return true;
+}
+
+bool trace_module_finish(struct trace *trace, uint32_t number, const char **ret_evidence,
+                         struct error *error)
+{
+    struct module *module = module_at(trace, number);
+    if (!module_match(trace, module, false, error))
+        return false;
+    *ret_evidence = module_evidence(module);
     return true;
 }
 

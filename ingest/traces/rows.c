@@ -46,7 +46,7 @@ static bool start_table(struct trace *trace, enum trace_table table, struct erro
     return ok && (trace->inserts[table] = prepare_insert(trace, table, 1, error));
 }
 
-bool trace_start(struct trace *trace, struct error *error)
+bool rows_start(struct trace *trace, struct error *error)
 {
     for (enum trace_table table = 0; table < TRACE_TABLES; table++)
         if ((trace->db_failed = !start_table(trace, table, error)))

@@ -3,6 +3,9 @@
 
 #include "ingest/traces/writer.h"
 
+/* Set `db`, `options`, `name` and `recording` in a zeroed trace first. */
+bool rows_start(struct trace *trace, struct error *error);
+
 /* A row on its way: each row_add_*() gives its next column. */
 struct row {
     struct trace *trace;

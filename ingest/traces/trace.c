@@ -1,4 +1,6 @@
 /* What a recording holds, without repeats, on its way into the trace tables. */
+#include "ingest/traces/trace.h"
+
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -261,13 +263,13 @@ static bool write_range(struct trace *trace, const struct total *range, struct e
 
 static bool write_module(struct trace *trace, uint32_t number, struct error *error)
 {
-    struct module *module = &trace->modules.items[number - 1];
-    if (!module_match(trace, module, false, error))
+    const char *evidence;
+    if (!trace_module_finish(trace, number, &evidence, error))
         return false;
     struct row row = row_begin(trace, TABLE_MODULES, number);
-    row_add_text(&row, module->clues.path);
+    row_add_text(&row, trace_module_clues(trace, number)->path);
     row_add_build(&row, number);
-    row_add_text(&row, module_evidence(module));
+    row_add_text(&row, evidence);
     return row_end(&row, error);
 }
 

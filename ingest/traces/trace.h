@@ -7,12 +7,8 @@
 
 #include <sys/stat.h>
 
-#include "ingest/traces/builds.h"
-
-/* For a pid, tid, cpu, timestamp or weight that the recording does not give. */
-#define TRACE_NONE (-1)
-
-struct trace;
+#include "ingest/traces/modules.h"
+#include "ingest/traces/sample.h"
 
 /* `unit` is that of the weights: UNIT_TIME, "events", "bytes" and so on, or NULL if there are none.
  * Reports show the first event that has any samples unless they are told another. */
@@ -22,36 +18,6 @@ bool trace_event(struct trace *trace, const char *name, const char *unit, uint32
 /* `name` may be NULL. A thread that changes its name is a new one. */
 bool trace_thread(struct trace *trace, int64_t pid, int64_t tid, const char *name, uint32_t *ret,
                   struct error *error);
-
-/* A file that was mapped, or a pseudo-file such as "[vdso]". It is matched to a build only when
- * that is first needed. The clues' recorder is set here. */
-bool trace_module(struct trace *trace, const struct module_clues *clues, uint32_t *ret,
-                  struct error *error);
-
-/* Say that the recording itself has this function at a file offset of a module, before the module
- * is matched. The name must last as long as the reading. */
-bool trace_module_name(struct trace *trace, uint32_t module, struct named_offset named,
-                       struct error *error);
-
-/* Valid until the next new module. */
-const struct module_clues *trace_module_clues(const struct trace *trace, uint32_t module);
-
-/* For the reader to fill in, before the modules are matched. */
-struct recorder *trace_recorder(struct trace *trace);
-
-/* Code that no file holds, such as a JIT's. It is never matched to a build or reported missing. */
-bool trace_anonymous_module(struct trace *trace, const char *name, uint32_t *ret,
-                            struct error *error);
-
-/* The module of the build that --exe names; 0 if that was not given. */
-bool trace_exe_module(struct trace *trace, uint32_t *ret, struct error *error);
-
-/* Match a module now. *ret is NULL if the archive has no build for it, and else valid until the
- * next new module. */
-bool trace_module_build(struct trace *trace, uint32_t module, const struct build_id **ret,
-                        struct error *error);
-
-const struct trace_builds *trace_archive(const struct trace *trace);
 
 /* Where to look for perf-PID.map files before /tmp; NULL if the user named no folder. */
 const char *trace_jit_directory(const struct trace *trace);
@@ -94,13 +60,6 @@ bool trace_cut_location(struct trace *trace, uint32_t *ret, struct error *error)
 bool trace_stack(struct trace *trace, uint32_t caller, uint32_t location, uint32_t *ret,
                  struct error *error);
 
-/* A sample with stack 0 is kept, as unknown code. */
-struct trace_sample {
-    uint32_t event, thread, stack;
-    int64_t timestamp, cpu; /* nanoseconds on the recording's clock */
-    int64_t hits;           /* how many samples it stands for */
-    int64_t weight;         /* of all of them, in the event's unit; ignored if that is NULL */
-};
 bool trace_sample(struct trace *trace, const struct trace_sample *sample, struct error *error);
 
 /* Add to the totals of [start, end), which ran from end to end `hits` times. The addresses are the
@@ -122,3 +81,7 @@ void trace_warn(struct trace *trace, const char *format, ...) __attribute__((for
 /* The recording ends early, at this byte: warn, and mark it incomplete. The reader then succeeds
  * with what it has. */
 void trace_cut_short(struct trace *trace, uint64_t offset);
+
+/* For the importer, once the reader is done: write what was held back. */
+bool trace_finish(struct trace *trace, struct error *error);
+void trace_clear(struct trace *trace);

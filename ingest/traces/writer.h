@@ -1,8 +1,9 @@
 /* What stands behind a `struct trace`. No reader looks inside. */
 #pragma once
 
-#include "ingest/traces/import.h"
-#include "ingest/traces/trace.h"
+#include "ingest/traces/options.h"
+#include "ingest/traces/repeats.h"
+#include "ingest/traces/sample.h"
 #include "schema/base/intern.h"
 
 /* Within a recording everything is numbered from 1; a row's id is that plus the table's base. */
@@ -73,16 +74,3 @@ struct trace {
     unsigned warnings;
     bool is_cut, db_failed;
 };
-
-/* Set `db`, `options`, `name` and `recording` in a zeroed trace first. */
-bool trace_start(struct trace *trace, struct error *error);
-
-/* Write what was held back. */
-bool trace_finish(struct trace *trace, struct error *error);
-void trace_clear(struct trace *trace);
-
-/* Give a module its build, unless that was done. */
-bool module_match(struct trace *trace, struct module *module, bool has_frames, struct error *error);
-
-/* For the column matched_by. */
-const char *module_evidence(const struct module *module);

@@ -1,5 +1,6 @@
 /* A whole ELF file, and after NEXT_FILE its companion. */
 #include "ingest/elf/identity.h"
+#include "ingest/elf/open.h"
 #include "tests/fuzz/ingestion.h"
 
 static struct elf_file *adopt(struct bytes bytes)

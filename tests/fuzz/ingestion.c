@@ -2,6 +2,7 @@
 
 #include "ingest/binary.h"
 #include "ingest/elf/debug_paths.h"
+#include "ingest/elf/open.h"
 
 static struct elf_file *offered;
 

@@ -3,6 +3,7 @@
 
 #include "ext/query/addresses.h"
 #include "ingest/elf/identity.h"
+#include "ingest/elf/open.h"
 #include "ingest/kernel/running.h"
 #include "ingest/kernel/store.h"
 #include "schema/base/words.h"

@@ -1,5 +1,6 @@
 #include "tools/builds/ids.h"
 
+#include "ingest/elf/open.h"
 #include "ingest/traces/perf/files.h"
 #include "tools/builds/build_paths.h"
 #include "tools/builds/candidates.h"

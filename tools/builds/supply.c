@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "ingest/elf/identity.h"
+#include "ingest/elf/open.h"
 #include "ingest/inputs/gather.h"
 #include "ingest/inputs/run.h"
 #include "ingest/kernel/running.h"

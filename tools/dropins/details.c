@@ -5,6 +5,7 @@
 #include "ext/query/handle.h"
 #include "ext/query/parts.h"
 #include "ingest/elf/file.h"
+#include "ingest/elf/open.h"
 #include "schema/archive/archive.h"
 
 static struct engine *engine_of(const struct session *session)

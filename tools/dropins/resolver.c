@@ -5,6 +5,7 @@
 
 #include "ext/query/handle.h"
 #include "ext/query/inventory.h"
+#include "ingest/elf/open.h"
 #include "schema/base/path.h"
 #include "tools/cache/file_build.h"
 

@@ -1,5 +1,6 @@
 /* A module that no archive has, ingested into an archive in memory. */
 #include "ingest/elf/identity.h"
+#include "ingest/elf/open.h"
 #include "ingest/ingest.h"
 #include "tools/live/core.h"
 #include "tools/live/image.h"

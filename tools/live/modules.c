@@ -1,5 +1,6 @@
 /* From mappings to modules and regions. */
 #include "ingest/elf/identity.h"
+#include "ingest/elf/open.h"
 #include "schema/base/hash.h"
 #include "tools/live/image.h"
 
