@@ -1,4 +1,6 @@
-/* The rule: a module is taken for a build only on evidence, which is tried in this order. */
+/* A module is taken for a build only on evidence, which is tried in this order. */
+#include "tools/builds/choose.h"
+
 #include <stdio.h>
 
 #include "ext/query/addresses.h"

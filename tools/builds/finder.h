@@ -1,5 +1,4 @@
-/* Which build a module is, for import, report, stack and filter, and the way to that build's
- * symbols. docs/builds.md gives the rule. */
+/* Where builds are looked for and put, and what has been found so far. */
 #pragma once
 
 #include "ext/query/handle.h"
@@ -62,38 +61,6 @@ static inline bool finder_searches(const struct finder *finder)
 
 /* Let another engine read the same builds. The finder must outlive its lookups. */
 bool finder_share(struct finder *finder, struct engine *engine, struct error *error);
-
-/* A BUILD of the command line. Where builds are taken from this machine, it may also be a binary,
- * or an id that no archive has yet. */
-bool finder_resolve(struct finder *finder, const char *name, struct build_id *ret,
-                    struct error *error);
-
-/* Take the user's word that the modules with this path, or with these last components, are BUILD.
- */
-bool finder_name_module(struct finder *finder, struct bytes path, const char *build,
-                        struct error *error);
-
-enum verdict { VERDICT_SILENT, VERDICT_AGREES, VERDICT_DISAGREES };
-
-/* Holds a module's frames against a build of `source`, which may have its whole path or only its
- * name. Builds that give the same *ret_answer, other than 0, need not be told apart. */
-struct frame_judge {
-    bool (*judge)(void *context, struct finder *source, const struct build_id *id,
-                  bool has_its_path, enum verdict *ret, uint64_t *ret_answer, struct error *error);
-    void *context;
-    bool has_names;  /* else it can only repeat what earlier frames have shown */
-    bool is_of_log;  /* whose paths are often relative, or only file names */
-    int64_t written; /* the frames, at the latest, in nanoseconds since 1970; 0 if unknown */
-};
-
-/* The rule. `judge` may be NULL. Without evidence the choice is empty, which is no failure. */
-bool finder_choose(struct finder *finder, const struct module_clues *clues,
-                   const struct frame_judge *judge, struct build_choice *ret, struct error *error);
-
-/* The same for a module that has no frames: only its id and the user's word are considered, and
- * nothing is read for it. */
-bool finder_choose_idle(struct finder *finder, const struct module_clues *clues,
-                        struct build_choice *ret, struct error *error);
 
 __attribute__((format(printf, 2, 3))) void finder_warn(const struct finder *finder,
                                                        const char *format, ...);

@@ -11,7 +11,8 @@
 #include "ingest/inputs/maps.h"
 #include "ingest/kernel/running.h"
 #include "tools/builds/clock.h"
-#include "tools/live/process.h"
+#include "tools/live/mappings.h"
+#include "tools/live/threads.h"
 
 void machine_clear(struct machine *machine)
 {

@@ -1,6 +1,7 @@
 #include "tools/cli/finder_flags.h"
 
 #include "tools/builds/advice.h"
+#include "tools/builds/named.h"
 #include "tools/cli/outputs.h"
 #include "tools/cli/progress.h"
 

@@ -5,6 +5,7 @@
 
 #include "ext/query/handle.h"
 #include "ext/query/parts.h"
+#include "tools/builds/choose.h"
 #include "tools/builds/clock.h"
 #include "tools/builds/supply.h"
 #include "tools/live/image.h"

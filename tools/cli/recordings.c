@@ -1,6 +1,7 @@
 #include "tools/cli/recordings.h"
 
 #include "ingest/traces/perf/files.h"
+#include "tools/builds/named.h"
 #include "tools/builds/supply.h"
 #include "tools/cli/outputs.h"
 #include "tools/import/trace_builds.h"

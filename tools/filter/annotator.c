@@ -5,6 +5,7 @@
 #include "schema/base/path.h"
 #include "schema/base/words.h"
 #include "tools/builds/candidates.h"
+#include "tools/builds/choose.h"
 #include "tools/builds/names.h"
 #include "tools/output/frames.h"
 #include "tools/output/text.h"

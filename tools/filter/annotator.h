@@ -1,9 +1,10 @@
 /* From a frame in the log to the lines that go under it. */
 #pragma once
 
-#include "tools/filter/filter.h"
+#include "tools/builds/choose.h"
 #include "tools/filter/frame_check.h"
 #include "tools/filter/held_output.h"
+#include "tools/filter/options.h"
 #include "tools/filter/processes.h"
 #include "tools/filter/summary.h"
 

@@ -1,16 +1,7 @@
 /* Copies a log, with source frames under the stack frames that it knows. See docs/filter.md. */
 #pragma once
 
-#include "tools/builds/finder.h"
-
-struct filter_options {
-    struct finder *finder; /* NULL only copies */
-    bool sees_processes;   /* what runs on this machine may show a frame's file */
-    void *context;
-    void (*write)(void *context, struct bytes text);
-    /* A lookup failed. The copy goes on. */
-    void (*failed)(void *context, const struct error *error);
-};
+#include "tools/filter/options.h"
 
 struct filter;
 

@@ -8,7 +8,8 @@
 
 #include "schema/base/words.h"
 #include "tools/builds/clock.h"
-#include "tools/live/process.h"
+#include "tools/live/mappings.h"
+#include "tools/live/threads.h"
 
 enum { MAX_MAPPINGS = 1 << 17 };
 

@@ -7,6 +7,7 @@
 #include "ext/query/parts.h"
 #include "ext/query/sampled_stacks.h"
 #include "ext/query/status.h"
+#include "tools/builds/choose.h"
 #include "tools/builds/names.h"
 
 /* Enough to tell builds apart. */

@@ -3,7 +3,11 @@
 
 #include "tools/live/core.h"
 #include "tools/live/memory.h"
+#include "tools/live/process_state.h"
 #include "tools/live/registers.h"
+#include "tools/live/signals.h"
+#include "tools/live/snapshot.h"
+#include "tools/live/tracing.h"
 
 struct walking {
     struct snapshot snapshot;

@@ -3,6 +3,8 @@
 #include <elf.h>
 
 #include "ingest/elf/tables.h"
+#include "tools/live/core_file.h"
+#include "tools/live/mappings.h"
 #include "tools/live/registers.h"
 
 /* Where things are in elf_prstatus and elf_prpsinfo, on both architectures. */

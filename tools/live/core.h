@@ -2,7 +2,8 @@
 #pragma once
 
 #include "ingest/stable_file.h"
-#include "tools/live/process.h"
+#include "tools/live/mappings.h"
+#include "tools/live/symlite_live.h"
 
 /* Memory that the process had. The dump may hold less of it, or nothing. */
 struct core_segment {
@@ -35,14 +36,3 @@ size_t core_read(const struct core *core, uint64_t address, void *buffer, size_t
 
 /* Fail if a read has failed, or has found the file changed. Messages start with the path. */
 bool core_check(const struct core *core, struct error *error);
-
-/* core_file.c: the file, unpacked if need be. Messages lack the path. */
-bool core_file_open(const char *path, struct stable_file **ret, struct error *error);
-void core_file_close(struct stable_file *file);
-
-/* How many of these bytes the file has. */
-uint64_t core_file_extent(const struct stable_file *file, uint64_t offset, uint64_t size);
-
-/* Replace the buffer's contents with as many of these bytes as the file has. */
-bool core_file_read(struct stable_file *file, uint64_t offset, uint64_t size, struct buffer *ret,
-                    struct error *error);

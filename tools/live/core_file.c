@@ -1,4 +1,5 @@
-/* A core dump's bytes, from a file that may be compressed with zstd. */
+#include "tools/live/core_file.h"
+
 #include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -8,7 +9,7 @@
 #include <zstd.h>
 
 #include "schema/base/path.h"
-#include "tools/live/core.h"
+#include "schema/base/vec.h"
 
 enum { PIECE_SIZE = 128 << 10 };
 

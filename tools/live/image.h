@@ -3,7 +3,7 @@
 
 #include <elf.h>
 
-#include "tools/live/process.h"
+#include "tools/live/snapshot.h"
 
 enum { IMAGE_MAX_SEGMENTS = 64 };
 

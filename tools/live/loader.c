@@ -1,9 +1,12 @@
-/* A module that no archive has, ingested into an archive in memory. */
+#include "tools/live/loader.h"
+
 #include "ingest/elf/identity.h"
 #include "ingest/elf/open.h"
 #include "ingest/ingest.h"
 #include "tools/live/core.h"
 #include "tools/live/image.h"
+#include "tools/live/mappings.h"
+#include "tools/live/process_state.h"
 
 /* Without an id, the headers that a core dump keeps are all that can speak against a path. */
 static bool has_same_headers(const struct elf_file *file, const struct image *image)
@@ -112,12 +115,10 @@ enum symlite_status load_module(void *context, const struct symlite_module *modu
 {
     struct symlite_process *process = context;
     struct mapping_list own = {0};
-    struct snapshot snapshot = {process,
-                                .mappings = process->core ? &process->core->mappings : &own};
+    struct snapshot snapshot;
     struct elf_file *file = NULL;
     struct error error;
-    bool ok = (process->core ||
-               mappings_read(symlite_process_id(process), &own, &snapshot.tid, &error)) &&
+    bool ok = snapshot_take(process, &own, &snapshot, &error) &&
               open_module(&snapshot, module, &file, &error) &&
               ingest_in_memory(file, process->flags, ret, &error);
     elf_file_close(file);

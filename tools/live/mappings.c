@@ -1,10 +1,11 @@
-/* What a process has mapped, from /proc. */
+#include "tools/live/mappings.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <unistd.h>
 
-#include "tools/live/process.h"
+#include "tools/live/threads.h"
 
 enum { READ_SIZE = 64 << 10 };
 

@@ -1,4 +1,5 @@
-/* From mappings to modules and regions. */
+#include "tools/live/modules.h"
+
 #include "ingest/elf/identity.h"
 #include "ingest/elf/open.h"
 #include "schema/base/hash.h"

@@ -1,20 +1,20 @@
 /* Opening a process or core dump, and keeping its map. */
-#include "tools/live/process.h"
-
 #include <unistd.h>
 
 #include "tools/live/core.h"
+#include "tools/live/loader.h"
+#include "tools/live/mappings.h"
+#include "tools/live/modules.h"
+#include "tools/live/process_state.h"
+#include "tools/live/threads.h"
 
 enum symlite_status symlite_process_refresh(struct symlite_process *process)
 {
     struct mapping_list own = {0};
-    struct snapshot snapshot = {process,
-                                .mappings = process->core ? &process->core->mappings : &own};
+    struct snapshot snapshot;
     struct error error;
     pthread_mutex_lock(&process->refresh_lock);
-    bool ok = (process->core ||
-               mappings_read(symlite_process_id(process), &own, &snapshot.tid, &error)) &&
-              modules_find(&snapshot, &error);
+    bool ok = snapshot_take(process, &own, &snapshot, &error) && modules_find(&snapshot, &error);
     pthread_mutex_unlock(&process->refresh_lock);
     mappings_clear(&own);
     return ok ? SYMLITE_OK : live_fail(&error);
@@ -83,7 +83,7 @@ void symlite_process_close(struct symlite_process *process)
 
 pid_t symlite_process_id(const struct symlite_process *process)
 {
-    return process->core ? process->core->pid : process->pid ?: getpid();
+    return process_id(process);
 }
 
 uint64_t symlite_process_missing_bytes(const struct symlite_process *process)

@@ -1,6 +1,9 @@
 /* Having another thread of this process copy its own stack. It goes on at once: were it to wait
  * while its stack is walked, a lock that it holds could stop the walk for ever. */
+#include "tools/live/signals.h"
+
 #include <errno.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <sys/mman.h>
@@ -8,7 +11,7 @@
 #include <unistd.h>
 
 #include "tools/live/memory.h"
-#include "tools/live/process.h"
+#include "tools/live/threads.h"
 
 enum {
     CAPTURE_SIZE = 64 << 20, /* only the pages that are written cost anything */

@@ -1,12 +1,12 @@
-/* What /proc says of threads. */
+#include "tools/live/threads.h"
+
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <string.h>
 #include <time.h>
 #include <unistd.h>
-
-#include "tools/live/process.h"
 
 enum { PATIENCE_US = 2000 * 1000 };
 

@@ -3,17 +3,21 @@
  * The tracer is a thread that ends with the visit. The kernel then lets go of a tracee that never
  * stopped, which no ptrace request can do. No signal is sent, and no stop or exit is consumed, so
  * even if this process is killed the tracee loses nothing, and its parent still gets its status. */
+#include "tools/live/tracing.h"
+
 #include <elf.h>
 #include <errno.h>
+#include <pthread.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "tools/live/process.h"
 #include "tools/live/registers.h"
+#include "tools/live/threads.h"
 
 struct tracing {
     pid_t pid, tid;

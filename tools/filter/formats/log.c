@@ -1,4 +1,4 @@
-#include "tools/filter/formats/formats.h"
+#include "tools/filter/formats/log.h"
 
 void log_add_module(struct log *log, log_modules *modules, uint64_t number, struct bytes name,
                     const struct build_id *id)
