@@ -8,6 +8,7 @@
 #include "ingest/elf/identity.h"
 #include "ingest/elf/open.h"
 #include "ingest/parallel.h"
+#include "ingest/scratch.h"
 #include "schema/base/hash.h"
 #include "schema/base/path.h"
 
@@ -104,15 +105,11 @@ static bool scratch_failed(struct error *error)
 
 static bool open_scratch(struct input_set *set, struct error *error)
 {
-    char *path;
-    if (asprintf(&path, "%s/symlite-XXXXXX", temporary_directory()) < 0)
-        return fail_nomem(error);
-    set->scratch = mkostemp(path, O_CLOEXEC);
-    set->has_scratch = set->scratch >= 0 || scratch_failed(error);
-    if (set->has_scratch)
-        unlink(path);
-    free(path);
-    return set->has_scratch;
+    set->scratch = scratch_create(NULL);
+    if (set->scratch < 0)
+        return errno == ENOMEM ? fail_nomem(error) : scratch_failed(error);
+    set->has_scratch = true;
+    return true;
 }
 
 bool input_add_scratch(struct input_set *set, const char *name, struct input **ret,

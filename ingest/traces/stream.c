@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "ingest/inputs/gunzip.h"
+#include "ingest/scratch.h"
 #include "ingest/stable_file.h"
 #include "ingest/traces/guarded_map.h"
 #include "schema/base/path.h"
@@ -310,15 +311,12 @@ static bool copy_rest(struct stream *stream, int descriptor, const char *path, s
 static bool become_copy(struct stream *stream, struct error *error)
 {
     char *path;
-    if (asprintf(&path, "%s/symlite-XXXXXX", temporary_directory()) < 0)
+    int copy = scratch_create(&path);
+    if (copy < 0 && errno == ENOMEM)
         return fail_nomem(error);
-    int copy = mkostemp(path, O_CLOEXEC);
-    if (copy < 0) {
-        error_set(error, FAULT_IO, "cannot copy it to %s: %s", path, strerror(errno));
-        free(path);
-        return false;
-    }
-    unlink(path); /* now, so that no signal can leave it behind */
+    if (copy < 0)
+        return fail(error, FAULT_IO, "cannot copy it to %s (set TMPDIR to change that): %s",
+                    temporary_directory(), strerror(errno));
     bool ok = copy_rest(stream, copy, path, error);
     free(stream->path);
     stream->path = path;

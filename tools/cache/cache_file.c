@@ -2,9 +2,9 @@
 
 #include <errno.h>
 #include <stdio.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
+#include "ingest/scratch.h"
 #include "schema/archive/size.h"
 #include "schema/archive/store.h"
 #include "schema/archive/tables.h"
@@ -137,12 +137,6 @@ void cache_file_abandon(struct cache_file *file, const struct error *error)
     if (is_damaged && is_at_its_path(file))
         unlink(file->path);
     cache_file_close(file);
-}
-
-bool may_write_file_of(uint64_t size)
-{
-    struct rlimit limit;
-    return getrlimit(RLIMIT_FSIZE, &limit) || size < limit.rlim_cur;
 }
 
 bool cache_file_may_write(const struct cache_file *file, int64_t bytes)

@@ -18,9 +18,6 @@ struct cache_file {
 bool cache_path(const char *name, bool create, char **ret, struct stat *ret_status,
                 struct error *error);
 
-/* A write beyond RLIMIT_FSIZE would end the process with a signal. */
-bool may_write_file_of(uint64_t size);
-
 /* Open the file, unless it is open. With `create`, it and its directory are made if need be. */
 bool cache_file_open(struct cache_file *file, bool create, struct error *error);
 void cache_file_close(struct cache_file *file);

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "ingest/scratch.h"
 #include "schema/base/hash.h"
 #include "tools/cache/cache_file.h"
 

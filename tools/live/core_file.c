@@ -3,11 +3,10 @@
 #include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
-#include <sys/resource.h>
 #include <unistd.h>
 #include <zstd.h>
 
+#include "ingest/scratch.h"
 #include "schema/base/path.h"
 #include "schema/base/vec.h"
 
@@ -38,20 +37,10 @@ static bool fail_scratch(struct error *error)
                 temporary_directory(), strerror(errno));
 }
 
-/* Beyond RLIMIT_FSIZE, a write would end the host with a signal. */
-static bool may_grow_to(uint64_t size)
-{
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_FSIZE, &limit) || size <= limit.rlim_cur)
-        return true;
-    errno = EFBIG;
-    return false;
-}
-
 /* Much of a dump is zeros, which are left as holes. */
 static bool write_piece(int descriptor, struct bytes piece, off_t offset)
 {
-    if (!may_grow_to((uint64_t)offset + piece.size))
+    if (!may_write_file_of((uint64_t)offset + piece.size))
         return false;
     if (piece.size && !*piece.data && !memcmp(piece.data, piece.data + 1, piece.size - 1))
         return true;
@@ -111,12 +100,9 @@ static bool unpack_all(struct unpacking *work, struct stable_file *file, struct 
 /* Put a scratch file in the place of a packed one. */
 static bool unpack(struct stable_file *file, struct error *error)
 {
-    char path[PATH_MAX];
-    snprintf(path, sizeof(path), "%s/symlite-XXXXXX", temporary_directory());
-    int descriptor = mkostemp(path, O_CLOEXEC);
+    int descriptor = scratch_create(NULL);
     if (descriptor < 0)
-        return fail_scratch(error);
-    unlink(path);
+        return errno == ENOMEM ? fail_nomem(error) : fail_scratch(error);
     struct unpacking work = {ZSTD_createDCtx(), .piece = malloc(PIECE_SIZE),
                              .descriptor = descriptor};
     bool ok = unpack_all(&work, file, error);
