@@ -16,7 +16,7 @@ LINK = $(CC) $(CFLAGS) $(EXTRA_FLAGS) $(LDFLAGS) -pthread -Wl,--gc-sections,--as
 
 # What queries need, and what reading binaries needs besides.
 QUERY_LIBS := -liberty -lzstd
-INGEST_LIBS = -lelf -ldeflate -llzma $(PROTOBUF_LIB)
+INGEST_LIBS = -lelf -ldeflate -llzma -lz $(PROTOBUF_LIB)
 # Static where there is such a file, so that each start has one library less to load.
 PROTOBUF_LIB = $(if $(filter /%,$(shell $(CC) -print-file-name=libprotobuf-c.a)),-l:libprotobuf-c.a,-lprotobuf-c)
 

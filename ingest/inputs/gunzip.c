@@ -4,14 +4,6 @@
 #define ZLIB_CONST
 #include <zlib.h>
 
-#include "ingest/inputs/library.h"
-
-#define LIBZ(F) F(inflateInit2_) F(inflate) F(inflateReset) F(inflateEnd)
-
-static struct {
-    LIBZ(LIBRARY_FIELD)
-} lib;
-
 enum { GZIP_FIRST_BYTE = 0x1f, GZIP_WINDOW_BITS = MAX_WBITS + 16 };
 
 struct gunzip {
@@ -26,12 +18,10 @@ struct gunzip {
 bool gunzip_create(const char *noun, gunzip_source *source, void *context, struct gunzip **ret,
                    struct error *error)
 {
-    static const char *const names[] = {LIBZ(LIBRARY_NAME) NULL};
-    if (!library_load("libz.so.1", "zlib1g", names, &lib, error))
-        return false;
     struct gunzip *gunzip = calloc(1, sizeof(*gunzip));
-    if (!gunzip || lib.inflateInit2_(&gunzip->stream, GZIP_WINDOW_BITS, ZLIB_VERSION,
-                                     sizeof(z_stream)) != Z_OK) {
+    if (!gunzip)
+        return fail_nomem(error);
+    if (inflateInit2(&gunzip->stream, GZIP_WINDOW_BITS) != Z_OK) {
         free(gunzip);
         return fail_nomem(error);
     }
@@ -45,8 +35,16 @@ bool gunzip_create(const char *noun, gunzip_source *source, void *context, struc
 void gunzip_destroy(struct gunzip *gunzip)
 {
     if (gunzip)
-        lib.inflateEnd(&gunzip->stream);
+        inflateEnd(&gunzip->stream);
     free(gunzip);
+}
+
+static bool fail_damaged(struct gunzip *gunzip, int result, struct error *error)
+{
+    gunzip->ended_early = result == Z_BUF_ERROR;
+    const char *cause = gunzip->ended_early ? "it ends early" : gunzip->stream.msg;
+    return fail(error, FAULT_CORRUPT, "the %s is truncated or damaged: gzip: %s", gunzip->noun,
+                cause ?: "bad data");
 }
 
 bool gunzip_read(struct gunzip *gunzip, struct bytes *ret, struct error *error)
@@ -65,17 +63,16 @@ bool gunzip_read(struct gunzip *gunzip, struct bytes *ret, struct error *error)
         /* Padding may follow the last stream. */
         if (gunzip->between_streams && (!stream->avail_in || *stream->next_in != GZIP_FIRST_BYTE))
             break;
-        int result = lib.inflate(stream, Z_NO_FLUSH);
+        int result = inflate(stream, Z_NO_FLUSH);
         gunzip->between_streams = result == Z_STREAM_END;
         if (result == Z_STREAM_END)
-            lib.inflateReset(stream);
+            inflateReset(stream);
         else if (result == Z_MEM_ERROR)
             return fail_nomem(error);
         else if (result == Z_BUF_ERROR && stream->avail_out < sizeof(gunzip->output))
             break;
         else if (result != Z_OK)
-            return fail(error, FAULT_CORRUPT, "the %s is truncated or damaged: gzip: %s", gunzip->noun,
-                        (gunzip->ended_early = result == Z_BUF_ERROR) ? "it ends early" : stream->msg ?: "bad data");
+            return fail_damaged(gunzip, result, error);
     }
     *ret = (struct bytes){gunzip->output, sizeof(gunzip->output) - stream->avail_out};
     return true;
