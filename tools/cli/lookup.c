@@ -6,14 +6,14 @@
 #include "ext/include/symlite.h"
 #include "tools/cli/address_list.h"
 #include "tools/cli/cli.h"
-#include "tools/cli/halves.h"
 #include "tools/output/frames.h"
 #include "tools/output/text.h"
 
 enum { READ_SIZE = 4 << 20, WRITE_SIZE = 60 << 10 };
 
 struct lookups {
-    struct halves halves;
+    struct symlite *handle;
+    struct symlite_build_id build;
     bool json;
     struct frame_style style;
     bool failed;
@@ -46,76 +46,62 @@ static void print_json(struct lookups *lookups, uint64_t address,
     put_u8(out, '}');
 }
 
-/* The frames lie in the order of their addresses, not of the requests. */
-static void fetch_ahead(const struct symlite_result *result, size_t request)
-{
-    enum { FRAMES_AHEAD = 8, NAMES_AHEAD = 4 };
-    if (request + FRAMES_AHEAD >= result->range_count)
-        return;
-    struct symlite_range far = result->ranges[request + FRAMES_AHEAD],
-                         near = result->ranges[request + NAMES_AHEAD];
-    for (uint32_t i = 0; i <= far.count; i++)
-        __builtin_prefetch(&result->frames[far.offset + i]);
-    for (uint32_t i = 0; i < near.count; i++)
-        __builtin_prefetch(result->frames[near.offset + i].function);
-}
-
-/* How far the printing of one half has come. */
-struct place_in_half {
-    size_t request, failures;
-    bool plain;
-};
-
 /* A request that failed is left out, so that damage never reads as an unknown address. */
-static bool print_batch(struct lookups *lookups, const uint64_t *addresses, size_t count)
+static bool print_batch(struct lookups *lookups, const uint64_t *addresses,
+                        const struct symlite_result *result)
 {
-    struct place_in_half places[2] = {0};
-    for (size_t i = 0; i <= half_of(&lookups->halves, UINT64_MAX); i++) {
-        const struct symlite_result *result = lookups->halves.of[i].result;
-        places[i].plain = (lookups->json ? is_plain_text : is_printable_ascii)(
-            (struct bytes){(const uint8_t *)result->strings, result->strings_size});
-    }
-    const char *problem = NULL;
-    uint64_t first_failed = 0;
-    for (size_t i = 0; i < count; i++) {
-        size_t half = half_of(&lookups->halves, addresses[i]);
-        const struct symlite_result *result = lookups->halves.of[half].result;
-        struct place_in_half *place = &places[half];
-        size_t request = place->request++;
-        if (place->failures < result->error_count &&
-            result->errors[place->failures].request == request) {
-            first_failed = problem ? first_failed : addresses[i];
-            problem = problem ?: result->errors[place->failures].message;
-            place->failures++;
+    lookups->style.plain = (lookups->json ? is_plain_text : is_printable_ascii)(
+        (struct bytes){(const uint8_t *)result->strings, result->strings_size});
+    size_t failures = 0;
+    for (size_t i = 0; i < result->range_count; i++) {
+        if (failures < result->error_count && result->errors[failures].request == i) {
+            failures++;
             continue;
         }
-        fetch_ahead(result, request);
-        struct symlite_range range = result->ranges[request];
-        lookups->style.plain = place->plain;
-        (lookups->json ? print_json : print_text)(lookups, addresses[i],
-                                                  result->frames + range.offset, range.count);
+        struct symlite_range range = result->ranges[i];
+        if (lookups->json)
+            print_json(lookups, addresses[i], result->frames + range.offset, range.count);
+        else
+            print_text(lookups, addresses[i], result->frames + range.offset, range.count);
         if (lookups->out.size >= WRITE_SIZE && !buffer_write(&lookups->out, stdout))
             return false;
     }
-    bool ok = buffer_write(&lookups->out, stdout) && !fflush(stdout);
-    if (problem)
-        say("%s (no answer for 0x%llx%s)", problem, (unsigned long long)first_failed,
-            places[0].failures + places[1].failures > 1 ? " and others" : "");
-    lookups->failed |= problem != NULL;
-    return ok;
+    return buffer_write(&lookups->out, stdout);
+}
+
+static struct symlite_result *symbolize(const struct lookups *lookups, const uint64_t *addresses,
+                                        size_t count)
+{
+    struct symlite_request *requests = array_create(count, sizeof(*requests));
+    need_memory(requests);
+    const struct symlite_build_id *build = &lookups->build;
+    for (size_t i = 0; i < count; i++)
+        requests[i] = (struct symlite_request){build->data, build->size, addresses[i]};
+    uint32_t flags = 0;
+    if (!lookups->json)
+        flags = lookups->style.mangled ? SYMLITE_NO_FUNCTION : SYMLITE_NO_LINKAGE_NAME;
+    struct symlite_result *result;
+    need_memory(!symlite_symbolize(lookups->handle, requests, count, flags, &result));
+    free(requests);
+    return result;
 }
 
 /* Answer the addresses read so far, and forget them. */
 static bool answer(struct lookups *lookups, struct address_list *list)
 {
-    size_t count = list->addresses.count;
-    if (!list->addresses.items)
+    if (!list->addresses.count)
         return true;
-    uint32_t flags = lookups->style.mangled ? SYMLITE_NO_FUNCTION : SYMLITE_NO_LINKAGE_NAME;
-    need_memory(halves_symbolize(&lookups->halves, list->addresses.items, count,
-                                 lookups->json ? 0 : flags));
-    bool ok = print_batch(lookups, list->addresses.items, count);
+    const uint64_t *addresses = list->addresses.items;
+    struct symlite_result *result = symbolize(lookups, addresses, list->addresses.count);
+    bool ok = print_batch(lookups, addresses, result);
     need_memory(!lookups->out.failed);
+    if (result->error_count) {
+        say("%s (no answer for 0x%llx%s)", result->errors->message,
+            (unsigned long long)addresses[result->errors->request],
+            result->error_count > 1 ? " and others" : "");
+        lookups->failed = true;
+    }
+    symlite_result_free(result);
     list->addresses.count = 0;
     return ok;
 }
@@ -146,17 +132,15 @@ static bool answer_standard_input(struct lookups *lookups, struct address_list *
     }
     free(text);
     address_list_end(list);
-    return ok && (!list->addresses.count || answer(lookups, list));
+    return ok && answer(lookups, list);
 }
 
-static bool open_build(struct halves *halves, const char *archive, const char *build)
+static bool open_build(struct lookups *lookups, const char *archive, const char *build)
 {
     static const struct symlite_options options = {sizeof(options), .flags = SYMLITE_IGNORE_PATH};
-    halves->archive = archive;
-    halves->options = &options;
-    enum symlite_status status = symlite_open(archive, &options, &halves->of[0].handle);
+    enum symlite_status status = symlite_open(archive, &options, &lookups->handle);
     if (!status)
-        status = symlite_find_build(halves->of[0].handle, build, 0, &halves->build);
+        status = symlite_find_build(lookups->handle, build, 0, &lookups->build);
     if (status == SYMLITE_UNKNOWN_BUILD || status == SYMLITE_AMBIGUOUS)
         say("%s: %s", archive, symlite_error_message());
     else if (status)
@@ -182,7 +166,7 @@ static int run(const struct verb *verb, int argc, char **argv)
         address_list_feed(&list, bytes_of_string(argv[i]));
         address_list_feed(&list, bytes_of_string("\n"));
     }
-    bool ok = open_build(&lookups.halves, argv[optind], argv[optind + 1]);
+    bool ok = open_build(&lookups, argv[optind], argv[optind + 1]);
     if (ok) {
         setvbuf(stdout, NULL, _IONBF, 0);
         put_text(&lookups.out, lookups.json ? "[" : "");
@@ -190,7 +174,7 @@ static int run(const struct verb *verb, int argc, char **argv)
         put_text(&lookups.out, lookups.json ? "\n]\n" : "");
         ok = buffer_write(&lookups.out, stdout) && ok;
     }
-    halves_clear(&lookups.halves);
+    symlite_close(lookups.handle);
     free(lookups.out.data);
     free(list.addresses.items);
     if (list.bad_words)

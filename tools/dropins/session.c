@@ -223,21 +223,10 @@ static void answer(struct session *session, char **lines, size_t count)
     session->batch++;
 }
 
-/* A client that asks one address at a time is back within microseconds, and waking a process that
- * has gone to sleep takes several times as long as answering. */
-static void linger(void)
-{
-    enum { TRIES = 200 };
-    for (int i = 0; i < TRIES; i++)
-        if (poll(&(struct pollfd){STDIN_FILENO, POLLIN, 0}, 1, 0))
-            return;
-}
-
 /* Append what is waiting. At the end, finish the last line and give false. */
 static bool read_more(struct buffer *input)
 {
     need_memory(buffer_reserve(input, READ_SIZE));
-    linger();
     ssize_t size;
     while ((size = read(STDIN_FILENO, input->data + input->size, READ_SIZE)) < 0)
         if (!may_retry(STDIN_FILENO, POLLIN))
