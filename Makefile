@@ -14,11 +14,13 @@ COMPILE = $(CC) $(LANGUAGE) $(CPPFLAGS) $(WARNINGS) -fPIC -fvisibility=hidden -f
 	-fdata-sections -ftree-vectorize -ffile-prefix-map=$(CURDIR)=. -MMD -MP $(CFLAGS) $(EXTRA_FLAGS)
 LINK = $(CC) $(CFLAGS) $(EXTRA_FLAGS) $(LDFLAGS) -pthread -Wl,--gc-sections,--as-needed,--exclude-libs,ALL
 
-# What queries need, and what reading binaries needs besides.
-QUERY_LIBS := -liberty -lzstd
-INGEST_LIBS = -lelf -ldeflate -llzma -lz $(PROTOBUF_LIB)
 # Static where there is such a file, so that each start has one library less to load.
-PROTOBUF_LIB = $(if $(filter /%,$(shell $(CC) -print-file-name=libprotobuf-c.a)),-l:libprotobuf-c.a,-lprotobuf-c)
+static_or = $(if $(filter /%,$(shell $(CC) -print-file-name=$(1))),-l:$(1),$(2))
+
+# What queries need, what reading binaries needs besides, and what the commands print JSON with.
+QUERY_LIBS = -liberty -lzstd $(call static_or,libunistring.a,-lunistring)
+INGEST_LIBS = -lelf -ldeflate -llzma -lz $(call static_or,libprotobuf-c.a,-lprotobuf-c)
+JSON_LIB = $(call static_or,libyajl_s.a,-lyajl)
 
 sources = $(sort $(shell find $(1) -name '*.c'))
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
@@ -66,7 +68,7 @@ $(BUILD)/obj/loadable/%.o: %.c | $(AFTER_DEPS)
 
 $(BUILD)/bin/symlite: $(CLI_OBJECTS) $(INGEST_OBJECTS) $(QUERY_OBJECTS)
 	@mkdir -p $(@D)
-	$(LINK) $^ $(INGEST_LIBS) -lsqlite3 $(QUERY_LIBS) -o $@
+	$(LINK) $^ $(JSON_LIB) $(INGEST_LIBS) -lsqlite3 $(QUERY_LIBS) -o $@
 
 $(BUILD)/lib/symlite.so: $(call objects,$(addprefix loadable/,$(EXTENSION_SOURCES)))
 	@mkdir -p $(@D)

@@ -14,9 +14,9 @@ $(BUILD)/obj/tests/%.o: WARNINGS := -Wall -Wextra
 .SECONDARY: $(UNIT_TESTS:$(BUILD)/tests/%=$(BUILD)/obj/tests/unit/%.o)
 
 $(BUILD)/tests/%: $(BUILD)/obj/tests/unit/%.o $(INGEST_OBJECTS) $(QUERY_OBJECTS) \
-		$(call objects,tools/output/text.c)
+		$(call objects,tools/output/text.c tools/output/json.c)
 	@mkdir -p $(@D)
-	$(LINK) $^ -lcmocka $(INGEST_LIBS) -lsqlite3 $(QUERY_LIBS) -o $@
+	$(LINK) $^ -lcmocka $(JSON_LIB) $(INGEST_LIBS) -lsqlite3 $(QUERY_LIBS) -o $@
 
 test-unit: $(UNIT_TESTS)
 	@set -e; for test in $^; do $$test; done

@@ -3,8 +3,10 @@
 #include <ctype.h>
 #include <stdio.h>
 
+#include "ingest/inputs/text_decoder.h"
 #include "ingest/traces/stream.h"
 #include "schema/base/hash.h"
+#include "schema/base/words.h"
 
 enum { MAX_LIST_SIZE = 256 << 20, MAX_MODULES = 4096, PAGE = 4096, MIN_ADDRESS_DIGITS = 8 };
 
@@ -20,31 +22,27 @@ struct line {
     struct bytes name, module;
 };
 
-static struct bytes take_until(struct bytes *text, int (*ends)(int))
+static struct bytes take_word(struct bytes *text)
 {
     struct bytes taken = {text->data, 0};
-    while (taken.size < text->size && !ends(text->data[taken.size]))
+    while (taken.size < text->size && !isblank(text->data[taken.size]))
         taken.size++;
-    *text = bytes_trim((struct bytes){text->data + taken.size, text->size - taken.size});
+    *text = bytes_trim(text_from(*text, taken.size));
     return taken;
 }
 
-static int is_line_end(int byte)
+/* Blank lines are passed over. */
+static bool take_filled_line(struct bytes *text, struct bytes *ret)
 {
-    return byte == '\n' || byte == '\r';
-}
-
-static struct bytes without_byte_order_mark(struct bytes text)
-{
-    size_t size = text.size >= 3 && !memcmp(text.data, "\xef\xbb\xbf", 3) ? 3 : 0;
-    return bytes_trim((struct bytes){text.data + size, text.size - size});
+    *text = bytes_trim(*text);
+    return take_line(text, true, ret);
 }
 
 static bool parse_line(struct bytes text, struct line *ret)
 {
-    struct bytes digits = take_until(&text, isblank);
-    struct bytes type = take_until(&text, isblank);
-    ret->name = take_until(&text, isblank);
+    struct bytes digits = take_word(&text);
+    struct bytes type = take_word(&text);
+    ret->name = take_word(&text);
     ret->module = (struct bytes){0};
     if (digits.size < MIN_ADDRESS_DIGITS || !hex_parse_u64(digits, &ret->address) ||
         type.size != 1 || !ret->name.size)
@@ -60,9 +58,15 @@ static bool parse_line(struct bytes text, struct line *ret)
 
 bool kallsyms_detect(struct bytes head)
 {
+    struct buffer decoded = {0};
+    struct error unused;
+    if (!text_decode_all(head, &decoded, &unused))
+        decoded.size = 0;
+    struct bytes text = buffer_bytes(&decoded), first;
     struct line line;
-    head = without_byte_order_mark(head);
-    return parse_line(take_until(&head, is_line_end), &line);
+    bool is_list = take_filled_line(&text, &first) && parse_line(first, &line);
+    free(decoded.data);
+    return is_list;
 }
 
 static bool is_code(char type)
@@ -100,11 +104,11 @@ static bool add_lines(struct kallsyms *list, struct bytes text, struct error *er
 {
     if (!vec_push(&list->parts, (struct kernel_part){0}))
         return fail_nomem(error);
-    text = without_byte_order_mark(text);
-    for (size_t number = 1; text.size; number++) {
+    struct bytes words;
+    for (size_t number = 1; take_filled_line(&text, &words); number++) {
         struct line line;
         struct kernel_part *part;
-        if (!parse_line(take_until(&text, is_line_end), &line))
+        if (!parse_line(words, &line))
             return fail(error, FAULT_CORRUPT, "symbol %zu is not 'ADDRESS TYPE NAME [MODULE]'",
                         number);
         if (is_generated(line.module))
@@ -166,18 +170,28 @@ static void locate_module(struct kernel_part *module)
         module->start = module->symbols.items[0].address / PAGE * PAGE;
 }
 
+static bool read_text(struct stream *stream, struct buffer *ret, struct error *error)
+{
+    struct bytes file;
+    if (!stream_peek(stream, MAX_LIST_SIZE, &file, error))
+        return false;
+    if (file.size >= MAX_LIST_SIZE || stream_was_cut(stream))
+        return fail(error, FAULT_CORRUPT, "it is cut short, or over %d MiB", MAX_LIST_SIZE >> 20);
+    return text_decode_all(file, ret, error);
+}
+
 bool kallsyms_read(const char *path, struct kallsyms *ret, struct error *error)
 {
     *ret = (struct kallsyms){0};
     struct stream *stream;
     if (!stream_open(path, &stream, error))
         return false;
-    struct bytes text;
-    bool ok = stream_peek(stream, MAX_LIST_SIZE, &text, error);
-    if (ok && (text.size >= MAX_LIST_SIZE || stream_was_cut(stream)))
-        ok = fail(error, FAULT_CORRUPT, "it is cut short, or over %d MiB", MAX_LIST_SIZE >> 20);
-    ok = ok && add_lines(ret, text, error);
+    struct buffer text = {0};
+    bool ok = read_text(stream, &text, error);
     stream_close(stream);
+    if (ok)
+        ok = add_lines(ret, buffer_bytes(&text), error);
+    free(text.data);
     if (!ok || !locate_kernel(ret, error))
         return false;
     for (size_t i = 1; i < ret->parts.count; i++)

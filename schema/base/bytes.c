@@ -1,5 +1,7 @@
 #include "schema/base/bytes.h"
 
+#include <unistr.h>
+
 #include "schema/base/vec.h"
 
 int bytes_compare(struct bytes a, struct bytes b)
@@ -111,28 +113,6 @@ bool hex_strip_prefix(struct bytes *text)
     return true;
 }
 
-uint32_t decode_utf8(const uint8_t *text, size_t *ret_size)
-{
-    static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
-    *ret_size = 1;
-    if (text[0] < 0x80)
-        return text[0];
-    if (text[0] < 0xc0 || text[0] >= 0xf8)
-        return NOT_UTF8;
-    size_t size = 2U + (text[0] >= 0xe0) + (text[0] >= 0xf0);
-    uint32_t character = text[0] & 0x7fU >> size;
-    for (size_t i = 1; i < size; i++) {
-        if ((text[i] & 0xc0) != 0x80)
-            return NOT_UTF8;
-        character = character << 6 | (text[i] & 0x3fU);
-    }
-    if (character < smallest[size] || character >= NOT_UTF8 ||
-        (character >= 0xd800 && character < 0xe000))
-        return NOT_UTF8;
-    *ret_size = size;
-    return character;
-}
-
 bool is_ascii(struct bytes text)
 {
     uint64_t bits = 0, word;
@@ -146,15 +126,19 @@ bool is_ascii(struct bytes text)
     return !(bits & 0x8080808080808080);
 }
 
+void put_byte_escape(struct buffer *buffer, uint8_t byte)
+{
+    char escape[5] = "\\x";
+    hex_format((struct bytes){&byte, 1}, escape + 2);
+    put_text(buffer, escape);
+}
+
 void put_valid_utf8(struct buffer *buffer, const uint8_t *text)
 {
-    for (size_t size; *text; text += size) {
-        char escape[5] = "\\x";
-        if (decode_utf8(text, &size) == NOT_UTF8) {
-            hex_format((struct bytes){text, 1}, escape + 2);
-            put_text(buffer, escape);
-        } else {
-            put_bytes(buffer, text, size);
-        }
+    const uint8_t *end = text + strlen((const char *)text);
+    for (const uint8_t *bad; (bad = u8_check(text, (size_t)(end - text))); text = bad + 1) {
+        put_bytes(buffer, text, (size_t)(bad - text));
+        put_byte_escape(buffer, *bad);
     }
+    put_bytes(buffer, text, (size_t)(end - text));
 }

@@ -144,6 +144,14 @@ static inline struct bytes buffer_bytes(const struct buffer *buffer)
     return (struct bytes){buffer->data, buffer->size};
 }
 
+/* Drop all but `part`, which lies in the buffer. */
+static inline void buffer_keep(struct buffer *buffer, struct bytes part)
+{
+    if (part.size)
+        memmove(buffer->data, part.data, part.size);
+    buffer->size = part.size;
+}
+
 static inline void put_bytes(struct buffer *buffer, const void *data, size_t size)
 {
     if (size && buffer_reserve(buffer, size)) {
@@ -196,12 +204,10 @@ struct bytes bytes_trim(struct bytes text);
 /* Take a leading "0x" or "0X" off `text`, and say whether there was one. */
 bool hex_strip_prefix(struct bytes *text);
 
-enum { NOT_UTF8 = 0x110000 };
-
-/* The character at the start of NUL-terminated text, and its length; 1 for NOT_UTF8. */
-uint32_t decode_utf8(const uint8_t *text, size_t *ret_size);
-
 bool is_ascii(struct bytes text);
+
+/* \xNN */
+void put_byte_escape(struct buffer *buffer, uint8_t byte);
 
 /* NUL-terminated text without its NUL, and with each byte that is not UTF-8 as \xNN. */
 void put_valid_utf8(struct buffer *buffer, const uint8_t *text);

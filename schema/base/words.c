@@ -1,5 +1,7 @@
 #include "schema/base/words.h"
 
+#include "schema/base/vec.h"
+
 bool text_is(struct bytes text, const char *word)
 {
     return bytes_equal(text, bytes_of_string(word));
@@ -50,6 +52,38 @@ bool take_through(struct bytes *text, const char *word, struct bytes *ret_before
         return true;
     }
     return false;
+}
+
+/* A window at a time, so that a text with only one of the two is not searched to its end for each
+ * line. */
+static size_t size_before_line_end(struct bytes text)
+{
+    enum { WINDOW_SIZE = 256 };
+    for (size_t at = 0; at < text.size; at += WINDOW_SIZE) {
+        const uint8_t *start = text.data + at;
+        size_t size = MIN(text.size - at, WINDOW_SIZE);
+        const uint8_t *feed = memchr(start, '\n', size);
+        const uint8_t *end = memchr(start, '\r', feed ? (size_t)(feed - start) : size) ?: feed;
+        if (end)
+            return (size_t)(end - text.data);
+    }
+    return text.size;
+}
+
+bool take_line(struct bytes *text, bool is_last, struct bytes *ret_line)
+{
+    if (!text->size)
+        return false;
+    size_t size = size_before_line_end(*text), end = size;
+    if (end < text->size && text->data[end] == '\r')
+        end++;
+    if (end == text->size && !is_last)
+        return false;
+    if (end < text->size && text->data[end] == '\n')
+        end++;
+    *ret_line = text_before(*text, size);
+    *text = text_from(*text, end);
+    return true;
 }
 
 bool take_from_last(struct bytes *text, const char *word, struct bytes *ret_after)

@@ -23,6 +23,10 @@ void skip_blanks(struct bytes *text);
 /* Leave what follows the first `word`. `ret_before` may be NULL. */
 bool take_through(struct bytes *text, const char *word, struct bytes *ret_before);
 
+/* Take a line and its end, which is LF, CR LF or CR. With `is_last`, the text's end is one too.
+ * Without, a line waits until it is known whether LF follows its CR. */
+bool take_line(struct bytes *text, bool is_last, struct bytes *ret_line);
+
 /* Leave what precedes the last `word`. */
 bool take_from_last(struct bytes *text, const char *word, struct bytes *ret_after);
 

@@ -43,6 +43,7 @@ LEAVES = ["startup_64", "do_work", "weak_hook", None, "fs_read", "fs_write", "ne
 
 
 @pytest.mark.parametrize("saved", [str.encode, lambda text: gzip.compress(text.encode()),
+                                   lambda text: text.replace("\n", "\r").encode("utf-16"),
                                    lambda text: b"\xef\xbb\xbf" + text.replace("\n", "\r\n").encode()[:-2]])
 def test_a_copy_from_one_boot_names_the_recordings_of_others(tmp_path, saved):
     (tmp_path / "copy").write_bytes(saved(listing()))

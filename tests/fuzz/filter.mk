@@ -7,4 +7,4 @@ filter-seeds: $(BUILD)/fuzz/seeds
 
 $(BUILD)/fuzz_filter: $(call objects,$(call sources,tools/filter)) $(FINDER_OBJECTS) \
 	$(INGEST_OBJECTS)
-$(BUILD)/fuzz_filter: FUZZ_LINK = $(INGEST_LIBS)
+$(BUILD)/fuzz_filter: FUZZ_LINK = $(JSON_LIB) $(INGEST_LIBS)

@@ -8,6 +8,7 @@
 #include "tests/fuzz/harness.h"
 #include "tools/cli/address_list.h"
 #include "tools/cli/cli.h"
+#include "tools/output/json.h"
 
 static struct archive *host;
 
@@ -36,10 +37,11 @@ void need_memory(bool ok)
 
 static struct address_list read_list(struct bytes text, size_t cut)
 {
-    struct address_list list = {.source = "input"};
-    address_list_feed(&list, (struct bytes){text.data, cut});
-    address_list_feed(&list, (struct bytes){text.data + cut, text.size - cut});
-    address_list_end(&list);
+    struct address_list list = {.name = "input"};
+    struct error error;
+    require(address_list_feed(&list, (struct bytes){text.data, cut}, false, &error));
+    require(
+        address_list_feed(&list, (struct bytes){text.data + cut, text.size - cut}, true, &error));
     return list;
 }
 
@@ -49,8 +51,8 @@ static void try_address_list(struct bytes text)
     require(whole.bad_words == halves.bad_words && whole.addresses.count == halves.addresses.count);
     for (size_t i = 0; i < whole.addresses.count; i++)
         require(whole.addresses.items[i] == halves.addresses.items[i]);
-    free(whole.addresses.items);
-    free(halves.addresses.items);
+    address_list_clear(&whole);
+    address_list_clear(&halves);
 }
 
 static void try_build_id(struct bytes text)
@@ -69,9 +71,13 @@ static void try_writing(const char *text)
 {
     struct buffer out = {0};
     put_terminal_text(&out, text);
-    put_json_string(&out, text);
+    struct json json;
+    json_begin(&json, &out, JSON_IN_SCRIPT);
+    json_string(&json, NULL, text);
+    require(harmless_size(buffer_bytes(&out)) == out.size);
     for (size_t i = 0; i < out.size; i++)
         require(out.data[i] >= ' ');
+    json_end(&json);
     free(out.data);
 }
 

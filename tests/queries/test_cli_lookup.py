@@ -6,6 +6,7 @@ import random
 import re
 import select
 import shutil
+import socket
 import subprocess
 from types import SimpleNamespace
 
@@ -111,6 +112,21 @@ def test_bad_word_is_named_and_the_rest_answered(stored, word):
     done = symlite("lookup", stored.archive, "unique", input=f"1\n{word}\n2\n", status=1)
     assert f"standard input, line 2: '{word[:17]}" in done.stderr and done.stdout == "0x1 ??\n0x2 ??\n"
     symlite("lookup", stored.archive, "unique", "--", word, status=2)
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+def test_a_list_may_arrive_a_byte_at_a_time(stored, encoding, end):
+    text = end.join(["\ufeff1\u202f2 # " + "é\U0001f600" * 20, "3 " + "g" * 70 + "\u200b4", "é", "5"])
+    ours, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)  # a read gets one packet
+    with ours, theirs, subprocess.Popen([SYMLITE, "lookup", stored.archive, "unique"], stdin=theirs,
+                                        stdout=subprocess.PIPE, stderr=subprocess.PIPE) as child:
+        for byte in text.encode(encoding):
+            ours.send(bytes([byte]))
+        ours.shutdown(socket.SHUT_WR)
+        output, messages = child.communicate()
+    assert output.decode().split() == [word for number in range(1, 6) for word in (hex(number), "??")]
+    assert re.findall(r"line (\d+): '(.*)' is not", messages.decode()) == [("2", "g" * 48), ("3", "é")]
 
 
 def test_each_line_is_answered_before_the_next_is_sent(stored):

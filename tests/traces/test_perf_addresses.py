@@ -294,6 +294,18 @@ def test_jit_maps_as_runtimes_write_them(world, tmp_path):
     assert "START SIZE NAME': 1" in imported.messages and "missing" not in imported.messages
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_jit_maps_as_editors_save_them(world, tmp_path, end, encoding):
+    names = [f"é\U0001f600 {number}" for number in range(2000)]
+    lines = [f"{0x1000 + number:x} 1 {name}" for number, name in enumerate(names)]
+    lines.insert(1000, "9000 1 " + "long" * 50_000)
+    (tmp_path / f"perf-{PID}.map").write_bytes(end.join(lines).encode(encoding))
+    recording = generated(*range(0x1000, 0x1000 + len(names)))
+    imported = Imported(world[0], tmp_path, recording.as_file(), "--jit-dir", tmp_path)
+    assert imported.leaves() == names and "START SIZE NAME" not in imported.messages
+
+
 def test_a_jit_map_in_tmp_needs_the_users_word_if_the_recording_is_from_elsewhere(world, tmp_path):
     pid = 2 * PID + os.getpid()
     data, shared = generated(0x1000, pid=pid).as_file(), Path(f"/tmp/perf-{pid}.map")

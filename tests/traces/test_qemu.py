@@ -91,6 +91,10 @@ def as_object_dump(text):
 
 SPELLINGS = {
     "CRLF": lambda text: text.replace("\n", "\r\n"),
+    "CR": lambda text: text.replace("\n", "\r"),
+    "two terminals": lambda text: text.replace("\n", "\r\r\n"),
+    "CR, long symbol": lambda text: text.replace("] fib\n", "] " + "f" * 300_000 + "\n", 2)
+                                        .replace("\n", "\r"),
     "object dump": as_object_dump,
     "QEMU 8": lambda text: re.sub(r"\[0{8}(\w{8}/)", r"[\1", text),
     "QEMU 5": lambda text: re.sub(r"/(\w{8})/\w{8}\]", r"/0x\1]", text),

@@ -6,6 +6,7 @@
 #include "schema/base/build_id.h"
 #include "schema/base/path.h"
 #include "schema/base/vec.h"
+#include "tools/output/json.h"
 #include "tools/output/text.h"
 
 TEST(varints_are_leb128)
@@ -86,19 +87,24 @@ TEST(text_stays_text)
     static const char *const cases[][3] = {
         {"é😀", "é😀", "\"é😀\""},
         {"\"\\", "\"\\", "\"\\\"\\\\\""},
-        {"\033[m", "\\x1b[m", "\"\\u001b[m\""},
+        {"\033[m", "\\x1b[m", "\"\\u001B[m\""},
         {"\xc2\x9b", "\\xc2\\x9b", "\"\\u009b\""},
         {"\xc0\xaf", "\\xc0\\xaf", "\"\\ufffd\\ufffd\""},
         {"\xed\xa0\x80", "\\xed\\xa0\\x80", "\"\\ufffd\\ufffd\\ufffd\""},
+        {"\xf4\x90\x80\x80", "\\xf4\\x90\\x80\\x80", "\"\\ufffd\\ufffd\\ufffd\\ufffd\""},
+        {"a rather long name\x7f", "a rather long name\\x7f", "\"a rather long name\\u007f\""},
+        {"\xe2\x80\xa8\n", "\\xe2\\x80\\xa8\\x0a", "\"\\u2028\\n\""},
         {"x\xe2", "x\\xe2", "\"x\\ufffd\""},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct buffer terminal = {0}, json = {0};
         put_terminal_text(&terminal, cases[i][0]);
-        put_json_string(&json, cases[i][0]);
+        struct json writer;
+        json_begin(&writer, &json, JSON_COMPACT);
+        json_string(&writer, NULL, cases[i][0]);
         assert_true(bytes_equal(buffer_bytes(&terminal), bytes_of_string(cases[i][1])));
         assert_true(bytes_equal(buffer_bytes(&json), bytes_of_string(cases[i][2])));
-        assert_false(is_plain_text(bytes_of_string(cases[i][0])));
+        json_end(&writer);
         free(terminal.data);
         free(json.data);
     }

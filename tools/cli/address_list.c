@@ -1,111 +1,126 @@
 #include "tools/cli/address_list.h"
 
+#include <unistr.h>
+
+#include "schema/base/words.h"
 #include "tools/cli/cli.h"
 
-enum { MAX_REPORTED = 10, BYTE_ORDER_MARK = 0xfeff, NO_BREAK_SPACE = 0xa0 };
+enum { MAX_REPORTED = 10, MAX_WORD_SIZE = 48 };
 
 /* WinDbg writes ffff8000`12345678, source code 0x1234_5678, and objdump a colon after it. */
-static bool parse_word(const char *word, size_t size, uint64_t *ret)
+static bool parse_word(struct bytes word, uint64_t *ret)
 {
-    uint8_t digits[ADDRESS_WORD_SIZE];
+    if (word.size >= MAX_WORD_SIZE)
+        return false;
+    uint8_t digits[MAX_WORD_SIZE];
     struct bytes text = {digits, 0};
-    size -= word[size - 1] == ':';
-    for (size_t i = 0; i < size; i++)
-        if (word[i] != '`' && (word[i] != '_' || !i))
-            digits[text.size++] = (uint8_t)word[i];
+    word.size -= word.data[word.size - 1] == ':';
+    for (size_t i = 0; i < word.size; i++)
+        if (word.data[i] != '`' && (word.data[i] != '_' || !i))
+            digits[text.size++] = word.data[i];
     hex_strip_prefix(&text);
     return hex_parse_u64(text, ret);
 }
 
-void address_list_end(struct address_list *list)
+static void report_word(struct address_list *list, struct bytes word)
 {
-    size_t size = list->word_size;
-    uint64_t address;
-    list->word_size = 0;
-    if (!size || (size == 3 && !memcmp(list->word, "```", 3))) /* a Markdown fence */
+    if (list->bad_words++ >= MAX_REPORTED)
         return;
-    if (size < ADDRESS_WORD_SIZE && parse_word(list->word, size, &address)) {
+    char shown[MAX_WORD_SIZE + 1] = "";
+    for (size_t i = 0; i < MIN(word.size, MAX_WORD_SIZE); i++)
+        shown[i] = (char)(word.data[i] ?: '?');
+    const char *cause = "is not an address: write up to 16 hex digits, with or without 0x";
+    if (list->name)
+        say("%s, line %zu: '%s' %s", list->name, list->line + 1, shown, cause);
+    else
+        say("'%s' %s", shown, cause);
+}
+
+static void add_word(struct address_list *list, struct bytes word)
+{
+    uint64_t address;
+    if (parse_word(word, &address))
         need_memory(vec_push(&list->addresses, address));
-    } else if (list->bad_words++ < MAX_REPORTED) {
-        const char *cause = "is not an address: write up to 16 hex digits, with or without 0x";
-        if (list->source)
-            say("%s, line %zu: '%.*s' %s", list->source, list->line + 1, (int)size, list->word,
-                cause);
-        else
-            say("'%.*s' %s", (int)size, list->word, cause);
-    }
+    else if (!text_is(word, "```")) /* a Markdown fence */
+        report_word(list, word);
 }
 
-/* What web pages and editors leave in UTF-8 text: no-break spaces, and byte order marks. */
-static void drop_invisible_end(struct address_list *list)
+/* What web pages and editors leave in text. */
+static size_t invisible_size(struct bytes text)
 {
-    static const char *const marks[] = {"\xef\xbb\xbf", "\xc2\xa0", "\xe2\x80\x8b", "\xe2\x80\xaf"};
-    for (size_t i = 0; i < COUNT_OF(marks); i++) {
-        size_t size = strlen(marks[i]);
-        if (list->word_size >= size &&
-            !memcmp(list->word + list->word_size - size, marks[i], size)) {
-            list->word_size -= size;
-            address_list_end(list);
-        }
-    }
+    enum { NO_BREAK = 0xa0, ZERO_WIDTH = 0x200b, NARROW_NO_BREAK = 0x202f, ORDER_MARK = 0xfeff };
+    ucs4_t character;
+    int size = u8_mbtoucr(&character, text.data, text.size);
+    bool is_invisible = character == NO_BREAK || character == ZERO_WIDTH ||
+                        character == NARROW_NO_BREAK || character == ORDER_MARK;
+    return is_invisible ? (size_t)size : 0;
 }
 
-static void take(struct address_list *list, uint8_t byte)
+/* Of the one that `text` starts with, or 0. */
+static inline size_t separator_size(struct bytes text)
 {
-    static const char separators[] = " \t\r\n\v\f\x1a,;\"'[]()<>{}|#";
-    if (hex_digit(byte) < 0 && memchr(separators, byte, sizeof(separators) - 1)) {
-        address_list_end(list);
-        list->line += byte == '\n';
-        list->in_comment = byte == '#' || (list->in_comment && byte != '\n' && byte != '\r');
-    } else if (!list->in_comment && list->word_size < ADDRESS_WORD_SIZE) {
-        list->word[list->word_size++] = (char)(byte ?: '?');
-        if (byte >= 0x80)
-            drop_invisible_end(list);
-    }
+    static const bool separates[0x80] = {
+        ['\t' ... '\r'] = true, ['\x1a'] = true, [' '] = true, [','] = true, [';'] = true,
+        ['"'] = true,           ['\''] = true,   ['['] = true, [']'] = true, ['('] = true,
+        [')'] = true,           ['<'] = true,    ['>'] = true, ['{'] = true, ['}'] = true,
+        ['|'] = true,           ['#'] = true};
+    return text.data[0] < 0x80 ? separates[text.data[0]] : invisible_size(text);
 }
 
-/* Take the lines at the start that hold an address and nothing else, and give their size. */
-static size_t take_plain_lines(struct address_list *list, struct bytes text)
+/* Take a word, a comment or a separator. False if it may go on in text that is yet to come. */
+static bool take_item(struct address_list *list, struct bytes *text, bool is_last)
 {
-    enum { MAX_LINE = 19 };
-    size_t taken = 0;
-    while (text.size - taken >= MAX_LINE) {
-        const uint8_t *line = text.data + taken,
-                      *first = line + (line[0] == '0' && line[1] == 'x' ? 2 : 0);
-        uint64_t address = 0;
-        size_t count = 0;
-        for (; count < 16 && hex_digit(first[count]) >= 0; count++)
-            address = address << 4 | (uint64_t)((first[count] & 15) + (first[count] >> 6) * 9);
-        if (!count || first[count] != '\n')
-            break;
-        need_memory(vec_push(&list->addresses, address));
-        list->line++;
-        taken += (size_t)(first - line) + count + 1;
+    size_t size = 0;
+    while (size < text->size && !separator_size(text_from(*text, size)))
+        size++;
+    if (size == text->size && !is_last)
+        return false;
+    if (size) {
+        add_word(list, text_before(*text, size));
+        *text = text_from(*text, size);
+        return true;
     }
-    list->offset += taken;
-    return taken;
+    uint8_t first = text->data[0];
+    if (first != '#' && first != '\r') {
+        list->line += first == '\n';
+        *text = text_from(*text, separator_size(*text));
+        return true;
+    }
+    struct bytes comment;
+    if (!take_line(text, is_last, &comment))
+        return false;
+    list->line++;
+    return true;
 }
 
-void address_list_feed(struct address_list *list, struct bytes text)
+/* Keep what is unfinished. Of a long word or comment, the start says what it is, and the last two
+ * bytes may begin what ends it. */
+static void keep_unfinished(struct buffer *text, struct bytes rest)
 {
-    for (size_t i = 0; i < text.size; i++, list->offset++) {
-        if (list->encoding == BYTES && !list->word_size && !list->in_comment &&
-            (i += take_plain_lines(list, (struct bytes){text.data + i, text.size - i})) ==
-                text.size)
-            break;
-        uint8_t byte = text.data[i];
-        if (!list->offset && byte >= 0xfe)
-            list->encoding = byte == 0xff ? UTF16_LITTLE : UTF16_BIG;
-        if (list->encoding == BYTES) {
-            take(list, byte);
-        } else if (list->offset % 2 == 0) {
-            list->held = byte;
-        } else {
-            int unit =
-                list->encoding == UTF16_LITTLE ? byte << 8 | list->held : list->held << 8 | byte;
-            if (unit == BYTE_ORDER_MARK || unit == NO_BREAK_SPACE)
-                unit = ' ';
-            take(list, unit < 0x80 ? (uint8_t)unit : '?');
-        }
-    }
+    enum { TAIL_SIZE = 2, KEPT_SIZE = MAX_WORD_SIZE + 1 + TAIL_SIZE };
+    buffer_keep(text, rest);
+    if (text->size <= KEPT_SIZE)
+        return;
+    text->data[MAX_WORD_SIZE] = '?';
+    memmove(text->data + KEPT_SIZE - TAIL_SIZE, text->data + text->size - TAIL_SIZE, TAIL_SIZE);
+    text->size = KEPT_SIZE;
+}
+
+bool address_list_feed(struct address_list *list, struct bytes more, bool is_last,
+                       struct error *error)
+{
+    if (!text_decode(&list->decoder, more, is_last, &list->text, error))
+        return false;
+    struct bytes text = buffer_bytes(&list->text);
+    while (text.size && take_item(list, &text, is_last))
+        continue;
+    keep_unfinished(&list->text, text);
+    return true;
+}
+
+void address_list_clear(struct address_list *list)
+{
+    free(list->addresses.items);
+    free(list->text.data);
+    text_decoder_clear(&list->decoder);
 }

@@ -2,25 +2,21 @@
  * blanks, commas or semicolons, in quotes or brackets, with # comments, in UTF-8 or UTF-16. */
 #pragma once
 
-#include "schema/base/bytes.h"
+#include "ingest/inputs/text_decoder.h"
 #include "schema/base/vec.h"
 
-enum { ADDRESS_WORD_SIZE = 48 };
-
-/* Zero it and set `source`. Input may be cut anywhere. */
+/* Zero it and set `name`. */
 struct address_list {
-    const char *source; /* for messages; NULL for arguments, which have no lines */
+    const char *name; /* for messages; NULL for arguments, which have no lines */
     VEC(uint64_t) addresses;
     size_t bad_words; /* each was reported and passed over */
 
-    size_t line, offset, word_size;
-    char word[ADDRESS_WORD_SIZE];
-    uint8_t held; /* the first byte of a UTF-16 unit */
-    enum { BYTES, UTF16_LITTLE, UTF16_BIG } encoding;
-    bool in_comment;
+    struct text_decoder decoder;
+    struct buffer text; /* a word or comment that has not ended yet */
+    size_t line;
 };
 
-void address_list_feed(struct address_list *list, struct bytes text);
-
-/* The text has ended, and with it the last word. */
-void address_list_end(struct address_list *list);
+/* The list's next bytes, which may be cut anywhere. Fails only if they cannot be decoded. */
+bool address_list_feed(struct address_list *list, struct bytes more, bool is_last,
+                       struct error *error);
+void address_list_clear(struct address_list *list);

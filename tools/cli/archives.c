@@ -99,6 +99,13 @@ bool strings_share(const strings *a, const strings *b)
     return false;
 }
 
+static struct json *rows_of(struct build_report *report)
+{
+    if (!report->rows.writer)
+        json_begin_rows(&report->rows, &report->out);
+    return &report->rows;
+}
+
 void report_build(struct build_report *report, const struct build_id *id, const char *status,
                   const char *path, int64_t bytes, const char *problem)
 {
@@ -106,13 +113,14 @@ void report_build(struct build_report *report, const struct build_id *id, const 
     char hex[BUILD_ID_HEX_SIZE], size[SIZE_TEXT_SIZE];
     build_id_format(id, hex);
     if (report->json) {
-        put_format(out,
-                   "%s{\"build_id\":\"%s\",\"status\":\"%s\",\"path\":", out->size ? ",\n" : "\n",
-                   hex, status);
-        put_json_string(out, path);
-        put_format(out, ",\"bytes\":%lld,\"error\":", (long long)bytes);
-        put_json_string(out, problem);
-        put_u8(out, '}');
+        struct json *json = rows_of(report);
+        json_open_row(json);
+        json_string(json, "build_id", hex);
+        json_string(json, "status", status);
+        json_string(json, "path", path);
+        json_signed(json, "bytes", bytes);
+        json_string(json, "error", problem);
+        json_close_object(json);
         return;
     }
     put_format(out, "%s  %s  %8s  ", status, hex, bytes ? format_size((uint64_t)bytes, size) : "-");
@@ -122,12 +130,15 @@ void report_build(struct build_report *report, const struct build_id *id, const 
 
 void report_finish(struct build_report *report, bool discard)
 {
+    if (discard) {
+        json_end(&report->rows);
+        buffer_reset(&report->out);
+    }
+    if (report->json)
+        json_end_rows(rows_of(report));
     need_memory(!report->out.failed);
     progress_interrupt((struct bytes){0});
-    fputs(report->json ? "[" : "", stdout);
-    if (!discard)
-        buffer_write(&report->out, stdout);
-    fputs(report->json ? "\n]\n" : "", stdout);
+    buffer_write(&report->out, stdout);
     fflush(stdout);
     free(report->out.data);
     report->out = (struct buffer){0};

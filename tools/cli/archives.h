@@ -3,6 +3,7 @@
 
 #include "schema/archive/catalog.h"
 #include "tools/cli/cli.h"
+#include "tools/output/json.h"
 
 /* Called with the archive open and checked, and no lock held. */
 typedef bool archive_handler(void *context, struct archive *archive, struct error *error);
@@ -26,6 +27,7 @@ bool strings_share(const strings *a, const strings *b);
 struct build_report {
     bool json;
     struct buffer out;
+    struct json rows;
 };
 
 void report_build(struct build_report *report, const struct build_id *id, const char *status,

@@ -1,5 +1,6 @@
 /* symlite filter */
 #include "tools/filter/filter.h"
+#include "ingest/inputs/text_decoder.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -84,7 +85,7 @@ static void say_once(void *context, const struct error *error)
 
 static void warn_unless_text(const char *name, const uint8_t *start, size_t size)
 {
-    if (size >= 2 && (!memcmp(start, "\xff\xfe", 2) || !memcmp(start, "\xfe\xff", 2)))
+    if (is_utf16((struct bytes){start, size}))
         say("warning: %s is UTF-16, and is only copied; pass it through iconv -f UTF-16 -t UTF-8",
             name);
     else if (size >= 2 && !memcmp(start, "\x1f\x8b", 2))

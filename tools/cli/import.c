@@ -7,6 +7,7 @@
 #include "tools/cli/outputs.h"
 #include "tools/cli/recordings.h"
 #include "tools/import/trace_builds.h"
+#include "tools/output/json.h"
 #include "tools/output/text.h"
 
 struct importing {
@@ -14,6 +15,7 @@ struct importing {
     sqlite3 *db;
     bool json;
     struct buffer out;
+    struct json rows;
 };
 
 static void put_candidates(struct importing *work, const struct profile_module *module)
@@ -24,37 +26,41 @@ static void put_candidates(struct importing *work, const struct profile_module *
     if (!module->build_id)
         advice_candidates(&work->recordings.finder_flags.finder, &clues, &candidates,
                           &said_in_summary);
-    char hex[BUILD_ID_HEX_SIZE];
-    for (size_t i = 0; i < candidates.count; i++)
-        put_format(&work->out, "%s\"%s\"", i ? "," : ",\"candidates\":[",
-                   build_id_format(&candidates.items[i].id, hex));
-    put_text(&work->out, candidates.count ? "]" : "");
+    if (candidates.count) {
+        char hex[BUILD_ID_HEX_SIZE];
+        json_open_array(&work->rows, "candidates");
+        for (size_t i = 0; i < candidates.count; i++)
+            json_string(&work->rows, NULL, build_id_format(&candidates.items[i].id, hex));
+        json_close_array(&work->rows);
+    }
     free(candidates.items);
 }
 
 static void put_json(struct importing *work, const char *path, const struct import_result *result,
                      const struct profile *profile)
 {
-    struct buffer *out = &work->out;
-    put_text(out, out->size ? ",\n{\"path\":" : "\n{\"path\":");
-    put_json_string(out, path);
-    put_format(out,
-               ",\"recording_id\":%lld,\"format\":\"%s\",\"hits\":%lld,\"unresolved\":%lld,"
-               "\"lost\":%llu,\"missing\":[",
-               (long long)result->recording, result->format, (long long)profile->hits,
-               (long long)unresolved_hits(profile), (unsigned long long)result->lost);
-    for (size_t i = 0, count = 0; i < profile->modules.count; i++) {
+    struct json *json = &work->rows;
+    json_open_row(json);
+    json_string(json, "path", path);
+    json_signed(json, "recording_id", result->recording);
+    json_string(json, "format", result->format);
+    json_signed(json, "hits", profile->hits);
+    json_signed(json, "unresolved", unresolved_hits(profile));
+    json_unsigned(json, "lost", result->lost);
+    json_open_array(json, "missing");
+    for (size_t i = 0; i < profile->modules.count; i++) {
         const struct profile_module *module = &profile->modules.items[i];
         if (!module_is_wanted(module))
             continue;
-        put_text(out, count++ ? ",{\"path\":" : "{\"path\":");
-        put_json_string(out, module->path);
-        put_text(out, ",\"build_id\":");
-        put_json_string(out, module->build_id);
+        json_open_object(json, NULL);
+        json_string(json, "path", module->path);
+        json_string(json, "build_id", module->build_id);
         put_candidates(work, module);
-        put_format(out, ",\"hits\":%lld}", (long long)module->unknown_hits);
+        json_signed(json, "hits", module->unknown_hits);
+        json_close_object(json);
     }
-    put_text(out, "]}");
+    json_close_array(json);
+    json_close_object(json);
 }
 
 static bool import_one(struct importing *work, const char *path, struct error *error)
@@ -74,7 +80,8 @@ static bool import_one(struct importing *work, const char *path, struct error *e
             say("%s: %s", path, repeats[result.repeat]);
         say_summary(&work->recordings, strcmp(path, "-") ? path : "standard input", &profile,
                     result.lost, true);
-        put_json(work, path, &result, &profile);
+        if (work->json)
+            put_json(work, path, &result, &profile);
     }
     profile_clear(&profile);
     return ok;
@@ -107,6 +114,8 @@ static int run(const struct verb *verb, int argc, char **argv)
     const char *archive = argv[optind], *path = argv[optind + 1];
     if (!strcmp(path, "-"))
         usage_error(verb, "the trace database must be a file; - can only be a recording");
+    if (work.json)
+        json_begin_rows(&work.rows, &work.out);
     bool existed = !access(path, F_OK);
     note_database(path);
     note_input_path(archive);
@@ -125,9 +134,9 @@ static int run(const struct verb *verb, int argc, char **argv)
         unlink(path);
     recordings_close(&work.recordings, !status);
     if (work.json) {
-        putchar('[');
-        need_memory(buffer_write(&work.out, stdout) || ferror(stdout));
-        puts("\n]");
+        json_end_rows(&work.rows);
+        need_memory(!work.out.failed);
+        buffer_write(&work.out, stdout);
     }
     free(work.out.data);
     return status;

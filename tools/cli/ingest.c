@@ -8,15 +8,18 @@
 #include "tools/cli/named_builds.h"
 #include "tools/cli/outputs.h"
 #include "tools/cli/progress.h"
+#include "tools/output/json.h"
 #include "tools/output/text.h"
 
 /* What became of one input, or of something that gave none. */
 struct fate {
     size_t inputs_before, arrival; /* which put it in the order of the command line */
     const struct input *input;     /* NULL after a failure, or if another operand named it */
-    bool is_failure;
+    char *name;
+    char *failure; /* its message, or NULL */
     enum ingest_outcome outcome;
-    char *json;
+    struct build_id id;
+    size_t functions, bytes;
 };
 
 struct run {
@@ -39,23 +42,15 @@ static void show_progress(void *context, const char *name, const char *stage, ui
     progress_show(basename(name), stage, done, total);
 }
 
-static char *json_result(const char *name, const struct ingest_result *result, const char *failure)
+/* Valid until the next is added. */
+static struct fate *add_fate(struct run *run, size_t inputs_before, const char *name)
 {
-    static const char *const words[] = {"added", "improved", "known", "companion"};
-    char hex[BUILD_ID_HEX_SIZE];
-    struct buffer out = {0};
-    put_text(&out, "{\"path\":");
-    put_json_string(&out, name);
-    put_format(&out,
-               ",\"status\":\"%s\",\"build_id\":", failure ? "failed" : words[result->outcome]);
-    put_json_string(&out, result->record.id.size ? build_id_format(&result->record.id, hex) : NULL);
-    put_format(&out, ",\"functions\":%zu,\"bytes\":%zu,\"error\":", result->functions,
-               result->bytes);
-    put_json_string(&out, failure);
-    put_text(&out, "}");
-    put_u8(&out, 0);
-    need_memory(!out.failed);
-    return (char *)out.data;
+    size_t arrival = run->fates.count;
+    need_memory(vec_push(&run->fates, (struct fate){inputs_before, .arrival = arrival}));
+    struct fate *fate = &run->fates.items[arrival];
+    fate->name = strdup(name);
+    need_memory(fate->name);
+    return fate;
 }
 
 static void add_failure(struct run *run, size_t inputs_before, const char *name,
@@ -63,10 +58,9 @@ static void add_failure(struct run *run, size_t inputs_before, const char *name,
 {
     say_error(error);
     run->failures++;
-    struct fate fate = {
-        inputs_before, run->fates.count, .is_failure = true,
-        .json = run->json ? json_result(name, &(struct ingest_result){0}, error->message) : NULL};
-    need_memory(vec_push(&run->fates, fate));
+    struct fate *fate = add_fate(run, inputs_before, name);
+    fate->failure = strdup(error->message);
+    need_memory(fate->failure);
 }
 
 static void note_failure(void *context, const char *name, const struct error *error)
@@ -80,10 +74,12 @@ static void add_result(struct run *run, size_t inputs_before, const char *name,
 {
     run->functions += result->functions;
     run->bytes += result->bytes;
-    struct fate fate = {inputs_before,   run->fates.count,
-                        input,           false,
-                        result->outcome, run->json ? json_result(name, result, NULL) : NULL};
-    need_memory(vec_push(&run->fates, fate));
+    struct fate *fate = add_fate(run, inputs_before, name);
+    fate->input = input;
+    fate->outcome = result->outcome;
+    fate->id = result->record.id;
+    fate->functions = result->functions;
+    fate->bytes = result->bytes;
 }
 
 static void note_result(void *context, const struct input *input,
@@ -116,12 +112,32 @@ static int compare_fates(const void *left, const void *right)
     return COMPARE(a->inputs_before, b->inputs_before) ?: COMPARE(a->arrival, b->arrival);
 }
 
+static void put_fate(struct json *json, const struct fate *fate)
+{
+    static const char *const words[] = {"added", "improved", "known", "companion"};
+    char hex[BUILD_ID_HEX_SIZE];
+    json_open_row(json);
+    json_string(json, "path", fate->name);
+    json_string(json, "status", fate->failure ? "failed" : words[fate->outcome]);
+    json_string(json, "build_id", fate->id.size ? build_id_format(&fate->id, hex) : NULL);
+    json_unsigned(json, "functions", fate->functions);
+    json_unsigned(json, "bytes", fate->bytes);
+    json_string(json, "error", fate->failure);
+    json_close_object(json);
+}
+
 static void print_results(struct run *run)
 {
     vec_sort(&run->fates, compare_fates);
+    struct buffer out = {0};
+    struct json json;
+    json_begin_rows(&json, &out);
     for (size_t i = 0; i < run->fates.count; i++)
-        printf("%s\n%s", i ? "," : "[", run->fates.items[i].json);
-    puts(run->fates.count ? "\n]" : "[\n]");
+        put_fate(&json, &run->fates.items[i]);
+    json_end_rows(&json);
+    need_memory(!out.failed);
+    buffer_write(&out, stdout);
+    free(out.data);
 }
 
 /* It went in with another input, and is no build that was there before. */
@@ -136,7 +152,7 @@ static size_t count_outcome(const struct run *run, enum ingest_outcome outcome)
     size_t count = 0;
     for (size_t i = 0; i < run->fates.count; i++) {
         const struct fate *fate = &run->fates.items[i];
-        count += !fate->is_failure && fate->outcome == outcome && !is_paired(fate);
+        count += !fate->failure && fate->outcome == outcome && !is_paired(fate);
     }
     return count;
 }
@@ -319,8 +335,10 @@ static int run_ingest(const struct verb *verb, int argc, char **argv)
     recordings_close(&run.recordings, !run.failures);
     ingest_target_close(target);
     strings_clear(&run.options->labels);
-    for (size_t i = 0; i < run.fates.count; i++)
-        free(run.fates.items[i].json);
+    for (size_t i = 0; i < run.fates.count; i++) {
+        free(run.fates.items[i].name);
+        free(run.fates.items[i].failure);
+    }
     free(run.fates.items);
     free(run.options->prefix_maps.items);
     free(run.pids.items);

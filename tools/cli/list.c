@@ -4,6 +4,7 @@
 #include "ext/query/handle.h"
 #include "ext/query/inventory.h"
 #include "tools/cli/cli.h"
+#include "tools/output/json.h"
 #include "tools/output/text.h"
 
 static const struct {
@@ -23,36 +24,32 @@ static const char *format_time(int64_t seconds, const char *format, char ret[32]
     return gmtime_r(&time, &parts) && strftime(ret, 32, format, &parts) ? ret : "?";
 }
 
-static void put_json_list(struct buffer *out, const char *key, const strings *list)
+static void put_json_list(struct json *json, const char *key, const strings *list)
 {
-    put_format(out, ",\"%s\":[", key);
-    for (size_t i = 0; i < list->count; i++) {
-        put_text(out, i ? "," : "");
-        put_json_string(out, list->items[i]);
-    }
-    put_u8(out, ']');
+    json_open_array(json, key);
+    for (size_t i = 0; i < list->count; i++)
+        json_string(json, NULL, list->items[i]);
+    json_close_array(json);
 }
 
-static void put_json_entry(struct buffer *out, const struct inventory_entry *entry,
+static void put_json_entry(struct json *json, const struct inventory_entry *entry,
                            const char *archive)
 {
     char added[32];
-    put_format(out, "{\"build_id\":\"%s\",\"go_build_id\":", entry->hex_id);
-    put_json_string(out, entry->go_id);
-    put_text(out, ",\"path\":");
-    put_json_string(out, entry->paths.count ? entry->paths.items[0] : NULL);
-    put_json_list(out, "paths", &entry->paths);
-    put_json_list(out, "labels", &entry->labels);
-    put_text(out, ",\"arch\":");
-    put_json_string(out, entry->arch);
+    json_open_row(json);
+    json_string(json, "build_id", entry->hex_id);
+    json_string(json, "go_build_id", entry->go_id);
+    json_string(json, "path", entry->paths.count ? entry->paths.items[0] : NULL);
+    put_json_list(json, "paths", &entry->paths);
+    put_json_list(json, "labels", &entry->labels);
+    json_string(json, "arch", entry->arch);
     for (size_t i = 0; i < COUNT_OF(holdings); i++)
-        put_format(out, ",\"%s\":%s", holdings[i].key,
-                   entry->total.contents & holdings[i].contents ? "true" : "false");
-    put_format(out, ",\"missing\":%lld,\"bytes\":%lld,\"added\":\"%s\",\"archive\":",
-               (long long)entry->total.missing, (long long)entry->total.bytes,
-               format_time(entry->added, "%FT%TZ", added));
-    put_json_string(out, archive);
-    put_u8(out, '}');
+        json_bool(json, holdings[i].key, entry->total.contents & holdings[i].contents);
+    json_signed(json, "missing", entry->total.missing);
+    json_signed(json, "bytes", entry->total.bytes);
+    json_string(json, "added", format_time(entry->added, "%FT%TZ", added));
+    json_string(json, "archive", archive);
+    json_close_object(json);
 }
 
 enum { ID, ARCH, HOLDS, SIZE, ADDED, LABELS, PATH, COLUMNS };
@@ -118,13 +115,13 @@ static void print_inventory(const struct inventory *inventory, bool json)
 {
     struct buffer out = {0};
     if (json) {
-        put_u8(&out, '[');
+        struct json rows;
+        json_begin_rows(&rows, &out);
         for (size_t i = 0; i < inventory->entries.count; i++) {
             const struct inventory_entry *entry = &inventory->entries.items[i];
-            put_text(&out, i ? ",\n" : "\n");
-            put_json_entry(&out, entry, inventory->archives.items[entry->archive]);
+            put_json_entry(&rows, entry, inventory->archives.items[entry->archive]);
         }
-        put_text(&out, "\n]\n");
+        json_end_rows(&rows);
     } else {
         put_table(&out, inventory);
     }

@@ -14,11 +14,10 @@ enum { READ_SIZE = 4 << 20, WRITE_SIZE = 60 << 10 };
 struct lookups {
     struct symlite *handle;
     struct symlite_build_id build;
-    bool json;
-    struct frame_style style;
+    bool json, mangled;
     bool failed;
-    size_t printed;
     struct buffer out;
+    struct json rows;
 };
 
 static void print_text(struct lookups *lookups, uint64_t address,
@@ -30,7 +29,7 @@ static void print_text(struct lookups *lookups, uint64_t address,
     for (size_t i = 0; i < count; i++) {
         if (i)
             put_text(out, "    inlined into ");
-        put_frame_text(out, &frames[i], lookups->style);
+        put_frame_text(out, &frames[i]);
         put_u8(out, '\n');
     }
 }
@@ -38,20 +37,16 @@ static void print_text(struct lookups *lookups, uint64_t address,
 static void print_json(struct lookups *lookups, uint64_t address,
                        const struct symlite_frame *frames, size_t count)
 {
-    struct buffer *out = &lookups->out;
-    put_text(out, lookups->printed++ ? ",\n{\"address\":\"" : "\n{\"address\":\"");
-    put_hex(out, address);
-    put_text(out, "\",\"frames\":");
-    put_frames_json(out, frames, count, lookups->style);
-    put_u8(out, '}');
+    json_open_row(&lookups->rows);
+    json_hex(&lookups->rows, "address", address);
+    json_frames(&lookups->rows, "frames", frames, count);
+    json_close_object(&lookups->rows);
 }
 
 /* A request that failed is left out, so that damage never reads as an unknown address. */
 static bool print_batch(struct lookups *lookups, const uint64_t *addresses,
                         const struct symlite_result *result)
 {
-    lookups->style.plain = (lookups->json ? is_plain_text : is_printable_ascii)(
-        (struct bytes){(const uint8_t *)result->strings, result->strings_size});
     size_t failures = 0;
     for (size_t i = 0; i < result->range_count; i++) {
         if (failures < result->error_count && result->errors[failures].request == i) {
@@ -79,7 +74,7 @@ static struct symlite_result *symbolize(const struct lookups *lookups, const uin
         requests[i] = (struct symlite_request){build->data, build->size, addresses[i]};
     uint32_t flags = 0;
     if (!lookups->json)
-        flags = lookups->style.mangled ? SYMLITE_NO_FUNCTION : SYMLITE_NO_LINKAGE_NAME;
+        flags = lookups->mangled ? SYMLITE_NO_FUNCTION : SYMLITE_NO_LINKAGE_NAME;
     struct symlite_result *result;
     need_memory(!symlite_symbolize(lookups->handle, requests, count, flags, &result));
     free(requests);
@@ -117,22 +112,38 @@ static bool more_is_coming(size_t last_read, const struct address_list *list)
 /* Whatever has come is answered at once: all of a file, or a line from a terminal. */
 static bool answer_standard_input(struct lookups *lookups, struct address_list *list)
 {
-    uint8_t *text = malloc(READ_SIZE);
-    need_memory(text);
-    list->source = "standard input";
-    bool ok = true;
-    for (ssize_t size; ok && (size = read(STDIN_FILENO, text, READ_SIZE));) {
-        if (size > 0) {
-            address_list_feed(list, (struct bytes){text, (size_t)size});
-            ok = more_is_coming((size_t)size, list) || answer(lookups, list);
-        } else if (errno != EINTR) {
+    static uint8_t text[READ_SIZE];
+    list->name = "standard input";
+    for (;;) {
+        ssize_t size = TEMP_FAILURE_RETRY(read(STDIN_FILENO, text, READ_SIZE));
+        if (size < 0) {
             say("standard input: %m");
-            ok = false;
+            return false;
+        }
+        struct error error;
+        if (!address_list_feed(list, (struct bytes){text, (size_t)size}, !size, &error)) {
+            say("standard input: %s", error.message);
+            return false;
+        }
+        if (more_is_coming((size_t)size, list))
+            continue;
+        if (!answer(lookups, list))
+            return false;
+        if (!size)
+            return true;
+    }
+}
+
+static bool read_arguments(struct address_list *list, char **words, int count)
+{
+    struct error error;
+    for (int i = 0; i < count; i++) {
+        if (!address_list_feed(list, bytes_of_string(words[i]), true, &error)) {
+            say_error(&error);
+            return false;
         }
     }
-    free(text);
-    address_list_end(list);
-    return ok && answer(lookups, list);
+    return true;
 }
 
 static bool open_build(struct lookups *lookups, const char *archive, const char *build)
@@ -156,27 +167,27 @@ static int run(const struct verb *verb, int argc, char **argv)
                                             {0}};
     struct lookups lookups = {0};
     for (int option; (option = next_option(verb, argc, argv, ":h", options)) != -1;)
-        *(option == 'J' ? &lookups.json : &lookups.style.mangled) = true;
+        *(option == 'J' ? &lookups.json : &lookups.mangled) = true;
     if (argc - optind < 2)
         usage_error(verb, "lookup needs an archive and a build");
 
     struct address_list list = {0};
     bool from_input = argc - optind == 2 || (argc - optind == 3 && !strcmp(argv[argc - 1], "-"));
-    for (int i = optind + 2; !from_input && i < argc; i++) {
-        address_list_feed(&list, bytes_of_string(argv[i]));
-        address_list_feed(&list, bytes_of_string("\n"));
-    }
-    bool ok = open_build(&lookups, argv[optind], argv[optind + 1]);
+    bool ok = from_input || read_arguments(&list, argv + optind + 2, argc - optind - 2);
+    if (ok)
+        ok = open_build(&lookups, argv[optind], argv[optind + 1]);
     if (ok) {
         setvbuf(stdout, NULL, _IONBF, 0);
-        put_text(&lookups.out, lookups.json ? "[" : "");
+        if (lookups.json)
+            json_begin_rows(&lookups.rows, &lookups.out);
         ok = from_input ? answer_standard_input(&lookups, &list) : answer(&lookups, &list);
-        put_text(&lookups.out, lookups.json ? "\n]\n" : "");
+        if (lookups.json)
+            json_end_rows(&lookups.rows);
         ok = buffer_write(&lookups.out, stdout) && ok;
     }
     symlite_close(lookups.handle);
     free(lookups.out.data);
-    free(list.addresses.items);
+    address_list_clear(&list);
     if (list.bad_words)
         return from_input ? EXIT_FAILURE : EXIT_USAGE;
     return ok && !lookups.failed ? EXIT_SUCCESS : EXIT_FAILURE;

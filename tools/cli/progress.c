@@ -5,6 +5,7 @@
 #include <sys/ioctl.h>
 #include <time.h>
 #include <unistd.h>
+#include <unistr.h>
 
 #include "schema/base/vec.h"
 #include "tools/output/text.h"
@@ -45,8 +46,9 @@ static void draw(const char *label, const char *stage, uint64_t done, uint64_t t
     size_t columns = ioctl(STDERR_FILENO, TIOCGWINSZ, &window) || !window.ws_col ? DEFAULT_COLUMNS
                                                                                  : window.ws_col;
     size_t size = MIN(line.size, columns - 1);
-    while (size && size < line.size && (line.data[size] & 0xc0) == 0x80)
-        size--;
+    const uint8_t *cut_character = size ? u8_check(line.data, size) : NULL;
+    if (cut_character)
+        size = (size_t)(cut_character - line.data);
     fprintf(stderr, "\r%.*s\033[K", (int)size, line.data ? (char *)line.data : "");
     free(line.data);
     bar.drawn = true;

@@ -21,40 +21,45 @@ struct stacks {
     struct intern checked; /* modules that have frames */
     strings notes;
     struct buffer out;
+    struct json rows;
 };
 
-static void put_id(struct buffer *out, const struct symlite_module *module, bool json)
+/* NULL if there is no module, or it has no id. */
+static const char *format_id(const struct symlite_module *module, char ret[BUILD_ID_HEX_SIZE])
 {
-    char hex[2 * sizeof(((struct symlite_build_id *)0)->data) + 1] = "";
-    if (module)
-        hex_format((struct bytes){module->build_id, module->build_id_size}, hex);
-    json ? put_json_string(out, *hex ? hex : NULL) : put_format(out, "%-40s", *hex ? hex : "-");
+    if (!module || !module->build_id_size)
+        return NULL;
+    hex_format((struct bytes){module->build_id, module->build_id_size}, ret);
+    return ret;
 }
 
-static void put_module(struct stacks *work, const struct symlite_module *module, bool first)
+static void put_text_module(struct buffer *out, const struct symlite_module *module)
 {
-    struct buffer *out = &work->out;
     unsigned long long start = module->start, end = module->end, offset = module->file_offset;
-    char bias[24] = "";
+    char bias[24] = "-", hex[BUILD_ID_HEX_SIZE];
     if (!(module->flags & SYMLITE_NO_BIAS))
         snprintf(bias, sizeof(bias), "0x%llx", (unsigned long long)module->load_bias);
-    if (!work->json) {
-        put_format(out, "0x%012llx 0x%012llx %#8llx %14s ", start, end, offset, *bias ? bias : "-");
-        put_id(out, module, false);
-        put_u8(out, ' ');
-        put_terminal_text(out, module->path);
-        put_text(out, module->flags & SYMLITE_DELETED ? " (deleted)\n" : "\n");
-        return;
-    }
-    put_text(out, first ? "\n{\"path\":" : ",\n{\"path\":");
-    put_json_string(out, module->path);
-    put_format(out,
-               ",\"start\":\"0x%llx\",\"end\":\"0x%llx\",\"file_offset\":\"0x%llx\",\"load_bias\":",
-               start, end, offset);
-    put_json_string(out, *bias ? bias : NULL);
-    put_text(out, ",\"build_id\":");
-    put_id(out, module, true);
-    put_text(out, module->flags & SYMLITE_DELETED ? ",\"deleted\":true}" : ",\"deleted\":false}");
+    put_format(out, "0x%012llx 0x%012llx %#8llx %14s %-40s ", start, end, offset, bias,
+               format_id(module, hex) ?: "-");
+    put_terminal_text(out, module->path);
+    put_text(out, module->flags & SYMLITE_DELETED ? " (deleted)\n" : "\n");
+}
+
+static void put_json_module(struct json *json, const struct symlite_module *module)
+{
+    char hex[BUILD_ID_HEX_SIZE];
+    json_open_row(json);
+    json_string(json, "path", module->path);
+    json_hex(json, "start", module->start);
+    json_hex(json, "end", module->end);
+    json_hex(json, "file_offset", module->file_offset);
+    if (module->flags & SYMLITE_NO_BIAS)
+        json_null(json, "load_bias");
+    else
+        json_hex(json, "load_bias", module->load_bias);
+    json_string(json, "build_id", format_id(module, hex));
+    json_bool(json, "deleted", module->flags & SYMLITE_DELETED);
+    json_close_object(json);
 }
 
 static void show_modules(struct stacks *work)
@@ -63,8 +68,12 @@ static void show_modules(struct stacks *work)
         put_format(&work->out, "%-14s %-14s %8s %14s %-40s %s\n", "START", "END", "OFFSET", "BIAS",
                    "BUILD ID", "PATH");
     const struct symlite_module *module;
-    for (size_t i = 0; (module = symlite_map_module(symlite_process_map(work->process), i)); i++)
-        put_module(work, module, !i);
+    for (size_t i = 0; (module = symlite_map_module(symlite_process_map(work->process), i)); i++) {
+        if (work->json)
+            put_json_module(&work->rows, module);
+        else
+            put_text_module(&work->out, module);
+    }
 }
 
 /* Once for each module, after the stacks. */
@@ -102,31 +111,29 @@ static void put_text_frame(struct buffer *out, const struct symlite_stack_frame 
     bool has_source = source->frame_count > 1 || (source->frame_count && source->frames->file);
     for (size_t i = 0; has_source && i < source->frame_count; i++) {
         put_text(out, i ? "        inlined into " : "        ");
-        put_frame_text(out, &source->frames[i], (struct frame_style){0});
+        put_frame_text(out, &source->frames[i]);
         put_u8(out, '\n');
     }
 }
 
-static void put_json_frame(struct buffer *out, const struct symlite_stack_frame *frame,
+static void put_json_frame(struct json *json, const struct symlite_stack_frame *frame,
                            const struct symlite_result *source)
 {
-    put_format(
-        out,
-        "%s\n{\"number\":%u,\"pc\":\"0x%llx\",\"sp\":\"0x%llx\",\"stack_size\":%llu,\"module\":",
-        frame->number ? "," : "", frame->number, (unsigned long long)frame->pc,
-        (unsigned long long)frame->sp, (unsigned long long)frame->stack_size);
-    put_json_string(out, frame->module ? frame->module->path : NULL);
-    put_text(out, ",\"build_id\":");
-    put_id(out, frame->module, true);
-    put_format(out, ",\"address\":\"0x%llx\",\"function\":", (unsigned long long)frame->address);
-    put_json_string(out, frame->function);
-    put_format(out, frame->function ? ",\"function_offset\":%llu" : ",\"function_offset\":null",
-               (unsigned long long)frame->function_offset);
-    put_format(out, ",\"method\":\"%s\",\"signal_frame\":%s,\"source\":",
-               symlite_method_name(frame->method),
-               frame->flags & SYMLITE_SIGNAL_FRAME ? "true" : "false");
-    put_frames_json(out, source->frames, source->frame_count, (struct frame_style){0});
-    put_u8(out, '}');
+    char hex[BUILD_ID_HEX_SIZE];
+    json_open_row(json);
+    json_unsigned(json, "number", frame->number);
+    json_hex(json, "pc", frame->pc);
+    json_hex(json, "sp", frame->sp);
+    json_unsigned(json, "stack_size", frame->stack_size);
+    json_string(json, "module", frame->module ? frame->module->path : NULL);
+    json_string(json, "build_id", format_id(frame->module, hex));
+    json_hex(json, "address", frame->address);
+    json_string(json, "function", frame->function);
+    json_optional(json, "function_offset", frame->function_offset, frame->function);
+    json_string(json, "method", symlite_method_name(frame->method));
+    json_bool(json, "signal_frame", frame->flags & SYMLITE_SIGNAL_FRAME);
+    json_frames(json, "source", source->frames, source->frame_count);
+    json_close_object(json);
 }
 
 static void put_frames(struct stacks *work, const struct symlite_backtrace *backtrace)
@@ -137,7 +144,10 @@ static void put_frames(struct stacks *work, const struct symlite_backtrace *back
         if (source->error_count && !work->failed)
             say("%s", source->errors->message);
         work->failed |= source->error_count > 0;
-        (work->json ? put_json_frame : put_text_frame)(&work->out, &backtrace->frames[i], source);
+        if (work->json)
+            put_json_frame(&work->rows, &backtrace->frames[i], source);
+        else
+            put_text_frame(&work->out, &backtrace->frames[i], source);
         symlite_result_free(source);
         check_module(work, backtrace->frames[i].module);
         if (work->out.size >= WRITE_SIZE)
@@ -150,10 +160,12 @@ static void put_heading(struct stacks *work, const struct symlite_thread *thread
     struct buffer *out = &work->out;
     pid_t pid = symlite_process_id(work->process);
     if (work->json) {
-        put_format(out, "%s\n{\"pid\":%d,\"tid\":%d,\"name\":", first ? "" : ",", pid, thread->tid);
-        put_json_string(out, thread->name);
-        put_format(out, thread->signal ? ",\"signal\":%d" : ",\"signal\":null", thread->signal);
-        put_text(out, ",\"frames\":[");
+        json_open_row(&work->rows);
+        json_signed(&work->rows, "pid", pid);
+        json_signed(&work->rows, "tid", thread->tid);
+        json_string(&work->rows, "name", thread->name);
+        json_optional(&work->rows, "signal", (uint64_t)thread->signal, thread->signal);
+        json_open_array(&work->rows, "frames");
         return;
     }
     put_format(out, "%spid: %d, tid: %d, name: ", first ? "" : "\n", pid, thread->tid);
@@ -176,9 +188,10 @@ static void show_thread(struct stacks *work, const struct symlite_thread *thread
         put_frames(work, backtrace);
     if (work->json) {
         const char *end = symlite_end_name(backtrace ? backtrace->end : SYMLITE_END_FAILED);
-        put_format(&work->out, "],\"end\":\"%s\",\"message\":", has_exited ? "exited" : end);
-        put_json_string(&work->out, message);
-        put_u8(&work->out, '}');
+        json_close_array(&work->rows);
+        json_string(&work->rows, "end", has_exited ? "exited" : end);
+        json_string(&work->rows, "message", message);
+        json_close_object(&work->rows);
     } else if (!backtrace || backtrace->end != SYMLITE_END_BOTTOM) {
         put_text(&work->out, backtrace ? "    the stack ends early: " : "    no stack: ");
         put_terminal_text(&work->out, message);
@@ -286,9 +299,11 @@ static int run(const struct verb *verb, int argc, char **argv)
         return say_error(&error);
     }
     progress_interrupt((struct bytes){0});
-    put_text(&work.out, work.json ? "[" : "");
+    if (work.json)
+        json_begin_rows(&work.rows, &work.out);
     work.modules ? show_modules(&work) : show_threads(&work);
-    put_text(&work.out, work.json ? "\n]\n" : "");
+    if (work.json)
+        json_end_rows(&work.rows);
     need_memory(!work.out.failed);
     buffer_write(&work.out, stdout);
     fflush(stdout);

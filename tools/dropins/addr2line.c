@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "tools/dropins/details.h"
+#include "tools/output/frames.h"
 #include "tools/output/text.h"
 
 static const char usage[] =
@@ -51,10 +52,10 @@ static void put_frame(struct addr2line *tool, const struct symlite_frame *frame,
 {
     struct buffer *out = &tool->session.out;
     if (tool->functions) {
-        put_field(out, frame_name(frame));
+        put_name_or_unknown(out, frame_name(frame));
         put_text(out, tool->pretty ? " at " : "\n");
     }
-    put_field(out, shown_path(frame->file, tool->basenames));
+    put_name_or_unknown(out, shown_path(frame->file, tool->basenames));
     put_u8(out, ':');
     if (frame->line)
         put_decimal(out, frame->line);

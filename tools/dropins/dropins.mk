@@ -8,6 +8,6 @@ $(BUILD)/compat/llvm-symbolizer: $(call objects,$(wildcard tools/dropins/llvm_*.
 $(BUILD)/compat/addr2line: $(call objects,tools/dropins/addr2line.c)
 
 $(DROP_INS): $(call objects,tools/dropins/session.c tools/dropins/details.c tools/dropins/resolver.c \
-		tools/output/text.c) $(USER_CACHE_OBJECTS) $(INGEST_OBJECTS) $(QUERY_OBJECTS)
+		tools/output/text.c tools/output/json.c) $(USER_CACHE_OBJECTS) $(INGEST_OBJECTS) $(QUERY_OBJECTS)
 	@mkdir -p $(@D)
-	$(LINK) $^ $(INGEST_LIBS) -lsqlite3 $(QUERY_LIBS) -o $@
+	$(LINK) $^ $(JSON_LIB) $(INGEST_LIBS) -lsqlite3 $(QUERY_LIBS) -o $@

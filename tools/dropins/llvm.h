@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tools/dropins/details.h"
+#include "tools/output/json.h"
 
 enum output_style { STYLE_LLVM, STYLE_GNU, STYLE_JSON };
 enum function_names { NAMES_NONE, NAMES_SHORT, NAMES_LINKAGE };
@@ -15,6 +16,7 @@ struct symbolizer {
     bool addresses, basenames, demangle, inlines, pretty, verbose;
     uint64_t adjustment;
     strings requests; /* from the command line; the strings are not ours */
+    struct json json;
 };
 
 /* The words must outlive the tool. Exits on wrong usage, --help and --version. */
@@ -25,5 +27,5 @@ bool llvm_parse_number(const char *text, uint64_t *ret);
 
 void llvm_reply(struct session *session, const struct request *request);
 
-/* End the JSON value that starts at this offset of the output. */
-void llvm_finish_json(struct symbolizer *tool, size_t start);
+/* Begin a JSON value in the style that was asked for. */
+void llvm_begin_json(struct symbolizer *tool);

@@ -78,10 +78,14 @@ static int run(struct symbolizer *tool)
         return EXIT_FAILURE;
     /* The JSON replies to a command line are one array. */
     session->holds_output = tool->requests.count && tool->style == STYLE_JSON;
+    if (session->holds_output) {
+        llvm_begin_json(tool);
+        json_open_array(&tool->json, NULL);
+    }
     session_run(session, tool->requests.items, tool->requests.count);
     if (session->holds_output) {
-        put_u8(&session->out, ']');
-        llvm_finish_json(tool, 0);
+        json_close_array(&tool->json);
+        json_end(&tool->json);
         session_flush(session);
     }
     return missing ? EXIT_FAILURE : EXIT_SUCCESS;

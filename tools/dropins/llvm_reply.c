@@ -3,6 +3,7 @@
 
 #include "schema/names/demangle.h"
 #include "tools/dropins/llvm.h"
+#include "tools/output/frames.h"
 #include "tools/output/text.h"
 
 /* A frame as it is printed. What is unknown is NULL. */
@@ -28,29 +29,31 @@ static const char *short_name(const char *linkage_name, char **ret_memory)
     return name ?: linkage_name;
 }
 
-static void put_json_frame(struct buffer *out, const struct shown_frame *frame)
+static void put_json_frame(struct json *json, const struct shown_frame *frame)
 {
-    put_format(out, "{\"Column\":%" PRIu32 ",\"Discriminator\":%" PRIu32 ",\"FileName\":",
-               frame->source->column, frame->source->discriminator);
-    put_json_string(out, frame->file ?: "");
-    put_text(out, ",\"FunctionName\":");
-    put_json_string(out, frame->name ?: "");
-    put_format(out, ",\"Line\":%" PRIu32 ",\"StartAddress\":\"", frame->source->line);
+    json_open_object(json, NULL);
+    json_unsigned(json, "Column", frame->source->column);
+    json_unsigned(json, "Discriminator", frame->source->discriminator);
+    json_string(json, "FileName", frame->file ?: "");
+    json_string(json, "FunctionName", frame->name ?: "");
+    json_unsigned(json, "Line", frame->source->line);
     if (frame->has_start)
-        put_hex(out, frame->start);
-    put_text(out, "\",\"StartFileName\":");
-    put_json_string(out, frame->start_file ?: "");
-    put_format(out, ",\"StartLine\":%" PRIu32 "}", frame->source->decl_line);
+        json_hex(json, "StartAddress", frame->start);
+    else
+        json_string(json, "StartAddress", "");
+    json_string(json, "StartFileName", frame->start_file ?: "");
+    json_unsigned(json, "StartLine", frame->source->decl_line);
+    json_close_object(json);
 }
 
 static void put_verbose_frame(struct buffer *out, const struct shown_frame *frame)
 {
     const struct symlite_frame *source = frame->source;
     put_text(out, "  Filename: ");
-    put_field(out, frame->file);
+    put_name_or_unknown(out, frame->file);
     if (source->decl_line) {
         put_text(out, "\n  Function start filename: ");
-        put_field(out, frame->start_file);
+        put_name_or_unknown(out, frame->start_file);
         put_format(out, "\n  Function start line: %" PRIu32, source->decl_line);
     }
     if (frame->has_start)
@@ -65,14 +68,14 @@ static void put_text_frame(struct symbolizer *tool, const struct shown_frame *fr
     struct buffer *out = &tool->session.out;
     if (tool->names != NAMES_NONE) {
         put_text(out, tool->pretty && is_caller ? " (inlined by) " : "");
-        put_field(out, frame->name);
+        put_name_or_unknown(out, frame->name);
         put_text(out, tool->pretty ? " at " : "\n");
     }
     if (tool->verbose) {
         put_verbose_frame(out, frame);
         return;
     }
-    put_field(out, frame->file);
+    put_name_or_unknown(out, frame->file);
     put_u8(out, ':');
     put_decimal(out, frame->source->line);
     if (tool->style == STYLE_LLVM) {
@@ -111,12 +114,10 @@ static void put_frames(struct symbolizer *tool, const struct request *request)
         char *memory = NULL;
         if (frame.name && tool->names == NAMES_SHORT)
             frame.name = short_name(frame.name, &memory);
-        if (tool->style == STYLE_JSON) {
-            put_text(&tool->session.out, i ? "," : "");
-            put_json_frame(&tool->session.out, &frame);
-        } else {
+        if (tool->style == STYLE_JSON)
+            put_json_frame(&tool->json, &frame);
+        else
             put_text_frame(tool, &frame, i > 0);
-        }
         free(memory);
     }
     strings_clear(&start_files);
@@ -127,14 +128,15 @@ static void put_variable(struct symbolizer *tool, const struct request *request)
     struct buffer *out = &tool->session.out;
     struct variable variable = find_variable(&tool->session, request);
     if (tool->style == STYLE_JSON) {
-        put_text(out, "\"Data\":{\"Name\":");
-        put_json_string(out, variable.name ?: "");
-        put_format(out, ",\"Size\":\"0x%" PRIx64 "\",\"Start\":\"0x%" PRIx64 "\"},", variable.size,
-                   variable.address);
+        json_open_object(&tool->json, "Data");
+        json_string(&tool->json, "Name", variable.name ?: "");
+        json_hex(&tool->json, "Size", variable.size);
+        json_hex(&tool->json, "Start", variable.address);
+        json_close_object(&tool->json);
     } else {
-        put_field(out, variable.name);
+        put_name_or_unknown(out, variable.name);
         put_format(out, "\n%" PRIu64 " %" PRIu64 "\n", variable.address, variable.size);
-        put_field(out, variable.file);
+        put_name_or_unknown(out, variable.file);
         if (variable.file)
             put_format(out, ":%" PRIu32 "\n", variable.line);
         else
@@ -144,85 +146,58 @@ static void put_variable(struct symbolizer *tool, const struct request *request)
     free(variable.file);
 }
 
+static void put_json_frames(struct symbolizer *tool, const char *key, const struct request *request)
+{
+    json_open_array(&tool->json, key);
+    put_frames(tool, request);
+    json_close_array(&tool->json);
+}
+
 /* The keys are in alphabetical order. */
 static void put_json_reply(struct symbolizer *tool, const struct request *request)
 {
-    struct buffer *out = &tool->session.out;
+    struct json *json = &tool->json;
     const struct module *module = request->module;
     bool is_code = request->kind == REQUEST_CODE, failed = module && !module->id.size;
-    put_u8(out, '{');
+    json_open_object(json, NULL);
     if (request->has_address && !request->symbol)
-        put_format(out, "\"Address\":\"0x%" PRIx64 "\",", request->given);
+        json_hex(json, "Address", request->given);
     if (failed) {
-        put_text(out, "\"Error\":{\"Message\":");
-        put_json_string(out, module->failure);
-        put_text(out, "},");
+        json_open_object(json, "Error");
+        json_string(json, "Message", module->failure);
+        json_close_object(json);
     } else if (request->kind == REQUEST_DATA) {
         put_variable(tool, request);
     } else if (request->kind == REQUEST_FRAME) {
-        put_text(out, "\"Frame\":[],");
+        json_empty_array(json, "Frame");
+    } else if (request->symbol && request->frame_count) {
+        put_json_frames(tool, "Loc", request);
     } else if (request->symbol) {
-        put_text(out, "\"Loc\":[");
-        if (request->frame_count)
-            put_frames(tool, request);
-        put_text(out, "],");
+        json_empty_array(json, "Loc");
     }
-    put_text(out, "\"ModuleName\":");
-    put_json_string(out, module ? module->name : "");
-    if (request->symbol) {
-        put_format(out, ",\"SymName\":");
-        put_json_string(out, request->symbol);
-    } else if (is_code && !failed) {
-        put_text(out, ",\"Symbol\":[");
-        put_frames(tool, request);
-        put_u8(out, ']');
-    }
-    put_u8(out, '}');
+    json_string(json, "ModuleName", module ? module->name : "");
+    if (request->symbol)
+        json_string(json, "SymName", request->symbol);
+    else if (is_code && !failed)
+        put_json_frames(tool, "Symbol", request);
+    json_close_object(json);
 }
 
-static void put_indented(struct buffer *out, const char *json)
+void llvm_begin_json(struct symbolizer *tool)
 {
-    int depth = 0;
-    bool quoted = false;
-    for (const char *at = json; *at; at++) {
-        if (!quoted && strchr("]}", *at) && at[-1] != '[')
-            put_format(out, "\n%*s", 2 * --depth, "");
-        put_u8(out, (uint8_t)*at);
-        if (*at == '\\')
-            put_u8(out, (uint8_t) * ++at);
-        else if (*at == '"')
-            quoted = !quoted;
-        else if (!quoted && *at == ':')
-            put_u8(out, ' ');
-        else if (!quoted && strchr("[{,", *at) && at[1] != ']')
-            put_format(out, "\n%*s", 2 * (depth += *at != ','), "");
-    }
-}
-
-void llvm_finish_json(struct symbolizer *tool, size_t start)
-{
-    struct buffer *out = &tool->session.out;
-    if (tool->pretty && !out->failed) {
-        char *compact = strndup((char *)out->data + start, out->size - start);
-        need_memory(compact);
-        out->size = start;
-        put_indented(out, compact);
-        free(compact);
-    }
-    put_u8(out, '\n');
+    json_begin(&tool->json, &tool->session.out, tool->pretty ? JSON_INDENTED : JSON_COMPACT);
 }
 
 void llvm_reply(struct session *session, const struct request *request)
 {
     struct symbolizer *tool = (struct symbolizer *)session;
     struct buffer *out = &session->out;
-    size_t start = out->size;
     if (tool->style == STYLE_JSON) {
-        if (session->holds_output)
-            put_u8(out, start ? ',' : '[');
+        if (!session->holds_output)
+            llvm_begin_json(tool);
         put_json_reply(tool, request);
         if (!session->holds_output)
-            llvm_finish_json(tool, start);
+            json_end(&tool->json);
         return;
     }
     if (tool->addresses && request->has_address && !request->symbol) {

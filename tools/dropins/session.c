@@ -50,11 +50,6 @@ void expand_arguments(int *count, char ***arguments)
     kept = *arguments;
 }
 
-void put_field(struct buffer *out, const char *text)
-{
-    put_terminal_text(out, text ?: "??");
-}
-
 /* Standard error hears of each failure once, however many requests meet it. */
 static void note_failure(struct module *module, const char *message)
 {

@@ -66,18 +66,9 @@ void session_run(struct session *session, char **lines, size_t count);
 void session_flush(struct session *session);
 void session_clear(struct session *session);
 
-/* A frame's function as the session's flags spell it, or NULL. */
-static inline const char *frame_name(const struct symlite_frame *frame)
-{
-    return frame->function ?: frame->linkage_name;
-}
-
 /* Accepts NULL. */
 static inline const char *shown_path(const char *path, bool basename_only)
 {
     const char *slash = path && basename_only ? strrchr(path, '/') : NULL;
     return slash ? slash + 1 : path;
 }
-
-/* A name or path in a line of a reply, escaped as `symlite lookup` does; NULL is "??". */
-void put_field(struct buffer *out, const char *text);

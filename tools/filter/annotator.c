@@ -92,7 +92,7 @@ static void put_source(const struct inquiry *inquiry, const struct symlite_resul
     for (size_t i = 0; i < source->frame_count; i++) {
         put_indent(inquiry->annotator, out);
         put_text(out, i ? "inlined into " : "");
-        put_frame_text(out, &source->frames[i], (struct frame_style){0});
+        put_frame_text(out, &source->frames[i]);
         put_text(out, inquiry->annotator->ending);
     }
 }

@@ -209,7 +209,7 @@ bool check_put_variable(struct frame_check *check, uint64_t address, struct buff
     sqlite3_stmt *query = ask(check, SYMBOLS_AT, address, 0);
     if (!query)
         return false;
-    put_terminal_text(out, text_at(query, NAME) ?: "??");
+    put_name_or_unknown(out, text_at(query, NAME));
     if (address != number_at(query, ADDRESS)) {
         put_u8(out, '+');
         put_hex(out, address - number_at(query, ADDRESS));
@@ -217,7 +217,7 @@ bool check_put_variable(struct frame_check *check, uint64_t address, struct buff
     struct symlite_frame declared = {.function = "",
                                      .file = text_at(query, FILE_NAME),
                                      .line = (uint32_t)number_at(query, LINE)};
-    put_frame_text(out, &declared, (struct frame_style){0});
+    put_frame_text(out, &declared);
     sqlite3_reset(query);
     return true;
 }

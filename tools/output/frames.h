@@ -2,17 +2,17 @@
 #pragma once
 
 #include "ext/include/symlite.h"
-#include "schema/base/bytes.h"
+#include "tools/output/json.h"
 
-struct frame_style {
-    bool mangled;
-    bool plain; /* the strings are known to need no escapes */
-};
+/* A frame's function, as the flags of its lookup spell it, or NULL. */
+static inline const char *frame_name(const struct symlite_frame *frame)
+{
+    return frame->function ?: frame->linkage_name;
+}
 
 /* "parse at src/a.c:12:5", without a line break. */
-void put_frame_text(struct buffer *out, const struct symlite_frame *frame,
-                    struct frame_style style);
+void put_frame_text(struct buffer *out, const struct symlite_frame *frame);
 
 /* An array of objects, whose keys are the columns of symbolize(). */
-void put_frames_json(struct buffer *out, const struct symlite_frame *frames, size_t count,
-                     struct frame_style style);
+void json_frames(struct json *json, const char *key, const struct symlite_frame *frames,
+                 size_t count);

@@ -1,6 +1,10 @@
 #include "tools/output/text.h"
 
 #include <stdarg.h>
+#include <unistr.h>
+
+#include "schema/base/vec.h"
+#include "schema/base/words.h"
 
 static bool is_control(uint32_t character)
 {
@@ -9,85 +13,95 @@ static bool is_control(uint32_t character)
            (character >= 0x2066 && character <= 0x2069);
 }
 
-/* Nearly all text needs no escapes, and is copied whole. */
-static bool put_if_plain(struct buffer *out, const char *text)
+/* No early exit, so that the loop is vectorized. */
+static bool is_printable_ascii(struct bytes text)
 {
-    struct bytes bytes = bytes_of_string(text);
-    bool is_plain = is_plain_text(bytes);
-    if (is_plain)
-        put_bytes(out, bytes.data, bytes.size);
-    return is_plain;
+    uint8_t odd = 0;
+    for (size_t i = 0; i < text.size; i++)
+        odd |= (uint8_t)(text.data[i] - ' ') > '~' - ' ';
+    return !odd;
+}
+
+size_t harmless_size(struct bytes text)
+{
+    enum { STEP = 16 };
+    size_t size = 0;
+    while (size < text.size) {
+        /* The last step overlaps the one before it. */
+        size_t start = MIN(size, text.size - STEP);
+        if (text.size >= STEP && is_printable_ascii((struct bytes){text.data + start, STEP})) {
+            size = start + STEP;
+            continue;
+        }
+        ucs4_t character = text.data[size];
+        int length = 1;
+        if (character >= 0x80)
+            length = u8_mbtoucr(&character, text.data + size, text.size - size);
+        if (length < 0 || is_control(character))
+            break;
+        size += (size_t)length;
+    }
+    return size;
+}
+
+void put_terminal_bytes(struct buffer *out, struct bytes text)
+{
+    for (;;) {
+        size_t size = harmless_size(text);
+        put_bytes(out, text.data, size);
+        if (size == text.size)
+            return;
+        /* A control's further bytes are not UTF-8 by themselves, so they follow. */
+        put_byte_escape(out, text.data[size]);
+        text = text_from(text, size + 1);
+    }
 }
 
 void put_terminal_text(struct buffer *out, const char *text)
 {
-    if (put_if_plain(out, text))
-        return;
-    size_t size;
-    for (const uint8_t *at = (const uint8_t *)text; *at; at += size) {
-        uint32_t character = decode_utf8(at, &size);
-        if (character != NOT_UTF8 && !is_control(character))
-            put_bytes(out, at, size);
-        else
-            for (size_t i = 0; i < size; i++)
-                put_format(out, "\\x%02x", at[i]);
-    }
+    put_terminal_bytes(out, bytes_of_string(text));
 }
 
-void put_json_string(struct buffer *out, const char *text)
+void put_name_or_unknown(struct buffer *out, const char *text)
 {
-    if (!text) {
-        put_text(out, "null");
-        return;
-    }
-    put_u8(out, '"');
-    size_t size;
-    for (const uint8_t *at = (const uint8_t *)(put_if_plain(out, text) ? "" : text); *at;
-         at += size) {
-        uint32_t character = decode_utf8(at, &size);
-        if (character == '"' || character == '\\')
-            put_u8(out, '\\');
-        if (character == NOT_UTF8 || is_control(character))
-            put_format(out, "\\u%04x", character == NOT_UTF8 ? 0xfffd : character);
-        else
-            put_bytes(out, at, size);
-    }
-    put_u8(out, '"');
+    put_terminal_text(out, text ?: "??");
 }
 
-bool is_printable_ascii(struct bytes text)
+/* Write backwards from `end`, and give the first digit. */
+static inline char *write_digits(char *end, uint64_t number, unsigned base)
 {
-    /* No early exit, so that the loop is vectorized. */
-    uint8_t odd = 0;
-    for (size_t i = 0; i < text.size; i++)
-        odd |= (uint8_t)(((uint8_t)(text.data[i] - 1) < ' ' - 1) | (text.data[i] >= 0x7f));
-    return !odd;
-}
-
-bool is_plain_text(struct bytes text)
-{
-    return !text.size || (is_printable_ascii(text) && !memchr(text.data, '"', text.size) &&
-                          !memchr(text.data, '\\', text.size));
-}
-
-static inline void put_digits(struct buffer *out, uint64_t number, unsigned base)
-{
-    char digits[20], *at = digits + sizeof(digits);
     do
-        *--at = "0123456789abcdef"[number % base];
+        *--end = "0123456789abcdef"[number % base];
     while (number /= base);
-    put_bytes(out, at, (size_t)(digits + sizeof(digits) - at));
+    return end;
+}
+
+struct bytes format_decimal(uint64_t number, char memory[NUMBER_TEXT_SIZE])
+{
+    char *end = memory + NUMBER_TEXT_SIZE, *start = write_digits(end, number, 10);
+    return (struct bytes){(uint8_t *)start, (size_t)(end - start)};
+}
+
+struct bytes format_hex(uint64_t number, char memory[NUMBER_TEXT_SIZE])
+{
+    char *end = memory + NUMBER_TEXT_SIZE, *start = write_digits(end, number, 16);
+    *--start = 'x';
+    *--start = '0';
+    return (struct bytes){(uint8_t *)start, (size_t)(end - start)};
 }
 
 void put_decimal(struct buffer *out, uint64_t number)
 {
-    put_digits(out, number, 10);
+    char memory[NUMBER_TEXT_SIZE];
+    struct bytes text = format_decimal(number, memory);
+    put_bytes(out, text.data, text.size);
 }
 
 void put_hex(struct buffer *out, uint64_t number)
 {
-    put_text(out, "0x");
-    put_digits(out, number, 16);
+    char memory[NUMBER_TEXT_SIZE];
+    struct bytes text = format_hex(number, memory);
+    put_bytes(out, text.data, text.size);
 }
 
 void put_format(struct buffer *out, const char *format, ...)

@@ -5,19 +5,23 @@
 
 #include "schema/base/bytes.h"
 
-/* Control characters, direction overrides and bytes that are not UTF-8 become \xNN. */
+/* How much of its start a terminal may be given as it is: up to the first control character,
+ * direction override or byte that is not UTF-8. */
+size_t harmless_size(struct bytes text);
+
+/* Each byte that is not harmless becomes \xNN. */
+void put_terminal_bytes(struct buffer *out, struct bytes text);
 void put_terminal_text(struct buffer *out, const char *text);
 
-/* In quotes; NULL is null. Bytes that are not UTF-8 become U+FFFD. */
-void put_json_string(struct buffer *out, const char *text);
+/* The same for a name or path; NULL is "??". */
+void put_name_or_unknown(struct buffer *out, const char *text);
 
-/* Whether the bytes, apart from NULs, are such as the first of those leaves alone, or both do. */
-bool is_printable_ascii(struct bytes text);
-bool is_plain_text(struct bytes text);
+/* The digits lie in `memory`, with no NUL. Hex has 0x. */
+enum { NUMBER_TEXT_SIZE = 20 };
+struct bytes format_decimal(uint64_t number, char memory[NUMBER_TEXT_SIZE]);
+struct bytes format_hex(uint64_t number, char memory[NUMBER_TEXT_SIZE]);
 
 void put_decimal(struct buffer *out, uint64_t number);
-
-/* With 0x. */
 void put_hex(struct buffer *out, uint64_t number);
 
 __attribute__((format(printf, 2, 3))) void put_format(struct buffer *out, const char *format, ...);

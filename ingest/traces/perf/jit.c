@@ -9,7 +9,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "ingest/inputs/text_decoder.h"
 #include "schema/base/hash.h"
+#include "schema/base/words.h"
 
 enum { LINE_SIZE = 64 << 10 };
 
@@ -47,43 +49,60 @@ static bool take_number(struct bytes *line, uint64_t *ret)
     return hex_parse_u64(digits, ret);
 }
 
-/* False at the end of the file. What is beyond LINE_SIZE is passed over. */
-static bool read_line(FILE *file, struct buffer *line)
+struct map_reader {
+    struct arena *names;
+    struct jit_map *map;
+    spans lines;
+    size_t bad_lines;
+    struct text_decoder decoder;
+    struct buffer text; /* a line that has not ended yet */
+};
+
+/* What is beyond LINE_SIZE is passed over. False when memory runs out. */
+static bool add_line(struct map_reader *reader, struct bytes text)
 {
-    buffer_reset(line);
-    int character;
-    while ((character = getc_unlocked(file)) != EOF && character != '\n') {
-        if (line->size < LINE_SIZE)
-            put_u8(line, (uint8_t)character);
+    text = bytes_trim(text_before(text, MIN(text.size, LINE_SIZE)));
+    if (!text.size)
+        return true;
+    uint64_t start, size;
+    if (!take_number(&text, &start) || !take_number(&text, &size) || !text.size ||
+        size > UINT64_MAX - start) {
+        reader->bad_lines++;
+        return true;
     }
-    return !line->failed && (character != EOF || line->size);
+    if (!size)
+        return true;
+    const char *name = arena_copy(reader->names, text);
+    if (!name || !vec_push(&reader->map->names, name))
+        return false;
+    struct span span = {start, start + size, (uint32_t)reader->lines.count};
+    return vec_push(&reader->lines, span);
 }
 
-/* False when memory runs out. */
-static bool read_map(FILE *file, struct arena *names, struct jit_map *map, size_t *ret_bad_lines)
+static bool read_map(struct map_reader *reader, FILE *file, struct error *error)
 {
-    spans lines = {0};
-    struct buffer line = {0};
-    bool ok = true;
-    while (ok && read_line(file, &line)) {
-        struct bytes text = line.size ? bytes_trim(buffer_bytes(&line)) : (struct bytes){0};
-        uint64_t start, size;
-        if (!text.size)
-            continue;
-        if (!take_number(&text, &start) || !take_number(&text, &size) || !text.size ||
-            size > UINT64_MAX - start) {
-            ++*ret_bad_lines;
-        } else if (size) {
-            const char *name = arena_copy(names, text);
-            ok = name &&
-                 vec_push(&lines, (struct span){start, start + size, (uint32_t)lines.count}) &&
-                 vec_push(&map->names, name);
+    for (bool is_last = false; !is_last;) {
+        uint8_t more[BUFSIZ];
+        size_t size = fread(more, 1, sizeof(more), file);
+        is_last = size < sizeof(more);
+        if (!text_decode(&reader->decoder, (struct bytes){more, size}, is_last, &reader->text,
+                         error))
+            return false;
+        struct bytes text = buffer_bytes(&reader->text), line;
+        while (take_line(&text, is_last, &line))
+            if (!add_line(reader, line))
+                return fail_nomem(error);
+        /* Of a long line, the last byte may be its end. */
+        buffer_keep(&reader->text, text);
+        if (text.size > LINE_SIZE) {
+            reader->text.data[LINE_SIZE] = reader->text.data[text.size - 1];
+            reader->text.size = LINE_SIZE + 1;
         }
     }
-    ok = ok && !line.failed && (!lines.count || spans_paint(lines.items, lines.count, &map->map));
-    free(lines.items);
-    free(line.data);
-    return ok;
+    const spans *lines = &reader->lines;
+    if (lines->count && !spans_paint(lines->items, lines->count, &reader->map->map))
+        return fail_nomem(error);
+    return true;
 }
 
 /* A map in the directory that the user has named needs no evidence. */
@@ -107,19 +126,22 @@ static FILE *find_map(struct trace *trace, const struct jit_process *process, ch
 }
 
 static bool load_map(struct jit_maps *maps, struct trace *trace, const struct jit_process *process,
-                     struct jit_map *map)
+                     struct jit_map *map, struct error *error)
 {
     char path[PATH_MAX];
     FILE *file = find_map(trace, process, path);
     if (!file)
         return true;
-    size_t bad_lines = 0;
-    bool ok = read_map(file, &maps->names, map, &bad_lines);
+    struct map_reader reader = {&maps->names, .map = map};
+    bool ok = read_map(&reader, file, error);
     if (ferror(file))
         trace_warn(trace, "%s could not be read to its end", path);
-    if (bad_lines)
-        trace_warn(trace, "%s: lines that are not 'START SIZE NAME': %zu", path, bad_lines);
+    if (reader.bad_lines)
+        trace_warn(trace, "%s: lines that are not 'START SIZE NAME': %zu", path, reader.bad_lines);
     fclose(file);
+    free(reader.lines.items);
+    free(reader.text.data);
+    text_decoder_clear(&reader.decoder);
     return ok;
 }
 
@@ -131,9 +153,10 @@ bool jit_name(struct jit_maps *maps, struct trace *trace, const struct jit_proce
     if (!number)
         return fail_nomem(error);
     if (!*number) {
-        if (!vec_push(&maps->list, (struct jit_map){0}) ||
-            !load_map(maps, trace, process, &maps->list.items[maps->list.count - 1]))
+        if (!vec_push(&maps->list, (struct jit_map){0}))
             return fail_nomem(error);
+        if (!load_map(maps, trace, process, &maps->list.items[maps->list.count - 1], error))
+            return false;
         *number = maps->list.count;
     }
     const struct jit_map *map = &maps->list.items[*number - 1];

@@ -123,7 +123,7 @@ static enum qemu_line_kind parse_rest(struct reader *reader, struct qemu_line *l
 struct qemu_line qemu_line_parse(struct bytes text)
 {
     struct reader reader = reader_at(text, 0, false);
-    while (reader.end > reader.at && (reader.end[-1] == '\r' || reader.end[-1] == ' '))
+    while (reader.end > reader.at && reader.end[-1] == ' ')
         reader.end--;
     struct qemu_line line = {0};
     line.kind =

@@ -9,6 +9,7 @@
 #include "ingest/traces/qemu/line.h"
 #include "schema/base/hash.h"
 #include "schema/base/hash_table.h"
+#include "schema/base/words.h"
 
 #define RECORD_AGAIN "record it with `qemu-ARCH -d exec,nochain,in_asm,page -D FILE PROGRAM`"
 
@@ -49,14 +50,27 @@ struct qemu_log {
     uint64_t unlisted_hits, damaged_lines;
 };
 
+/* Each terminal that a log passes through puts another CR before its LF. Those make no blank line,
+ * which would end a listing. */
+static bool take_log_line(struct bytes *text, bool is_last, struct bytes *ret)
+{
+    struct bytes rest = *text;
+    if (!take_line(&rest, is_last, ret))
+        return false;
+    if (rest.data[-1] == '\r') {
+        if (!is_last && text_is(rest, "\r"))
+            return false;
+        take_prefix(&rest, "\r\n");
+    }
+    *text = rest;
+    return true;
+}
+
 static bool detect(struct bytes head)
 {
     if (memchr(head.data, 0, MIN(head.size, (size_t)TRACE_HEAD_SIZE)))
         return false;
-    struct reader reader = reader_at(head, 0, false);
-    for (const uint8_t *end; (end = memchr(reader.at, '\n', reader_left(&reader)));) {
-        struct bytes text = read_bytes(&reader, (size_t)(end - reader.at));
-        read_u8(&reader);
+    for (struct bytes text; take_log_line(&head, false, &text);) {
         enum qemu_line_kind kind = qemu_line_parse(text).kind;
         if (kind == QEMU_EXECUTION || kind == QEMU_LISTING || kind == QEMU_PAGES ||
             kind == QEMU_START_CODE)
@@ -249,7 +263,7 @@ static bool locate_program(struct qemu_log *log, uint64_t start_code, struct err
                 start_code, end_code, executed->start, executed->end);
 }
 
-static bool take_line(struct qemu_log *log, struct bytes text, struct error *error)
+static bool add_line(struct qemu_log *log, struct bytes text, struct error *error)
 {
     struct qemu_line line = qemu_line_parse(text);
     switch (line.kind) {
@@ -285,36 +299,45 @@ static bool take_line(struct qemu_log *log, struct bytes text, struct error *err
     }
 }
 
-/* A last line with no line feed is taken only if it is a whole execution. */
+/* A last line with no end is taken only if it is a whole execution. */
+static bool read_last_lines(struct qemu_log *log, struct bytes text, bool in_long_line,
+                            bool *ret_cut, struct error *error)
+{
+    *ret_cut = in_long_line;
+    for (struct bytes line; take_log_line(&text, true, &line); in_long_line = false) {
+        *ret_cut = line.data + line.size == text.data;
+        if (in_long_line || (*ret_cut && qemu_line_parse(line).kind != QEMU_EXECUTION))
+            continue;
+        if (!add_line(log, line, error))
+            return false;
+    }
+    return true;
+}
+
 static bool read_lines(struct qemu_log *log, struct stream *stream, bool *ret_cut,
                        struct error *error)
 {
+    enum { CUT_END_SIZE = 2 };
     for (bool in_long_line = false;;) {
         struct bytes bytes;
         if (!stream_peek(stream, MAX_LINE_SIZE, &bytes, error))
             return false;
-        const uint8_t *at = bytes.data, *end;
-        size_t left = bytes.size;
-        for (; left && (end = memchr(at, '\n', left)); at = end + 1, in_long_line = false) {
-            struct bytes text = {at, (size_t)(end - at)};
-            if (!in_long_line && !take_line(log, text, error))
-                return false;
-            left -= text.size + 1;
-        }
-        struct bytes rest = {at, left};
         if (bytes.size < MAX_LINE_SIZE) {
             stream_skip(stream, bytes.size);
-            bool is_whole = !in_long_line && qemu_line_parse(rest).kind == QEMU_EXECUTION;
-            *ret_cut = left || in_long_line;
-            return !is_whole || take_line(log, rest, error);
+            return read_last_lines(log, bytes, in_long_line, ret_cut, error);
         }
-        if (left == bytes.size) {
-            if (!in_long_line && !take_line(log, rest, error))
+        struct bytes rest = bytes;
+        for (struct bytes line; take_log_line(&rest, false, &line); in_long_line = false)
+            if (!in_long_line && !add_line(log, line, error))
+                return false;
+        if (rest.size == bytes.size) {
+            /* Of a long line only the start counts. Its last bytes may begin its end. */
+            if (!in_long_line && !add_line(log, text_before(rest, rest.size - CUT_END_SIZE), error))
                 return false;
             in_long_line = true;
-            left = 0;
+            rest.size = CUT_END_SIZE;
         }
-        stream_skip(stream, bytes.size - left);
+        stream_skip(stream, bytes.size - rest.size);
     }
 }
 

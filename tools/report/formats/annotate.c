@@ -1,4 +1,8 @@
 /* Source text with the counts of each line, the costliest file first. */
+#include <unistr.h>
+
+#include "ingest/inputs/text_decoder.h"
+#include "schema/base/words.h"
 #include "tools/output/text.h"
 #include "tools/report/source_files.h"
 
@@ -12,7 +16,7 @@ struct annotator {
     struct report *report;
     enum column columns[MAX_COLUMNS];
     int widths[MAX_COLUMNS], column_count;
-    struct buffer text, piece;
+    struct buffer file, text; /* as it is read, and decoded */
 };
 
 static int64_t value_of(const struct covered_line *line, enum column column)
@@ -40,30 +44,15 @@ static void choose_columns(struct annotator *annotator, const struct coverage *c
 }
 
 /* Tabs become spaces, so that the columns before them do not shift the text. */
-static void put_source_text(struct annotator *annotator, struct bytes text)
+static void put_source_text(struct buffer *out, struct bytes text)
 {
-    struct buffer *out = &annotator->report->out, *piece = &annotator->piece;
-    size_t width = 0;
-    for (size_t i = 0; i <= text.size; i++) {
-        uint8_t byte = i < text.size ? text.data[i] : 0;
-        if (byte && byte != '\t') {
-            put_u8(piece, byte);
-            continue;
-        }
-        put_u8(piece, 0);
+    for (struct bytes piece; take_through(&text, "\t", &piece);) {
         size_t start = out->size;
-        out->failed |= piece->failed;
-        put_terminal_text(out, piece->failed ? "" : (const char *)piece->data);
-        buffer_reset(piece);
-        if (i < text.size && !byte)
-            put_text(out, "\\x00");
-        for (; start < out->size; start++)
-            width += (out->data[start] & 0xc0) != 0x80;
-        if (byte == '\t') {
-            put_format(out, "%*s", (int)(TAB_WIDTH - width % TAB_WIDTH), "");
-            width = 0;
-        }
+        put_terminal_bytes(out, piece);
+        size_t width = out->size > start ? u8_mbsnlen(out->data + start, out->size - start) : 0;
+        put_format(out, "%*s", (int)(TAB_WIDTH - width % TAB_WIDTH), "");
     }
+    put_terminal_bytes(out, text);
 }
 
 /* As in gcov, "-" is a line without code and "#####" one that never ran. */
@@ -82,21 +71,9 @@ static void put_row(struct annotator *annotator, const struct covered_line *line
     put_format(out, " %*u:", MIN_NUMBER_WIDTH, line->number);
     if (text && text->size) {
         put_u8(out, ' ');
-        put_source_text(annotator, *text);
+        put_source_text(out, *text);
     }
     put_u8(out, '\n');
-}
-
-/* Compilers end a line at LF, CR LF or CR. */
-static struct bytes next_line(struct reader *reader)
-{
-    size_t size = 0;
-    while (size < reader_left(reader) && reader->at[size] != '\n' && reader->at[size] != '\r')
-        size++;
-    struct bytes line = read_bytes(reader, size);
-    if (read_u8(reader) == '\r' && reader_left(reader) && *reader->at == '\n')
-        read_u8(reader);
-    return line;
 }
 
 static void put_heading(struct annotator *annotator, const struct source_file *source, int problem)
@@ -125,16 +102,16 @@ static bool put_file(struct annotator *annotator, const struct source_file *sour
                      struct error *error)
 {
     struct report *report = annotator->report;
-    buffer_reset(&annotator->text);
-    int problem = source->path ? source_read(source, &annotator->text) : 0;
+    buffer_reset(&annotator->file);
+    int problem = source->path ? source_read(source, &annotator->file) : 0;
     put_heading(annotator, source, problem);
+    buffer_reset(&annotator->text);
+    if (!text_decode_all(buffer_bytes(&annotator->file), &annotator->text, error))
+        return false;
 
-    struct reader reader = reader_at(buffer_bytes(&annotator->text), 0, false);
-    if (reader_left(&reader) >= 3 && !memcmp(reader.at, "\xef\xbb\xbf", 3))
-        read_bytes(&reader, 3);
+    struct bytes rest = buffer_bytes(&annotator->text), text;
     const struct covered_line *line = source->lines, *end = line + source->line_count;
-    for (uint32_t number = 1; reader_left(&reader); number++) {
-        struct bytes text = next_line(&reader);
+    for (uint32_t number = 1; take_line(&rest, true, &text); number++) {
         struct covered_line bare = {.file = source->file, .number = number};
         put_row(annotator, line < end && line->number == number ? line++ : &bare, &text);
         if (!report_flush(report, error))
@@ -221,7 +198,7 @@ bool write_annotate(struct report *report, struct error *error)
     ok = ok && source_list_find(&coverage, report, &sources, error) &&
          put_files(&annotator, &sources, rest, error);
     free(annotator.text.data);
-    free(annotator.piece.data);
+    free(annotator.file.data);
     source_list_clear(&sources);
     coverage_clear(&coverage);
     return ok;

@@ -2,6 +2,7 @@
  * the profile is laid out. */
 #include <assert.h>
 
+#include "tools/output/json.h"
 #include "tools/output/text.h"
 #include "tools/report/report.h"
 #include "tools/report/tree.h"
@@ -15,76 +16,62 @@
 EMBED(flame_page, "tools/report/formats/flame.html");
 EMBED(flame_script, "tools/report/formats/flame.js");
 
-/* JSON for a string or NULL, spelled as a terminal would show it. It has no '<', with which a name
- * could end the script element or start a comment in it. */
-static void put_string(struct buffer *out, const char *text)
+/* A string or NULL, spelled as a terminal would show it. */
+static void put_shown(struct json *json, const char *key, const char *text)
 {
-    struct buffer shown = {0}, json = {0};
-    put_terminal_text(&shown, text ?: "");
-    put_u8(&shown, 0);
-    put_json_string(&json, text && !shown.failed ? (const char *)shown.data : NULL);
-    for (size_t i = 0; i < json.size; i++) {
-        if (json.data[i] == '<')
-            put_text(out, "\\u003c");
-        else
-            put_u8(out, json.data[i]);
+    struct buffer shown = {0};
+    if (text) {
+        put_terminal_text(&shown, text);
+        put_u8(&shown, 0);
     }
-    out->failed |= shown.failed || json.failed;
+    json->out->failed |= shown.failed;
+    json_string(json, key, shown.failed ? NULL : (const char *)shown.data);
     free(shown.data);
-    free(json.data);
 }
 
-static void put_field(struct buffer *out, const char *name, const char *text)
+static void put_numbers(struct json *json, const uint64_t *numbers, size_t count)
 {
-    put_format(out, "\"%s\":", name);
-    put_string(out, text);
-    put_u8(out, ',');
+    for (size_t i = 0; i < count; i++)
+        json_unsigned(json, NULL, numbers[i]);
 }
 
-static void put_numbers(struct buffer *out, const uint64_t *numbers, size_t count)
+static void put_modules(struct json *json, const struct profile *profile)
 {
-    for (size_t i = 0; i < count; i++) {
-        put_u8(out, ',');
-        put_decimal(out, numbers[i]);
-    }
-}
-
-static void put_modules(struct buffer *out, const struct profile *profile)
-{
-    put_text(out, "\"modules\":[");
+    json_open_array(json, "modules");
     for (size_t i = 0; i < profile->modules.count; i++) {
-        put_text(out, i ? ",[" : "[");
-        put_string(out, profile->modules.items[i].name);
-        put_format(out, ",%d]", profile->modules.items[i].is_missing);
+        json_open_array(json, NULL);
+        put_shown(json, NULL, profile->modules.items[i].name);
+        json_unsigned(json, NULL, profile->modules.items[i].is_missing);
+        json_close_array(json);
     }
-    put_text(out, "],");
+    json_close_array(json);
 }
 
-static bool put_functions(struct report *report, struct error *error)
+static bool put_functions(struct report *report, struct json *json, struct error *error)
 {
-    struct buffer *out = &report->out;
-    put_text(out, "\n\"functions\":[");
+    json_open_array(json, "functions");
     for (size_t i = 0; i < report->profile.functions.count; i++) {
         const struct profile_function *function = &report->profile.functions.items[i];
-        put_text(out, i ? ",\n[" : "[");
-        put_string(out, function->name);
-        put_u8(out, ',');
-        put_string(out, function->file);
+        json_open_array(json, NULL);
+        put_shown(json, NULL, function->name);
+        put_shown(json, NULL, function->file);
         const uint64_t numbers[] = {function->decl_line, function->module, function->is_unknown};
-        put_numbers(out, numbers, COUNT_OF(numbers));
-        put_u8(out, ']');
+        put_numbers(json, numbers, COUNT_OF(numbers));
+        json_close_array(json);
         if (!report_flush(report, error))
             return false;
     }
-    put_text(out, "],");
+    json_close_array(json);
     return true;
 }
 
-static bool put_nodes(struct report *report, const call_tree *tree, struct error *error)
+static bool put_nodes(struct report *report, struct json *json, const call_tree *tree,
+                      struct error *error)
 {
-    struct buffer *out = &report->out;
     const struct profile *profile = &report->profile;
-    put_format(out, "\n\"nodes\":[0,0,0,0,0,%u,0", tree->items[0].first_child);
+    json_open_array(json, "nodes");
+    const uint64_t root[] = {0, 0, 0, 0, 0, tree->items[0].first_child, 0};
+    put_numbers(json, root, COUNT_OF(root));
     for (size_t i = 1; i < tree->count; i++) {
         const struct tree_node *node = &tree->items[i];
         const struct profile_frame *frame = &profile->frames.items[node->frame];
@@ -95,48 +82,53 @@ static bool put_nodes(struct report *report, const call_tree *tree, struct error
                                     (uint64_t)node->self_weight,
                                     node->first_child,
                                     node->next_sibling};
-        put_numbers(out, numbers, COUNT_OF(numbers));
+        put_numbers(json, numbers, COUNT_OF(numbers));
         if (!report_flush(report, error))
             return false;
     }
-    put_u8(out, ']');
+    json_close_array(json);
     return true;
 }
 
 /* A file is given only where it is not the function's own. */
-static bool put_lines(struct report *report, const call_tree *tree, struct error *error)
+static bool put_lines(struct report *report, struct json *json, const call_tree *tree,
+                      struct error *error)
 {
-    struct buffer *out = &report->out;
     const struct profile *profile = &report->profile;
-    put_text(out, ",\n\"lines\":[0,0");
+    json_open_array(json, "lines");
+    const uint64_t root[] = {0, 0};
+    put_numbers(json, root, COUNT_OF(root));
     for (size_t i = 1; i < tree->count; i++) {
         const struct profile_frame *frame = &profile->frames.items[tree->items[i].frame];
-        put_u8(out, ',');
         if (frame->file == profile->functions.items[frame->function].file)
-            put_u8(out, '0');
+            json_unsigned(json, NULL, 0);
         else
-            put_string(out, frame->file);
-        put_numbers(out, &(uint64_t){frame->line}, 1);
+            put_shown(json, NULL, frame->file);
+        json_unsigned(json, NULL, frame->line);
         if (!report_flush(report, error))
             return false;
     }
-    put_u8(out, ']');
+    json_close_array(json);
     return true;
 }
 
-static bool put_profile(struct report *report, const call_tree *tree, struct error *error)
+static bool put_profile(struct report *report, struct json *json, const call_tree *tree,
+                        struct error *error)
 {
-    struct buffer *out = &report->out;
-    put_u8(out, '{');
-    put_field(out, "title", report->title);
-    put_field(out, "event", report->event);
-    put_field(out, "unit", report->unit);
-    put_field(out, "hit", report->has_ranges ? "hit" : "sample");
-    put_modules(out, &report->profile);
-    bool ok = put_functions(report, error) && put_nodes(report, tree, error) &&
-              (!report->by_line || put_lines(report, tree, error));
-    put_u8(out, '}');
-    return ok;
+    json_open_object(json, NULL);
+    put_shown(json, "title", report->title);
+    put_shown(json, "event", report->event);
+    put_shown(json, "unit", report->unit);
+    json_string(json, "hit", report->has_ranges ? "hit" : "sample");
+    put_modules(json, &report->profile);
+    if (!put_functions(report, json, error))
+        return false;
+    if (!put_nodes(report, json, tree, error))
+        return false;
+    if (report->by_line && !put_lines(report, json, tree, error))
+        return false;
+    json_close_object(json);
+    return true;
 }
 
 /* Write the page from `at` up to `marker`, and give what follows that. */
@@ -148,19 +140,29 @@ static const char *put_page_until(struct buffer *out, const char *at, const char
     return found + strlen(marker);
 }
 
+static bool put_page(struct report *report, const call_tree *tree, struct error *error)
+{
+    const char *rest = put_page_until(&report->out, flame_page, "/* PROFILE */");
+    struct json json;
+    json_begin(&json, &report->out, JSON_IN_SCRIPT);
+    bool ok = put_profile(report, &json, tree, error);
+    json_end(&json);
+    if (!ok)
+        return false;
+    rest = put_page_until(&report->out, rest, "/* SCRIPT */");
+    put_text(&report->out, flame_script);
+    put_text(&report->out, rest);
+    return true;
+}
+
 bool write_flame(struct report *report, struct error *error)
 {
     call_tree tree = {0};
-    bool ok =
-        tree_build(&report->profile, report->by_line ? TREE_BY_LINE : TREE_BY_FUNCTION, &tree) ||
-        fail_nomem(error);
-    if (ok) {
-        const char *rest = put_page_until(&report->out, flame_page, "/* PROFILE */");
-        ok = put_profile(report, &tree, error);
-        rest = put_page_until(&report->out, rest, "/* SCRIPT */");
-        put_text(&report->out, flame_script);
-        put_text(&report->out, rest);
-    }
+    bool ok;
+    if (tree_build(&report->profile, report->by_line ? TREE_BY_LINE : TREE_BY_FUNCTION, &tree))
+        ok = put_page(report, &tree, error);
+    else
+        ok = fail_nomem(error);
     free(tree.items);
     return ok;
 }

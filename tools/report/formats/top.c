@@ -1,6 +1,7 @@
 /* Hits and weight per function or line, in itself and with all that it calls. */
 #include "schema/base/intern.h"
 #include "schema/traces/trace_tables.h"
+#include "tools/output/json.h"
 #include "tools/output/text.h"
 #include "tools/report/report.h"
 #include "tools/report/tree.h"
@@ -125,54 +126,87 @@ static void put_heading(struct report *report)
                "hits", width, weight, report->by_line ? "function and line" : "function");
 }
 
-static void put_json_number(struct buffer *out, const char *key, int64_t number, bool known)
+static void put_json_weight(const struct report *report, struct json *json, const char *key,
+                            int64_t weight)
 {
-    put_format(out, known ? ",\"%s\":%lld" : ",\"%s\":null", key, (long long)number);
+    if (report->unit)
+        json_signed(json, key, weight);
+    else
+        json_null(json, key);
 }
 
-static void put_json_row(struct report *report, const struct row *row, bool first)
+static void put_json_row(const struct report *report, struct json *json, const struct row *row)
 {
-    struct buffer *out = &report->out;
     const struct profile_module *module = &report->profile.modules.items[row->function->module];
-    put_text(out, first ? "\n{\"function\":" : ",\n{\"function\":");
-    put_json_string(out, row->function->is_unknown ? "[unknown]" : row->function->name);
-    put_text(out, ",\"module\":");
-    put_json_string(out, row->function->module ? module->path : NULL);
-    put_text(out, ",\"build_id\":");
-    put_json_string(out, module->build_id);
-    put_text(out, ",\"file\":");
-    put_json_string(out, row->file);
-    put_json_number(out, "line", row->line, row->line);
-    put_json_number(out, "self_hits", row->self_hits, true);
-    put_json_number(out, "total_hits", row->total_hits, true);
-    put_json_number(out, "self_weight", row->self_weight, report->unit);
-    put_json_number(out, "total_weight", row->total_weight, report->unit);
-    put_text(out, ",\"unit\":");
-    put_json_string(out, report->unit);
-    put_u8(out, '}');
+    json_open_row(json);
+    json_string(json, "function", row->function->is_unknown ? "[unknown]" : row->function->name);
+    json_string(json, "module", row->function->module ? module->path : NULL);
+    json_string(json, "build_id", module->build_id);
+    json_string(json, "file", row->file);
+    json_optional(json, "line", row->line, row->line);
+    json_signed(json, "self_hits", row->self_hits);
+    json_signed(json, "total_hits", row->total_hits);
+    put_json_weight(report, json, "self_weight", row->self_weight);
+    put_json_weight(report, json, "total_weight", row->total_weight);
+    json_string(json, "unit", report->unit);
+    json_close_object(json);
+}
+
+static size_t shown_count(const struct report *report, const rows *table)
+{
+    return report->limit ? MIN(report->limit, table->count) : table->count;
+}
+
+static bool put_json_table(struct report *report, const rows *table, struct error *error)
+{
+    struct json json;
+    json_begin_rows(&json, &report->out);
+    bool ok = true;
+    for (size_t i = 0; ok && i < shown_count(report, table); i++) {
+        put_json_row(report, &json, &table->items[i]);
+        ok = report_flush(report, error);
+    }
+    json_end_rows(&json);
+    return ok;
+}
+
+static bool put_text_table(struct report *report, const rows *table, struct error *error)
+{
+    put_heading(report);
+    size_t count = shown_count(report, table);
+    for (size_t i = 0; i < count; i++) {
+        put_text_row(report, &table->items[i]);
+        if (!report_flush(report, error))
+            return false;
+    }
+    if (count < table->count)
+        put_format(&report->out, "# and %zu more\n", table->count - count);
+    return true;
+}
+
+/* False when memory runs out. */
+static bool make_table(const struct report *report, rows *ret)
+{
+    call_tree tree = {0};
+    bool ok =
+        tree_build(&report->profile, report->by_line ? TREE_BY_LINE : TREE_BY_FUNCTION, &tree);
+    if (ok)
+        ok = add_up(report, &tree, ret);
+    free(tree.items);
+    vec_sort(ret, compare_rows);
+    return ok;
 }
 
 bool write_top(struct report *report, struct error *error)
 {
-    call_tree tree;
     rows table = {0};
-    bool ok =
-        (tree_build(&report->profile, report->by_line ? TREE_BY_LINE : TREE_BY_FUNCTION, &tree) &&
-         add_up(report, &tree, &table)) ||
-        fail_nomem(error);
-    vec_sort(&table, compare_rows);
-    report->json ? put_u8(&report->out, '[') : put_heading(report);
-    size_t count = report->limit ? MIN(report->limit, table.count) : table.count;
-    for (size_t i = 0; ok && i < count; i++) {
-        report->json ? put_json_row(report, &table.items[i], !i)
-                     : put_text_row(report, &table.items[i]);
-        ok = report_flush(report, error);
-    }
-    if (report->json)
-        put_text(&report->out, "\n]\n");
-    else if (count < table.count)
-        put_format(&report->out, "# and %zu more\n", table.count - count);
+    bool ok;
+    if (!make_table(report, &table))
+        ok = fail_nomem(error);
+    else if (report->json)
+        ok = put_json_table(report, &table, error);
+    else
+        ok = put_text_table(report, &table, error);
     free(table.items);
-    free(tree.items);
     return ok;
 }
