@@ -2,7 +2,17 @@
 
 #include <string.h>
 
-enum { FIRST_CAPACITY = 32 };
+enum { FIRST_CAPACITY = 32, INDEX_SLOT_SIZE = sizeof(*(hash_index){0}.slots) };
+
+__attribute__((always_inline)) static inline void move_slots(void *from, size_t count, void *to,
+                                                             size_t capacity, size_t slot_size)
+{
+    for (size_t i = 0; i < count; i++) {
+        const uint32_t *slot = hash_table_slot(from, slot_size, i);
+        if (*slot)
+            memcpy(hash_table_claim(to, capacity, slot_size, *slot), slot, slot_size);
+    }
+}
 
 bool hash_table_grow(void *slots, size_t *capacity, size_t slot_size)
 {
@@ -15,11 +25,11 @@ bool hash_table_grow(void *slots, size_t *capacity, size_t slot_size)
         return false;
     void *old;
     memcpy(&old, slots, sizeof(old));
-    for (size_t i = 0; i < *capacity; i++) {
-        const uint32_t *slot = hash_table_slot(old, slot_size, i);
-        if (*slot)
-            memcpy(hash_table_claim(grown, wanted, slot_size, *slot), slot, slot_size);
-    }
+    /* The large tables are indexes. With a constant size, their slots are moved without a call. */
+    if (slot_size == INDEX_SLOT_SIZE)
+        move_slots(old, *capacity, grown, wanted, INDEX_SLOT_SIZE);
+    else
+        move_slots(old, *capacity, grown, wanted, slot_size);
     free(old);
     memcpy(slots, &grown, sizeof(grown));
     *capacity = wanted;
