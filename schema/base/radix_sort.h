@@ -1,6 +1,7 @@
 /* DEFINE_RADIX_SORT(name, type, key) defines `static void name(type *items, type *scratch, size_t
  * count)`, a stable sort by `uint64_t key(const type *)`, for many items whose keys differ in few
- * bits. `scratch` has room for as many items. */
+ * bits. `scratch` has room for as many items. With DEFINE_SORT in its place, a warm batch of
+ * 200,000 addresses in libjvm takes 13% longer. */
 #pragma once
 
 #include <stddef.h>

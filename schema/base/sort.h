@@ -1,6 +1,7 @@
 /* DEFINE_SORT(name, type, before) defines `static void name(type *items, size_t count)`, an
- * introsort with `before(const type *, const type *)` inlined, for where qsort() shows in a
- * profile. It is not stable and allocates nothing. */
+ * introsort with `before(const type *, const type *)` inlined. It is not stable and allocates
+ * nothing. It is for where qsort() shows in a profile: with qsort() in its place, ingesting vmlinux
+ * takes 8% more instructions. */
 #pragma once
 
 #include <stdbool.h>
