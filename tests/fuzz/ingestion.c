@@ -13,11 +13,11 @@ __typeof__(debug_paths_list) REAL(debug_paths_list), WRAP(debug_paths_list);
 __typeof__(elf_file_open) WRAP(elf_file_open);
 __typeof__(elf_file_close) REAL(elf_file_close), WRAP(elf_file_close);
 
-/* A place must be a regular file to be tried at all. */
-bool wrap_places_list(const struct ingest_options *options, const struct companion *wanted,
-                      struct debug_paths *ret)
+/* A path must be a regular file to be tried at all. */
+bool wrap_debug_paths_list(const struct ingest_options *options, const struct companion *wanted,
+                           struct debug_paths *ret)
 {
-    bool ok = real_places_list(options, wanted, ret), by_id = ret->by_id.count;
+    bool ok = real_debug_paths_list(options, wanted, ret), by_id = ret->by_id.count;
     strings_clear(&ret->by_id);
     strings_clear(&ret->by_name);
     return ok && (!offered || ((!by_id || strings_add(&ret->by_id, "/proc/self/exe")) &&
