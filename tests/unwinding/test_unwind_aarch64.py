@@ -24,7 +24,7 @@ def taken(request, tmp_path_factory):
     for name in ("libc.so.6", "ld-linux-aarch64.so.1"):
         shutil.copy(run(GCC, f"-print-file-name={name}").stdout.strip(), root / "lib")
     run(GCC, "-O2", "-g", "-fomit-frame-pointer", f"-mbranch-protection={request.param}", "-D_GNU_SOURCE",
-        f"-I{ROOT}", f"-I{ROOT}/ext", FIXTURES / "rules/captured.c", "-o", root / "prog",
+        f"-I{ROOT}", f"-I{ROOT}/ext/include", FIXTURES / "rules/captured.c", "-o", root / "prog",
         *(ROOT / f"tools/live/{name}.c" for name in ("capture", "memory", "registers")))
     listing = run("qemu-aarch64", "-cpu", "max", "-L", root, root / "prog", cwd=directory).stdout
     modules = []
