@@ -110,7 +110,8 @@ def test_a_real_server_has_every_name_that_perf_has(tmp_path):
         for name in stack:
             if unknown := re.fullmatch(r"\[unknown\](?: \((.*)\))?", name):
                 ours[unknown[1] or "[unknown]"] += count
-    assert ours <= unnamed
+    # perf drops a whole chain in which a stray return address looks like one of the kernel's markers.
+    assert (ours - unnamed).total() <= theirs.count([]) * max(map(len, stacks))
     assert not sees_kernel or any("sys_" in name for name in names(stacks))
 
 
