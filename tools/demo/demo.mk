@@ -9,4 +9,4 @@ test: $(BUILD)/demo/symlite-sampled
 $(BUILD)/demo/symlite-sampled: $(call objects,tools/demo/sampler.c) $(CLI_OBJECTS) $(INGEST_OBJECTS) \
 		$(QUERY_OBJECTS)
 	@mkdir -p $(@D)
-	$(LINK) -Wl,--build-id $^ $(INGEST_LIBS) -lsqlite3 $(QUERY_LIBS) -o $@
+	$(LINK) -Wl,--build-id $^ $(JSON_LIB) $(INGEST_LIBS) -lsqlite3 $(QUERY_LIBS) -o $@
