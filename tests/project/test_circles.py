@@ -52,6 +52,14 @@ def include_needs(root, pattern):
     return needs
 
 
+def pair_needs(root, objects):
+    """Both kinds of need, with x.c and x.h taken as one, which is called x."""
+    needs = {}
+    for name, needed in *include_needs(root, "*.[ch]").items(), *symbol_needs(root, objects).items():
+        needs.setdefault(name[:-2], set()).update(other[:-2] for other in needed)
+    return needs
+
+
 def test_objects_form_no_circle():
     needs = symbol_needs(ROOT, BUILD / "obj")
     assert "schema/base/hash.c" in needs["schema/base/intern.c"]
@@ -62,6 +70,10 @@ def test_headers_form_no_circle():
     needs = include_needs(ROOT, "*.h")
     assert "schema/base/hash_table.h" in needs["schema/base/intern.h"]
     assert circles(needs) == []
+
+
+def test_files_with_their_headers_form_no_circle():
+    assert circles(pair_needs(ROOT, BUILD / "obj")) == []
 
 
 def build(root, texts):
@@ -84,3 +96,10 @@ def test_a_circle_of_headers_is_seen(tmp_path):
     build(tmp_path, {"a.h": '#include "b.h"', "b.h": '#include "c.h"', "include/c.h": '#include "ext/a.h"',
                      "user.h": '#include "ext/a.h"'})
     assert circles(include_needs(tmp_path, "*.h")) == [("ext/a.h", "ext/b.h", "ext/include/c.h")]
+
+
+def test_a_callee_that_includes_its_callers_header_is_seen(tmp_path):
+    build(tmp_path, {"a.h": "int b(void);", "a.c": '#include "a.h"\nint a(void) { return b(); }',
+                     "b.c": '#include "a.h"\nint b(void) { return 1; }'})
+    assert circles(symbol_needs(tmp_path, tmp_path)) == []
+    assert circles(pair_needs(tmp_path, tmp_path)) == [("ext/a", "ext/b")]
