@@ -1,5 +1,6 @@
-/* A map's life and contents. */
 #include "ext/api/map.h"
+
+#include "ext/api/map_bias.h"
 #include "ext/query/archives.h"
 
 enum symlite_status symlite_map_create(const char *path, const struct symlite_options *options,

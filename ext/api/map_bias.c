@@ -3,9 +3,11 @@
  * One page of a file may be loaded at several addresses, and the page size is not known. So every
  * reading of the range is tried, in each stored layout, and there is a bias only if all that fit
  * agree. */
+#include "ext/api/map_bias.h"
+
 #include <elf.h>
 
-#include "ext/api/map.h"
+#include "ext/api/map_builds.h"
 #include "ext/query/layouts.h"
 
 struct bias_query {

@@ -1,7 +1,7 @@
-/* From a map's modules to their builds, rules and names. */
+#include "ext/api/map_builds.h"
+
 #include <stdio.h>
 
-#include "ext/api/map.h"
 #include "ext/engine/lookup.h"
 #include "ext/query/inventory.h"
 #include "ext/unwind/rule_lookup.h"

@@ -1,5 +1,7 @@
 #include "ext/sql/values.h"
 
+#include <unistr.h>
+
 enum { QUOTED_MAX_SIZE = 80 };
 
 #define BY_PATH "(SELECT build_id FROM sym_builds WHERE path LIKE '%%/FILE_NAME')"
@@ -8,9 +10,8 @@ enum { QUOTED_MAX_SIZE = 80 };
 static int quoted_size(struct bytes text)
 {
     size_t size = MIN(text.size, QUOTED_MAX_SIZE);
-    while (size && size < text.size && (text.data[size] & 0xc0) == 0x80)
-        size--;
-    return (int)size;
+    const uint8_t *bad = u8_check(text.data, size);
+    return (int)(bad ? (size_t)(bad - text.data) : size);
 }
 
 bool value_read(sqlite3_value *value, struct value *ret, struct error *error)

@@ -4,8 +4,8 @@
 #include <pthread.h>
 
 #include "ingest/dwarf/attributes.h"
-#include "ingest/job.h"
 #include "ingest/dwarf/sections.h"
+#include "ingest/job.h"
 
 /* What the threads share. Zero it and set the first four. The package is looked for when the
  * first skeleton is met. */

@@ -169,6 +169,7 @@ const struct verb list_verb = {
     "  lines      source lines and inlined calls\n"
     "  symbols    a full symbol table, not only the exported names\n"
     "  segments   load segments, which turn file offsets into addresses\n"
+    "  unwind     unwind rules, which give a stack its callers\n"
     "ARCHIVE may be a directory of archives.\n\n"
     "  --json   one array, with an object for each build\n\n"
     "Examples:\n"
