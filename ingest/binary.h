@@ -2,7 +2,7 @@
 #pragma once
 
 #include "ingest/elf/file.h"
-#include "ingest/model/encode.h"
+#include "ingest/model/contents.h"
 #include "schema/archive/record.h"
 
 /* Raise it with every change that makes stored answers better: ingest then redoes older builds. */

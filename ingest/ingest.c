@@ -121,8 +121,8 @@ static bool write_build(struct ingestion *work, struct error *error)
     const struct ingest_options *options = work->job.options;
     const struct build_id *id = &work->identity.id;
     work->identity.added = time(NULL);
-    struct arrival arrival = {&work->identity, &work->layer, &work->binary.outline,
-                              work->encoded.blocks, &work->binary};
+    struct arrival arrival = {&work->identity,      &work->layer,  &work->binary.outline,
+                              work->encoded.blocks, &work->binary, work->encoded.had_base};
     if (!admit(archive, &arrival, 1, options->force, &work->admission, error))
         return false;
     /* Comparing it with what is stored may have read more of it. */
@@ -157,6 +157,8 @@ static bool read_and_commit(struct ingestion *work, struct error *error)
         return false;
     if (!is_new && work->admission.outcome != ADMIT_UNREAD)
         return true;
+    work->job.archive = work->target->archive;
+    work->job.archive_lock = &work->target->lock;
     if (!binary_encode(&work->job, &work->binary, &work->layer, &work->encoded, error))
         return false;
     job_progress(&work->job, "storing", 0, 1);

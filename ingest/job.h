@@ -1,12 +1,14 @@
 /* What every stage of reading one binary shares: the user's options, and a way to reach them. */
 #pragma once
 
+#include <pthread.h>
 #include <stdatomic.h>
 #include <sys/stat.h>
 
 #include "schema/base/error.h"
 #include "schema/base/vec.h"
 
+struct archive;
 struct build_id;
 struct input_set;
 
@@ -34,6 +36,9 @@ struct job {
     const struct ingest_options *options;
     const char *name; /* of the input, for messages */
     unsigned threads;
+    /* Where a new layer's base is sought, or NULL; and what guards that, or NULL. */
+    struct archive *archive;
+    pthread_mutex_t *archive_lock;
     atomic_uint warnings;
     atomic_uint missing; /* companion files and units that could not be read */
 };

@@ -1,4 +1,4 @@
-/* symlite_symbolize(): sort the batch, drop its duplicates, and step symbolize() over it. */
+/* symlite_symbolize(): sort the batch, drop its duplicates, and read its rows from symbolize(). */
 #include "ext/sql/batch.h"
 #include "ext/api/result.h"
 #include "ext/sql/values.h"
@@ -11,7 +11,6 @@ struct plan {
     VEC(struct batch_request) sorted; /* every request with a well-formed id */
     VEC(struct batch_request) unique;
     struct result_builder *builder;
-    size_t answered; /* of the sorted ones */
 };
 
 static inline bool request_before(const struct batch_request *a, const struct batch_request *b)
@@ -90,46 +89,55 @@ static bool make_plan(struct plan *plan, const struct symlite_request *requests,
     return true;
 }
 
-static bool add_answer(struct result_builder *builder, const struct answer *answer,
-                       const struct error *failure, const struct build_key *key, size_t request)
+static bool add_row(const struct plan *plan, const struct batch_row *row)
 {
-    if (failure)
-        return failure->fault != FAULT_NOMEM && result_add_error(builder, request, failure);
-    if (answer->build_known)
-        return result_add_frames(builder, request, answer);
-    struct error error;
-    fail_unknown_build(&key->id, &error);
-    return result_add_error(builder, request, &error);
-}
-
-/* It is that of the next sorted request, and of all that equal it. */
-static bool take_answer(void *context, const struct answer *answer, const struct error *failure)
-{
-    struct plan *plan = context;
-    const struct batch_request *request = &plan->sorted.items[plan->answered];
-    bool ok = add_answer(plan->builder, answer, failure, &plan->keys.items[request->key],
-                         request->origin);
-    for (; ok && ++plan->answered < plan->sorted.count && !request_before(request, request + 1);
-         request++)
-        ok = result_repeat(plan->builder, request[1].origin, request->origin);
-    return ok;
+    size_t request = plan->unique.items[row->request].origin;
+    if (!row->frame)
+        return result_add_error(plan->builder, request, row->failure);
+    return result_add_frame(plan->builder, request, row);
 }
 
 /* The connection is ours and in memory, so a step can only fail for want of memory. */
-static bool run_plan(struct symlite *handle, struct plan *plan)
+static bool read_rows(struct symlite *handle, const struct plan *plan)
 {
-    if (!handle->symbolize && sqlite3_prepare_v2(handle->db, "SELECT depth FROM symbolize(?, 0)",
-                                                 -1, &handle->symbolize, NULL) != SQLITE_OK)
+    if (!handle->symbolize &&
+        sqlite3_prepare_v2(handle->db, "SELECT arg_build_id FROM symbolize(?, 0)", -1,
+                           &handle->symbolize, NULL) != SQLITE_OK)
         return false;
-    struct batch batch = {plan->keys.items, plan->unique.items, plan->unique.count, take_answer,
-                          plan};
-    bool ok = sqlite3_bind_pointer(handle->symbolize, 1, &batch, BATCH_POINTER, NULL) == SQLITE_OK;
-    while (ok && plan->answered < plan->sorted.count)
-        ok = sqlite3_step(handle->symbolize) == SQLITE_ROW &&
-             sqlite3_column_int(handle->symbolize, 0);
-    sqlite3_reset(handle->symbolize);
-    sqlite3_clear_bindings(handle->symbolize);
-    return ok;
+    sqlite3_stmt *query = handle->symbolize;
+    struct batch batch = {plan->keys.items, plan->unique.items, plan->unique.count};
+    int code = sqlite3_bind_pointer(query, 1, &batch, BATCH_POINTER, NULL);
+    while (code == SQLITE_OK && (code = sqlite3_step(query)) == SQLITE_ROW) {
+        const struct batch_row *row =
+            sqlite3_value_pointer(sqlite3_column_value(query, 0), BATCH_ROW_POINTER);
+        code = row && add_row(plan, row) ? SQLITE_OK : SQLITE_NOMEM;
+    }
+    sqlite3_reset(query);
+    sqlite3_clear_bindings(query);
+    return code == SQLITE_DONE;
+}
+
+/* Equal requests are sorted next to the one that was asked. */
+static bool add_repeats(const struct plan *plan, size_t first_error)
+{
+    const struct batch_request *sorted = plan->sorted.items;
+    struct result_builder *builder = plan->builder;
+    for (size_t i = 0, next = first_error, end = builder->errors.count; i < plan->sorted.count;) {
+        const struct batch_request *asked = &sorted[i];
+        size_t failure = NO_FAILURE;
+        if (next < end && builder->errors.items[next].request == asked->origin)
+            failure = next++;
+        while (++i < plan->sorted.count && !request_before(asked, &sorted[i]))
+            if (!result_repeat(builder, sorted[i].origin, asked->origin, failure))
+                return false;
+    }
+    return true;
+}
+
+static bool run_plan(struct symlite *handle, const struct plan *plan)
+{
+    size_t first_error = plan->builder->errors.count;
+    return read_rows(handle, plan) && add_repeats(plan, first_error);
 }
 
 enum symlite_status symlite_symbolize(struct symlite *handle,

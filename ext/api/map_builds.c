@@ -195,18 +195,17 @@ bool map_function_at(struct symlite_map *map, const struct code_location *locati
     *ret = (struct symlite_function){0};
     struct engine *engine = location->names.engine;
     struct answer answer = {0};
-    bool ok =
-        !engine || lookup(engine, location->names.key, location->address, false, &answer, error);
-    const struct frame *outer =
-        answer.frames.count ? &answer.frames.items[answer.frames.count - 1] : NULL;
-    if (outer && outer->function->name_size) {
-        const struct bytes *name =
-            function_demangled(engine, outer->function_block, outer->function);
+    if (engine && !lookup(engine, location->names.key, location->address, &answer, error))
+        return false;
+    struct text *name = answer_name(&answer);
+    const struct text *shown = name ? name_shown(engine, name) : NULL;
+    if (shown) {
         ret->offset = answer.function_offset;
-        ok = (name && (ret->name = map_keep(map, *name)) &&
-              (ret->linkage_name = map_keep(map, function_name(outer->function)))) ||
-             fail_nomem(error);
+        ret->name = map_keep(map, text_bytes(shown));
+        ret->linkage_name = map_keep(map, text_bytes(name));
     }
     answer_clear(&answer);
-    return ok;
+    if (name && (!ret->name || !ret->linkage_name))
+        return fail_nomem(error);
+    return true;
 }

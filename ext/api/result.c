@@ -33,78 +33,67 @@ static size_t append_string(struct result_builder *builder, struct bytes text)
     return offset;
 }
 
-static bool is_copy_of(const uint32_t *position, const struct result_builder *builder,
-                       int64_t digest, uint64_t number)
+static bool is_copy_of(const struct copied_string *copied, const struct copied_string *wanted)
 {
-    const struct copied_string *copied = &builder->copied.items[*position];
-    return copied->number == number && copied->digest == digest;
+    return copied->number == wanted->number && copied->digest == wanted->digest &&
+           copied->kind == wanted->kind;
 }
 
-/* Strings are told apart by their numbers, so one that was seen before is not even read. */
-static bool copy_string(struct result_builder *builder, int64_t digest, const struct frame *frame,
-                        enum string_kind kind, const char **ret)
+/* Strings are told apart by their numbers, which outlast their time in the cache. */
+static bool copy_string(struct result_builder *builder, struct text *text, enum string_kind kind,
+                        const char **ret)
 {
-    uint64_t number =
-        (uint64_t)kind << 32 | (kind == STRING_FILE ? frame->site->file : frame->function_number);
-    uint64_t hash = hash_mix((uint64_t)digest, number);
-    const uint32_t *known =
-        hash_table_find(&builder->copied_index, hash, is_copy_of, builder, digest, number);
+    struct copied_string wanted = {text->item.owner, (uint32_t)text->item.number, .kind = kind};
+    uint64_t hash = hash_mix(wanted.digest + kind, wanted.number);
+    const struct copied_string *known =
+        hash_table_find(&builder->copied, hash, is_copy_of, &wanted);
     if (known) {
-        *ret = offset_as_pointer(builder->copied.items[*known].offset);
+        *ret = offset_as_pointer(known->offset);
         return true;
     }
-    struct bytes text = kind == STRING_FILE ? frame->file : function_name(frame->function);
-    if (kind == STRING_DEMANGLED) {
-        const struct bytes *name =
-            function_demangled(builder->engine, frame->function_block, frame->function);
-        if (!name)
-            return false;
-        text = *name;
-    }
-    struct copied_string copied = {digest, number, append_string(builder, text)};
-    if (!vec_push(&builder->copied, copied))
+    if (kind == STRING_DEMANGLED && !(text = name_shown(builder->engine, text)))
         return false;
-    if (!hash_table_add(&builder->copied_index, hash, (uint32_t)builder->copied.count - 1))
-        return false;
-    *ret = offset_as_pointer(copied.offset);
-    return !builder->strings.failed;
+    wanted.offset = append_string(builder, text_bytes(text));
+    *ret = offset_as_pointer(wanted.offset);
+    return !builder->strings.failed && hash_table_add(&builder->copied, hash, wanted);
 }
 
-static bool copy_strings(struct result_builder *builder, int64_t digest, const struct frame *frame,
+static bool copy_strings(struct result_builder *builder, const struct frame *frame,
                          struct symlite_frame *ret)
 {
-    bool named = frame->function->name_size;
-    return (!named || builder->flags & SYMLITE_NO_FUNCTION ||
-            copy_string(builder, digest, frame, STRING_DEMANGLED, &ret->function)) &&
-           (!named || builder->flags & SYMLITE_NO_LINKAGE_NAME ||
-            copy_string(builder, digest, frame, STRING_LINKAGE, &ret->linkage_name)) &&
-           (!frame->file.size || copy_string(builder, digest, frame, STRING_FILE, &ret->file));
+    if (frame->file && !copy_string(builder, frame->file, STRING_FILE, &ret->file))
+        return false;
+    if (!frame->name)
+        return true;
+    if (!(builder->flags & SYMLITE_NO_FUNCTION) &&
+        !copy_string(builder, frame->name, STRING_DEMANGLED, &ret->function))
+        return false;
+    return builder->flags & SYMLITE_NO_LINKAGE_NAME ||
+           copy_string(builder, frame->name, STRING_LINKAGE, &ret->linkage_name);
 }
 
-bool result_add_frames(struct result_builder *builder, size_t request, const struct answer *answer)
+bool result_add_frame(struct result_builder *builder, size_t request, const struct batch_row *row)
 {
-    size_t count = answer->frames.count;
-    if (count > UINT32_MAX - builder->frame_count ||
-        !buffer_reserve(&builder->memory, count * sizeof(struct symlite_frame)))
+    if (builder->frame_count == UINT32_MAX ||
+        !buffer_reserve(&builder->memory, sizeof(struct symlite_frame)))
         return false;
     struct symlite_frame *out = (void *)(builder->memory.data + builder->memory.size);
-    for (size_t i = 0; i < count; i++) {
-        const struct frame *frame = &answer->frames.items[i];
-        out[i] = (struct symlite_frame){
-            .function_offset = i + 1 == count ? answer->function_offset : 0,
-            .line = frame->site->line,
-            .column = frame->site->column,
-            .discriminator = frame->site->discriminator,
-            .decl_line = frame->function->decl_line,
-            .inlined = i + 1 < count,
-        };
-        if (!copy_strings(builder, answer->digest, frame, &out[i]))
-            return false;
-    }
-    ranges_of(builder)[request] =
-        (struct symlite_range){(uint32_t)builder->frame_count, (uint32_t)count};
-    builder->memory.size += count * sizeof(struct symlite_frame);
-    builder->frame_count += count;
+    const struct frame *frame = row->frame;
+    *out = (struct symlite_frame){.function_offset = row->function_offset,
+                                  .line = frame->line,
+                                  .column = frame->column,
+                                  .discriminator = frame->discriminator,
+                                  .decl_line = frame->decl_line,
+                                  .inlined = row->is_inlined};
+    if (!copy_strings(builder, frame, out))
+        return false;
+    builder->memory.size += sizeof(*out);
+    builder->frame_count++;
+    if (row->is_inlined)
+        return true;
+    ranges_of(builder)[request] = (struct symlite_range){
+        (uint32_t)builder->first_frame, (uint32_t)(builder->frame_count - builder->first_frame)};
+    builder->first_frame = builder->frame_count;
     return true;
 }
 
@@ -126,13 +115,13 @@ bool result_add_error(struct result_builder *builder, size_t request, const stru
     return !builder->strings.failed && vec_push(&builder->errors, added);
 }
 
-bool result_repeat(struct result_builder *builder, size_t request, size_t twin)
+bool result_repeat(struct result_builder *builder, size_t request, size_t twin, size_t failure)
 {
     ranges_of(builder)[request] = ranges_of(builder)[twin];
-    const struct symlite_error *last = last_error(builder);
-    if (!last || last->request != twin)
+    if (failure == NO_FAILURE)
         return true;
-    struct symlite_error repeated = {request, last->status, last->message};
+    struct symlite_error repeated = builder->errors.items[failure];
+    repeated.request = request;
     return vec_push(&builder->errors, repeated);
 }
 
@@ -189,8 +178,7 @@ void result_builder_clear(struct result_builder *builder)
 {
     free(builder->memory.data);
     free(builder->strings.data);
-    free(builder->copied.items);
-    hash_table_clear(&builder->copied_index);
+    hash_table_clear(&builder->copied);
     free(builder->errors.items);
 }
 

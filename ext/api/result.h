@@ -2,13 +2,14 @@
 #pragma once
 
 #include "ext/api/handle.h"
-#include "ext/engine/lookup.h"
+#include "ext/sql/batch.h"
 #include "schema/base/hash_table.h"
 
 /* A string of an archive that has been copied already. */
 struct copied_string {
-    int64_t digest;
-    uint64_t number; /* of the function or file, and which of its strings */
+    uint64_t digest;
+    uint32_t number; /* of the function or file */
+    uint32_t kind;   /* which of its strings */
     size_t offset;
 };
 
@@ -19,18 +20,21 @@ struct result_builder {
     size_t request_count;
     struct buffer memory; /* the result, its ranges, then the frames so far */
     size_t frame_count;
+    size_t first_frame; /* of the current request */
     struct buffer strings;
-    VEC(struct copied_string) copied;
-    hash_index copied_index;
+    HASH_TABLE(struct copied_string) copied;
     VEC(struct symlite_error) errors;
 };
 
 /* All of these fail only when memory runs out. */
 bool result_start(struct result_builder *builder);
-bool result_add_frames(struct result_builder *builder, size_t request, const struct answer *answer);
+/* The rows of a request come one after another. */
+bool result_add_frame(struct result_builder *builder, size_t request, const struct batch_row *row);
 bool result_add_error(struct result_builder *builder, size_t request, const struct error *error);
 
-/* Give `request` the frames or the error of `twin`, which was the last to be added. */
-bool result_repeat(struct result_builder *builder, size_t request, size_t twin);
+#define NO_FAILURE SIZE_MAX
+
+/* Give `request` the frames of `twin`, or its error, which is errors.items[failure]. */
+bool result_repeat(struct result_builder *builder, size_t request, size_t twin, size_t failure);
 bool result_finish(struct result_builder *builder, struct symlite_result **ret);
 void result_builder_clear(struct result_builder *builder);

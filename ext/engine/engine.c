@@ -1,8 +1,5 @@
 #include "ext/engine/engine.h"
 
-#include <malloc.h>
-
-#include "ext/engine/memo.h"
 #include "schema/archive/catalog.h"
 #include "schema/base/hash.h"
 
@@ -40,10 +37,9 @@ void engine_unref(void *pointer)
     struct engine *engine = pointer;
     if (!engine || --engine->references)
         return;
-    engine_forget(engine);
     cache_clear(&engine->cache);
     archive_set_clear(&engine->archives);
-    unpacker_clear(&engine->unpacker);
+    block_decoder_clear(&engine->decoder);
     free(engine);
 }
 
@@ -59,29 +55,6 @@ void engine_begin(struct engine *engine)
     lock_wait_renew(&engine->archives.lock_wait);
     if (watch_sees_change(&engine->watch, &engine->archives))
         engine_refresh(engine);
-}
-
-void engine_forget(struct engine *engine)
-{
-    engine->cache.size -= engine->memo ? engine->memo->size : 0;
-    memo_unref(engine->memo);
-    engine->memo = NULL;
-}
-
-void engine_trim(struct engine *engine, const struct build *keep)
-{
-    enum { RELEASE_STEP = 8 << 20 };
-    if (engine->cache.size <= engine->cache.limit)
-        return;
-    if (engine->memo && engine->memo->size > engine->cache.limit / 4)
-        engine_forget(engine);
-    cache_trim(&engine->cache, keep);
-    /* The memo's slabs are not from the heap, so the blocks that they displace must leave it. */
-    struct memo *memo = engine->memo;
-    if (memo && memo->size >= memo->size_at_release + RELEASE_STEP) {
-        memo->size_at_release = memo->size;
-        malloc_trim(0);
-    }
 }
 
 void engine_hold_host(struct engine *engine)
@@ -116,23 +89,6 @@ bool engine_visit(struct engine *engine, const struct build_id *id, archive_visi
     return ok;
 }
 
-static bool block_failed(const struct archive *archive, const struct build *build, int64_t block,
-                         enum fault fault, struct error *error)
-{
-    catalog_block_error(archive, (struct bytes){build->id, build->id_size}, block, fault, error);
-    return false;
-}
-
-void engine_damaged(struct engine *engine, const struct build *build, struct error *error)
-{
-    char hex[BUILD_ID_HEX_SIZE];
-    hex_format((struct bytes){build->id, build->id_size}, hex);
-    struct archive *archive;
-    if (archive_set_get(&engine->archives, build->archive, &archive, error))
-        error_set(error, FAULT_CORRUPT, "%s: build %s is damaged: its blocks do not fit together",
-                  archive_name(archive), hex);
-}
-
 /* The best copy so far. Each of its layers is either one of the build's or newly loaded. */
 struct search {
     struct engine *engine;
@@ -140,7 +96,7 @@ struct search {
     const struct build_id *id;
     struct build_record record;
     size_t padding;
-    struct archive_ref source;
+    struct archive_ref archive;
     struct layer *layers[BUILD_MAX_LAYERS];
 };
 
@@ -156,11 +112,11 @@ static void drop_choice(struct search *search)
 {
     for (size_t i = 0; i < BUILD_MAX_LAYERS; i++) {
         if (!among(search->build->layers, search->build->layer_count, search->layers[i]))
-            layer_destroy(&search->engine->cache, search->layers[i]);
+            layer_destroy(search->layers[i]);
         search->layers[i] = NULL;
     }
-    free(search->source.text);
-    search->source.text = NULL;
+    free(search->archive.text);
+    search->archive.text = NULL;
 }
 
 static bool load_layer(struct search *search, struct archive *archive, size_t rank,
@@ -179,11 +135,19 @@ static bool load_layer(struct search *search, struct archive *archive, size_t ra
         return false;
     struct directory *directory;
     size_t size;
-    enum fault fault = directory_load(&search->engine->unpacker, stored, (uint64_t)record->digest,
-                                      &directory, &size);
-    if (fault)
-        return block_failed(archive, search->build, record->first_block, fault, error);
-    return (search->layers[rank] = layer_create(directory, size)) || fail_nomem(error);
+    enum fault fault = directory_load(&search->engine->decoder.unpacker, stored,
+                                      (uint64_t)record->digest, &directory, &size);
+    if (fault) {
+        catalog_block_error(archive, build_id_bytes(search->id), record->first_block, fault, error);
+        return false;
+    }
+    struct layer *layer = search->layers[rank] = malloc(sizeof(*layer));
+    if (!layer) {
+        free(directory);
+        return fail_nomem(error);
+    }
+    *layer = (struct layer){*record, directory, sizeof(*layer) + size};
+    return true;
 }
 
 /* An exact id beats a padded one, then the richer copy wins, then the earlier. */
@@ -205,8 +169,8 @@ static bool consider_archive(void *context, struct archive *archive, struct erro
     drop_choice(search);
     search->record = record;
     search->padding = padding;
-    search->source = archive_ref_of(archive);
-    if (!(search->source.text = strdup(search->source.text)))
+    search->archive = archive_ref_of(archive);
+    if (!(search->archive.text = strdup(search->archive.text)))
         return fail_nomem(error);
     for (size_t i = 0; i < record.layer_count; i++)
         if (!load_layer(search, archive, i, error))
@@ -224,9 +188,9 @@ static bool search_archives(struct engine *engine, struct build *build, const st
     }
     for (size_t i = 0; i < build->layer_count; i++)
         if (!among(search.layers, search.record.layer_count, build->layers[i]))
-            layer_destroy(&engine->cache, build->layers[i]);
+            layer_destroy(build->layers[i]);
     free(build->archive.text);
-    build->archive = search.source;
+    build->archive = search.archive;
     build->layer_count = search.record.layer_count;
     build->generation = engine->generation;
     watch_note_work(&engine->watch);
@@ -243,52 +207,78 @@ static bool search_archives(struct engine *engine, struct build *build, const st
     return true;
 }
 
+struct archive *engine_archive(struct engine *engine, const struct build *build,
+                               struct error *error)
+{
+    if (engine->locked)
+        return engine->locked;
+    if (!archive_set_get(&engine->archives, build->archive, &engine->locked, error))
+        return NULL;
+    return archive_resume_read(engine->locked, error) ? engine->locked : NULL;
+}
+
+static bool run_reader(struct engine *engine, struct build *build, build_reader *reader,
+                       void *context, struct error *error)
+{
+    bool ok = reader(engine, build, context, error);
+    if (engine->locked) {
+        archive_end_read(engine->locked);
+        engine->locked = NULL;
+        watch_note_work(&engine->watch);
+    }
+    return ok;
+}
+
 static bool read_build(struct engine *engine, struct build *build, const struct build_id *id,
                        build_reader *reader, void *context, struct error *error)
 {
     if (build->generation != engine->generation && !search_archives(engine, build, id, error))
         return false;
-    if (reader(engine, build, context, error))
+    if (run_reader(engine, build, reader, context, error))
         return true;
     /* A block that is gone may have been replaced since the search. Damage is there both times. */
     if (error->fault == FAULT_NOMEM || !search_archives(engine, build, id, error))
         return false;
-    return reader(engine, build, context, error);
+    return run_reader(engine, build, reader, context, error);
+}
+
+static bool is_build(struct item *const *item, struct item_key key, struct bytes id)
+{
+    const struct build *build = (const struct build *)*item;
+    return item_has_key(item, key) && bytes_equal((struct bytes){build->id, build->id_size}, id);
+}
+
+/* New and empty if there was none. NULL when memory runs out. */
+static struct build *cached_build(struct cache *cache, const struct build_key *wanted)
+{
+    struct item_key key = {wanted->hash, .kind = ITEM_BUILD};
+    struct bytes id = build_id_bytes(&wanted->id);
+    struct build *build =
+        cache_touch(hash_table_find(&cache->table, item_hash(key), is_build, key, id));
+    if (build)
+        return build;
+    build = calloc(1, sizeof(*build) + id.size);
+    if (!build)
+        return NULL;
+    build->id_size = id.size;
+    memcpy(build->id, id.data, id.size);
+    return cache_add(cache, &build->item, key, sizeof(*build) + id.size);
 }
 
 bool engine_read(struct engine *engine, const struct build_key *key, build_reader *reader,
                  void *context, struct error *error)
 {
+    struct build *build = cached_build(&engine->cache, key);
+    if (!build)
+        return fail_nomem(error);
     if (!enter(engine, error))
         return false;
-    struct build *build = cache_build(&engine->cache, build_id_bytes(&key->id), key->hash);
-    bool ok =
-        build ? read_build(engine, build, &key->id, reader, context, error) : fail_nomem(error);
-    if (engine->cache.size > engine->cache.limit)
-        engine_trim(engine, build);
+    bool ok = read_build(engine, build, &key->id, reader, context, error);
+    if (engine->cache.size > engine->cache.limit) {
+        item_hold(&build->item);
+        cache_trim(&engine->cache);
+        item_release(&build->item);
+    }
     engine->reading = false;
     return ok;
-}
-
-struct block *engine_load_block(struct engine *engine, const struct build *build,
-                                struct layer *layer, uint32_t index, struct error *error)
-{
-    struct archive *archive;
-    if (!archive_set_get(&engine->archives, build->archive, &archive, error))
-        return NULL;
-    int64_t id = layer->record.first_block + 1 + index;
-    struct block *block = NULL;
-    struct bytes stored;
-    if (catalog_block(archive, id, &stored, error)) {
-        void *decoded;
-        size_t size;
-        enum fault fault = directory_load_block(layer->directory, index, &engine->unpacker, stored,
-                                                &decoded, &size);
-        if (fault ||
-            !(block = cache_add_block(&engine->cache, &layer->blocks[index], decoded, size)))
-            block_failed(archive, build, id, fault ? fault : FAULT_NOMEM, error);
-    }
-    archive_end_read(archive);
-    watch_note_work(&engine->watch);
-    return block;
 }

@@ -1,17 +1,19 @@
 /* The state that the SQL functions of one connection share, and the way from an id to its blocks.
  *
- * A build is sought in the archives when it is first met, and again after engine_refresh(). Cached
- * blocks are kept where the layer's digest is still the same. No lock is held between reads. */
+ * A build is sought in the archives when it is first met, and again after engine_refresh(). What is
+ * cached of its layers stays in use if their digests are the same. No lock is held between reads.
+ */
 #pragma once
 
 #include "ext/engine/cache.h"
 #include "ext/engine/watch.h"
+#include "schema/blocks/decoder.h"
 
 struct engine {
     struct archive_set archives;
     struct cache cache;
-    struct memo *memo; /* may be NULL; its size counts in the cache's */
-    struct unpacker unpacker;
+    struct block_decoder decoder;
+    struct archive *locked; /* during a read, once it has needed a block */
     struct watch watch;
     uint64_t generation; /* counts, from 1, the calls of engine_refresh() */
     size_t references;   /* from SQLite's functions and modules */
@@ -30,12 +32,6 @@ void engine_refresh(struct engine *engine);
  * vain for a lock, it waits for no other. */
 void engine_begin(struct engine *engine);
 
-/* Drop the memo. */
-void engine_forget(struct engine *engine);
-
-/* Bring the cache within its limit. The memo may then have a quarter. `keep` may be NULL. */
-void engine_trim(struct engine *engine, const struct build *keep);
-
 /* Statements on the host are kept only while something that SQLite ends before it closes the
  * connection holds them. */
 void engine_hold_host(struct engine *engine);
@@ -50,36 +46,10 @@ typedef bool build_reader(struct engine *engine, struct build *build, void *cont
                           struct error *error);
 
 /* Find the richest copy of a build and run `reader` on it; an unknown build has no layers.
- * Afterwards only pinned blocks are sure to exist. */
+ * Afterwards only items that are held are sure to exist. */
 bool engine_read(struct engine *engine, const struct build_key *key, build_reader *reader,
                  void *context, struct error *error);
 
-/* One layer of a build that is being read. */
-struct view {
-    struct engine *engine;
-    const struct build *build;
-    struct layer *layer;
-};
-
-/* Report a block that decodes but refers to what is not there. */
-void engine_damaged(struct engine *engine, const struct build *build, struct error *error);
-
-struct block *engine_load_block(struct engine *engine, const struct build *build,
-                                struct layer *layer, uint32_t index, struct error *error);
-
-/* For a build_reader: block `number` of a kind, or NULL. */
-static inline struct block *engine_block(struct engine *engine, const struct build *build,
-                                         struct layer *layer, enum block_kind kind, uint32_t number,
-                                         struct error *error)
-{
-    if (number >= directory_count(layer->directory, kind)) {
-        engine_damaged(engine, build, error);
-        return NULL;
-    }
-    uint32_t index = layer->directory->first[kind] + number;
-    struct block *block = layer->blocks[index];
-    if (!block)
-        return engine_load_block(engine, build, layer, index, error);
-    block->item.used = true;
-    return block;
-}
+/* For a build_reader: the build's archive, which stays locked until the reader returns; or NULL. */
+struct archive *engine_archive(struct engine *engine, const struct build *build,
+                               struct error *error);

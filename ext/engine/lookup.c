@@ -1,165 +1,153 @@
 #include "ext/engine/lookup.h"
 
-#include "schema/blocks/code_block.h"
-#include "schema/blocks/file_block.h"
+#include "ext/engine/view.h"
 #include "schema/names/demangle.h"
 
-enum { MALLOC_OVERHEAD = 24 };
+/* A row is cached under each stretch of this many addresses in which it was asked for. */
+enum { ROW_KEY_SHIFT = 4 };
 
 struct question {
     uint64_t address;
-    bool with_files;
     struct answer *answer;
 };
 
-void answer_release(struct answer *answer)
+static bool row_answers(struct item *const *item, struct item_key key, uint64_t address)
 {
-    for (size_t i = 0; i < answer->frames.count; i++) {
-        block_unpin(answer->frames.items[i].function_block);
-        block_unpin(answer->frames.items[i].file_block);
-    }
-    answer->frames.count = 0;
+    const struct row *row = (const struct row *)*item;
+    return item_has_key(item, key) && address >= row->addresses.first &&
+           address <= row->addresses.last;
 }
 
-void answer_clear(struct answer *answer)
+static struct text *hold_unless_empty(struct text *text)
 {
-    answer_release(answer);
-    free(answer->frames.items);
-    *answer = (struct answer){0};
-}
-
-const struct function *layer_function(struct engine *engine, const struct build *build,
-                                      struct layer *layer, uint32_t number,
-                                      struct block **ret_block, struct error *error)
-{
-    *ret_block =
-        engine_block(engine, build, layer, BLOCK_FUNCTIONS, number / FUNCTIONS_PER_BLOCK, error);
-    if (!*ret_block)
+    if (!text || !text->size)
         return NULL;
-    const struct function_block *block = (*ret_block)->decoded;
-    if (number % FUNCTIONS_PER_BLOCK < block->count)
-        return &block->functions[number % FUNCTIONS_PER_BLOCK];
-    engine_damaged(engine, build, error);
-    return NULL;
-}
-
-const struct bytes *layer_file(struct engine *engine, const struct build *build,
-                               struct layer *layer, uint32_t file, struct block **ret_block,
-                               struct error *error)
-{
-    *ret_block =
-        engine_block(engine, build, layer, BLOCK_FILES, (file - 1) / FILES_PER_BLOCK, error);
-    if (!*ret_block)
-        return NULL;
-    const struct file_block *block = (*ret_block)->decoded;
-    if ((file - 1) % FILES_PER_BLOCK < block->count)
-        return &block->paths[(file - 1) % FILES_PER_BLOCK];
-    engine_damaged(engine, build, error);
-    return NULL;
+    item_hold(&text->item);
+    return text;
 }
 
 /* Follow the stack from the outermost function in: each call site names the next function. */
-static bool resolve_stack(struct engine *engine, const struct build *build, struct layer *layer,
-                          const struct code_stack *stack, const struct question *question,
-                          struct error *error)
+static bool resolve_frames(struct view view, const struct code_stack *stack, struct frame *frames,
+                           struct error *error)
 {
-    struct answer *answer = question->answer;
-    if (!vec_reserve(&answer->frames, stack->depth))
-        return fail_nomem(error);
     uint32_t number = stack->function;
     for (uint32_t depth = stack->depth; depth--;) {
-        struct frame frame = {.function_number = number};
-        frame.function = layer_function(engine, build, layer, number, &frame.function_block, error);
-        if (!frame.function)
+        const struct entry *entry = view_entry(view, number, error);
+        const struct site *site = entry ? view_site(view, entry, stack->sites[depth], error) : NULL;
+        if (!site)
             return false;
-        if (stack->sites[depth] >= frame.function->site_count) {
-            engine_damaged(engine, build, error);
+        struct text *file = NULL;
+        if (site->file && !(file = view_file(view, site->file, error)))
             return false;
-        }
-        frame.site = &frame.function->sites[stack->sites[depth]];
-        if (question->with_files && frame.site->file) {
-            const struct bytes *path =
-                layer_file(engine, build, layer, frame.site->file, &frame.file_block, error);
-            if (!path)
-                return false;
-            frame.file = *path;
-        }
-        answer->frames.items[depth] = frame;
-        number = frame.site->callee;
+        frames[depth] = (struct frame){entry->name,     file,         NULL,
+                                       site->line,      site->column, site->discriminator,
+                                       entry->decl_line};
+        number = site->callee;
     }
     for (uint32_t i = 0; i < stack->depth; i++) {
-        answer->frames.items[i].function_block->pins++;
-        if (answer->frames.items[i].file_block)
-            answer->frames.items[i].file_block->pins++;
+        frames[i].name = hold_unless_empty(frames[i].name);
+        frames[i].file = hold_unless_empty(frames[i].file);
     }
-    answer->frames.count = stack->depth;
-    answer->function_offset = stack->function_offset;
-    answer->digest = layer->record.digest;
     return true;
 }
 
-static bool read_frames(struct engine *engine, struct build *build, void *context,
-                        struct error *error)
+static bool add_row(struct view view, const struct code_stack *stack, struct row head,
+                    struct item_key key, struct row **ret, struct error *error)
+{
+    size_t size = sizeof(struct row) + stack->depth * sizeof(struct frame);
+    struct row *row = malloc(size);
+    if (!row)
+        return fail_nomem(error);
+    *row = head;
+    if (!resolve_frames(view, stack, row->frames, error)) {
+        free(row);
+        return false;
+    }
+    *ret = cache_add(&view.engine->cache, &row->item, key, size);
+    return *ret || fail_nomem(error);
+}
+
+/* Narrow the row to the layer's row or gap at the address, and give it a count if that is code. */
+static bool read_stack(struct view view, uint64_t address, struct row *row, struct code_stack *ret,
+                       struct error *error)
+{
+    const struct directory *directory = view.layer->directory;
+    uint32_t before = (uint32_t)directory_blocks_up_to(directory, BLOCK_CODE, address);
+    if (before < directory_count(directory, BLOCK_CODE))
+        row->addresses.last = MIN(row->addresses.last, directory->blocks[before].key - 1);
+    if (!before)
+        return true;
+    uint64_t start, key = directory->blocks[before - 1].key;
+    const struct code_block *code = view_code_at(view, before - 1, address - key, &start, error);
+    if (!code)
+        return false;
+    start += key;
+    struct code_span span;
+    if (code_block_row(code, code_block_seek(code, address - start), &span, ret)) {
+        row->count = ret->depth;
+        row->function_address = start + span.first - ret->function_offset;
+    }
+    struct interval own = {start + span.first, start + MIN(span.last, UINT64_MAX - start)};
+    row->addresses = interval_meet(row->addresses, own);
+    return true;
+}
+
+/* The first layer that knows the address answers, as far as those before it know nothing. */
+static bool resolve(struct engine *engine, const struct build *build, uint64_t address,
+                    struct item_key key, struct row **ret, struct error *error)
+{
+    struct row head = {.addresses = ALL_ADDRESSES};
+    struct code_stack stack;
+    for (size_t i = 0; i < build->layer_count; i++) {
+        struct view view = {engine, build, build->layers[i]};
+        if (!read_stack(view, address, &head, &stack, error))
+            return false;
+        if (head.count)
+            return add_row(view, &stack, head, key, ret, error);
+    }
+    return true;
+}
+
+static bool read_row(struct engine *engine, struct build *build, void *context, struct error *error)
 {
     const struct question *question = context;
+    uint64_t address = question->address;
     question->answer->build_known = build->layer_count > 0;
-    for (size_t i = 0; i < build->layer_count; i++) {
-        struct layer *layer = build->layers[i];
-        const struct block_entry *entries = layer->directory->blocks;
-        size_t before = directory_blocks_up_to(layer->directory, BLOCK_CODE, question->address);
-        if (!before)
-            continue;
-        struct block *block =
-            engine_block(engine, build, layer, BLOCK_CODE, (uint32_t)before - 1, error);
-        if (!block)
-            return false;
-        struct code_stack stack;
-        if (code_block_find(block->decoded, question->address - entries[before - 1].key, &stack))
-            return resolve_stack(engine, build, layer, &stack, question, error);
-    }
+    if (!build->layer_count)
+        return true;
+    struct item_key key = {build->signature, address >> ROW_KEY_SHIFT, ITEM_ROW};
+    struct row *row = cache_touch(
+        hash_table_find(&engine->cache.table, item_hash(key), row_answers, key, address));
+    if (!row && !resolve(engine, build, address, key, &row, error))
+        return false;
+    if (!row)
+        return true;
+    item_hold(&row->item);
+    question->answer->row = row;
+    question->answer->function_offset = address - row->function_address;
     return true;
 }
 
-bool lookup(struct engine *engine, const struct build_key *key, uint64_t address, bool with_files,
+bool lookup(struct engine *engine, const struct build_key *key, uint64_t address,
             struct answer *answer, struct error *error)
 {
-    answer_release(answer);
-    struct question question = {address, with_files, answer};
-    return engine_read(engine, key, read_frames, &question, error);
+    answer_clear(answer);
+    return engine_read(engine, key, read_row, &(struct question){address, answer}, error);
 }
 
-bool lookup_in_build(struct engine *engine, struct build *build, uint64_t address, bool with_files,
-                     struct answer *answer, struct error *error)
+struct text *name_shown(struct engine *engine, struct text *name)
 {
-    answer_release(answer);
-    return read_frames(
-        engine, build,
-        &(struct question){.address = address, .with_files = with_files, .answer = answer}, error);
-}
-
-static void charge(struct engine *engine, struct block *block, size_t size)
-{
-    if (block->home)
-        cache_resize(&engine->cache, &block->item, block->item.size + size);
-}
-
-const struct bytes *function_demangled(struct engine *engine, struct block *block,
-                                       const struct function *function)
-{
-    const struct function_block *names = block->decoded;
-    if (!block->demangled) {
-        if (!(block->demangled = calloc(names->count, sizeof(*block->demangled))))
-            return NULL;
-        charge(engine, block, names->count * sizeof(*block->demangled));
-    }
-    struct bytes *name = &block->demangled[function - names->functions];
-    if (name->data)
-        return name;
-
-    char *text;
-    if (demangle(function->name, DEMANGLE_FULL, &text))
+    if (name->shown)
+        return name->shown;
+    char *demangled;
+    if (demangle(name->data, DEMANGLE_FULL, &demangled))
         return NULL;
-    *name = bytes_of_string(text ? text : function->name);
-    charge(engine, block, text ? name->size + MALLOC_OVERHEAD : 0);
-    return name;
+    if (!demangled)
+        return name->shown = name;
+    struct text *shown = text_create(bytes_of_string(demangled));
+    free(demangled);
+    if (!shown)
+        return NULL;
+    cache_resize(&engine->cache, &name->item, name->item.size + shown->item.size + MALLOC_OVERHEAD);
+    return name->shown = shown;
 }

@@ -1,48 +1,37 @@
-/* From an address to its frames: the one lookup path. */
+/* From an address to its frames: the one resolver, for SQL, C and the unwinder. */
 #pragma once
 
 #include "ext/engine/engine.h"
-#include "schema/blocks/function_block.h"
 
-struct frame {
-    const struct function *function;
-    const struct site *site;
-    uint32_t function_number;
-    struct bytes file; /* empty if unknown or not asked for */
-    struct block *function_block, *file_block;
-};
-
-/* Zero it. It pins its blocks, so it stays valid whatever else the connection does. */
+/* Zero it. It holds its row, so it stays valid whatever else the connection does. */
 struct answer {
-    VEC(struct frame) frames; /* innermost first */
+    struct row *row; /* NULL if the address is unknown */
     uint64_t function_offset;
-    int64_t digest; /* of the layer, within which function and file numbers are unique */
     bool build_known;
 };
 
-/* Replace `answer` with the frames of an address. On failure it has none. */
-bool lookup(struct engine *engine, const struct build_key *key, uint64_t address, bool with_files,
+/* Replace `answer` with that of an address. On failure it has no row. */
+bool lookup(struct engine *engine, const struct build_key *key, uint64_t address,
             struct answer *answer, struct error *error);
 
-/* The same for a build_reader. */
-bool lookup_in_build(struct engine *engine, struct build *build, uint64_t address, bool with_files,
-                     struct answer *answer, struct error *error);
+static inline void answer_clear(struct answer *answer)
+{
+    if (answer->row)
+        item_release(&answer->row->item);
+    answer->row = NULL;
+}
 
-/* Drop its frames and keep its memory, or free that too. */
-void answer_release(struct answer *answer);
-void answer_clear(struct answer *answer);
+/* That of the function whose code it is, or NULL. */
+static inline struct text *answer_name(const struct answer *answer)
+{
+    return answer->row ? answer->row->frames[answer->row->count - 1].name : NULL;
+}
 
-/* For a build_reader: an entry of the function blocks and the block that holds it, or NULL. */
-const struct function *layer_function(struct engine *engine, const struct build *build,
-                                      struct layer *layer, uint32_t number,
-                                      struct block **ret_block, struct error *error);
+/* A name demangled, valid as long as the name. NULL when memory runs out. */
+struct text *name_shown(struct engine *engine, struct text *name);
 
-/* The same for the path of a file, which must not be 0. */
-const struct bytes *layer_file(struct engine *engine, const struct build *build,
-                               struct layer *layer, uint32_t file, struct block **ret_block,
-                               struct error *error);
-
-/* The demangled name of an entry of `block`, valid as long as the block. NULL when memory runs
- * out. */
-const struct bytes *function_demangled(struct engine *engine, struct block *block,
-                                       const struct function *function);
+/* The same for a frame that has a name. */
+static inline struct text *frame_shown(struct engine *engine, struct frame *frame)
+{
+    return frame->shown ?: (frame->shown = name_shown(engine, frame->name));
+}

@@ -2,7 +2,6 @@
 
 #include <elf.h>
 
-#include "ext/engine/lookup.h"
 #include "ext/query/layouts.h"
 #include "ext/query/search.h"
 #include "schema/blocks/symbol_block.h"
@@ -145,12 +144,10 @@ struct name_query {
 static bool add_symbols_of(struct view view, uint32_t number, struct name_query *query,
                            struct error *error)
 {
-    struct block *block;
-    const struct function *entry =
-        layer_function(view.engine, view.build, view.layer, number, &block, error);
+    const struct entry *entry = view_entry(view, number, error);
     for (uint32_t i = 0; entry && i < entry->symbol_block_count; i++) {
-        if (!(block = engine_block(view.engine, view.build, view.layer, BLOCK_SYMBOLS,
-                                   entry->symbol_blocks[i], error)))
+        struct block *block = view_block(view, BLOCK_SYMBOLS, entry_symbol_blocks(entry)[i], error);
+        if (!block)
             return false;
         const struct symbol_block *table = block->decoded;
         for (size_t k = 0; k < table->count; k++) {

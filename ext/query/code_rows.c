@@ -17,7 +17,8 @@ static bool visit_block(struct walk *walk, size_t rank, uint32_t number, struct 
     struct layer *layer = walk->build->layers[rank];
     struct interval own = block_interval(layer->directory, BLOCK_CODE, number);
     struct interval bounds = interval_meet(own, hole), wanted = interval_meet(bounds, walk->window);
-    struct block *block = engine_block(walk->engine, walk->build, layer, BLOCK_CODE, number, error);
+    struct block *block =
+        view_block((struct view){walk->engine, walk->build, layer}, BLOCK_CODE, number, error);
     if (!block)
         return false;
     struct code_row row = {{walk->engine, walk->build, layer}, rank, .stack = &walk->stack};

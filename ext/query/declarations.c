@@ -1,43 +1,46 @@
 #include "ext/query/declarations.h"
 
-#include "ext/engine/lookup.h"
+#include "ext/query/code_rows.h"
 
 struct query {
     uint64_t address;
-    struct answer answer;
     strings *files;
 };
+
+static bool add_files(void *context, const struct code_row *row, struct error *error)
+{
+    strings *files = context;
+    struct text *paths[INLINE_MAX_DEPTH];
+    uint32_t number = row->stack->function;
+    for (uint32_t depth = row->stack->depth; depth--;) {
+        const struct entry *entry = view_entry(row->view, number, error);
+        const struct site *site =
+            entry ? view_site(row->view, entry, row->stack->sites[depth], error) : NULL;
+        if (!site)
+            return false;
+        paths[depth] = NULL;
+        if (entry->decl_file && !(paths[depth] = view_file(row->view, entry->decl_file, error)))
+            return false;
+        number = site->callee;
+    }
+    for (uint32_t i = 0; i < row->stack->depth; i++)
+        if (!strings_add(files, "%s", paths[i] ? paths[i]->data : ""))
+            return fail_nomem(error);
+    return true;
+}
 
 static bool read_declarations(struct engine *engine, struct build *build, void *context,
                               struct error *error)
 {
-    struct query *query = context;
+    const struct query *query = context;
     strings_clear(query->files);
-    if (!lookup_in_build(engine, build, query->address, false, &query->answer, error))
-        return false;
-    struct layer *layer = NULL;
-    for (size_t i = 0; i < build->layer_count; i++)
-        if (build->layers[i]->record.digest == query->answer.digest)
-            layer = build->layers[i];
-    for (size_t i = 0; layer && i < query->answer.frames.count; i++) {
-        uint32_t file = query->answer.frames.items[i].function->decl_file;
-        struct block *block;
-        const struct bytes *path =
-            file ? layer_file(engine, build, layer, file, &block, error) : NULL;
-        if (file && !path)
-            return false;
-        if (!strings_add(query->files, "%s", path ? (const char *)path->data : ""))
-            return fail_nomem(error);
-    }
-    return true;
+    return code_rows_visit(engine, build, (struct interval){query->address, query->address},
+                           add_files, query->files, error);
 }
 
 bool query_declaring_files(struct engine *engine, const struct build_id *id, uint64_t address,
                            strings *ret, struct error *error)
 {
     struct build_key key = build_key_of(id);
-    struct query query = {address, .files = ret};
-    bool ok = engine_read(engine, &key, read_declarations, &query, error);
-    answer_clear(&query.answer);
-    return ok;
+    return engine_read(engine, &key, read_declarations, &(struct query){address, ret}, error);
 }

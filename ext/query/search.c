@@ -5,7 +5,6 @@
 #include "ext/engine/lookup.h"
 #include "ext/query/name_match.h"
 #include "schema/base/intern.h"
-#include "schema/blocks/file_block.h"
 #include "schema/names/demangle.h"
 #include "schema/names/name_key.h"
 
@@ -35,8 +34,7 @@ bool search_postings(struct view view, uint64_t key, numbers *ret, struct error 
     size_t before = directory_blocks_up_to(view.layer->directory, BLOCK_POSTINGS, key);
     if (!before)
         return true;
-    struct block *block = engine_block(view.engine, view.build, view.layer, BLOCK_POSTINGS,
-                                       (uint32_t)before - 1, error);
+    struct block *block = view_block(view, BLOCK_POSTINGS, (uint32_t)before - 1, error);
     if (!block)
         return false;
     const struct posting_block *index = block->decoded;
@@ -48,59 +46,89 @@ bool search_postings(struct view view, uint64_t key, numbers *ret, struct error 
     return true;
 }
 
-/* Function and file blocks are both sorted texts, 256 to a block. */
-enum { PER_BLOCK = FUNCTIONS_PER_BLOCK };
-_Static_assert((int)FILES_PER_BLOCK == (int)PER_BLOCK, "text_at() serves both");
-
-/* Its data is NULL beyond the last. */
-static bool text_at(struct view view, enum block_kind kind, uint32_t number, struct bytes *ret,
-                    struct error *error)
+/* The function or file block that comes `nth` by name, or NULL. */
+static const struct function_block *block_by_name(struct view view, enum block_kind kind,
+                                                  uint32_t nth, struct error *error)
 {
-    *ret = (struct bytes){0};
-    if (number / PER_BLOCK >= directory_count(view.layer->directory, kind))
-        return true;
     struct block *block =
-        engine_block(view.engine, view.build, view.layer, kind, number / PER_BLOCK, error);
-    if (!block)
-        return false;
-    const struct function_block *functions = block->decoded;
-    const struct file_block *files = block->decoded;
-    if (kind == BLOCK_FILES && number % PER_BLOCK < files->count)
-        *ret = files->paths[number % PER_BLOCK];
-    else if (kind == BLOCK_FUNCTIONS && number % PER_BLOCK < functions->count)
-        *ret = function_name(&functions->functions[number % PER_BLOCK]);
+        view_block(view, kind, directory_by_name(view.layer->directory, kind, nth), error);
+    return block ? block->decoded : NULL;
+}
+
+/* The last block whose first name is smaller, or else the first. */
+static bool find_block(struct view view, enum block_kind kind, struct bytes wanted, uint32_t *ret,
+                       struct error *error)
+{
+    *ret = 0;
+    for (uint32_t high = directory_count(view.layer->directory, kind); *ret + 1 < high;) {
+        uint32_t middle = *ret + (high - *ret) / 2;
+        const struct function_block *block = block_by_name(view, kind, middle, error);
+        if (!block)
+            return false;
+        if (block->count && bytes_compare(function_name(block->functions), wanted) < 0)
+            *ret = middle;
+        else
+            high = middle;
+    }
     return true;
 }
 
-static bool search_sorted(struct view view, enum block_kind kind, struct bytes wanted,
-                          bool as_prefix, numbers *ret, struct error *error)
+static size_t count_smaller(const struct function_block *block, struct bytes wanted)
 {
-    uint32_t low = 0;
-    struct bytes text;
-    for (uint32_t high = directory_count(view.layer->directory, kind) * PER_BLOCK; low < high;) {
-        uint32_t middle = low + (high - low) / 2;
-        if (!text_at(view, kind, middle, &text, error))
-            return false;
-        if (text.data && bytes_compare(text, wanted) < 0)
+    size_t low = 0;
+    for (size_t high = block->count; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        if (bytes_compare(function_name(&block->functions[middle]), wanted) < 0)
             low = middle + 1;
         else
             high = middle;
     }
-    for (; text_at(view, kind, low, &text, error); low++) {
-        if (as_prefix)
-            text.size = MIN(text.size, wanted.size);
-        if (!text.data || !bytes_equal(text, wanted))
-            return true;
-        if (!vec_push(ret, low + (kind == BLOCK_FILES)))
-            return fail_nomem(error);
+    return low;
+}
+
+/* Says whether to take a text that goes on like this after what was wanted. */
+typedef bool suffix_test(const char *suffix);
+
+static bool is_any_suffix(const char *suffix)
+{
+    (void)suffix;
+    return true;
+}
+
+/* The texts that are `wanted`, or with `allows` those that begin with it. That is given the suffix
+ * from `suffix_start` on. */
+static bool search_sorted(struct view view, enum block_kind kind, struct bytes wanted,
+                          suffix_test *allows, size_t suffix_start, numbers *ret,
+                          struct error *error)
+{
+    uint32_t nth;
+    if (!find_block(view, kind, wanted, &nth, error))
+        return false;
+    for (; nth < directory_count(view.layer->directory, kind); nth++) {
+        const struct function_block *block = block_by_name(view, kind, nth, error);
+        if (!block)
+            return false;
+        for (size_t i = count_smaller(block, wanted); i < block->count; i++) {
+            const struct function *entry = &block->functions[i];
+            struct bytes text = function_name(entry);
+            if (allows)
+                text.size = MIN(text.size, wanted.size);
+            if (!bytes_equal(text, wanted))
+                return true;
+            if (allows && !allows(entry->name + suffix_start))
+                continue;
+            if (!vec_push(ret, entry->number + (kind == BLOCK_FILES)))
+                return fail_nomem(error);
+        }
     }
-    return false;
+    return true;
 }
 
 bool search_stored_name(struct view view, struct bytes name, bool as_prefix, numbers *ret,
                         struct error *error)
 {
-    return search_sorted(view, BLOCK_FUNCTIONS, name, as_prefix, ret, error);
+    return search_sorted(view, BLOCK_FUNCTIONS, name, as_prefix ? is_any_suffix : NULL, 0, ret,
+                         error);
 }
 
 /* SQL shows a byte that is not UTF-8 as an escape, and in a UTF-16 database SQLite turns U+FFFE
@@ -136,23 +164,28 @@ static bool path_may_fit(int op, const char *pattern, struct bytes path, struct 
 static bool search_every_file(struct view view, int op, const char *pattern, struct buffer *scratch,
                               numbers *ret, struct error *error)
 {
-    struct bytes path;
-    for (uint32_t number = 0; text_at(view, BLOCK_FILES, number, &path, error); number++) {
-        if (!path.data)
-            return !scratch->failed || fail_nomem(error);
-        if (path_may_fit(op, pattern, path, scratch) && !vec_push(ret, number + 1))
-            return fail_nomem(error);
+    for (uint32_t nth = 0; nth < directory_count(view.layer->directory, BLOCK_FILES); nth++) {
+        const struct function_block *block = block_by_name(view, BLOCK_FILES, nth, error);
+        if (!block)
+            return false;
+        for (size_t i = 0; i < block->count; i++) {
+            const struct function *path = &block->functions[i];
+            if (path_may_fit(op, pattern, function_name(path), scratch) &&
+                !vec_push(ret, path->number + 1))
+                return fail_nomem(error);
+        }
     }
-    return false;
+    return !scratch->failed || fail_nomem(error);
 }
 
 bool search_files(struct view view, int op, const char *pattern, numbers *ret, struct error *error)
 {
-    if (op == SQLITE_INDEX_CONSTRAINT_EQ && !may_be_respelled(pattern))
-        return search_sorted(view, BLOCK_FILES, bytes_of_string(pattern), false, ret, error);
     struct buffer scratch = {0};
-    bool ok = search_every_file(view, op, pattern, &scratch, ret, error);
+    bool ok = op == SQLITE_INDEX_CONSTRAINT_EQ && !may_be_respelled(pattern)
+                  ? search_sorted(view, BLOCK_FILES, bytes_of_string(pattern), NULL, 0, ret, error)
+                  : search_every_file(view, op, pattern, &scratch, ret, error);
     free(scratch.data);
+    numbers_sort(ret);
     return ok;
 }
 
@@ -160,31 +193,35 @@ bool search_files(struct view view, int op, const char *pattern, numbers *ret, s
 static bool search_variants(struct view view, const char *name, numbers *ret, struct error *error)
 {
     struct buffer prefix = {0};
-    numbers found = {0};
     size_t size = strlen(name);
     put_bytes(&prefix, name, size + 1);
     bool ok = (!prefix.failed || fail_nomem(error)) &&
               search_stored_name(view, bytes_of_string(name), false, ret, error);
     for (const char *mark = ".<@"; ok && *mark; mark++) {
         prefix.data[size] = (uint8_t)*mark;
-        ok = search_stored_name(view, buffer_bytes(&prefix), true, &found, error);
-    }
-    for (size_t i = 0; ok && i < found.count; i++) {
-        struct bytes text;
-        ok = text_at(view, BLOCK_FUNCTIONS, found.items[i], &text, error) &&
-             (!text.data || !is_variant_suffix((const char *)text.data + size) ||
-              vec_push(ret, found.items[i]) || fail_nomem(error));
+        ok = search_sorted(view, BLOCK_FUNCTIONS, buffer_bytes(&prefix), is_variant_suffix, size,
+                           ret, error);
     }
     free(prefix.data);
-    free(found.items);
     return ok;
+}
+
+static const struct text *shown_name_of(struct view view, const struct function *entry,
+                                        struct error *error)
+{
+    struct text *name = view_name(view, entry, error);
+    if (!name)
+        return NULL;
+    const struct text *shown = name_shown(view.engine, name);
+    if (!shown)
+        (void)fail_nomem(error);
+    return shown;
 }
 
 static bool search_block(struct view view, uint32_t number, struct bytes identifier,
                          const char *name, numbers *ret, struct error *error)
 {
-    struct block *block =
-        engine_block(view.engine, view.build, view.layer, BLOCK_FUNCTIONS, number, error);
+    struct block *block = view_block(view, BLOCK_FUNCTIONS, number, error);
     if (!block)
         return false;
     const struct function_block *entries = block->decoded;
@@ -192,10 +229,12 @@ static bool search_block(struct view view, uint32_t number, struct bytes identif
         const struct function *entry = &entries->functions[i];
         if (!is_mangled(entry->name) || !may_have_identifier(function_name(entry), identifier))
             continue;
-        const struct bytes *demangled = function_demangled(view.engine, block, entry);
+        const struct text *demangled = shown_name_of(view, entry, error);
+        if (!demangled)
+            return false;
         bool fits;
-        if (!demangled || name_matches(entry->name, (const char *)demangled->data, name, &fits) ||
-            (fits && !vec_push(ret, number * PER_BLOCK + i)))
+        if (name_matches(entry->name, demangled->data, name, &fits) ||
+            (fits && !vec_push(ret, entry->number)))
             return fail_nomem(error);
     }
     return true;
@@ -266,8 +305,7 @@ static bool search_block_for_demangled(const struct demangled_search *search, ui
                                        struct error *error)
 {
     struct view view = search->view;
-    struct block *block =
-        engine_block(view.engine, view.build, view.layer, BLOCK_FUNCTIONS, number, error);
+    struct block *block = view_block(view, BLOCK_FUNCTIONS, number, error);
     if (!block)
         return false;
     const struct function_block *entries = block->decoded;
@@ -277,11 +315,11 @@ static bool search_block_for_demangled(const struct demangled_search *search, ui
             continue;
         if (!search->is_thorough && !may_have_identifier(function_name(entry), search->identifier))
             continue;
-        const struct bytes *demangled = function_demangled(view.engine, block, entry);
+        const struct text *demangled = shown_name_of(view, entry, error);
         if (!demangled)
-            return fail_nomem(error);
-        if (bytes_equal(*demangled, search->name) &&
-            !vec_push(search->found, number * PER_BLOCK + i))
+            return false;
+        if (bytes_equal(text_bytes(demangled), search->name) &&
+            !vec_push(search->found, entry->number))
             return fail_nomem(error);
     }
     return true;

@@ -2,7 +2,7 @@
  * build_reader. */
 #pragma once
 
-#include "ext/engine/engine.h"
+#include "ext/engine/view.h"
 #include "schema/blocks/posting_block.h"
 
 typedef VEC(uint32_t) numbers;
@@ -32,7 +32,7 @@ bool may_be_respelled(const char *shown);
 bool shown_name_is_indexed(const char *name);
 
 /* Append the numbers of all files whose path, as SQL shows it, is `pattern` or fits it, and perhaps
- * of a few more. `op` is SQLITE_INDEX_CONSTRAINT_EQ, _LIKE or _GLOB. */
+ * of a few more, and sort the list. `op` is SQLITE_INDEX_CONSTRAINT_EQ, _LIKE or _GLOB. */
 bool search_files(struct view view, int op, const char *pattern, numbers *ret, struct error *error);
 
 /* Append the blocks that are listed under a key. */

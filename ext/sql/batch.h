@@ -1,13 +1,13 @@
-/* How the C API passes a whole batch through symbolize(): bound as a pointer in place of the build
- * id, it gives a row for each BATCH_ROW_SIZE requests. Reading a row hands their answers to the
- * batch, and gives 1 if it took them all. SQL text cannot make such a pointer. */
+/* How the C API passes a whole batch through symbolize(), as carray() takes an array: bound as a
+ * pointer in place of the build id, it gives the rows of each request in turn. That argument's
+ * hidden column then has a pointer to the row, which is quicker to read than its columns. SQL text
+ * can make neither pointer. */
 #pragma once
 
 #include "ext/engine/lookup.h"
 
 #define BATCH_POINTER "symlite-batch"
-
-enum { BATCH_ROW_SIZE = 256 };
+#define BATCH_ROW_POINTER "symlite-batch-row"
 
 struct batch_request {
     uint64_t address;
@@ -19,7 +19,13 @@ struct batch {
     const struct build_key *keys;
     const struct batch_request *requests;
     size_t count;
-    /* Called in order, with an `error` if the request failed. False stops the batch. */
-    bool (*take)(void *context, const struct answer *answer, const struct error *error);
-    void *context;
+};
+
+/* Valid until the next step. A request that failed has one row, with no frame. */
+struct batch_row {
+    size_t request;
+    struct frame *frame;
+    bool is_inlined;
+    uint64_t function_offset;
+    struct error *failure;
 };

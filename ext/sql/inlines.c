@@ -28,9 +28,9 @@ static const struct hint hints[] = {
 
 struct inline_row {
     uint64_t start, end, place;
-    struct held_function function, caller, outer;
+    struct entry *function, *caller, *outer;
     const struct site *site;
-    struct bytes file;
+    struct text *file;
     uint32_t level;
 };
 
@@ -65,11 +65,36 @@ static void close_calls(struct inlines_cursor *cursor, size_t kept)
     }
 }
 
-static bool hold_function(struct listing *listing, struct view view, uint32_t number,
-                          struct held_function *ret, struct error *error)
+/* By its name and declaration, since its number depends on what else the archive holds. */
+static bool name_outermost(const struct inlines_cursor *cursor, const struct code_row *code,
+                           uint64_t *ret, struct error *error)
 {
-    ret->function = layer_function(view.engine, view.build, view.layer, number, &ret->block, error);
-    return ret->function && listing_hold(listing, ret->block, error);
+    if (!(cursor->listing.base.columns_used >> PLACE & 1))
+        return true;
+    const struct entry *entry = view_entry(code->view, code->stack->function, error);
+    if (!entry)
+        return false;
+    *ret =
+        hash64(entry->name->data, entry->name->size, (uint64_t)code->rank << 32 | entry->decl_line);
+    if (!entry->decl_file)
+        return true;
+    const struct text *file = view_file(code->view, entry->decl_file, error);
+    if (!file)
+        return false;
+    *ret = hash64(file->data, file->size, *ret);
+    return true;
+}
+
+static bool hold_row(struct listing *listing, const struct code_row *code, struct inline_row *row,
+                     struct error *error)
+{
+    if (!listing_hold(listing, row->caller, error))
+        return false;
+    row->function = listing_hold(listing, view_entry(code->view, row->site->callee, error), error);
+    if (!row->function)
+        return false;
+    row->outer = listing_hold(listing, view_entry(code->view, code->stack->function, error), error);
+    return row->outer && listing_hold_file(listing, code->view, row->site->file, &row->file, error);
 }
 
 static bool open_call(struct inlines_cursor *cursor, const struct code_row *code, uint32_t site,
@@ -77,10 +102,11 @@ static bool open_call(struct inlines_cursor *cursor, const struct code_row *code
 {
     struct listing *listing = &cursor->listing;
     size_t depth = cursor->calls.count;
-    struct open_call parent = {.callee = code->stack->function,
-                               .place = (uint64_t)code->rank << 32 | code->stack->function};
+    struct open_call parent = {.callee = code->stack->function};
     if (depth)
         parent = cursor->calls.items[depth - 1];
+    else if (!name_outermost(cursor, code, &parent.place, error))
+        return false;
     struct inline_row row = {code->addresses.first, .level = (uint32_t)depth + 1,
                              .place = hash_mix(hash_mix(0, parent.place), site)};
     if (!(row.site = listing_site(code->view, parent.callee, site, &row.caller, error)))
@@ -88,10 +114,7 @@ static bool open_call(struct inlines_cursor *cursor, const struct code_row *code
     struct open_call call = {site, row.site->callee, NO_ROW, row.place};
     if (filter_passes(&listing->functions, code->rank, call.callee)) {
         call.row = (uint32_t)cursor->rows.count;
-        if (!listing_hold(listing, row.caller.block, error) ||
-            !hold_function(listing, code->view, call.callee, &row.function, error) ||
-            !hold_function(listing, code->view, code->stack->function, &row.outer, error) ||
-            !listing_hold_file(listing, code->view, row.site->file, &row.file, error))
+        if (!hold_row(listing, code, &row, error))
             return false;
         if (!vec_push(&cursor->rows, row))
             return fail_nomem(error);
@@ -150,7 +173,7 @@ static void column(struct cursor *base, sqlite3_context *context, int index)
         result_function(&cursor->listing, context, row->function);
         break;
     case LINKAGE_NAME:
-        result_known_text(context, function_name(row->function.function));
+        result_cached_text(context, row->function->name);
         break;
     case START_ADDR:
     case END_ADDR:
@@ -161,7 +184,7 @@ static void column(struct cursor *base, sqlite3_context *context, int index)
         result_function(&cursor->listing, context, index == CALLER ? row->caller : row->outer);
         break;
     case CALL_FILE:
-        result_known_text(context, row->file);
+        result_cached_text(context, row->file);
         break;
     case CALL_LINE:
     case CALL_COL:

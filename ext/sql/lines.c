@@ -37,9 +37,9 @@ static const struct hint hints[] = {
 struct line_row {
     struct interval addresses;
     uint64_t function_address;
-    struct held_function function;
+    struct entry *function;
     const struct site *site;
-    struct bytes file;
+    struct text *file;
     bool inlined;
 };
 
@@ -83,7 +83,7 @@ static bool add_row(void *context, const struct code_row *code, struct error *er
         !filter_passes(&listing->files, code->rank, row.site->file))
         return true;
     uint32_t file = listing->base.columns_used >> FILE_PATH & 1 ? row.site->file : 0;
-    return listing_hold(listing, row.function.block, error) &&
+    return listing_hold(listing, row.function, error) &&
            listing_hold_file(listing, code->view, file, &row.file, error) &&
            (vec_push(&cursor->rows, row) || fail_nomem(error));
 }
@@ -133,7 +133,7 @@ static void column(struct cursor *base, sqlite3_context *context, int index)
                                                                         : row->addresses.first));
         break;
     case FILE_PATH:
-        result_known_text(context, row->file);
+        result_cached_text(context, row->file);
         break;
     case LINE:
         result_known_number(context, row->site->line);
@@ -148,14 +148,14 @@ static void column(struct cursor *base, sqlite3_context *context, int index)
         sqlite3_result_int(context, row->inlined);
         break;
     case LINKAGE_NAME:
-        result_known_text(context, function_name(row->function.function));
+        result_cached_text(context, row->function->name);
         break;
     case DISCRIMINATOR:
         if (row->site->file || row->site->line)
             sqlite3_result_int64(context, row->site->discriminator);
         break;
     case DECL_LINE:
-        result_known_number(context, row->function.function->decl_line);
+        result_known_number(context, row->function->decl_line);
         break;
     default:
         sqlite3_result_int64(context, (sqlite3_int64)row->function_address);

@@ -2,15 +2,15 @@
 
 static void release(struct listing *listing)
 {
-    for (size_t i = 0; i < listing->pinned.count; i++)
-        block_unpin(listing->pinned.items[i]);
-    listing->pinned.count = 0;
+    for (size_t i = 0; i < listing->held.count; i++)
+        item_release(listing->held.items[i]);
+    listing->held.count = 0;
 }
 
 void listing_clear(struct listing *listing)
 {
     release(listing);
-    free(listing->pinned.items);
+    free(listing->held.items);
     free(listing->todo.items);
     for (size_t i = 0; i < BUILD_MAX_LAYERS; i++) {
         free(listing->functions.of[i].items);
@@ -173,7 +173,7 @@ static bool add_code_blocks(struct view view, enum posting_space space, const nu
     numbers_sort(&blocks);
     for (size_t i = 0; ok && i < blocks.count; i++) {
         if (!(ok = blocks.items[i] < directory_count(view.layer->directory, BLOCK_CODE)))
-            engine_damaged(view.engine, view.build, error);
+            view_damaged(view, error);
         else
             ok =
                 vec_push(ret, block_interval(view.layer->directory, BLOCK_CODE, blocks.items[i])) ||
@@ -204,43 +204,39 @@ bool listing_narrow_to_code(struct listing *listing, const struct build *build, 
            narrow_by_filter(listing, build, &listing->files, POSTING_FILE, error);
 }
 
-bool listing_hold(struct listing *listing, struct block *block, struct error *error)
+static bool hold(struct listing *listing, struct item *item, struct error *error)
 {
-    if (!vec_push(&listing->pinned, block))
+    if (!vec_push(&listing->held, item))
         return fail_nomem(error);
-    block->pins++;
+    item_hold(item);
     return true;
 }
 
-bool listing_hold_file(struct listing *listing, struct view view, uint32_t file, struct bytes *ret,
+struct entry *listing_hold(struct listing *listing, struct entry *entry, struct error *error)
+{
+    return entry && hold(listing, &entry->item, error) ? entry : NULL;
+}
+
+bool listing_hold_file(struct listing *listing, struct view view, uint32_t file, struct text **ret,
                        struct error *error)
 {
-    *ret = (struct bytes){0};
+    *ret = NULL;
     if (!file)
         return true;
-    struct block *block;
-    const struct bytes *path = layer_file(view.engine, view.build, view.layer, file, &block, error);
-    if (path)
-        *ret = *path;
-    return path && listing_hold(listing, block, error);
+    *ret = view_file(view, file, error);
+    return *ret && hold(listing, &(*ret)->item, error);
 }
 
 const struct site *listing_site(struct view view, uint32_t function, uint32_t site,
-                                struct held_function *ret, struct error *error)
+                                struct entry **ret, struct error *error)
 {
-    ret->function =
-        layer_function(view.engine, view.build, view.layer, function, &ret->block, error);
-    if (!ret->function)
-        return NULL;
-    if (site < ret->function->site_count)
-        return &ret->function->sites[site];
-    engine_damaged(view.engine, view.build, error);
-    return NULL;
+    *ret = view_entry(view, function, error);
+    return *ret ? view_site(view, *ret, site, error) : NULL;
 }
 
-void result_function(struct listing *listing, sqlite3_context *context, struct held_function held)
+void result_function(struct listing *listing, sqlite3_context *context, const struct entry *entry)
 {
-    result_demangled(context, listing->base.engine, held.block, held.function);
+    result_demangled(context, listing->base.engine, entry->name);
 }
 
 /* Numbers hold within a layer, and another process may replace one while a query runs. */

@@ -1,6 +1,6 @@
 /* The base of the functions that list a build in address order. It narrows the addresses by
- * arguments and hints, goes through what is left a block at a time, and keeps the blocks of the
- * current rows alive. */
+ * arguments and hints, goes through what is left a block at a time, and holds what the
+ * current rows need. */
 #pragma once
 
 #include "ext/query/code_rows.h"
@@ -35,13 +35,7 @@ struct listing {
     bool planned;
     int64_t digests[BUILD_MAX_LAYERS]; /* of the layers for which the filters were made */
     struct filter functions, files;
-    VEC(struct block *) pinned;
-};
-
-/* A name or path whose block is pinned. */
-struct held_function {
-    const struct function *function;
-    struct block *block;
+    VEC(struct item *) held;
 };
 
 /* Begin with all addresses, or with none if any input is NULL. */
@@ -79,16 +73,19 @@ static inline bool filter_passes(const struct filter *filter, size_t rank, uint3
     return !filter->active || numbers_hold(&filter->of[rank], number);
 }
 
-/* For fill(). File 0 is the empty path. */
-bool listing_hold(struct listing *listing, struct block *block, struct error *error);
-bool listing_hold_file(struct listing *listing, struct view view, uint32_t file, struct bytes *ret,
+/* For fill(): keep an entry until the next rows, and give it. NULL on failure, as `entry` may be.
+ */
+struct entry *listing_hold(struct listing *listing, struct entry *entry, struct error *error);
+
+/* The same for a file, which is NULL for 0. */
+bool listing_hold_file(struct listing *listing, struct view view, uint32_t file, struct text **ret,
                        struct error *error);
 
-/* For fill(): a function, not yet pinned, and its site; NULL if they are damaged. */
+/* For fill(): a function, not yet held, and its site; NULL on failure. */
 const struct site *listing_site(struct view view, uint32_t function, uint32_t site,
-                                struct held_function *ret, struct error *error);
+                                struct entry **ret, struct error *error);
 
-void result_function(struct listing *listing, sqlite3_context *context, struct held_function held);
+void result_function(struct listing *listing, sqlite3_context *context, const struct entry *entry);
 
 /* A table_type's more(), and part of its clear(). */
 bool listing_more(struct cursor *cursor, struct error *error);

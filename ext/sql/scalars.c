@@ -31,10 +31,10 @@ static bool run_status(struct call *call)
     uint64_t address;
     struct answer answer = {0};
     bool ok = value_to_address(&call->arguments[1], &address, &call->error) &&
-              lookup(call->engine, &call->key, address, false, &answer, &call->error);
+              lookup(call->engine, &call->key, address, &answer, &call->error);
     const char *status = answer.build_known ? "unknown-address" : "unknown-build";
-    if (answer.frames.count)
-        status = answer.frames.items[0].site->line ? "ok" : "no-line-info";
+    if (answer.row)
+        status = answer.row->frames[0].line ? "ok" : "no-line-info";
     sqlite3_result_text(call->context, status, -1, SQLITE_STATIC);
     answer_clear(&answer);
     return ok;
@@ -112,7 +112,7 @@ static bool run_config(struct call *call)
         return fail(&call->error, FAULT_INVALID, "cache_bytes must be an integer, 0 or more");
     if (setting->type) {
         cache->limit = (size_t)MIN((uint64_t)setting->integer, SIZE_MAX);
-        engine_trim(call->engine, NULL);
+        cache_trim(cache);
     }
     sqlite3_result_int64(call->context, (sqlite3_int64)(is_limit ? cache->limit : cache->size));
     return true;

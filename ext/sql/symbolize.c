@@ -1,5 +1,5 @@
 /* symbolize(build_id, addr): a row for each frame. */
-#include "ext/engine/memo_lookup.h"
+#include "ext/query/inventory.h"
 #include "ext/sql/batch.h"
 #include "ext/sql/functions.h"
 
@@ -19,82 +19,119 @@ enum {
 
 struct symbolize_cursor {
     struct cursor base;
-    struct recalled recalled;
-    const struct batch *batch;
-    struct answer answer; /* of a batch, which is sorted and has no repeats */
+    struct answer answer;
+    const struct batch *batch; /* or NULL */
+    size_t next;               /* of its requests */
+    struct batch_row batch_row;
+    struct error *failure; /* the current request's, if it has rows but no answer */
 };
+
+/* Fetch the texts that are about to be lent side by side, rather than each as it is wanted. */
+static void take_answer(struct symbolize_cursor *cursor)
+{
+    const struct row *row = cursor->answer.row;
+    cursor->base.row_count = row ? row->count : 0;
+    bool wants_shown = cursor->base.columns_used >> FUNCTION & 1;
+    for (size_t i = 0; i < cursor->base.row_count; i++) {
+        const struct frame *frame = &row->frames[i];
+        const char *text = (const char *)(wants_shown && frame->shown ? frame->shown : frame->name);
+        __builtin_prefetch(text, 1);
+        __builtin_prefetch(text + (text ? offsetof(struct text, size) : 0));
+    }
+}
 
 static bool start(struct cursor *base, struct error *error)
 {
     struct symbolize_cursor *cursor = (struct symbolize_cursor *)base;
     cursor->batch = NULL;
+    cursor->next = 0;
     if (base->inputs[0].value.type == SQLITE_NULL) {
         cursor->batch = sqlite3_value_pointer(base->raw_inputs[0], BATCH_POINTER);
-        base->row_count =
-            cursor->batch ? (cursor->batch->count + BATCH_ROW_SIZE - 1) / BATCH_ROW_SIZE : 0;
         return true;
     }
     if (base->inputs[1].value.type == SQLITE_NULL)
         return true;
-
     const struct build_key *key = cursor_key(base, error);
-    uint32_t used = base->columns_used;
-    unsigned wanted = (used >> FUNCTION & 1 ? WANT_FUNCTION : 0U) |
-                      (used >> LINKAGE_NAME & 1 ? WANT_LINKAGE_NAME : 0U) |
-                      (used >> FILE_PATH & 1 ? WANT_FILE : 0U);
     uint64_t address;
-    if (!key || !value_to_address(&base->inputs[1].value, &address, error) ||
-        !recall(base->engine, key, address, wanted, &cursor->recalled, error))
+    if (!key || !value_to_address(&base->inputs[1].value, &address, error))
         return false;
-    base->row_count = cursor->recalled.answer ? cursor->recalled.answer->count : 0;
+    if (!lookup(base->engine, key, address, &cursor->answer, error))
+        return false;
+    take_answer(cursor);
     return true;
 }
 
-static void lend_text(sqlite3_context *context, struct memo *memo, struct memo_text text)
+/* Only want of memory fails a whole batch. */
+static bool answer_request(struct symbolize_cursor *cursor, struct error *error)
 {
-    if (!text.size)
-        return;
-    memo->references++;
-    sqlite3_result_text(context, memo_at(memo, text.at), (int)text.size, memo_return_text);
-}
-
-static bool answer_batch_row(struct symbolize_cursor *cursor)
-{
-    const struct batch *batch = cursor->batch;
-    size_t first = cursor->base.row * BATCH_ROW_SIZE;
-    struct error error;
-    for (size_t i = first; i < MIN(first + BATCH_ROW_SIZE, batch->count); i++) {
-        const struct batch_request *request = &batch->requests[i];
-        bool ok = lookup(cursor->base.engine, &batch->keys[request->key], request->address, true,
-                         &cursor->answer, &error);
-        if (!batch->take(batch->context, &cursor->answer, ok ? NULL : &error))
-            return false;
+    const struct batch_request *request = &cursor->batch->requests[cursor->next++];
+    const struct build_key *key = &cursor->batch->keys[request->key];
+    bool ok = lookup(cursor->base.engine, key, request->address, &cursor->answer, error);
+    if (ok && !cursor->answer.build_known)
+        ok = fail_unknown_build(&key->id, error);
+    if (ok) {
+        take_answer(cursor);
+        return true;
     }
+    if (error->fault == FAULT_NOMEM)
+        return false;
+    if (!cursor->failure && !(cursor->failure = malloc(sizeof(*error))))
+        return fail_nomem(error);
+    *cursor->failure = *error;
+    cursor->base.row_count = 1;
     return true;
+}
+
+static bool more(struct cursor *base, struct error *error)
+{
+    struct symbolize_cursor *cursor = (struct symbolize_cursor *)base;
+    while (cursor->batch && !base->row_count && cursor->next < cursor->batch->count)
+        if (!answer_request(cursor, error))
+            return false;
+    return true;
+}
+
+static void pointer(struct cursor *base, sqlite3_context *context)
+{
+    struct symbolize_cursor *cursor = (struct symbolize_cursor *)base;
+    struct row *row = cursor->answer.row;
+    bool is_inlined = base->row + 1 < base->row_count;
+    cursor->batch_row = (struct batch_row){
+        cursor->next - 1, row ? &row->frames[base->row] : NULL, is_inlined,
+        is_inlined ? 0 : cursor->answer.function_offset, row ? NULL : cursor->failure};
+    sqlite3_result_pointer(context, &cursor->batch_row, BATCH_ROW_POINTER, NULL);
+}
+
+static void result_shown(sqlite3_context *context, struct engine *engine, struct frame *frame)
+{
+    if (!frame->name)
+        return;
+    struct text *shown = frame_shown(engine, frame);
+    if (shown)
+        result_cached_text(context, shown);
+    else
+        sqlite3_result_error_nomem(context);
 }
 
 static void column(struct cursor *base, sqlite3_context *context, int index)
 {
     struct symbolize_cursor *cursor = (struct symbolize_cursor *)base;
-    if (cursor->batch) {
-        sqlite3_result_int(context, answer_batch_row(cursor));
+    if (!cursor->answer.row)
         return;
-    }
-    const struct memo_answer *answer = cursor->recalled.answer;
-    const struct memo_frame *frame = &answer->frames[base->row];
+    struct frame *frame = &cursor->answer.row->frames[base->row];
     bool inlined = base->row + 1 < base->row_count;
     switch (index) {
     case DEPTH:
         sqlite3_result_int64(context, (sqlite3_int64)base->row);
         break;
     case FUNCTION:
-        lend_text(context, cursor->recalled.memo, frame->function);
+        result_shown(context, base->engine, frame);
         break;
     case LINKAGE_NAME:
-        lend_text(context, cursor->recalled.memo, frame->linkage_name);
+        result_cached_text(context, frame->name);
         break;
     case FILE_PATH:
-        lend_text(context, cursor->recalled.memo, frame->file);
+        result_cached_text(context, frame->file);
         break;
     case LINE:
         result_known_number(context, frame->line);
@@ -103,26 +140,31 @@ static void column(struct cursor *base, sqlite3_context *context, int index)
         result_known_number(context, frame->column);
         break;
     case DISCRIMINATOR:
-        if (frame->discriminator)
-            sqlite3_result_int64(context, frame->discriminator - 1);
+        if (frame->file || frame->line)
+            sqlite3_result_int64(context, frame->discriminator);
         break;
     case INLINED:
         sqlite3_result_int(context, inlined);
         break;
     case FUNCTION_OFFSET:
-        if (!inlined && answer->is_named)
-            sqlite3_result_int64(context, (sqlite3_int64)answer->function_offset);
+        if (!inlined && frame->name)
+            sqlite3_result_int64(context, (sqlite3_int64)cursor->answer.function_offset);
         break;
     default:
         result_known_number(context, frame->decl_line);
     }
 }
 
+static uint64_t identity(const struct cursor *base)
+{
+    return ((const struct symbolize_cursor *)base)->next * INLINE_MAX_DEPTH + base->row;
+}
+
 static void clear(struct cursor *base)
 {
     struct symbolize_cursor *cursor = (struct symbolize_cursor *)base;
-    recalled_clear(&cursor->recalled);
     answer_clear(&cursor->answer);
+    free(cursor->failure);
 }
 
 const struct table_type symbolize_table = {
@@ -138,6 +180,9 @@ const struct table_type symbolize_table = {
     .typical_rows = 2,
     .cursor_size = sizeof(struct symbolize_cursor),
     .start = start,
+    .more = more,
     .column = column,
+    .pointer = pointer,
+    .identity = identity,
     .clear = clear,
 };

@@ -15,8 +15,8 @@ static const struct hint hints[] = {
 
 struct symbol_row {
     struct stored_symbol symbol;
-    struct held_function name;
-    struct bytes file;
+    struct entry *entry;
+    struct text *file;
     size_t order; /* by layer, and then as stored */
 };
 
@@ -33,8 +33,7 @@ typedef bool symbol_visitor(void *context, struct view view, const struct stored
 static bool each_symbol(struct view view, uint32_t number, struct interval window,
                         symbol_visitor *visitor, void *context, struct error *error)
 {
-    struct block *block =
-        engine_block(view.engine, view.build, view.layer, BLOCK_SYMBOLS, number, error);
+    struct block *block = view_block(view, BLOCK_SYMBOLS, number, error);
     if (!block)
         return false;
     const struct symbol_block *table = block->decoded;
@@ -94,13 +93,11 @@ static bool list_blocks(const struct finding *finding, struct view view, numbers
     }
     const numbers *names = &cursor->listing.functions.of[finding->rank];
     for (size_t i = 0; i < names->count; i++) {
-        struct block *block;
-        const struct function *name =
-            layer_function(view.engine, view.build, view.layer, names->items[i], &block, error);
+        const struct entry *name = view_entry(view, names->items[i], error);
         if (!name)
             return false;
         for (uint32_t k = 0; k < name->symbol_block_count; k++)
-            if (!vec_push(ret, name->symbol_blocks[k]))
+            if (!vec_push(ret, entry_symbol_blocks(name)[k]))
                 return fail_nomem(error);
     }
     numbers_sort(ret);
@@ -147,19 +144,20 @@ static bool add_row(void *context, struct view view, const struct stored_symbol 
     if (!is_wanted(finding, symbol))
         return true;
     struct symbol_row row = {*symbol, .order = cursor->rows.count};
-    row.name.function =
-        layer_function(view.engine, view.build, view.layer, symbol->name, &row.name.block, error);
+    row.entry = listing_hold(&cursor->listing, view_entry(view, symbol->name, error), error);
+    if (!row.entry)
+        return false;
     bool with_file = cursor->listing.base.columns_used >> FILE_PATH & 1;
-    return row.name.function && listing_hold(&cursor->listing, row.name.block, error) &&
-           listing_hold_file(&cursor->listing, view, with_file ? row.name.function->decl_file : 0,
-                             &row.file, error) &&
-           (vec_push(&cursor->rows, row) || fail_nomem(error));
+    if (with_file &&
+        !listing_hold_file(&cursor->listing, view, row.entry->decl_file, &row.file, error))
+        return false;
+    return vec_push(&cursor->rows, row) || fail_nomem(error);
 }
 
 static int compare_names(const struct symbol_row *a, const struct symbol_row *b)
 {
     return COMPARE(a->symbol.address, b->symbol.address)
-               ?: bytes_compare(function_name(a->name.function), function_name(b->name.function));
+               ?: bytes_compare(text_bytes(a->entry->name), text_bytes(b->entry->name));
 }
 
 static int compare_rows(const void *left, const void *right)
@@ -171,14 +169,13 @@ static int compare_rows(const void *left, const void *right)
 /* A symbol table has "memcpy@@V2" where the dynamic one has "memcpy". */
 static bool has_versioned_twin(const struct symbol_row *row, size_t count)
 {
-    const struct function *name = row->name.function;
+    const struct text *name = row->entry->name;
     /* The rows are sorted, so the names that begin with this one come next. */
     for (size_t i = 1; i < count && row[i].symbol.address == row->symbol.address; i++) {
-        const char *other = row[i].name.function->name;
-        if (strncmp(other, name->name, name->name_size) != 0 ||
-            (uint8_t)other[name->name_size] > '@')
+        const char *other = row[i].entry->name->data;
+        if (strncmp(other, name->data, name->size) != 0 || (uint8_t)other[name->size] > '@')
             return false;
-        if (other[name->name_size] == '@')
+        if (other[name->size] == '@')
             return true;
     }
     return false;
@@ -231,10 +228,10 @@ static void column(struct cursor *base, sqlite3_context *context, int index)
     const struct symbol_row *row = &cursor->rows.items[base->row];
     switch (index) {
     case NAME:
-        result_function(&cursor->listing, context, row->name);
+        result_function(&cursor->listing, context, row->entry);
         break;
     case LINKAGE_NAME:
-        result_known_text(context, function_name(row->name.function));
+        result_cached_text(context, row->entry->name);
         break;
     case KIND:
         sqlite3_result_text(context, row->symbol.kind == SYMBOL_DATA ? "data" : "function", -1,
@@ -248,17 +245,17 @@ static void column(struct cursor *base, sqlite3_context *context, int index)
             sqlite3_result_int64(context, (sqlite3_int64)row->symbol.size);
         break;
     case FILE_PATH:
-        result_known_text(context, row->file);
+        result_cached_text(context, row->file);
         break;
     default:
-        result_known_number(context, row->name.function->decl_line);
+        result_known_number(context, row->entry->decl_line);
     }
 }
 
 static uint64_t identity(const struct cursor *base)
 {
     const struct symbol_row *row = &((const struct symbols_cursor *)base)->rows.items[base->row];
-    return hash64(row->name.function->name, row->name.function->name_size, row->symbol.address);
+    return hash64(row->entry->name->data, row->entry->name->size, row->symbol.address);
 }
 
 static void clear(struct cursor *base)

@@ -216,6 +216,9 @@ static int cursor_column(sqlite3_vtab_cursor *base, sqlite3_context *context, in
     struct cursor *cursor = (struct cursor *)base;
     if (column < cursor->type->column_count)
         cursor->type->column(cursor, context, column);
+    else if (column == cursor->type->column_count && cursor->type->pointer &&
+             cursor->inputs[0].value.type == SQLITE_NULL)
+        cursor->type->pointer(cursor, context);
     else
         result_value(context, &cursor->inputs[column - cursor->type->column_count].value);
     return SQLITE_OK;

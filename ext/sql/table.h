@@ -50,6 +50,9 @@ struct table_type {
     bool (*more)(struct cursor *cursor, struct error *error);
     /* Give a column of the current row. NULL needs no call. */
     void (*column)(struct cursor *cursor, sqlite3_context *context, int column);
+    /* Optional: give the first argument's hidden column, if that was a pointer, which reads as
+     * NULL. */
+    void (*pointer)(struct cursor *cursor, sqlite3_context *context);
     /* What tells the current row from all others with the same arguments, whatever the hints.
      * Without hints and more(), `row` does that, and this may be NULL. */
     uint64_t (*identity)(const struct cursor *cursor);

@@ -133,12 +133,28 @@ void result_known_number(sqlite3_context *context, uint32_t number)
         sqlite3_result_int64(context, number);
 }
 
-void result_demangled(sqlite3_context *context, struct engine *engine, struct block *block,
-                      const struct function *function)
+static void return_text(void *data)
 {
-    const struct bytes *name = function_demangled(engine, block, function);
-    if (name)
-        result_known_text(context, *name);
+    item_release((struct item *)((char *)data - offsetof(struct text, data)));
+}
+
+void result_cached_text(sqlite3_context *context, struct text *text)
+{
+    if (!text || !text->size)
+        return;
+    if (!text->is_ascii && u8_check((const uint8_t *)text->data, text->size)) {
+        result_known_text(context, text_bytes(text));
+        return;
+    }
+    item_hold(&text->item);
+    sqlite3_result_text(context, text->data, (int)text->size, return_text);
+}
+
+void result_demangled(sqlite3_context *context, struct engine *engine, struct text *name)
+{
+    struct text *shown = name_shown(engine, name);
+    if (shown)
+        result_cached_text(context, shown);
     else
         sqlite3_result_error_nomem(context);
 }

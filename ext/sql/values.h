@@ -26,14 +26,14 @@ bool value_to_build(struct engine *engine, const struct value *value, struct bui
 
 void result_value(sqlite3_context *context, const struct value *value);
 
-/* NUL-terminated text is copied, since SQLite may keep it for longer than the cache does. Empty
- * text and 0 stand for what is unknown, and give NULL. */
+/* Empty text, NULL and 0 stand for what is unknown, and give NULL. This one is NUL-terminated, and
+ * is copied. */
 void result_known_text(sqlite3_context *context, struct bytes text);
 void result_known_number(sqlite3_context *context, uint32_t number);
 
-/* The demangled name of an entry of `block`. */
-void result_demangled(sqlite3_context *context, struct engine *engine, struct block *block,
-                      const struct function *function);
+/* SQLite borrows it, and may keep it for longer than the cache does. */
+void result_cached_text(sqlite3_context *context, struct text *text);
+void result_demangled(sqlite3_context *context, struct engine *engine, struct text *name);
 
 void result_failure(sqlite3_context *context, const struct error *error);
 int fault_to_sqlite(enum fault fault);

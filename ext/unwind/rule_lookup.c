@@ -7,7 +7,7 @@ struct query {
 
 void found_rule_clear(struct found_rule *found)
 {
-    block_unpin(found->block);
+    item_release((struct item *)found->block);
     *found = (struct found_rule){0};
 }
 
@@ -22,8 +22,7 @@ static bool read_layer(struct view view, const struct query *query, struct error
         found->addresses.last = MIN(found->addresses.last, first - 1);
         return true;
     }
-    struct block *block =
-        engine_block(view.engine, view.build, view.layer, BLOCK_UNWIND, before - 1, error);
+    struct block *block = view_block(view, BLOCK_UNWIND, before - 1, error);
     if (!block)
         return false;
     const struct unwind_block *table = block->decoded;
@@ -42,7 +41,7 @@ static bool read_layer(struct view view, const struct query *query, struct error
         found->function_start = own.first + function->start;
         found->function_end = own.first + function->end;
         found->block = block;
-        block->pins++;
+        item_hold(&block->item);
     } else {
         addresses.first = own.first + function->end;
     }

@@ -1,10 +1,10 @@
 /* From an address to its unwind rule. */
 #pragma once
 
-#include "ext/engine/engine.h"
+#include "ext/engine/view.h"
 #include "schema/blocks/unwind_block.h"
 
-/* Zero it. It pins its block. */
+/* Zero it. It holds its block. */
 struct found_rule {
     bool build_known, has_eh_frame; /* of the whole build */
     const struct unwind_rule *rule; /* NULL if there is none here */

@@ -38,8 +38,8 @@ static uint64_t address_of(const struct symlite_registers *registers)
 
 static bool has_name(const struct walk *walk, const char *text, bool as_suffix)
 {
-    size_t count = walk->answer.frames.count;
-    const char *name = count ? walk->answer.frames.items[count - 1].function->name : "";
+    const struct text *known = answer_name(&walk->answer);
+    const char *name = known ? known->data : "";
     const char *found = strstr(name, text);
     return found && (as_suffix || found == name) && !found[strlen(text)];
 }
@@ -48,8 +48,7 @@ static bool locate_frame(struct walk *walk, uint64_t address, struct error *erro
 {
     struct code_location *location = &walk->frame.location;
     walk->frame.address = address;
-    if (walk->answer.frames.count)
-        answer_release(&walk->answer);
+    answer_clear(&walk->answer);
     if (!walk->target->locate(walk->target->context, address, false, location, error))
         return false;
     found_rule_clear(&walk->found);
@@ -60,8 +59,8 @@ static bool locate_frame(struct walk *walk, uint64_t address, struct error *erro
                    error))
         return false;
     return walk->found.rule || !location->names.engine ||
-           lookup(location->names.engine, location->names.key, location->address, false,
-                  &walk->answer, error);
+           lookup(location->names.engine, location->names.key, location->address, &walk->answer,
+                  error);
 }
 
 /* A handler returns to the very start of the trampoline, with no call before it. */
@@ -173,7 +172,7 @@ static bool was_just_called(const struct walk *walk)
     uint64_t offset = walk->answer.function_offset;
     if (has_name(walk, "@plt", true))
         return walk->registers->arch == SYMLITE_AARCH64 || offset <= X86_STUB_PUSH;
-    return walk->answer.frames.count && !offset && !has_name(walk, ".cold", true);
+    return walk->answer.row && !offset && !has_name(walk, ".cold", true);
 }
 
 static bool step_without_rule(struct walk *walk, struct error *error)

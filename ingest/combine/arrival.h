@@ -10,6 +10,7 @@ struct arrival {
     const struct directory *outline; /* its segments, sections and fingerprint */
     const struct buffer *blocks;     /* NULL if the binary has not been read */
     const struct binary *binary;     /* NULL if it comes from another archive */
+    bool had_base;                   /* in this archive, when it was encoded */
 };
 
 /* Whether a layer was made from an ELF file, and so takes part in comparisons. */

@@ -3,6 +3,9 @@
 #include "ingest/combine/fuse.h"
 #include "ingest/combine/kinship.h"
 #include "ingest/combine/paired_rows.h"
+#include "ingest/encode/recode.h"
+#include "ingest/parallel.h"
+#include "schema/archive/likeness.h"
 #include "schema/archive/store.h"
 
 struct contest {
@@ -63,6 +66,7 @@ static bool fuse_with(struct contest *contest, struct layer_reader *own,
     contest->fused_record = record;
     contest->arrival.layer = &contest->fused_record;
     contest->arrival.blocks = fused.blocks;
+    contest->arrival.had_base = fused.had_base;
     return true;
 }
 
@@ -117,6 +121,51 @@ static bool weigh_layers(struct contest *contest, struct error *error)
     return true;
 }
 
+/* A layer of layouts has nothing to encode. */
+static bool wants_recoding(const struct contest *contest, const struct directory *directory,
+                           bool *ret, struct error *error)
+{
+    *ret = directory_total(directory) && !directory_is_packed(directory);
+    if (contest->arrival.had_base || !directory->has_likeness)
+        return true;
+    struct build_id id;
+    struct layer_record base;
+    if (!likeness_find(contest->archive, directory->likeness, &id, &base, error))
+        return error->fault == FAULT_CORRUPT;
+    *ret = base.blocks;
+    return true;
+}
+
+static bool recode(const struct contest *contest, struct encoded_layer *ret, struct error *error)
+{
+    struct layer_reader layer;
+    struct job job = {&(struct ingest_options){0}, archive_name(contest->archive), core_count(),
+                      .archive = contest->archive};
+    bool is_wanted = false;
+    bool ok = arrival_open(contest->archive, &contest->arrival, &layer, error) &&
+              wants_recoding(contest, layer.directory, &is_wanted, error);
+    if (ok && is_wanted)
+        ok = layer_recode(&job, &layer, ret, error);
+    layer_reader_close(&layer);
+    return ok;
+}
+
+/* A layer of an earlier format, or one whose base has only now been met, is encoded again. */
+static bool store_arrival(const struct contest *contest, struct build_record *record,
+                          struct error *error)
+{
+    struct encoded_layer recoded = {0};
+    struct layer_record layer = *contest->arrival.layer;
+    bool ok = recode(contest, &recoded, error);
+    if (recoded.blocks)
+        layer.blocks = (int64_t)recoded.block_count;
+    if (ok)
+        ok = store_layer(contest->archive, record, &layer,
+                         recoded.blocks ?: contest->arrival.blocks, error);
+    encoded_layer_clear(&recoded);
+    return ok;
+}
+
 bool store_best(struct archive *archive, struct build_record *record, const struct arrival *arrival,
                 bool force, bool *ret_improved, struct error *error)
 {
@@ -127,7 +176,7 @@ bool store_best(struct archive *archive, struct build_record *record, const stru
     bool ok = weigh_layers(&contest, error);
     *ret_improved = contest.is_wanted || (contest.adds && !contest.is_outdone);
     if (ok && (*ret_improved || contest.renews))
-        ok = store_layer(archive, record, contest.arrival.layer, contest.arrival.blocks, error);
+        ok = store_arrival(&contest, record, error);
     encoded_layer_clear(&contest.fused);
     return ok;
 }

@@ -1,7 +1,6 @@
 #include "ingest/combine/fuse.h"
 
 #include "ingest/combine/paired_rows.h"
-#include "schema/blocks/file_block.h"
 
 /* A layer, and the model's ids for its entries and files; 0 for those that have none yet. */
 struct side {
@@ -21,11 +20,11 @@ struct fusion {
 
 static bool side_init(struct side *side, struct layer_reader *layer)
 {
-    size_t function_blocks = directory_count(layer->directory, BLOCK_FUNCTIONS);
-    size_t file_blocks = directory_count(layer->directory, BLOCK_FILES);
     side->layer = layer;
-    side->functions = array_create(function_blocks * FUNCTIONS_PER_BLOCK, sizeof(uint32_t));
-    side->files = array_create(file_blocks * FILES_PER_BLOCK + 1, sizeof(uint32_t));
+    side->functions =
+        array_create(directory_numbers(layer->directory, BLOCK_FUNCTIONS), sizeof(uint32_t));
+    side->files =
+        array_create(directory_numbers(layer->directory, BLOCK_FILES) + 1, sizeof(uint32_t));
     return side->functions && side->files;
 }
 
@@ -290,7 +289,8 @@ bool layers_fuse(struct layer_reader *a, struct layer_reader *b, struct layer_re
                  struct encoded_layer *ret, struct error *error)
 {
     /* One thread, since the archive's connection is the caller's. */
-    struct job job = {&(struct ingest_options){0}, archive_name(a->archive), .threads = 1};
+    struct job job = {&(struct ingest_options){0}, archive_name(a->archive), .threads = 1,
+                      .archive = a->archive};
     struct fusion fusion = {.model = model_create(&job)};
     bool ok = fuse(&fusion, a, b, ret_record, ret, error);
     for (int i = 0; i < 2; i++) {

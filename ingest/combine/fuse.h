@@ -1,7 +1,7 @@
 /* One layer from two of the same build, each of which lacked something that the other had. */
 #pragma once
 
-#include "ingest/model/encode.h"
+#include "ingest/model/contents.h"
 #include "schema/archive/layer_reader.h"
 
 /* Every address gets the richer of the two answers, and that of `a` if they are equal. Neither may

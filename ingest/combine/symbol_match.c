@@ -35,11 +35,12 @@ static bool hash_names(struct layer_reader *layer, name_hashes *ret, struct erro
         const struct function_block *block = layer_reader_block(layer, BLOCK_FUNCTIONS, i, error);
         if (!block)
             return false;
-        if (ret->count % FUNCTIONS_PER_BLOCK)
-            return layer_reader_damaged(layer, error);
-        for (size_t k = 0; k < block->count; k++)
-            if (!vec_push(ret, hash_name(block->functions[k].name)))
+        size_t slots = (size_t)1 << directory_slot_bits(layer->directory);
+        for (size_t k = 0; k < slots; k++)
+            if (!vec_push(ret, 0))
                 return fail_nomem(error);
+        for (size_t k = 0; k < block->count; k++)
+            ret->items[block->functions[k].number] = hash_name(block->functions[k].name);
         layer_reader_release(layer, BLOCK_FUNCTIONS, i);
     }
     return true;

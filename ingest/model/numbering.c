@@ -1,8 +1,6 @@
 #include "ingest/model/numbering.h"
 
 #include "ingest/parallel.h"
-#include "schema/blocks/code_block.h"
-#include "schema/blocks/symbol_block.h"
 
 static bool add_stretches(const struct model *model, const struct piece *piece,
                           const struct span *span, struct numbering *ret)
@@ -11,7 +9,7 @@ static bool add_stretches(const struct model *model, const struct piece *piece,
     size_t first = count_up_to(rows, piece->row_count, sizeof(*rows), span->start) - 1;
     size_t end = count_up_to(rows, piece->row_count, sizeof(*rows), span->end - 1);
     for (uint64_t start = span->start; first < end;) {
-        size_t count = MIN(end - first, CODE_BLOCK_ROWS);
+        size_t count = MIN(end - first, STRETCH_MAX_ROWS);
         if (span->end - start > MAX_REACH)
             count = count_up_to(rows + first, count, sizeof(*rows), start + MAX_REACH);
         uint64_t stop = first + count < end ? rows[first + count].address : span->end;
@@ -131,24 +129,6 @@ static bool group_sites(const struct model *model, struct numbering *ret)
     return true;
 }
 
-static bool group_symbols(const struct model *model, struct numbering *ret)
-{
-    const struct symbol *symbols = model->symbols.list.items;
-    size_t count = model->symbols.list.count;
-    ret->first_symbol = array_create(ret->functions.count + 2, sizeof(uint32_t));
-    ret->symbol_blocks = array_create(count, sizeof(uint32_t));
-    if (!ret->first_symbol || !ret->symbol_blocks)
-        return false;
-    for (size_t i = 0; i < count; i++)
-        ret->first_symbol[names_get(&model->functions, symbols[i].function)->rank + 2]++;
-    sum_counts(ret->first_symbol, ret->functions.count);
-    for (size_t i = 0; i < count; i++) {
-        uint32_t number = names_get(&model->functions, symbols[i].function)->rank;
-        ret->symbol_blocks[ret->first_symbol[number + 1]++] = (uint32_t)(i / SYMBOLS_PER_BLOCK);
-    }
-    return true;
-}
-
 bool numbering_make(struct model *model, struct numbering *ret)
 {
     struct code_map *code_map = &ret->code_map;
@@ -171,7 +151,7 @@ bool numbering_make(struct model *model, struct numbering *ret)
     struct marking marking = {model, ret};
     struct error nomem;
     return parallel_for(threads, threads, mark_sites, &marking, &nomem) && rank_names(model, ret) &&
-           group_sites(model, ret) && group_symbols(model, ret);
+           group_sites(model, ret);
 }
 
 void numbering_clear(struct numbering *numbering)
@@ -184,6 +164,4 @@ void numbering_clear(struct numbering *numbering)
     free(numbering->site_numbers);
     free(numbering->uses);
     free(numbering->first_use);
-    free(numbering->symbol_blocks);
-    free(numbering->first_symbol);
 }

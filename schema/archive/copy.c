@@ -1,68 +1,57 @@
 #include "schema/archive/copy.h"
 
+#include "schema/archive/layer_reader.h"
 #include "schema/archive/layout_set.h"
 #include "schema/archive/store.h"
-#include "schema/blocks/directory.h"
 
-static bool keep_block(struct bytes stored, struct buffer *ret)
+static bool keep_blocks(struct layer_reader *layer, struct build_copy *build, size_t rank,
+                        struct error *error)
 {
-    put_bytes(ret, stored.data, stored.size);
-    return !ret->failed;
-}
-
-static bool read_layer(struct archive *archive, struct unpacker *unpacker, struct build_copy *build,
-                       size_t rank, struct error *error)
-{
-    const struct layer_record *layer = &build->record.layers[rank];
-    struct directory *directory = NULL;
-    struct bytes stored;
-    size_t size;
-    if (!catalog_block(archive, layer->first_block, &stored, error))
+    const struct directory *directory = layer->directory;
+    size_t count = directory_total(directory) + (size_t)1;
+    if (layer->record.blocks != (int64_t)count) {
+        catalog_block_error(layer->archive, build_id_bytes(layer->id), layer->record.first_block,
+                            FAULT_CORRUPT, error);
         return false;
-    enum fault fault = directory_load(unpacker, stored, (uint64_t)layer->digest, &directory, &size);
-    if (!fault && layer->blocks != directory_total(directory) + 1)
-        fault = FAULT_CORRUPT;
-    struct buffer *blocks = fault ? NULL : array_create((size_t)layer->blocks, sizeof(*blocks));
-    build->blocks[rank] = blocks;
-    build->block_counts[rank] = blocks ? (size_t)layer->blocks : 0;
-    if (!fault && (!blocks || !keep_block(stored, &blocks[0])))
-        fault = FAULT_NOMEM;
-
-    bool ok = true;
-    uint32_t index = 0;
-    while (ok && !fault && ++index < layer->blocks) {
-        void *decoded = NULL;
-        if (!(ok = catalog_block(archive, layer->first_block + index, &stored, error)))
-            break;
-        fault = directory_load_block(directory, index - 1, unpacker, stored, &decoded, &size);
-        if (!fault && !keep_block(stored, &blocks[index]))
-            fault = FAULT_NOMEM;
-        free(decoded);
     }
-    free(directory);
-    if (fault)
-        catalog_block_error(archive, build_id_bytes(&build->record.id), layer->first_block + index,
-                            fault, error);
-    return ok && !fault;
+    build->blocks[rank] = array_create(count, sizeof(struct buffer));
+    if (!build->blocks[rank])
+        return fail_nomem(error);
+    build->block_counts[rank] = count;
+    for (size_t i = 0; i < count; i++)
+        if (!layer_reader_copy_at(layer, (uint32_t)i, &build->blocks[rank][i], error))
+            return false;
+    return true;
 }
 
-static bool read_build(struct archive *archive, const struct build_id *id,
-                       struct unpacker *unpacker, struct build_copy *ret, struct error *error)
+static bool read_layer(struct archive *archive, struct build_copy *build, size_t rank,
+                       struct error *error)
+{
+    struct layer_reader layer;
+    bool ok = layer_reader_open(archive, &build->record.id, &build->record.layers[rank], NULL,
+                                &layer, error) &&
+              keep_blocks(&layer, build, rank, error);
+    layer_reader_close(&layer);
+    return ok;
+}
+
+static bool read_build(struct archive *archive, const struct build_id *id, struct build_copy *ret,
+                       struct error *error)
 {
     if (!catalog_read(archive, id, &ret->record, error))
         return false;
     for (size_t rank = 0; rank < ret->record.layer_count; rank++)
-        if (!read_layer(archive, unpacker, ret, rank, error))
+        if (!read_layer(archive, ret, rank, error))
             return false;
     return catalog_paths_of_kind(archive, id, PATH_BINARY, &ret->paths, error) &&
            catalog_paths_of_kind(archive, id, PATH_DEBUG_FILE, &ret->debug_paths, error) &&
            catalog_labels(archive, id, &ret->labels, error);
 }
 
-bool copy_read(struct archive *archive, const struct build_id *id, struct unpacker *unpacker,
-               struct build_copy *ret, struct error *error)
+bool copy_read(struct archive *archive, const struct build_id *id, struct build_copy *ret,
+               struct error *error)
 {
-    if (read_build(archive, id, unpacker, ret, error))
+    if (read_build(archive, id, ret, error))
         return true;
     /* SQLite's word for a broken page does not say whose it is. */
     char hex[BUILD_ID_HEX_SIZE];

@@ -13,8 +13,8 @@ struct build_copy {
 
 /* Read a build, and decode each block to prove it sound. If the archive does not have it, the
  * record has no layers. Inside a read. `ret` starts zeroed, and is cleared even after a failure. */
-bool copy_read(struct archive *archive, const struct build_id *id, struct unpacker *unpacker,
-               struct build_copy *ret, struct error *error);
+bool copy_read(struct archive *archive, const struct build_id *id, struct build_copy *ret,
+               struct error *error);
 void copy_clear(struct build_copy *build);
 
 enum copy_outcome { COPY_ADDED, COPY_IMPROVED, COPY_KNOWN };

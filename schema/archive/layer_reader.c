@@ -1,7 +1,6 @@
 #include "schema/archive/layer_reader.h"
 
 #include "schema/base/hash.h"
-#include "schema/blocks/file_block.h"
 
 /* Blocks count from the directory here. */
 static bool block_failed(const struct layer_reader *layer, int64_t block, enum fault fault,
@@ -41,7 +40,7 @@ bool layer_reader_open(struct archive *archive, const struct build_id *id,
     if (blocks)
         ret->record.digest = (int64_t)hash64(stored.data, stored.size, 0);
     size_t size;
-    enum fault fault = directory_load(&ret->unpacker, stored, (uint64_t)ret->record.digest,
+    enum fault fault = directory_load(&ret->decoder.unpacker, stored, (uint64_t)ret->record.digest,
                                       &ret->directory, &size);
     if (fault)
         return block_failed(ret, 0, fault, error);
@@ -55,8 +54,31 @@ void layer_reader_close(struct layer_reader *layer)
         free(layer->decoded[i]);
     free(layer->decoded);
     free(layer->directory);
-    unpacker_clear(&layer->unpacker);
+    block_decoder_clear(&layer->decoder);
     *layer = (struct layer_reader){0};
+}
+
+/* Decode the directory's blocks[index], and append its bytes to `copy` if that is given. */
+static bool decode(struct layer_reader *layer, uint32_t index, struct buffer *copy, void **ret,
+                   struct error *error)
+{
+    const struct codebook *book = NULL;
+    if (block_is_packed(layer->directory, index)) {
+        book = layer_reader_block(layer, BLOCK_CODEBOOK, 0, error);
+        if (!book)
+            return false;
+    }
+    struct bytes stored;
+    if (!stored_bytes(layer, index + (int64_t)1, &stored, error))
+        return false;
+    size_t size;
+    enum fault fault =
+        block_decode(&layer->decoder, layer->directory, book, index, stored, ret, &size);
+    if (fault)
+        return block_failed(layer, index + (int64_t)1, fault, error);
+    if (copy)
+        put_bytes(copy, stored.data, stored.size);
+    return true;
 }
 
 const void *layer_reader_block(struct layer_reader *layer, enum block_kind kind, uint32_t number,
@@ -67,16 +89,8 @@ const void *layer_reader_block(struct layer_reader *layer, enum block_kind kind,
         return NULL;
     }
     uint32_t index = layer->directory->first[kind] + number;
-    if (layer->decoded[index])
-        return layer->decoded[index];
-    struct bytes stored;
-    if (!stored_bytes(layer, index + (int64_t)1, &stored, error))
-        return NULL;
-    size_t size;
-    enum fault fault = directory_load_block(layer->directory, index, &layer->unpacker, stored,
-                                            &layer->decoded[index], &size);
-    if (fault)
-        block_failed(layer, index + (int64_t)1, fault, error);
+    if (!layer->decoded[index])
+        decode(layer, index, NULL, &layer->decoded[index], error);
     return layer->decoded[index];
 }
 
@@ -87,31 +101,40 @@ void layer_reader_release(struct layer_reader *layer, enum block_kind kind, uint
     *decoded = NULL;
 }
 
-bool layer_reader_copy(struct layer_reader *layer, enum block_kind kind, uint32_t number,
-                       struct buffer *ret, struct error *error)
+bool layer_reader_copy_at(struct layer_reader *layer, uint32_t block, struct buffer *ret,
+                          struct error *error)
 {
-    /* Damage is never copied. */
-    if (!layer_reader_block(layer, kind, number, error))
-        return false;
-    layer_reader_release(layer, kind, number);
-    struct bytes stored;
-    if (!stored_bytes(layer, layer->directory->first[kind] + number + (int64_t)1, &stored, error))
-        return false;
-    put_bytes(ret, stored.data, stored.size);
+    if (block) {
+        void *decoded = NULL;
+        if (!decode(layer, block - 1, ret, &decoded, error))
+            return false;
+        free(decoded);
+    } else {
+        struct bytes stored;
+        if (!stored_bytes(layer, 0, &stored, error))
+            return false;
+        put_bytes(ret, stored.data, stored.size);
+    }
     return !ret->failed || fail_nomem(error);
+}
+
+static const struct function *find_entry(struct layer_reader *layer, enum block_kind kind,
+                                         uint32_t number, struct error *error)
+{
+    const struct function_block *block =
+        layer_reader_block(layer, kind, number >> directory_slot_bits(layer->directory), error);
+    if (!block)
+        return NULL;
+    const struct function *entry = function_block_find(block, number);
+    if (!entry)
+        layer_reader_damaged(layer, error);
+    return entry;
 }
 
 const struct function *layer_reader_function(struct layer_reader *layer, uint32_t number,
                                              struct error *error)
 {
-    const struct function_block *block =
-        layer_reader_block(layer, BLOCK_FUNCTIONS, number / FUNCTIONS_PER_BLOCK, error);
-    if (!block)
-        return NULL;
-    if (number % FUNCTIONS_PER_BLOCK < block->count)
-        return &block->functions[number % FUNCTIONS_PER_BLOCK];
-    layer_reader_damaged(layer, error);
-    return NULL;
+    return find_entry(layer, BLOCK_FUNCTIONS, number, error);
 }
 
 bool layer_reader_file(struct layer_reader *layer, uint32_t file, struct bytes *ret,
@@ -120,12 +143,8 @@ bool layer_reader_file(struct layer_reader *layer, uint32_t file, struct bytes *
     *ret = (struct bytes){0};
     if (!file)
         return true;
-    const struct file_block *block =
-        layer_reader_block(layer, BLOCK_FILES, (file - 1) / FILES_PER_BLOCK, error);
-    if (!block)
-        return false;
-    if ((file - 1) % FILES_PER_BLOCK >= block->count)
-        return layer_reader_damaged(layer, error);
-    *ret = block->paths[(file - 1) % FILES_PER_BLOCK];
-    return true;
+    const struct function *entry = find_entry(layer, BLOCK_FILES, file - 1, error);
+    if (entry)
+        *ret = function_name(entry);
+    return entry;
 }

@@ -3,8 +3,7 @@
 #pragma once
 
 #include "schema/archive/catalog.h"
-#include "schema/blocks/directory.h"
-#include "schema/blocks/function_block.h"
+#include "schema/blocks/decoder.h"
 
 struct layer_reader {
     struct archive *archive;
@@ -13,7 +12,7 @@ struct layer_reader {
     const struct buffer *blocks; /* or NULL, if they are in the archive */
     struct directory *directory;
     void **decoded; /* one for each block that the directory lists */
-    struct unpacker unpacker;
+    struct block_decoder decoder;
 };
 
 /* `blocks` has a layer that is not stored yet, the directory first; with NULL the layer is read
@@ -29,9 +28,16 @@ const void *layer_reader_block(struct layer_reader *layer, enum block_kind kind,
                                struct error *error);
 void layer_reader_release(struct layer_reader *layer, enum block_kind kind, uint32_t number);
 
-/* Append a block as it is stored. */
-bool layer_reader_copy(struct layer_reader *layer, enum block_kind kind, uint32_t number,
-                       struct buffer *ret, struct error *error);
+/* Append a block, once it has proved sound. Here the directory is block 0, and the others follow.
+ */
+bool layer_reader_copy_at(struct layer_reader *layer, uint32_t block, struct buffer *ret,
+                          struct error *error);
+
+static inline bool layer_reader_copy(struct layer_reader *layer, enum block_kind kind,
+                                     uint32_t number, struct buffer *ret, struct error *error)
+{
+    return layer_reader_copy_at(layer, layer->directory->first[kind] + number + 1, ret, error);
+}
 
 /* An entry of the function blocks, or NULL on failure. */
 const struct function *layer_reader_function(struct layer_reader *layer, uint32_t number,

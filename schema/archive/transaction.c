@@ -12,6 +12,12 @@ bool archive_begin_read(struct archive *archive, bool *ret_present, struct error
     return true;
 }
 
+bool archive_resume_read(struct archive *archive, struct error *error)
+{
+    int64_t any;
+    return archive_number(archive, "SELECT 1 FROM @sqlite_master", &any, error);
+}
+
 void archive_end_read(struct archive *archive)
 {
     archive_reset(archive);

@@ -11,6 +11,9 @@ bool archive_begin_read(struct archive *archive, bool *ret_present, struct error
 /* Reset every statement, which drops the lock. */
 void archive_end_read(struct archive *archive);
 
+/* Begin a read without checking the tables again, for blocks, which have their own checksums. */
+bool archive_resume_read(struct archive *archive, struct error *error);
+
 /* Wait for other writers, start a transaction, and create or migrate the tables. */
 bool archive_begin_write(struct archive *archive, struct error *error);
 

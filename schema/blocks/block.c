@@ -121,42 +121,13 @@ bool columns_consumed(const struct reader *columns, size_t count)
     return true;
 }
 
+bool columns_follow(const struct reader *columns, size_t count)
+{
+    return !columns_consumed(columns + count, BLOCK_MAX_COLUMNS - count);
+}
+
 uint32_t block_checksum(struct bytes stored)
 {
     struct reader reader = reader_at(stored, stored.size - MIN(stored.size, 4), false);
     return (uint32_t)read_uint(&reader, 4);
-}
-
-void put_front_coded(struct buffer columns[2], struct bytes previous, struct bytes text)
-{
-    size_t shared = 0, limit = MIN(previous.size, text.size);
-    while (shared < limit && previous.data[shared] == text.data[shared])
-        shared++;
-    put_varint(&columns[0], shared);
-    put_bytes(&columns[1], text.data + shared, text.size - shared);
-    put_u8(&columns[1], 0);
-}
-
-bool front_coded_measure(const struct reader columns[2], size_t count, size_t *ret)
-{
-    struct reader prefixes = columns[0], suffixes = columns[1];
-    size_t length = 0;
-    *ret = 0;
-    for (size_t i = 0; i < count; i++) {
-        uint64_t shared = read_varint(&prefixes);
-        if (shared > length)
-            return false;
-        length = shared + strlen(read_string(&suffixes));
-        if (length > TEXT_MAX_SIZE)
-            return false;
-        *ret += length + 1;
-    }
-    return !prefixes.failed && !suffixes.failed;
-}
-
-uint32_t read_front_coded(struct reader columns[2], const char *previous, char *ret)
-{
-    size_t shared = read_varint(&columns[0]);
-    memcpy(ret, previous, shared);
-    return (uint32_t)(stpcpy(ret + shared, read_string(&columns[1])) - ret);
 }

@@ -1,6 +1,7 @@
-/* The envelope of every block: one zstd frame, with content size and checksum, that holds numbered
- * columns. A column that a reader does not know is ignored, and one that is absent reads as empty.
- * docs/format-blocks.md specifies it, and the columns of each kind of block. */
+/* The envelope of every block that is not packed (packed_block.h): one zstd frame, with content
+ * size and checksum, that holds numbered columns. A column that a reader does not know is ignored,
+ * and one that is absent reads as empty. docs/format-blocks.md specifies it, and the columns of
+ * each kind of block. */
 #pragma once
 
 #include <zstd.h>
@@ -13,6 +14,14 @@ enum {
     BLOCK_MAX_COLUMNS = 16,
     TEXT_MAX_SIZE = 65535,   /* of a name or path; the ingester cuts longer ones */
     INLINE_MAX_DEPTH = 1024, /* frames at one address */
+};
+
+/* An entry's number is that of its function or file block, shifted, and then its slot there. */
+enum {
+    MAX_SLOT_BITS = 8, /* in format 1 */
+    MAX_SLOTS = 1 << MAX_SLOT_BITS,
+    PACKED_SLOT_BITS = 7,
+    PACKED_SLOTS = 1 << PACKED_SLOT_BITS,
 };
 
 /* Writes one block after another, reusing its memory. A zeroed one is ready. */
@@ -40,15 +49,8 @@ void unpacker_clear(struct unpacker *unpacker);
 /* True if the first `count` columns were read to their ends and no further. */
 bool columns_consumed(const struct reader *columns, size_t count);
 
+/* Whether any column after the first `count` has something left. */
+bool columns_follow(const struct reader *columns, size_t count);
+
 /* The frame's own checksum. The directory repeats it, which ties a block to its place. */
 uint32_t block_checksum(struct bytes stored);
-
-/* Sorted strings are front-coded in two columns: a varint that counts the bytes shared with the
- * string before, and the remaining bytes with a NUL. */
-void put_front_coded(struct buffer columns[2], struct bytes previous, struct bytes text);
-
-/* The memory that `count` such strings need, NULs included. False if they are malformed. */
-bool front_coded_measure(const struct reader columns[2], size_t count, size_t *ret);
-
-/* Expand the next of the measured strings to `ret`, and give its length. */
-uint32_t read_front_coded(struct reader columns[2], const char *previous, char *ret);

@@ -1,14 +1,20 @@
 #include "schema/blocks/directory.h"
 
 #include "schema/base/hash.h"
-#include "schema/blocks/code_block.h"
-#include "schema/blocks/file_block.h"
-#include "schema/blocks/function_block.h"
-#include "schema/blocks/posting_block.h"
-#include "schema/blocks/symbol_block.h"
-#include "schema/blocks/unwind_block.h"
 
-enum { KINDS, CHECKSUM, KEY, SEGMENTS, SECTIONS, FINGERPRINT, LAYOUTS, MISSING_PARTS, COLUMNS };
+enum {
+    KINDS,
+    CHECKSUM,
+    KEY,
+    SEGMENTS,
+    SECTIONS,
+    FINGERPRINT,
+    LAYOUTS,
+    MISSING_PARTS,
+    MARKS,
+    LIKENESS,
+    COLUMNS
+};
 enum { CHECKSUM_SIZE = 4 };
 
 static void put_segments(struct buffer *column, const struct segment *segments, size_t count)
@@ -33,6 +39,30 @@ static void put_fingerprint(struct buffer *column, const struct fingerprint *fin
     put_varint(column, fingerprint->dynsym);
     put_varint(column, fingerprint->files);
     put_varint(column, fingerprint->dwarf_size);
+}
+
+/* The blocks that have one come first. Each is told from the one before. */
+static uint32_t marked_blocks(const struct directory *directory)
+{
+    return directory_is_packed(directory) ? directory->first[BLOCK_UNWIND] : 0;
+}
+
+static void put_marks(struct buffer *column, const struct directory *directory)
+{
+    for (uint32_t i = 0, mark = 0; i < marked_blocks(directory); mark = directory->blocks[i++].mark)
+        put_varint(column, zigzag(directory->blocks[i].mark - mark));
+}
+
+static bool read_marks(struct reader *column, struct directory *directory)
+{
+    for (uint32_t i = 0, mark = 0; i < marked_blocks(directory); i++) {
+        directory->blocks[i].mark = mark += unzigzag(read_varint(column));
+        enum block_kind kind = directory_kind(directory, i);
+        if ((kind == BLOCK_FUNCTIONS || kind == BLOCK_FILES) &&
+            mark >= directory_count(directory, kind))
+            return false;
+    }
+    return !column->failed;
 }
 
 enum fault directory_encode(struct packer *packer, const struct directory *directory,
@@ -64,6 +94,9 @@ enum fault directory_encode(struct packer *packer, const struct directory *direc
     }
     for (size_t i = 0; i < directory->missing_part_count; i++)
         put_varint(&columns[MISSING_PARTS], directory->missing_parts[i]);
+    put_marks(&columns[MARKS], directory);
+    for (size_t i = 0; directory->has_likeness && i < LIKENESS_SIZE; i++)
+        put_uint(&columns[LIKENESS], directory->likeness[i], sizeof(uint32_t));
     return packer_finish(packer, COLUMNS, ret);
 }
 
@@ -143,7 +176,12 @@ static bool measure(struct reader *columns, struct directory *ret)
     struct reader parts = columns[MISSING_PARTS];
     for (; reader_left(&parts); ret->missing_part_count++)
         read_varint(&parts);
+    ret->has_likeness = reader_left(&columns[LIKENESS]) == sizeof(ret->likeness);
+    for (size_t i = 0; ret->has_likeness && i < LIKENESS_SIZE; i++)
+        ret->likeness[i] = (uint32_t)read_uint(&columns[LIKENESS], sizeof(uint32_t));
     ret->fingerprint = read_fingerprint(&columns[FINGERPRINT]);
+    ret->has_additions = ret->unknown_blocks || reader_left(&columns[FINGERPRINT]) ||
+                         columns_follow(columns, COLUMNS);
     return !columns[KINDS].failed && !segments.failed && !sections.failed && !parts.failed &&
            !columns[FINGERPRINT].failed;
 }
@@ -158,9 +196,11 @@ static bool decode_entries(struct reader *columns, struct directory *directory)
             directory->blocks[i].key = key;
         }
     }
-    for (uint32_t i = 0; i < directory_total(directory); i++)
+    for (uint32_t i = 0; i < directory_total(directory); i++) {
         directory->blocks[i].checksum = (uint32_t)read_uint(&columns[CHECKSUM], CHECKSUM_SIZE);
-    return !columns[KEY].failed;
+        directory->blocks[i].mark = 0;
+    }
+    return !columns[KEY].failed && read_marks(&columns[MARKS], directory);
 }
 
 enum fault directory_decode(struct reader *columns, struct directory **ret, size_t *ret_size)
@@ -215,36 +255,6 @@ enum fault directory_load(struct unpacker *unpacker, struct bytes stored, uint64
         return FAULT_CORRUPT;
     enum fault fault = unpacker_open(unpacker, stored);
     return fault ? fault : directory_decode(unpacker->columns, ret, ret_size);
-}
-
-enum fault directory_load_block(const struct directory *directory, uint32_t index,
-                                struct unpacker *unpacker, struct bytes stored, void **ret,
-                                size_t *ret_size)
-{
-    if (block_checksum(stored) != directory->blocks[index].checksum)
-        return FAULT_CORRUPT;
-    enum fault fault = unpacker_open(unpacker, stored);
-    if (fault)
-        return fault;
-
-    const uint32_t *first = directory->first;
-    if (index >= first[BLOCK_KINDS]) {
-        *ret = NULL;
-        *ret_size = 0;
-        return FAULT_NONE;
-    }
-    if (index >= first[BLOCK_POSTINGS])
-        return posting_block_decode(unpacker->columns, ret, ret_size);
-    if (index >= first[BLOCK_UNWIND])
-        return unwind_block_decode(unpacker->columns, ret, ret_size);
-    if (index >= first[BLOCK_SYMBOLS])
-        return symbol_block_decode(unpacker->columns, ret, ret_size);
-    if (index >= first[BLOCK_FILES])
-        return file_block_decode(unpacker->columns, ret, ret_size);
-    if (index >= first[BLOCK_FUNCTIONS])
-        return function_block_decode(unpacker->columns, index - first[BLOCK_FUNCTIONS], ret,
-                                     ret_size);
-    return code_block_decode(unpacker->columns, ret, ret_size);
 }
 
 struct interval block_interval(const struct directory *directory, enum block_kind kind,

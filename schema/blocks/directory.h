@@ -14,21 +14,29 @@ enum block_kind {
     BLOCK_SYMBOLS,
     BLOCK_UNWIND,
     BLOCK_POSTINGS,
+    BLOCK_CODEBOOK, /* a layer that has one has packed blocks of the first three kinds */
     BLOCK_KINDS
 };
 
 struct block_entry {
     uint64_t key;
     uint32_t checksum;
+    /* With a codebook. Of a code or symbol block: the entry of its first function or symbol, which
+     * a later build gives the same number. Of the nth function or file block: the number of the one
+     * that is nth by name. */
+    uint32_t mark;
 };
+
+/* Minima of hashes, half of its names and half of its code. Similar layers have many in common. */
+enum { LIKENESS_SIZE = 16 };
 
 struct segment {
     uint64_t address, offset, file_size, memory_size, flags, alignment;
 };
 
-/* The load segments of one file. Tools such as patchelf move them, and keep the build id. */
 typedef VEC(struct segment) segment_list;
 
+/* The load segments of one file. Tools such as patchelf move them, and keep the build id. */
 struct segment_table {
     const struct segment *segments;
     size_t count;
@@ -52,6 +60,9 @@ struct directory {
     size_t layout_count;
     uint64_t *missing_parts; /* rising; which they are, if they are as many as the record counts */
     size_t missing_part_count;
+    bool has_likeness;
+    uint32_t likeness[LIKENESS_SIZE];
+    bool has_additions; /* a column or a kind of block that this release does not know */
 };
 
 static inline uint32_t directory_count(const struct directory *directory, enum block_kind kind)
@@ -63,6 +74,45 @@ static inline uint32_t directory_count(const struct directory *directory, enum b
 static inline uint32_t directory_total(const struct directory *directory)
 {
     return directory->first[BLOCK_KINDS] + directory->unknown_blocks;
+}
+
+/* Of blocks[index]; BLOCK_KINDS if it is unknown. */
+static inline enum block_kind directory_kind(const struct directory *directory, uint32_t index)
+{
+    enum block_kind kind = BLOCK_CODE;
+    while (kind < BLOCK_KINDS && index >= directory->first[kind + 1])
+        kind++;
+    return kind;
+}
+
+static inline bool directory_is_packed(const struct directory *directory)
+{
+    return directory_count(directory, BLOCK_CODEBOOK);
+}
+
+static inline bool block_is_packed(const struct directory *directory, uint32_t index)
+{
+    return index < directory->first[BLOCK_SYMBOLS] && directory_is_packed(directory);
+}
+
+/* An entry is in the function or file block that its number gives when shifted by this. */
+static inline unsigned directory_slot_bits(const struct directory *directory)
+{
+    return directory_is_packed(directory) ? PACKED_SLOT_BITS : MAX_SLOT_BITS;
+}
+
+/* The entries of a kind have numbers below this. */
+static inline size_t directory_numbers(const struct directory *directory, enum block_kind kind)
+{
+    return (size_t)directory_count(directory, kind) << directory_slot_bits(directory);
+}
+
+/* The number of the function or file block that comes `nth` by name. Empty ones come last. */
+static inline uint32_t directory_by_name(const struct directory *directory, enum block_kind kind,
+                                         uint32_t nth)
+{
+    return directory_is_packed(directory) ? directory->blocks[directory->first[kind] + nth].mark
+                                          : nth;
 }
 
 /* How many blocks of a kind have a key of at most `key`. */
@@ -80,12 +130,6 @@ enum fault directory_encode(struct packer *packer, const struct directory *direc
 enum fault directory_load(struct unpacker *unpacker, struct bytes stored, uint64_t digest,
                           struct directory **ret, size_t *ret_size);
 enum fault directory_decode(struct reader *columns, struct directory **ret, size_t *ret_size);
-
-/* Check stored bytes against blocks[index] and decode them, as its kind says, into one
- * allocation. A block of an unknown kind is checked, and gives NULL. */
-enum fault directory_load_block(const struct directory *directory, uint32_t index,
-                                struct unpacker *unpacker, struct bytes stored, void **ret,
-                                size_t *ret_size);
 
 /* Both ends belong to it, so it can hold the last address. Empty if first > last. */
 struct interval {

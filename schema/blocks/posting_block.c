@@ -45,7 +45,7 @@ static bool decode_postings(struct reader *columns, struct posting_block *block,
 enum fault posting_block_decode(struct reader *columns, void **ret, size_t *ret_size)
 {
     uint64_t count = read_varint(&columns[COUNTS]), items = read_varint(&columns[COUNTS]);
-    if (count > POSTINGS_PER_BLOCK || items > count + reader_left(&columns[STEP]))
+    if (count > POSTING_BLOCK_MAX_KEYS || items > count + reader_left(&columns[STEP]))
         return FAULT_CORRUPT;
     size_t size =
         sizeof(struct posting_block) + count * sizeof(struct posting) + items * sizeof(uint32_t);

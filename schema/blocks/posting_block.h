@@ -5,9 +5,9 @@
 
 #include "schema/blocks/block.h"
 
-enum { POSTINGS_PER_BLOCK = 8192 }; /* items; a block ends with the key that reaches this */
+enum { POSTING_BLOCK_MAX_KEYS = 16384 };
 
-enum posting_space { POSTING_FUNCTION, POSTING_FILE, POSTING_NAME };
+enum posting_space { POSTING_FUNCTION, POSTING_FILE, POSTING_NAME, POSTING_SPACES };
 
 static inline uint64_t posting_key(enum posting_space space, uint32_t value)
 {

@@ -30,7 +30,7 @@ enum fault symbol_block_encode(struct packer *packer, const struct stored_symbol
 enum fault symbol_block_decode(struct reader *columns, void **ret, size_t *ret_size)
 {
     uint64_t count = read_varint(&columns[COUNT]);
-    if (count > SYMBOLS_PER_BLOCK)
+    if (count > SYMBOL_BLOCK_MAX)
         return FAULT_CORRUPT;
 
     size_t size = sizeof(struct symbol_block) + count * sizeof(struct stored_symbol);
@@ -54,6 +54,7 @@ enum fault symbol_block_decode(struct reader *columns, void **ret, size_t *ret_s
         free(block);
         return FAULT_CORRUPT;
     }
+    block->has_later_kinds = block->count < count;
     *ret = block;
     *ret_size = size;
     return FAULT_NONE;

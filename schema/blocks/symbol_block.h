@@ -4,7 +4,7 @@
 
 #include "schema/blocks/block.h"
 
-enum { SYMBOLS_PER_BLOCK = 2048 };
+enum { SYMBOL_BLOCK_MAX = 4096 };
 
 enum symbol_kind {
     SYMBOL_STUB, /* in the PLT */
@@ -22,6 +22,7 @@ struct stored_symbol {
 
 struct symbol_block {
     size_t count;
+    bool has_later_kinds; /* which are left out */
     struct stored_symbol symbols[];
 };
 

@@ -19,7 +19,7 @@ static bool compare(void *context, struct archive *archive, struct error *error)
     if (!catalog_read(archive, &work->identity.id, &stored, error))
         return false;
     struct arrival arrival = {&work->identity, &work->layer, &work->binary.outline,
-                              work->encoded.blocks, &work->binary};
+                              work->encoded.blocks, .binary = &work->binary};
     struct judgement judgement;
     if (!kinship_judge(archive, &stored, &arrival, &judgement, error))
         return false;

@@ -5,7 +5,7 @@
 #include "ingest/combine/admit.h"
 #include "schema/archive/copy.h"
 #include "schema/archive/store.h"
-#include "schema/blocks/directory.h"
+#include "schema/blocks/decoder.h"
 
 /* A build's time of arrival stands for its last use. It is renewed only when it is this many
  * seconds old, so that nearly every warm start only reads. */
@@ -73,11 +73,8 @@ static enum fault check_blocks(const struct layer_record *layer, const struct bu
                                       &directory, &size);
     if (!fault && layer->blocks != directory_total(directory) + 1)
         fault = FAULT_CORRUPT;
-    for (int64_t i = 1; !fault && i < layer->blocks; i++) {
-        struct bytes stored = buffer_bytes(&blocks[i]);
-        bool is_listed = block_checksum(stored) == directory->blocks[i - 1].checksum;
-        fault = is_listed ? unpacker_open(&unpacker, stored) : FAULT_CORRUPT;
-    }
+    for (uint32_t i = 1; !fault && i < layer->blocks; i++)
+        fault = block_check(directory, i - 1, buffer_bytes(&blocks[i]), &unpacker);
     free(directory);
     unpacker_clear(&unpacker);
     return fault;

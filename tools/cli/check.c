@@ -6,7 +6,6 @@
 
 struct check {
     struct build_report report;
-    struct unpacker unpacker;
     size_t builds, damaged, blocks;
     uint64_t bytes;
 };
@@ -19,8 +18,8 @@ static bool check_build(struct check *check, struct archive *archive, const stru
     strings paths = {0};
     struct error ignored;
     bool present;
-    bool sound = archive_begin_read(archive, &present, error) &&
-                 copy_read(archive, id, &check->unpacker, &build, error);
+    bool sound =
+        archive_begin_read(archive, &present, error) && copy_read(archive, id, &build, error);
     catalog_paths(archive, id, &paths, &ignored);
     archive_end_read(archive);
 
@@ -82,7 +81,6 @@ static int run(const struct verb *verb, int argc, char **argv)
         usage_error(verb, "check needs one archive");
 
     size_t failures = for_each_archive(argv[optind], check_archive, &check);
-    unpacker_clear(&check.unpacker);
     report_finish(&check.report, false);
     char size[SIZE_TEXT_SIZE];
     if (check.damaged)

@@ -24,7 +24,6 @@ struct merge {
     struct build_report report;
 
     struct archive *target;
-    struct unpacker unpacker;
     VEC(struct build_copy) batch;
     strings batch_sources;                /* the archive that each came from */
     uint8_t batch_outcomes[BATCH_BUILDS]; /* an enum admission_outcome, or REFUSED */
@@ -48,7 +47,7 @@ static void note(struct merge *merge, const struct build_copy *build, const char
 static bool target_is_sound(struct merge *merge, const struct build_id *id, struct error *error)
 {
     struct build_copy copy = {0};
-    bool sound = copy_read(merge->target, id, &merge->unpacker, &copy, error);
+    bool sound = copy_read(merge->target, id, &copy, error);
     copy_clear(&copy);
     return sound;
 }
@@ -165,8 +164,7 @@ static void take_build(struct merge *merge, struct archive *source, const struct
     struct build_copy build = {0};
     struct error error;
     bool present;
-    bool ok = archive_begin_read(source, &present, &error) &&
-              copy_read(source, id, &merge->unpacker, &build, &error);
+    bool ok = archive_begin_read(source, &present, &error) && copy_read(source, id, &build, &error);
     archive_end_read(source);
     if (!ok) {
         merge->failures += (size_t)say_error(&error);
@@ -300,7 +298,6 @@ static int run(const struct verb *verb, int argc, char **argv)
     merge_all(&merge, argc - optind - 1, argv + optind + 1);
 
     archive_close(merge.target);
-    unpacker_clear(&merge.unpacker);
     strings_clear(&merge.names);
     strings_clear(&merge.labels);
     free(merge.labels_seen);

@@ -1,4 +1,4 @@
-#include "schema/blocks/function_block.h"
+#include "schema/blocks/entry_columns.h"
 
 #include "schema/base/vec.h"
 
@@ -18,6 +18,7 @@ enum {
     GUESSED_CALLEE,
     COLUMNS
 };
+enum { PATH = 1, CALLEE_GUESSES = 4096 };
 enum { IS_CALL = 1, HAS_DISCRIMINATOR = 2, NEW_FILE = 4, HEAD_FLAG_BITS = 3, MANY_SYMBOLS = 3 };
 
 /* Slots hold a callee plus one. */
@@ -26,60 +27,31 @@ static uint32_t *guess_slot(uint32_t *guesses, const struct site *site)
     return &guesses[((site->file * 31 + site->line) * 31 + site->column) % CALLEE_GUESSES];
 }
 
-static void encode_sites(struct buffer *columns, const struct function *function, uint32_t self,
-                         uint32_t *guesses)
+/* Sorted strings are front-coded in two columns: a varint that counts the bytes shared with the
+ * string before, and the remaining bytes with a NUL. Give the memory that `count` of them need. */
+static bool front_coded_measure(const struct reader columns[2], size_t count, size_t *ret)
 {
-    uint32_t file = function->decl_file, line = function->decl_line, callee = self;
-    for (uint32_t i = 0; i < function->site_count; i++) {
-        const struct site *site = &function->sites[i];
-        unsigned flags = (site->callee != NO_CALLEE ? IS_CALL : 0U) |
-                         (site->discriminator ? HAS_DISCRIMINATOR : 0U) |
-                         (site->file != file ? NEW_FILE : 0U);
-        put_varint(&columns[HEAD], (uint64_t)zigzag(site->line - line) << HEAD_FLAG_BITS | flags);
-        put_varint(&columns[COLUMN], site->column);
-        if (flags & NEW_FILE)
-            put_varint(&columns[FILE_CHANGE], zigzag(site->file - file));
-        if (flags & HAS_DISCRIMINATOR)
-            put_varint(&columns[DISCRIMINATOR], site->discriminator);
-        if (flags & IS_CALL) {
-            uint32_t *guess = guess_slot(guesses, site);
-            put_varint(&columns[*guess ? GUESSED_CALLEE : CALLEE],
-                       zigzag(site->callee - (*guess ? *guess - 1 : callee)));
-            callee = site->callee;
-            *guess = callee + 1;
-        }
-        file = site->file;
-        line = site->line;
+    struct reader prefixes = columns[0], suffixes = columns[1];
+    size_t length = 0;
+    *ret = 0;
+    for (size_t i = 0; i < count; i++) {
+        uint64_t shared = read_varint(&prefixes);
+        if (shared > length)
+            return false;
+        length = shared + strlen(read_string(&suffixes));
+        if (length > TEXT_MAX_SIZE)
+            return false;
+        *ret += length + 1;
     }
+    return !prefixes.failed && !suffixes.failed;
 }
 
-enum fault function_block_encode(struct packer *packer, uint32_t number,
-                                 const struct function *functions, size_t count, struct buffer *ret)
+/* Expand the next of the measured strings to `ret`, and give its length. */
+static uint32_t read_front_coded(struct reader columns[2], const char *previous, char *ret)
 {
-    struct buffer *columns = packer->columns;
-    uint32_t guesses[CALLEE_GUESSES] = {0};
-    uint64_t sites = 0, references = 0;
-    const struct function *previous = &(struct function){.name = ""};
-    for (uint32_t i = 0; i < count; previous = &functions[i++]) {
-        const struct function *function = &functions[i];
-        uint32_t symbols = function->symbol_block_count;
-        put_front_coded(&columns[NAME], function_name(previous), function_name(function));
-        put_varint(&columns[DECL_FILE], zigzag(function->decl_file - previous->decl_file));
-        put_varint(&columns[DECL_LINE], zigzag(function->decl_line - previous->decl_line));
-        put_varint(&columns[SHAPE],
-                   (uint64_t)function->site_count << 2 | MIN(symbols, MANY_SYMBOLS));
-        if (symbols >= MANY_SYMBOLS)
-            put_varint(&columns[SYMBOLS], symbols - MANY_SYMBOLS);
-        for (uint32_t k = 0; k < symbols; k++)
-            put_varint(&columns[SYMBOLS], function->symbol_blocks[k]);
-        encode_sites(columns, function, number * FUNCTIONS_PER_BLOCK + i, guesses);
-        sites += function->site_count;
-        references += symbols;
-    }
-    put_varint(&columns[COUNTS], count);
-    put_varint(&columns[COUNTS], sites);
-    put_varint(&columns[COUNTS], references);
-    return packer_finish(packer, COLUMNS, ret);
+    size_t shared = read_varint(&columns[0]);
+    memcpy(ret, previous, shared);
+    return (uint32_t)(stpcpy(ret + shared, read_string(&columns[1])) - ret);
 }
 
 static void decode_sites(struct reader *columns, const struct function *function, uint32_t self,
@@ -130,8 +102,9 @@ static bool decode_functions(struct reader *columns, uint32_t number, struct fun
         function.symbol_block_count = (uint32_t)symbols;
         for (uint64_t k = 0; k < symbols; k++)
             *references++ = (uint32_t)read_varint(&columns[SYMBOLS]);
-        decode_sites(columns, &function, number * FUNCTIONS_PER_BLOCK + i, guesses, sites);
+        decode_sites(columns, &function, number * MAX_SLOTS + i, guesses, sites);
         block->functions[i] = function;
+        function_block_number(block, i, number * MAX_SLOTS + i);
         text += function.name_size + 1;
         sites += function.site_count;
         sites_left -= function.site_count;
@@ -140,28 +113,48 @@ static bool decode_functions(struct reader *columns, uint32_t number, struct fun
     return columns_consumed(columns, COLUMNS);
 }
 
-enum fault function_block_decode(struct reader *columns, uint32_t number, void **ret,
-                                 size_t *ret_size)
+enum fault function_columns_decode(struct reader *columns, uint32_t number, void **ret,
+                                   size_t *ret_size)
 {
     uint64_t count = read_varint(&columns[COUNTS]), sites = read_varint(&columns[COUNTS]);
     uint64_t references = read_varint(&columns[COUNTS]);
     size_t text_size;
-    if (!count || count > FUNCTIONS_PER_BLOCK || sites > reader_left(&columns[HEAD]) ||
+    if (!count || count > MAX_SLOTS || sites > reader_left(&columns[HEAD]) ||
         references > reader_left(&columns[SYMBOLS]) ||
         !front_coded_measure(&columns[NAME], count, &text_size))
         return FAULT_CORRUPT;
 
-    size_t size = sizeof(struct function_block) + count * sizeof(struct function) +
-                  sites * sizeof(struct site) + references * sizeof(uint32_t) + text_size;
-    struct function_block *block = malloc(size);
+    size_t extra = sites * sizeof(struct site) + references * sizeof(uint32_t) + text_size;
+    struct function_block *block = function_block_create(count, extra, ret_size);
     if (!block)
         return FAULT_NOMEM;
-    block->count = count;
     if (!decode_functions(columns, number, block, sites, references)) {
         free(block);
         return FAULT_CORRUPT;
     }
     *ret = block;
-    *ret_size = size;
+    return FAULT_NONE;
+}
+
+enum fault file_columns_decode(struct reader *columns, uint32_t number, void **ret,
+                               size_t *ret_size)
+{
+    uint64_t count = read_varint(&columns[COUNTS]);
+    size_t text_size;
+    if (count > MAX_SLOTS || !front_coded_measure(&columns[PATH], count, &text_size))
+        return FAULT_CORRUPT;
+    struct function_block *block = function_block_create(count, text_size, ret_size);
+    if (!block)
+        return FAULT_NOMEM;
+    char *text = (char *)(block->functions + count);
+    const char *previous = "";
+    for (uint32_t i = 0; i < count; i++) {
+        uint32_t size = read_front_coded(&columns[PATH], previous, text);
+        block->functions[i] = (struct function){text, .name_size = size};
+        function_block_number(block, i, number * MAX_SLOTS + i);
+        previous = text;
+        text += size + 1;
+    }
+    *ret = block;
     return FAULT_NONE;
 }

@@ -1,0 +1,221 @@
+#include "ext/engine/view.h"
+
+#include "schema/archive/catalog.h"
+#include "schema/blocks/packed_code.h"
+
+void *view_damaged(struct view view, struct error *error)
+{
+    char hex[BUILD_ID_HEX_SIZE];
+    hex_format((struct bytes){view.build->id, view.build->id_size}, hex);
+    struct archive *archive = engine_archive(view.engine, view.build, error);
+    if (archive)
+        error_set(error, FAULT_CORRUPT, "%s: build %s is damaged: its blocks do not fit together",
+                  archive_name(archive), hex);
+    return NULL;
+}
+
+static int64_t row_of(struct view view, uint32_t index)
+{
+    return view.layer->record.first_block + 1 + index;
+}
+
+static void *block_failed(struct view view, uint32_t index, enum fault fault, struct error *error)
+{
+    struct archive *archive = engine_archive(view.engine, view.build, error);
+    if (archive)
+        catalog_block_error(archive, (struct bytes){view.build->id, view.build->id_size},
+                            row_of(view, index), fault, error);
+    return NULL;
+}
+
+static bool read_stored(struct view view, uint32_t index, struct bytes *ret, struct error *error)
+{
+    struct archive *archive = engine_archive(view.engine, view.build, error);
+    return archive && catalog_block(archive, row_of(view, index), ret, error);
+}
+
+/* Takes over `decoded`. */
+static struct block *add_block(struct view view, struct item_key key, void *decoded, size_t size,
+                               struct error *error)
+{
+    struct block *block = malloc(sizeof(*block));
+    if (block) {
+        block->decoded = decoded;
+        block = cache_add(&view.engine->cache, &block->item, key, sizeof(*block) + size);
+    } else {
+        free(decoded);
+    }
+    if (!block)
+        (void)fail_nomem(error);
+    return block;
+}
+
+static const struct codebook *codebook_of(struct view view, struct error *error)
+{
+    struct block *block = view_block(view, BLOCK_CODEBOOK, 0, error);
+    return block ? block->decoded : NULL;
+}
+
+struct block *view_block(struct view view, enum block_kind kind, uint32_t number,
+                         struct error *error)
+{
+    const struct directory *directory = view.layer->directory;
+    if (number >= directory_count(directory, kind))
+        return view_damaged(view, error);
+    uint32_t index = directory->first[kind] + number;
+    struct item_key key = view_key(view, ITEM_BLOCK, index);
+    struct block *block = cache_find(&view.engine->cache, key);
+    if (block)
+        return block;
+    const struct codebook *book = NULL;
+    if (block_is_packed(directory, index) && !(book = codebook_of(view, error)))
+        return NULL;
+    struct bytes stored;
+    if (!read_stored(view, index, &stored, error))
+        return NULL;
+    void *decoded;
+    size_t size;
+    enum fault fault =
+        block_decode(&view.engine->decoder, directory, book, index, stored, &decoded, &size);
+    if (fault)
+        return block_failed(view, index, fault, error);
+    return add_block(view, key, decoded, size, error);
+}
+
+static const struct packed_block *packed_block_of(struct view view, enum block_kind kind,
+                                                  uint32_t number, struct error *error)
+{
+    const struct directory *directory = view.layer->directory;
+    if (number >= directory_count(directory, kind))
+        return view_damaged(view, error);
+    uint32_t index = directory->first[kind] + number;
+    struct item_key key = view_key(view, ITEM_PACKED, index);
+    struct block *block = cache_find(&view.engine->cache, key);
+    if (block)
+        return block->decoded;
+    const struct codebook *book = codebook_of(view, error);
+    struct bytes stored;
+    if (!book || !read_stored(view, index, &stored, error))
+        return NULL;
+    struct packed_block *packed;
+    size_t size;
+    enum fault fault = block_check(directory, index, stored, NULL);
+    if (!fault)
+        fault = packed_block_open(book, stored, kind != BLOCK_CODE, &packed, &size);
+    if (fault)
+        return block_failed(view, index, fault, error);
+    return add_block(view, key, packed, size, error) ? packed : NULL;
+}
+
+const struct code_block *view_code_at(struct view view, uint32_t number, uint64_t offset,
+                                      uint64_t *ret_start, struct error *error)
+{
+    *ret_start = 0;
+    if (!directory_is_packed(view.layer->directory)) {
+        struct block *block = view_block(view, BLOCK_CODE, number, error);
+        return block ? block->decoded : NULL;
+    }
+    const struct packed_block *packed = packed_block_of(view, BLOCK_CODE, number, error);
+    if (!packed)
+        return NULL;
+    uint32_t piece = packed_block_piece(packed, offset);
+    *ret_start = packed->pieces[piece].first;
+    struct item_key key = view_key(view, ITEM_PIECE, (uint64_t)number << 32 | piece);
+    struct block *block = cache_find(&view.engine->cache, key);
+    if (block)
+        return block->decoded;
+    const struct codebook *book = codebook_of(view, error);
+    if (!book)
+        return NULL;
+    void *decoded;
+    size_t size;
+    enum fault fault = packed_code_decode(packed, book, piece, piece + 1,
+                                          &view.engine->decoder.code, &decoded, &size);
+    if (fault)
+        return block_failed(view, number, fault, error);
+    return add_block(view, key, decoded, size, error) ? decoded : NULL;
+}
+
+/* Valid until the next entry is read. */
+static bool read_entry(struct view view, enum block_kind kind, uint32_t number,
+                       struct function *ret, struct error *error)
+{
+    const struct directory *directory = view.layer->directory;
+    uint32_t block_number = number >> directory_slot_bits(directory);
+    if (!directory_is_packed(directory)) {
+        struct block *block = view_block(view, kind, block_number, error);
+        if (!block)
+            return false;
+        const struct function *found = function_block_find(block->decoded, number);
+        if (!found)
+            return view_damaged(view, error);
+        *ret = *found;
+        return true;
+    }
+    struct entry_source source = {packed_block_of(view, kind, block_number, error),
+                                  .number = block_number, .has_sites = kind == BLOCK_FUNCTIONS};
+    if (!source.block || !(source.book = codebook_of(view, error)))
+        return false;
+    enum fault fault =
+        packed_entry_read(source, number % PACKED_SLOTS, &view.engine->decoder.entries, ret);
+    if (fault)
+        block_failed(view, directory->first[kind] + block_number, fault, error);
+    return !fault;
+}
+
+static struct text *add_text(struct view view, struct item_key key, struct bytes bytes,
+                             struct error *error)
+{
+    struct text *text = text_create(bytes);
+    if (text)
+        text = cache_add(&view.engine->cache, &text->item, key, text->item.size);
+    if (!text)
+        (void)fail_nomem(error);
+    return text;
+}
+
+struct text *view_name(struct view view, const struct function *function, struct error *error)
+{
+    struct item_key key = view_key(view, ITEM_NAME, function->number);
+    return cache_find(&view.engine->cache, key)
+               ?: add_text(view, key, function_name(function), error);
+}
+
+struct entry *view_load_entry(struct view view, uint32_t number, struct error *error)
+{
+    struct function function;
+    if (!read_entry(view, BLOCK_FUNCTIONS, number, &function, error))
+        return NULL;
+    struct text *name = view_name(view, &function, error);
+    if (!name)
+        return NULL;
+    size_t sites_size = function.site_count * sizeof(struct site);
+    size_t blocks_size = function.symbol_block_count * sizeof(uint32_t);
+    size_t size = sizeof(struct entry) + sites_size + blocks_size;
+    struct entry *entry = malloc(size);
+    if (entry) {
+        *entry = (struct entry){.name = name,
+                                function.decl_file,
+                                function.decl_line,
+                                function.site_count,
+                                function.symbol_block_count};
+        item_hold(&name->item);
+        if (sites_size)
+            memcpy(entry->sites, function.sites, sites_size);
+        if (blocks_size)
+            memcpy(entry->sites + entry->site_count, function.symbol_blocks, blocks_size);
+        entry =
+            cache_add(&view.engine->cache, &entry->item, view_key(view, ITEM_ENTRY, number), size);
+    }
+    if (!entry)
+        (void)fail_nomem(error);
+    return entry;
+}
+
+struct text *view_load_file(struct view view, uint32_t file, struct error *error)
+{
+    struct function path;
+    if (!read_entry(view, BLOCK_FILES, file - 1, &path, error))
+        return NULL;
+    return add_text(view, view_key(view, ITEM_PATH, file), function_name(&path), error);
+}

@@ -1,0 +1,10 @@
+/* Finding a stored layer that resembles another, by the hashes that their directories have. */
+#pragma once
+
+#include "schema/archive/catalog.h"
+#include "schema/blocks/directory.h"
+
+/* The layer with the most hashes in common, and of those the one that was stored last. ret->blocks
+ * is 0 if none has enough. Inside a read or a write. */
+bool likeness_find(struct archive *archive, const uint32_t likeness[LIKENESS_SIZE],
+                   struct build_id *ret_id, struct layer_record *ret, struct error *error);

@@ -1,0 +1,9 @@
+/* Writing the function and file blocks of format 2. */
+#pragma once
+
+#include "schema/blocks/packed_entries.h"
+
+/* The entries are sorted by name, and their numbers are those of one block's slots. */
+enum fault entries_encode(struct name_writer *names, struct packed_writer *out,
+                          const struct function *entries, size_t count, bool has_sites,
+                          struct buffer *ret);
