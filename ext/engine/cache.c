@@ -12,12 +12,17 @@ static uint64_t hash_of(const struct item *item)
     return item_hash((struct item_key){item->owner, item->number, item->kind});
 }
 
-void *cache_add(struct cache *cache, struct item *item, struct item_key key, size_t size)
+void *cache_add(struct cache *cache, struct item *item, struct item_key key, size_t size, bool is_admitted)
 {
     static const uint8_t first_credit[ITEM_KINDS] = {
         [ITEM_BUILD] = 2, [ITEM_PACKED] = 1, [ITEM_BLOCK] = 1, [ITEM_NAME] = 0};
     *item = (struct item){key.owner,   key.number, 1, (uint8_t)key.kind, first_credit[key.kind],
                           .size = size};
+    if (!is_admitted) {
+        item->next = cache->passing;
+        return cache->passing = item;
+    }
+    item->is_cached = true;
     size_t table_size = hash_table_size(&cache->table);
     if (!hash_table_add(&cache->table, item_hash(key), item)) {
         item_release(item);
@@ -30,7 +35,8 @@ void *cache_add(struct cache *cache, struct item *item, struct item_key key, siz
 
 void cache_resize(struct cache *cache, struct item *item, size_t size)
 {
-    cache->size += size - item->size;
+    if (item->is_cached)
+        cache->size += size - item->size;
     item->size = size;
 }
 
@@ -61,9 +67,33 @@ static void shrink_table(struct cache *cache)
     cache->table = smaller;
 }
 
+static void release_all(struct item *first)
+{
+    for (struct item *item = first, *next; item; item = next) {
+        next = item->next;
+        item_release(item);
+    }
+}
+
+/* If memory runs out, all is admitted for now. */
+static void start_refusing(struct cache *cache)
+{
+    enum { BYTES_PER_KEY = 2048 };
+    size_t count = 1;
+    while (2 * count <= cache->limit / BYTES_PER_KEY)
+        count *= 2;
+    cache->refused = calloc(count, 1);
+    cache->refused_count = cache->refused ? count : 0;
+    cache->size += cache->refused_count;
+}
+
 /* A hit only adds credit, and the order changes here. */
 void cache_trim(struct cache *cache)
 {
+    release_all(cache->passing);
+    cache->passing = NULL;
+    if (cache->size > cache->limit && cache->limit && !cache->refused)
+        start_refusing(cache);
     enum { SPARSE = 16, SMALL_TABLE = 256 };
     for (size_t held = 0; cache->size > cache->limit && held < cache->table.count;) {
         struct item *item = cache->oldest;
@@ -84,11 +114,20 @@ void cache_trim(struct cache *cache)
     }
 }
 
+void cache_set_limit(struct cache *cache, size_t limit)
+{
+    cache->limit = limit;
+    cache->size -= cache->refused_count;
+    free(cache->refused);
+    cache->refused = NULL;
+    cache->refused_count = 0;
+    cache_trim(cache);
+}
+
 void cache_clear(struct cache *cache)
 {
-    for (struct item *item = cache->oldest, *next; item; item = next) {
-        next = item->next;
-        item_release(item);
-    }
+    release_all(cache->passing);
+    release_all(cache->oldest);
     hash_table_clear(&cache->table);
+    free(cache->refused);
 }

@@ -17,6 +17,10 @@ struct cache {
     size_t limit, size;
     HASH_TABLE(struct item *) table;
     struct item *oldest, *newest;
+    struct item *passing; /* not admitted, and so gone at the next trim */
+    /* Once it has been full: a byte of the hash of each key that was recently turned away. */
+    uint8_t *refused;
+    size_t refused_count;
 };
 
 static inline uint64_t item_hash(struct item_key key)
@@ -50,14 +54,31 @@ static inline void *cache_find(const struct cache *cache, struct item_key key)
     return cache_touch(hash_table_find(&cache->table, item_hash(key), item_has_key, key));
 }
 
-/* Take over an item of that many bytes, all of which but its header is filled in. When memory runs
- * out it is released, and this gives NULL. */
-void *cache_add(struct cache *cache, struct item *item, struct item_key key, size_t size);
+/* A full cache takes what is quick to decode only when it is wanted a second time. Most of that
+ * never is, and would only push out what is. */
+static inline bool cache_admits(struct cache *cache, struct item_key key)
+{
+    if (!cache->refused)
+        return true;
+    uint64_t hash = item_hash(key);
+    uint8_t *slot = &cache->refused[hash & (cache->refused_count - 1)], seen = *slot;
+    *slot = (uint8_t)(hash >> 56);
+    return seen == *slot;
+}
+
+/* Take over an item of that many bytes, all of which but its header is filled in. Unless it is
+ * admitted, it cannot be found, and lasts until the next trim. When memory runs out it is released,
+ * and this gives NULL. */
+void *cache_add(struct cache *cache, struct item *item, struct item_key key, size_t size,
+                bool is_admitted);
 
 /* Account for memory that an item has gained or lost. */
 void cache_resize(struct cache *cache, struct item *item, size_t size);
 
 /* Evict until the cache is within its limit, or all that is left is in use. */
 void cache_trim(struct cache *cache);
+
+/* A cache that is given more room admits all until it is full again. */
+void cache_set_limit(struct cache *cache, size_t limit);
 
 void cache_clear(struct cache *cache);

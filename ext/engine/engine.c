@@ -262,7 +262,7 @@ static struct build *cached_build(struct cache *cache, const struct build_key *w
         return NULL;
     build->id_size = id.size;
     memcpy(build->id, id.data, id.size);
-    return cache_add(cache, &build->item, key, sizeof(*build) + id.size);
+    return cache_add(cache, &build->item, key, sizeof(*build) + id.size, true);
 }
 
 bool engine_read(struct engine *engine, const struct build_key *key, build_reader *reader,
@@ -274,7 +274,7 @@ bool engine_read(struct engine *engine, const struct build_key *key, build_reade
     if (!enter(engine, error))
         return false;
     bool ok = read_build(engine, build, &key->id, reader, context, error);
-    if (engine->cache.size > engine->cache.limit) {
+    if (engine->cache.passing || engine->cache.size > engine->cache.limit) {
         item_hold(&build->item);
         cache_trim(&engine->cache);
         item_release(&build->item);

@@ -13,8 +13,8 @@ enum item_kind {
     ITEM_PACKED, /* a packed block as it is stored, by its index in the directory */
     ITEM_BLOCK,  /* any block, decoded whole; likewise */
     ITEM_PIECE,  /* a decoded piece of a packed code block */
-    ITEM_ENTRY,  /* by its number */
-    ITEM_NAME,   /* likewise */
+    ITEM_ENTRY,  /* by its number, and which group of its sites it has */
+    ITEM_NAME,   /* by its entry's number */
     ITEM_PATH,   /* by the file's number */
     ITEM_ROW,    /* by the build's signature, and the high bits of its addresses */
     ITEM_KINDS
@@ -30,6 +30,7 @@ struct item {
     uint32_t references;
     uint8_t kind;
     uint8_t credit; /* the turns for which it may go unused */
+    bool is_cached;
     size_t size;
     struct item *next;
 };
@@ -65,7 +66,7 @@ static inline struct bytes text_bytes(const struct text *text)
     return text ? (struct bytes){(const uint8_t *)text->data, text->size} : (struct bytes){0};
 }
 
-/* An entry of the function blocks. */
+/* An entry of the function blocks, with one group of its sites. */
 struct entry {
     struct item item;
     struct text *name;

@@ -32,8 +32,8 @@ static bool resolve_frames(struct view view, const struct code_stack *stack, str
 {
     uint32_t number = stack->function;
     for (uint32_t depth = stack->depth; depth--;) {
-        const struct entry *entry = view_entry(view, number, error);
-        const struct site *site = entry ? view_site(view, entry, stack->sites[depth], error) : NULL;
+        struct entry *entry;
+        const struct site *site = view_site(view, number, stack->sites[depth], &entry, error);
         if (!site)
             return false;
         struct text *file = NULL;
@@ -63,7 +63,11 @@ static bool add_row(struct view view, const struct code_stack *stack, struct row
         free(row);
         return false;
     }
-    *ret = cache_add(&view.engine->cache, &row->item, key, size);
+    /* Its names count towards the bound, too. */
+    bool is_admitted = cache_admits(&view.engine->cache, key);
+    for (size_t i = 0; i < row->count; i++)
+        is_admitted &= !row->frames[i].name || row->frames[i].name->item.is_cached;
+    *ret = cache_add(&view.engine->cache, &row->item, key, size, is_admitted);
     return *ret || fail_nomem(error);
 }
 

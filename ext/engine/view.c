@@ -35,13 +35,13 @@ static bool read_stored(struct view view, uint32_t index, struct bytes *ret, str
 }
 
 /* Takes over `decoded`. */
-static struct block *add_block(struct view view, struct item_key key, void *decoded, size_t size,
+static struct block *add_block(struct view view, struct item_key key, void *decoded, size_t size, bool is_admitted,
                                struct error *error)
 {
     struct block *block = malloc(sizeof(*block));
     if (block) {
         block->decoded = decoded;
-        block = cache_add(&view.engine->cache, &block->item, key, sizeof(*block) + size);
+        block = cache_add(&view.engine->cache, &block->item, key, sizeof(*block) + size, is_admitted);
     } else {
         free(decoded);
     }
@@ -79,7 +79,7 @@ struct block *view_block(struct view view, enum block_kind kind, uint32_t number
         block_decode(&view.engine->decoder, directory, book, index, stored, &decoded, &size);
     if (fault)
         return block_failed(view, index, fault, error);
-    return add_block(view, key, decoded, size, error);
+    return add_block(view, key, decoded, size, true, error);
 }
 
 static const struct packed_block *packed_block_of(struct view view, enum block_kind kind,
@@ -104,7 +104,7 @@ static const struct packed_block *packed_block_of(struct view view, enum block_k
         fault = packed_block_open(book, stored, kind != BLOCK_CODE, &packed, &size);
     if (fault)
         return block_failed(view, index, fault, error);
-    return add_block(view, key, packed, size, error) ? packed : NULL;
+    return add_block(view, key, packed, size, true, error) ? packed : NULL;
 }
 
 const struct code_block *view_code_at(struct view view, uint32_t number, uint64_t offset,
@@ -129,15 +129,17 @@ const struct code_block *view_code_at(struct view view, uint32_t number, uint64_
         return NULL;
     void *decoded;
     size_t size;
-    enum fault fault = packed_code_decode(packed, book, piece, piece + 1,
-                                          &view.engine->decoder.code, &decoded, &size);
+    bool is_admitted = cache_admits(&view.engine->cache, key);
+    uint64_t last = is_admitted ? UINT64_MAX : offset - *ret_start;
+    enum fault fault = packed_code_decode_piece(packed, book, piece, last,
+                                                &view.engine->decoder.code, &decoded, &size);
     if (fault)
         return block_failed(view, number, fault, error);
-    return add_block(view, key, decoded, size, error) ? decoded : NULL;
+    return add_block(view, key, decoded, size, is_admitted, error) ? decoded : NULL;
 }
 
-/* Valid until the next entry is read. */
-static bool read_entry(struct view view, enum block_kind kind, uint32_t number,
+/* Its sites begin with those of the group, if it has that. Valid until the next entry is read. */
+static bool read_entry(struct view view, enum block_kind kind, uint32_t number, uint32_t group,
                        struct function *ret, struct error *error)
 {
     const struct directory *directory = view.layer->directory;
@@ -150,6 +152,7 @@ static bool read_entry(struct view view, enum block_kind kind, uint32_t number,
         if (!found)
             return view_damaged(view, error);
         *ret = *found;
+        ret->sites += MIN(group * SITE_GROUP, found->site_count);
         return true;
     }
     struct entry_source source = {packed_block_of(view, kind, block_number, error),
@@ -157,55 +160,73 @@ static bool read_entry(struct view view, enum block_kind kind, uint32_t number,
     if (!source.block || !(source.book = codebook_of(view, error)))
         return false;
     enum fault fault =
-        packed_entry_read(source, number % PACKED_SLOTS, &view.engine->decoder.entries, ret);
+        packed_entry_read(source, number % PACKED_SLOTS, group, &view.engine->decoder.entries, ret);
     if (fault)
         block_failed(view, directory->first[kind] + block_number, fault, error);
     return !fault;
 }
 
 static struct text *add_text(struct view view, struct item_key key, struct bytes bytes,
-                             struct error *error)
+                             bool is_admitted, struct error *error)
 {
     struct text *text = text_create(bytes);
     if (text)
-        text = cache_add(&view.engine->cache, &text->item, key, text->item.size);
+        text = cache_add(&view.engine->cache, &text->item, key, text->item.size, is_admitted);
     if (!text)
         (void)fail_nomem(error);
     return text;
 }
 
-struct text *view_name(struct view view, const struct function *function, struct error *error)
+static struct text *name_of(struct view view, const struct function *function, bool is_admitted,
+                            struct error *error)
 {
     struct item_key key = view_key(view, ITEM_NAME, function->number);
     return cache_find(&view.engine->cache, key)
-               ?: add_text(view, key, function_name(function), error);
+               ?: add_text(view, key, function_name(function), is_admitted, error);
 }
 
-struct entry *view_load_entry(struct view view, uint32_t number, struct error *error)
+struct text *view_name(struct view view, const struct function *function, struct error *error)
+{
+    return name_of(view, function, true, error);
+}
+
+/* NULL when memory runs out. */
+static struct entry *entry_create(const struct function *function, uint32_t group, size_t *ret_size)
+{
+    uint32_t before = MIN(group * SITE_GROUP, function->site_count);
+    uint32_t sites = MIN(function->site_count - before, SITE_GROUP);
+    size_t blocks_size = function->symbol_block_count * sizeof(uint32_t);
+    *ret_size = sizeof(struct entry) + sites * sizeof(struct site) + blocks_size;
+    struct entry *entry = malloc(*ret_size);
+    if (!entry)
+        return NULL;
+    *entry = (struct entry){.decl_file = function->decl_file,
+                            .decl_line = function->decl_line,
+                            .site_count = sites,
+                            .symbol_block_count = function->symbol_block_count};
+    if (sites)
+        memcpy(entry->sites, function->sites, sites * sizeof(struct site));
+    if (blocks_size)
+        memcpy(entry->sites + sites, function->symbol_blocks, blocks_size);
+    return entry;
+}
+
+struct entry *view_load_entry(struct view view, struct item_key key, struct error *error)
 {
     struct function function;
-    if (!read_entry(view, BLOCK_FUNCTIONS, number, &function, error))
+    uint32_t group = (uint32_t)(key.number >> 32);
+    if (!read_entry(view, BLOCK_FUNCTIONS, (uint32_t)key.number, group, &function, error))
         return NULL;
-    struct text *name = view_name(view, &function, error);
+    bool is_admitted = cache_admits(&view.engine->cache, key);
+    struct text *name = name_of(view, &function, is_admitted, error);
     if (!name)
         return NULL;
-    size_t sites_size = function.site_count * sizeof(struct site);
-    size_t blocks_size = function.symbol_block_count * sizeof(uint32_t);
-    size_t size = sizeof(struct entry) + sites_size + blocks_size;
-    struct entry *entry = malloc(size);
+    size_t size;
+    struct entry *entry = entry_create(&function, group, &size);
     if (entry) {
-        *entry = (struct entry){.name = name,
-                                function.decl_file,
-                                function.decl_line,
-                                function.site_count,
-                                function.symbol_block_count};
+        entry->name = name;
         item_hold(&name->item);
-        if (sites_size)
-            memcpy(entry->sites, function.sites, sites_size);
-        if (blocks_size)
-            memcpy(entry->sites + entry->site_count, function.symbol_blocks, blocks_size);
-        entry =
-            cache_add(&view.engine->cache, &entry->item, view_key(view, ITEM_ENTRY, number), size);
+        entry = cache_add(&view.engine->cache, &entry->item, key, size, is_admitted);
     }
     if (!entry)
         (void)fail_nomem(error);
@@ -215,7 +236,7 @@ struct entry *view_load_entry(struct view view, uint32_t number, struct error *e
 struct text *view_load_file(struct view view, uint32_t file, struct error *error)
 {
     struct function path;
-    if (!read_entry(view, BLOCK_FILES, file - 1, &path, error))
+    if (!read_entry(view, BLOCK_FILES, file - 1, 0, &path, error))
         return NULL;
-    return add_text(view, view_key(view, ITEM_PATH, file), function_name(&path), error);
+    return add_text(view, view_key(view, ITEM_PATH, file), function_name(&path), true, error);
 }

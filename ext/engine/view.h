@@ -22,7 +22,7 @@ struct block *view_block(struct view view, enum block_kind kind, uint32_t number
 const struct code_block *view_code_at(struct view view, uint32_t number, uint64_t offset,
                                       uint64_t *ret_start, struct error *error);
 
-struct entry *view_load_entry(struct view view, uint32_t number, struct error *error);
+struct entry *view_load_entry(struct view view, struct item_key key, struct error *error);
 struct text *view_load_file(struct view view, uint32_t file, struct error *error);
 
 static inline struct item_key view_key(struct view view, enum item_kind kind, uint64_t number)
@@ -30,10 +30,17 @@ static inline struct item_key view_key(struct view view, enum item_kind kind, ui
     return (struct item_key){(uint64_t)view.layer->record.digest, number, kind};
 }
 
+/* With the group that has `site`, if it has that site. */
+static inline struct entry *view_entry_with(struct view view, uint32_t number, uint32_t site,
+                                            struct error *error)
+{
+    struct item_key key = view_key(view, ITEM_ENTRY, (uint64_t)(site / SITE_GROUP) << 32 | number);
+    return cache_find(&view.engine->cache, key) ?: view_load_entry(view, key, error);
+}
+
 static inline struct entry *view_entry(struct view view, uint32_t number, struct error *error)
 {
-    return cache_find(&view.engine->cache, view_key(view, ITEM_ENTRY, number))
-               ?: view_load_entry(view, number, error);
+    return view_entry_with(view, number, 0, error);
 }
 
 /* The file must not be 0. */
@@ -46,9 +53,14 @@ static inline struct text *view_file(struct view view, uint32_t file, struct err
 /* The name of an entry of a block that was decoded whole. */
 struct text *view_name(struct view view, const struct function *function, struct error *error);
 
-/* An entry's site, which the stack of a row names. */
-static inline const struct site *view_site(struct view view, const struct entry *entry,
-                                           uint32_t site, struct error *error)
+/* A site that the stack of a row names, and its entry. */
+static inline const struct site *view_site(struct view view, uint32_t number, uint32_t site,
+                                           struct entry **ret_entry, struct error *error)
 {
-    return site < entry->site_count ? &entry->sites[site] : view_damaged(view, error);
+    struct entry *entry = *ret_entry = view_entry_with(view, number, site, error);
+    if (!entry)
+        return NULL;
+    if (site % SITE_GROUP >= entry->site_count)
+        return view_damaged(view, error);
+    return &entry->sites[site % SITE_GROUP];
 }

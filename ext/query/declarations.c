@@ -13,9 +13,8 @@ static bool add_files(void *context, const struct code_row *row, struct error *e
     struct text *paths[INLINE_MAX_DEPTH];
     uint32_t number = row->stack->function;
     for (uint32_t depth = row->stack->depth; depth--;) {
-        const struct entry *entry = view_entry(row->view, number, error);
-        const struct site *site =
-            entry ? view_site(row->view, entry, row->stack->sites[depth], error) : NULL;
+        struct entry *entry;
+        const struct site *site = view_site(row->view, number, row->stack->sites[depth], &entry, error);
         if (!site)
             return false;
         paths[depth] = NULL;

@@ -109,7 +109,7 @@ static bool open_call(struct inlines_cursor *cursor, const struct code_row *code
         return false;
     struct inline_row row = {code->addresses.first, .level = (uint32_t)depth + 1,
                              .place = hash_mix(hash_mix(0, parent.place), site)};
-    if (!(row.site = listing_site(code->view, parent.callee, site, &row.caller, error)))
+    if (!(row.site = view_site(code->view, parent.callee, site, &row.caller, error)))
         return false;
     struct open_call call = {site, row.site->callee, NO_ROW, row.place};
     if (filter_passes(&listing->functions, code->rank, call.callee)) {

@@ -227,13 +227,6 @@ bool listing_hold_file(struct listing *listing, struct view view, uint32_t file,
     return *ret && hold(listing, &(*ret)->item, error);
 }
 
-const struct site *listing_site(struct view view, uint32_t function, uint32_t site,
-                                struct entry **ret, struct error *error)
-{
-    *ret = view_entry(view, function, error);
-    return *ret ? view_site(view, *ret, site, error) : NULL;
-}
-
 void result_function(struct listing *listing, sqlite3_context *context, const struct entry *entry)
 {
     result_demangled(context, listing->base.engine, entry->name);

@@ -81,10 +81,6 @@ struct entry *listing_hold(struct listing *listing, struct entry *entry, struct 
 bool listing_hold_file(struct listing *listing, struct view view, uint32_t file, struct text **ret,
                        struct error *error);
 
-/* For fill(): a function, not yet held, and its site; NULL on failure. */
-const struct site *listing_site(struct view view, uint32_t function, uint32_t site,
-                                struct entry **ret, struct error *error);
-
 void result_function(struct listing *listing, sqlite3_context *context, const struct entry *entry);
 
 /* A table_type's more(), and part of its clear(). */

@@ -110,10 +110,8 @@ static bool run_config(struct call *call)
                     "the settings are 'cache_bytes' and, only to read, 'cache_used_bytes'");
     if (setting->type && (setting->type != SQLITE_INTEGER || setting->integer < 0))
         return fail(&call->error, FAULT_INVALID, "cache_bytes must be an integer, 0 or more");
-    if (setting->type) {
-        cache->limit = (size_t)MIN((uint64_t)setting->integer, SIZE_MAX);
-        cache_trim(cache);
-    }
+    if (setting->type)
+        cache_set_limit(cache, (size_t)MIN((uint64_t)setting->integer, SIZE_MAX));
     sqlite3_result_int64(call->context, (sqlite3_int64)(is_limit ? cache->limit : cache->size));
     return true;
 }

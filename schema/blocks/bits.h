@@ -88,3 +88,13 @@ static inline void copy_bits(struct bit_writer *writer, struct bit_reader *reade
         put_bits(writer, read_bits(reader, 32), 32);
     put_bits(writer, read_bits(reader, (unsigned)count), (unsigned)count);
 }
+
+/* Append all of `from`, which is left empty. */
+static inline void move_bits(struct bit_writer *writer, struct bit_writer *from)
+{
+    size_t count = bits_written(from);
+    bits_flush(from);
+    copy_bits(writer, &(struct bit_reader){from->bytes.data, from->bytes.size, 0}, count);
+    writer->bytes.failed |= from->bytes.failed;
+    bits_reset(from);
+}

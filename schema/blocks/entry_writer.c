@@ -4,7 +4,7 @@
 
 /* A lookup decodes half a piece on average, and a piece's first entry costs about twice the rest.
  */
-enum { PIECE_MIN_ENTRIES = 8, PIECE_MAX_ENTRIES = 24, PIECE_SITES = 160 };
+enum { PIECE_MIN_ENTRIES = 8, PIECE_MAX_ENTRIES = 20, PIECE_SITES = 80 };
 
 struct encoder {
     struct packed_writer *out;
@@ -131,6 +131,24 @@ static void put_sites(struct encoder *encoder, const struct function *entry, boo
             put_site(encoder, &entry->sites[i], before, !i);
 }
 
+/* Their sizes come first, so the groups are written aside. */
+static void put_groups(struct encoder *outer, const struct function *entry)
+{
+    struct packed_writer *out = outer->out, aside = {out->packing, .counts = out->counts};
+    for (uint32_t first = 0; first < entry->site_count; first += SITE_GROUP) {
+        struct encoder encoder = {&aside, outer->last, .own = outer->own, .callee = outer->own};
+        memset(encoder.recent, 0xff, sizeof(encoder.recent));
+        struct function group = *entry;
+        group.sites += first;
+        group.site_count = MIN(entry->site_count - first, SITE_GROUP);
+        size_t start = bits_written(&aside.bits);
+        put_sites(&encoder, &group, false);
+        put_number(out, CODE_GROUP_BITS, bits_written(&aside.bits) - start);
+    }
+    move_bits(&out->bits, &aside.bits);
+    packed_writer_clear(&aside);
+}
+
 static void put_symbol_blocks(struct encoder *encoder, const struct function *entry)
 {
     const struct function *other = encoder->last_with_symbols;
@@ -153,7 +171,7 @@ static void put_symbol_blocks(struct encoder *encoder, const struct function *en
 
 static bool have_like_sites(const struct function *a, const struct function *b)
 {
-    if (a->site_count != b->site_count)
+    if (a->site_count != b->site_count || a->site_count > SITE_GROUP)
         return false;
     for (uint32_t i = 0; i < a->site_count; i++)
         if (!are_alike(&a->sites[i], &b->sites[i]))
@@ -179,8 +197,10 @@ static void put_function(struct encoder *encoder, const struct function *entry, 
     }
     put_symbol_blocks(encoder, entry);
     encoder->own = encoder->callee = entry->number;
-    if (!is_same)
-        put_sites(encoder, entry, declared == DECLARED_SAME);
+    if (entry->site_count > SITE_GROUP)
+        put_groups(encoder, entry);
+    else if (!is_same)
+        put_sites(encoder, entry, declared == DECLARED_SAME && last->site_count <= SITE_GROUP);
     for (uint32_t i = 0; is_same && i < entry->site_count; i++)
         put_callee(encoder, entry->sites[i].callee, last->sites[i].callee);
     encoder->last = entry;
@@ -194,7 +214,7 @@ static size_t piece_end(const struct function *entries, size_t first, size_t cou
     for (size_t i = first + 1; i <= first + PIECE_MAX_ENTRIES && sites < PIECE_SITES; i++) {
         if (i == count)
             return count;
-        sites += entries[i - 1].site_count;
+        sites += entries[i - 1].site_count > SITE_GROUP ? 2 : entries[i - 1].site_count;
         if (i < first + PIECE_MIN_ENTRIES && sites < PIECE_SITES / 2)
             continue;
         struct bytes a = function_name(&entries[i - 1]), b = function_name(&entries[i]);

@@ -11,6 +11,9 @@
 
 #include "schema/blocks/block.h"
 
+/* A lookup decodes and caches a function's sites in groups of this many. */
+enum { SITE_GROUP = 32 };
+
 #define NO_CALLEE UINT32_MAX
 
 struct site {

@@ -125,13 +125,15 @@ static inline enum fault decode_row(struct decoder *decoder)
 }
 
 static enum fault decode_piece(const struct packed_block *block, const struct codebook *book,
-                               uint32_t piece, struct code_builder *builder)
+                               uint32_t piece, uint64_t last, struct code_builder *builder)
 {
     struct stack_top history[HISTORY];
     struct decoder decoder = {book, builder, piece_reader(block, piece), .class = ROW_GAP,
                               .history = history};
     uint64_t end = builder->length + piece_extent(block, piece);
     while (builder->length < end) {
+        if (builder->length > last)
+            return FAULT_NONE;
         enum fault fault = decode_row(&decoder);
         if (fault)
             return fault;
@@ -141,13 +143,21 @@ static enum fault decode_piece(const struct packed_block *block, const struct co
     return ends_with_it ? FAULT_NONE : FAULT_CORRUPT;
 }
 
-enum fault packed_code_decode(const struct packed_block *block, const struct codebook *book,
-                              uint32_t first, uint32_t end, struct code_builder *builder,
-                              void **ret, size_t *ret_size)
+enum fault packed_code_decode_piece(const struct packed_block *block, const struct codebook *book,
+                                    uint32_t piece, uint64_t last, struct code_builder *builder,
+                                    void **ret, size_t *ret_size)
 {
     code_builder_reset(builder);
-    for (uint32_t piece = first; piece < end; piece++) {
-        enum fault fault = decode_piece(block, book, piece, builder);
+    return decode_piece(block, book, piece, last, builder)
+               ?: code_builder_finish(builder, ret, ret_size);
+}
+
+enum fault packed_code_decode(const struct packed_block *block, const struct codebook *book,
+                              struct code_builder *builder, void **ret, size_t *ret_size)
+{
+    code_builder_reset(builder);
+    for (uint32_t piece = 0; piece < block->piece_count; piece++) {
+        enum fault fault = decode_piece(block, book, piece, UINT64_MAX, builder);
         if (fault)
             return fault;
     }

@@ -34,7 +34,11 @@ static inline unsigned site_code(uint64_t left)
     return CODE_SITE + 1 + (unsigned)MIN(left, 2);
 }
 
-/* Decode the pieces from `first` up to `end` as one block, which starts where the first does. */
+/* Decode one piece as a block, which starts where the piece does. It may end after the row that has
+ * the offset `last` from there. */
+enum fault packed_code_decode_piece(const struct packed_block *block, const struct codebook *book,
+                                    uint32_t piece, uint64_t last, struct code_builder *builder,
+                                    void **ret, size_t *ret_size);
+
 enum fault packed_code_decode(const struct packed_block *block, const struct codebook *book,
-                              uint32_t first, uint32_t end, struct code_builder *builder,
-                              void **ret, size_t *ret_size);
+                              struct code_builder *builder, void **ret, size_t *ret_size);

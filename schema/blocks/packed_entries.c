@@ -2,6 +2,10 @@
 
 enum { MAX_SITES = 1 << 24 }; /* in a block */
 
+/* Which sites of a long entry are wanted, if not one group. */
+#define ALL_GROUPS UINT32_MAX
+#define NO_GROUP (UINT32_MAX - 1)
+
 struct decoder {
     struct bit_reader bits;
     const struct codebook *book;
@@ -95,30 +99,46 @@ static inline void read_site(struct site_decoder *decoder, bool is_first, struct
         decoder->model++;
 }
 
-/* Room for them has been made. */
-static void read_sites(struct decoder *outer, const struct function *entry, uint64_t shape)
+/* `site` is the one before the first. Room for them has been made. */
+static inline void read_run(struct decoder *outer, struct site_decoder decoder, struct site site,
+                            uint32_t count, bool is_same)
 {
-    struct site *all = outer->reader->sites.items, *out = all + outer->reader->sites.count;
-    const struct site *model = all + outer->last.sites;
-    bool has_model = shape == SHAPE_SAME || (shape - 1) % DECLARED_KINDS == DECLARED_SAME;
-    struct site_decoder decoder = {outer->bits,
-                                   outer->book,
-                                   outer->recent,
-                                   model,
-                                   model + (has_model ? outer->last.function.site_count : 0),
-                                   entry->number,
-                                   entry->number,
-                                   has_model ? AFTER_OWN_SITE : AFTER_START};
-    struct site site = {.file = entry->decl_file, .line = entry->decl_line};
-    for (uint32_t i = 0; i < entry->site_count; i++) {
-        if (shape == SHAPE_SAME)
+    struct site *out = outer->reader->sites.items + outer->reader->sites.count;
+    for (uint32_t i = 0; i < count; i++) {
+        if (is_same)
             take_site(&decoder, &site);
         else
             read_site(&decoder, !i, &site);
         out[i] = site;
     }
-    outer->reader->sites.count += entry->site_count;
+    outer->reader->sites.count += count;
     outer->bits.position = decoder.bits.position;
+}
+
+/* Of a short entry, or one group of a long one, which has `recent` callees of its own. */
+static enum fault read_sites(struct decoder *outer, const struct function *entry, uint32_t count,
+                             uint64_t shape, uint32_t *recent)
+{
+    struct entry_reader *reader = outer->reader;
+    if (reader->sites.count > MAX_SITES)
+        return FAULT_CORRUPT;
+    if (!vec_reserve(&reader->sites, reader->sites.count + count))
+        return FAULT_NOMEM;
+    uint32_t known = outer->last.function.site_count;
+    bool has_model = (shape == SHAPE_SAME || (shape - 1) % DECLARED_KINDS == DECLARED_SAME) &&
+                     known <= SITE_GROUP && entry->site_count <= SITE_GROUP;
+    const struct site *model = reader->sites.items + outer->last.sites;
+    struct site_decoder decoder = {outer->bits,
+                                   outer->book,
+                                   recent,
+                                   model,
+                                   model + (has_model ? known : 0),
+                                   entry->number,
+                                   entry->number,
+                                   has_model ? AFTER_OWN_SITE : AFTER_START};
+    struct site site = {.file = entry->decl_file, .line = entry->decl_line};
+    read_run(outer, decoder, site, count, shape == SHAPE_SAME);
+    return FAULT_NONE;
 }
 
 static uint64_t number(struct decoder *decoder, unsigned code)
@@ -153,7 +173,49 @@ static enum fault read_symbol_blocks(struct decoder *decoder, struct read_entry 
     return FAULT_NONE;
 }
 
-static enum fault read_function(struct decoder *decoder, struct read_entry *entry)
+static enum fault read_group(struct decoder *decoder, const struct function *entry, uint32_t group,
+                             uint64_t shape)
+{
+    uint32_t recent[RECENT_CALLEES];
+    memset(recent, 0xff, sizeof(recent));
+    uint32_t count = MIN(entry->site_count - group * SITE_GROUP, SITE_GROUP);
+    return read_sites(decoder, entry, count, shape, recent);
+}
+
+/* The sizes of all groups come first. */
+static enum fault read_groups(struct decoder *decoder, const struct function *entry, uint64_t shape,
+                              uint32_t wanted)
+{
+    uint32_t count = (entry->site_count - 1) / SITE_GROUP + 1;
+    struct bit_reader sizes = decoder->bits;
+    size_t before = 0, total = 0;
+    for (uint32_t i = 0; i < count; i++) {
+        if (i == wanted)
+            before = total;
+        uint64_t size = number(decoder, CODE_GROUP_BITS);
+        if (size > bits_left(decoder) || total + size > bits_left(decoder))
+            return FAULT_CORRUPT;
+        total += size;
+    }
+    size_t start = decoder->bits.position;
+    enum fault fault = FAULT_NONE;
+    if (wanted < count) {
+        decoder->bits.position += before;
+        fault = read_group(decoder, entry, wanted, shape);
+    }
+    for (uint32_t i = 0; wanted == ALL_GROUPS && i < count && !fault; i++) {
+        size_t end = decoder->bits.position + read_number(&sizes, decoder->book, CODE_GROUP_BITS);
+        fault = read_group(decoder, entry, i, shape);
+        if (decoder->bits.position != end)
+            return FAULT_CORRUPT;
+    }
+    if (bits_overrun(&decoder->bits))
+        return FAULT_CORRUPT;
+    decoder->bits.position = start + total;
+    return fault;
+}
+
+static enum fault read_function(struct decoder *decoder, struct read_entry *entry, uint32_t group)
 {
     struct function *function = &entry->function;
     const struct function *last = &decoder->last.function;
@@ -171,17 +233,16 @@ static enum fault read_function(struct decoder *decoder, struct read_entry *entr
     enum fault fault = read_symbol_blocks(decoder, entry);
     if (fault || !sites)
         return fault;
-    if ((shape && sites > bits_left(decoder)) || sites > MAX_SITES - entry->sites)
+    if (sites > (shape ? bits_left(decoder) : SITE_GROUP))
         return FAULT_CORRUPT;
-    if (!vec_reserve(&decoder->reader->sites, entry->sites + sites))
-        return FAULT_NOMEM;
     function->site_count = (uint32_t)sites;
-    read_sites(decoder, function, shape);
-    return FAULT_NONE;
+    if (sites > SITE_GROUP)
+        return read_groups(decoder, function, shape, group);
+    return read_sites(decoder, function, function->site_count, shape, decoder->recent);
 }
 
-/* Append the entries of a piece, up to position `end`. */
-static enum fault read_piece(struct entry_source source, uint32_t piece, uint64_t end,
+/* Append the entries of a piece, up to position `end`. If a group is named, it is of the last. */
+static enum fault read_piece(struct entry_source source, uint32_t piece, uint64_t end, uint32_t group,
                              struct entry_reader *reader)
 {
     const struct packed_block *block = source.block;
@@ -193,7 +254,8 @@ static enum fault read_piece(struct entry_source source, uint32_t piece, uint64_
         entry.function.number = source.number << PACKED_SLOT_BITS | block->slot_at[position];
         enum fault fault = read_packed_name(&decoder.bits, source.book, &reader->names);
         if (!fault && source.has_sites)
-            fault = read_function(&decoder, &entry);
+            fault = read_function(&decoder, &entry,
+ group == ALL_GROUPS || position + 1 == end ? group : NO_GROUP);
         if (fault)
             return fault;
         entry.function.name_size = (uint32_t)(reader->names.text.size - entry.name - 1);
@@ -219,13 +281,13 @@ static struct function locate(const struct read_entry *entry, const uint8_t *tex
 {
     struct function function = entry->function;
     function.name = (const char *)text + entry->name;
-    function.sites = function.site_count ? sites + entry->sites : NULL;
+    function.sites = sites ? sites + entry->sites : NULL;
     function.symbol_blocks =
         function.symbol_block_count ? symbol_blocks + entry->symbol_blocks : NULL;
     return function;
 }
 
-enum fault packed_entry_read(struct entry_source source, uint32_t slot, struct entry_reader *reader,
+enum fault packed_entry_read(struct entry_source source, uint32_t slot, uint32_t group, struct entry_reader *reader,
                              struct function *ret)
 {
     uint32_t position = source.block->position_of[slot];
@@ -233,7 +295,7 @@ enum fault packed_entry_read(struct entry_source source, uint32_t slot, struct e
         return FAULT_CORRUPT;
     reset(reader);
     enum fault fault =
-        read_piece(source, packed_block_piece(source.block, position), position + 1, reader);
+        read_piece(source, packed_block_piece(source.block, position), position + 1, group, reader);
     if (fault)
         return fault;
     *ret = locate(&reader->entries.items[reader->entries.count - 1], reader->names.text.data,
@@ -273,7 +335,7 @@ enum fault packed_entries_decode(struct entry_source source, struct entry_reader
     reset(reader);
     for (uint32_t piece = 0; piece < source.block->piece_count; piece++) {
         uint64_t end = source.block->pieces[piece].first + piece_extent(source.block, piece);
-        enum fault fault = read_piece(source, piece, end, reader);
+        enum fault fault = read_piece(source, piece, end, ALL_GROUPS, reader);
         if (fault)
             return fault;
     }

@@ -6,7 +6,8 @@
 #include "schema/blocks/function_block.h"
 #include "schema/blocks/packed_names.h"
 
-/* An entry's shape is SHAPE_SAME, or 1 + its kind of declaration + 3 * its number of sites. */
+/* An entry's shape is SHAPE_SAME, or 1 + its kind of declaration + 3 * its number of sites. One with
+ * more than SITE_GROUP is long: each group of its sites stands alone, and can be skipped. */
 enum { SHAPE_SAME, DECLARED_SAME = 0, DECLARED_IN_SAME_FILE, DECLARED_ELSEWHERE, DECLARED_KINDS };
 
 /* Its symbol blocks are none, those of the last entry that had any, or 2 less than this many. */
@@ -62,8 +63,9 @@ struct entry_source {
     bool has_sites;  /* it holds functions, not files */
 };
 
-/* Decode one entry, which is valid until the reader's next use. An unused slot is damage. */
-enum fault packed_entry_read(struct entry_source source, uint32_t slot, struct entry_reader *reader,
+/* Decode one entry, whose `sites` are only those of one group, if it has that. It is valid until the
+ * reader's next use. An unused slot is damage. */
+enum fault packed_entry_read(struct entry_source source, uint32_t slot, uint32_t group, struct entry_reader *reader,
                              struct function *ret);
 
 /* Decode all into a function_block. */

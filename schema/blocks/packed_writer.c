@@ -149,21 +149,18 @@ enum fault packed_writer_finish(struct packed_writer *writer, const uint8_t *slo
 {
     struct packed_writer block = {writer->packing, .counts = writer->counts};
     put_table(&block, writer, slots);
-    bits_flush(&writer->bits);
-    struct bit_reader body = {writer->bits.bytes.data, writer->bits.bytes.size, 0};
-    copy_bits(&block.bits, &body, writer->piece_start);
+    move_bits(&block.bits, &writer->bits);
     bits_flush(&block.bits);
     struct buffer *bytes = &block.bits.bytes;
     put_uint(bytes, (uint32_t)hash64(bytes->data, bytes->size, 0), PACKED_CHECKSUM_SIZE);
 
     enum fault fault = bytes->size > BLOCK_MAX_SIZE ? FAULT_INVALID : FAULT_NONE;
-    if (writer->failed || writer->bits.bytes.failed || bytes->failed)
+    if (writer->failed || bytes->failed)
         fault = FAULT_NOMEM;
     if (fault)
         free(bytes->data);
     else
         *ret = *bytes;
-    bits_reset(&writer->bits);
     writer->pieces.count = writer->piece_start = 0;
     writer->failed = false;
     return fault;
