@@ -104,7 +104,7 @@ static const struct packed_block *packed_block_of(struct view view, enum block_k
         fault = packed_block_open(book, stored, kind != BLOCK_CODE, &packed, &size);
     if (fault)
         return block_failed(view, index, fault, error);
-    return add_block(view, key, packed, size, true, error) ? packed : NULL;
+    return add_block(view, key, packed, size, cache_admits(&view.engine->cache, key), error) ? packed : NULL;
 }
 
 const struct code_block *view_code_at(struct view view, uint32_t number, uint64_t offset,

@@ -72,7 +72,7 @@ enum {
     PLAIN_SYMBOLS = 128, /* stand for themselves; the others for a range, and bits follow */
     SYMBOLS = PLAIN_SYMBOLS + 2 * 57,
     LONGEST_CODE = 15,
-    QUICK_BITS = 9,
+    QUICK_BITS = 7,
     DICTIONARY_MAX_SIZE = 65536,
     COMMON_CALLEES_MAX = 1024,
 };
