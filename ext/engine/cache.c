@@ -12,12 +12,11 @@ static uint64_t hash_of(const struct item *item)
     return item_hash((struct item_key){item->owner, item->number, item->kind});
 }
 
-void *cache_add(struct cache *cache, struct item *item, struct item_key key, size_t size, bool is_admitted)
+void *cache_add(struct cache *cache, struct item *item, struct item_key key, size_t size,
+                bool is_admitted)
 {
-    static const uint8_t first_credit[ITEM_KINDS] = {
-        [ITEM_BUILD] = 2, [ITEM_PACKED] = 1, [ITEM_BLOCK] = 1, [ITEM_NAME] = 0};
-    *item = (struct item){key.owner,   key.number, 1, (uint8_t)key.kind, first_credit[key.kind],
-                          .size = size};
+    *item = (struct item){
+        key.owner, key.number, 1, (uint8_t)key.kind, credit_rules[key.kind].first, .size = size};
     if (!is_admitted) {
         item->next = cache->passing;
         return cache->passing = item;

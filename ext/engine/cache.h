@@ -34,17 +34,25 @@ static inline bool item_has_key(struct item *const *item, struct item_key key)
            (*item)->kind == key.kind;
 }
 
+/* The turns for which an item is spared: at first, for each use, and at most. They go by what it
+ * would cost to have again, for its size. */
+struct credit_rule {
+    uint8_t first, gain, most;
+};
+
+static const struct credit_rule credit_rules[ITEM_KINDS] = {
+    [ITEM_BUILD] = {4, 4, 31}, [ITEM_PACKED] = {0, 1, 7}, [ITEM_BLOCK] = {1, 1, 7},
+    [ITEM_PIECE] = {0, 1, 1},  [ITEM_ENTRY] = {1, 4, 15}, [ITEM_NAME] = {0, 4, 15},
+    [ITEM_PATH] = {1, 4, 15},  [ITEM_ROW] = {0, 2, 7}};
+
 /* Gives the item, which may be NULL. */
 static inline void *cache_touch(struct item *const *found)
 {
-    static const uint8_t most_credit[ITEM_KINDS] = {
-        [ITEM_BUILD] = 15, [ITEM_PACKED] = 7, [ITEM_BLOCK] = 7, [ITEM_PIECE] = 1,
-        [ITEM_ENTRY] = 3,  [ITEM_NAME] = 3,   [ITEM_PATH] = 3,  [ITEM_ROW] = 3};
     if (!found)
         return NULL;
     struct item *item = *found;
-    if (item->credit < most_credit[item->kind])
-        item->credit++;
+    struct credit_rule rule = credit_rules[item->kind];
+    item->credit = (uint8_t)MIN(item->credit + rule.gain, rule.most);
     return item;
 }
 

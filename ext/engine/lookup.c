@@ -14,6 +14,9 @@ struct question {
 static bool row_answers(struct item *const *item, struct item_key key, uint64_t address)
 {
     const struct row *row = (const struct row *)*item;
+    enum { LINE = 64, TYPICAL_SIZE = sizeof(struct row) + 4 * sizeof(struct frame) };
+    for (size_t at = LINE; at < TYPICAL_SIZE; at += LINE)
+        __builtin_prefetch((const char *)row + at);
     return item_has_key(item, key) && address >= row->addresses.first &&
            address <= row->addresses.last;
 }

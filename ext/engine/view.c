@@ -35,13 +35,14 @@ static bool read_stored(struct view view, uint32_t index, struct bytes *ret, str
 }
 
 /* Takes over `decoded`. */
-static struct block *add_block(struct view view, struct item_key key, void *decoded, size_t size, bool is_admitted,
-                               struct error *error)
+static struct block *add_block(struct view view, struct item_key key, void *decoded, size_t size,
+                               bool is_admitted, struct error *error)
 {
     struct block *block = malloc(sizeof(*block));
     if (block) {
         block->decoded = decoded;
-        block = cache_add(&view.engine->cache, &block->item, key, sizeof(*block) + size, is_admitted);
+        block =
+            cache_add(&view.engine->cache, &block->item, key, sizeof(*block) + size, is_admitted);
     } else {
         free(decoded);
     }
@@ -104,7 +105,9 @@ static const struct packed_block *packed_block_of(struct view view, enum block_k
         fault = packed_block_open(book, stored, kind != BLOCK_CODE, &packed, &size);
     if (fault)
         return block_failed(view, index, fault, error);
-    return add_block(view, key, packed, size, cache_admits(&view.engine->cache, key), error) ? packed : NULL;
+    return add_block(view, key, packed, size, cache_admits(&view.engine->cache, key), error)
+               ? packed
+               : NULL;
 }
 
 const struct code_block *view_code_at(struct view view, uint32_t number, uint64_t offset,

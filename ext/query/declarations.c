@@ -14,7 +14,8 @@ static bool add_files(void *context, const struct code_row *row, struct error *e
     uint32_t number = row->stack->function;
     for (uint32_t depth = row->stack->depth; depth--;) {
         struct entry *entry;
-        const struct site *site = view_site(row->view, number, row->stack->sites[depth], &entry, error);
+        const struct site *site =
+            view_site(row->view, number, row->stack->sites[depth], &entry, error);
         if (!site)
             return false;
         paths[depth] = NULL;

@@ -71,8 +71,7 @@ static bool add_row(void *context, const struct code_row *code, struct error *er
     do {
         if (row.site)
             number = row.site->callee;
-        row.site =
-            view_site(code->view, number, code->stack->sites[--depth], &row.function, error);
+        row.site = view_site(code->view, number, code->stack->sites[--depth], &row.function, error);
     } while (row.site && depth);
     if (!row.site)
         return false;

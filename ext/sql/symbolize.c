@@ -26,6 +26,14 @@ struct symbolize_cursor {
     struct error *failure; /* the current request's, if it has rows but no answer */
 };
 
+static inline void prefetch_text(const struct text *text)
+{
+    if (!text)
+        return;
+    __builtin_prefetch(&text->item.references, 1);
+    __builtin_prefetch(&text->size);
+}
+
 /* Fetch the texts that are about to be lent side by side, rather than each as it is wanted. */
 static void take_answer(struct symbolize_cursor *cursor)
 {
@@ -34,9 +42,8 @@ static void take_answer(struct symbolize_cursor *cursor)
     bool wants_shown = cursor->base.columns_used >> FUNCTION & 1;
     for (size_t i = 0; i < cursor->base.row_count; i++) {
         const struct frame *frame = &row->frames[i];
-        const char *text = (const char *)(wants_shown && frame->shown ? frame->shown : frame->name);
-        __builtin_prefetch(text, 1);
-        __builtin_prefetch(text + (text ? offsetof(struct text, size) : 0));
+        prefetch_text(wants_shown && frame->shown ? frame->shown : frame->name);
+        prefetch_text(frame->file);
     }
 }
 

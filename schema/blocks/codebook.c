@@ -58,7 +58,8 @@ bool codebook_set_lengths(struct codebook *book, const code_lengths lengths)
 struct codebook *codebook_create(struct bytes dictionary, const uint32_t *callees,
                                  size_t callee_count, size_t *ret_size)
 {
-    *ret_size = sizeof(struct codebook) + callee_count * sizeof(*callees) + dictionary.size;
+    *ret_size =
+        sizeof(struct codebook) + callee_count * sizeof(*callees) + dictionary.size + COPY_SLACK;
     struct codebook *book = malloc(*ret_size);
     if (!book)
         return NULL;
@@ -68,6 +69,7 @@ struct codebook *codebook_create(struct bytes dictionary, const uint32_t *callee
     uint8_t *text = (uint8_t *)(book->callees + callee_count);
     if (dictionary.size)
         memcpy(text, dictionary.data, dictionary.size);
+    memset(text + dictionary.size, 0, COPY_SLACK);
     book->dictionary = (struct bytes){text, dictionary.size};
     book->dictionary_bits = 0;
     while (dictionary.size > (size_t)1 << book->dictionary_bits)

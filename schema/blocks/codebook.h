@@ -74,6 +74,7 @@ enum {
     LONGEST_CODE = 15,
     QUICK_BITS = 7,
     DICTIONARY_MAX_SIZE = 65536,
+    COPY_SLACK = 32, /* bytes that can be read beyond the dictionary */
     COMMON_CALLEES_MAX = 1024,
 };
 

@@ -34,8 +34,7 @@ static enum fault decode_packed(struct block_decoder *decoder, const struct code
         return fault;
     struct entry_source source = {block, book, number, kind == BLOCK_FUNCTIONS};
     if (kind == BLOCK_CODE)
-        fault =
-            packed_code_decode(block, book, &decoder->code, ret, ret_size);
+        fault = packed_code_decode(block, book, &decoder->code, ret, ret_size);
     else
         fault = packed_entries_decode(source, &decoder->entries, ret, ret_size);
     free(block);

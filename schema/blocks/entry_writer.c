@@ -9,7 +9,7 @@ enum { PIECE_MIN_ENTRIES = 8, PIECE_MAX_ENTRIES = 20, PIECE_SITES = 80 };
 struct encoder {
     struct packed_writer *out;
     const struct function *last, *last_with_symbols; /* the second may be NULL */
-    uint32_t recent[RECENT_CALLEES];
+    struct recent_callees recent;
     uint32_t own, callee;
     const struct site *model, *model_end;
     unsigned after;
@@ -27,10 +27,11 @@ static void put_choice(struct encoder *encoder, unsigned code, uint32_t callee, 
     uint32_t from_taken = taken == NO_CALLEE ? UINT32_MAX : zigzag(callee - taken);
     if (from_taken < NEAREST) {
         put_symbol(out, code, NEAR_TAKEN + from_taken);
+        note_callee(&encoder->recent, callee);
         return;
     }
-    for (size_t i = 0; i < RECENT_CALLEES; i++) {
-        if (encoder->recent[i] == callee) {
+    for (uint32_t i = 0; i < RECENT_CALLEES; i++) {
+        if (recent_callee(&encoder->recent, i) == callee) {
             put_symbol(out, code, i);
             return;
         }
@@ -53,6 +54,7 @@ static void put_choice(struct encoder *encoder, unsigned code, uint32_t callee, 
     }
     put_symbol(out, code, choice);
     put_number(out, CODE_CALLEE_VALUE + choice - FROM_TAKEN, value);
+    note_callee(&encoder->recent, callee);
 }
 
 static void put_callee(struct encoder *encoder, uint32_t callee, uint32_t taken)
@@ -60,7 +62,6 @@ static void put_callee(struct encoder *encoder, uint32_t callee, uint32_t taken)
     if (callee == NO_CALLEE)
         return;
     put_choice(encoder, CODE_CALLEE + (unsigned)(taken != NO_CALLEE), callee, taken);
-    note_callee(encoder->recent, callee);
     encoder->callee = callee;
 }
 
@@ -137,7 +138,6 @@ static void put_groups(struct encoder *outer, const struct function *entry)
     struct packed_writer *out = outer->out, aside = {out->packing, .counts = out->counts};
     for (uint32_t first = 0; first < entry->site_count; first += SITE_GROUP) {
         struct encoder encoder = {&aside, outer->last, .own = outer->own, .callee = outer->own};
-        memset(encoder.recent, 0xff, sizeof(encoder.recent));
         struct function group = *entry;
         group.sites += first;
         group.site_count = MIN(entry->site_count - first, SITE_GROUP);
@@ -235,7 +235,6 @@ enum fault entries_encode(struct name_writer *names, struct packed_writer *out,
     for (size_t first = 0, end; first < count; first = end) {
         end = piece_end(entries, first, count);
         struct encoder encoder = {out, .last = &(struct function){0}};
-        memset(encoder.recent, 0xff, sizeof(encoder.recent));
         name_writer_start_piece(names);
         for (size_t i = first; i < end; i++) {
             slots[i] = entries[i].number % PACKED_SLOTS;

@@ -49,7 +49,8 @@ static inline uint64_t piece_extent(const struct packed_block *block, uint32_t p
 static inline struct bit_reader piece_reader(const struct packed_block *block, uint32_t piece)
 {
     enum { LINE_BITS = 512, AHEAD = 5 * LINE_BITS };
-    uint32_t start = block->pieces[piece].bit, end = MIN(block->pieces[piece + 1].bit, start + AHEAD);
+    uint32_t start = block->pieces[piece].bit,
+             end = MIN(block->pieces[piece + 1].bit, start + AHEAD);
     for (uint32_t bit = start + LINE_BITS; bit < end + LINE_BITS; bit += LINE_BITS)
         __builtin_prefetch(block->bytes.data + MIN(bit, end) / 8);
     return (struct bit_reader){block->bytes.data, block->bytes.size, block->pieces[piece].bit};

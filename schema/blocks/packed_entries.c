@@ -11,7 +11,7 @@ struct decoder {
     const struct codebook *book;
     struct entry_reader *reader;
     struct read_entry last; /* zeroed at a piece's start */
-    uint32_t recent[RECENT_CALLEES];
+    struct recent_callees recent;
     size_t symbol_blocks; /* of the last entry that had any */
     uint32_t symbol_block_count;
     bool is_first, had_symbols;
@@ -21,7 +21,7 @@ struct decoder {
 struct site_decoder {
     struct bit_reader bits;
     const struct codebook *book;
-    uint32_t *recent;
+    struct recent_callees *recent;
     const struct site *model, *model_end; /* those of the entry before that are still to come */
     uint32_t own, callee;
     unsigned after;
@@ -32,11 +32,9 @@ static inline uint32_t next(struct site_decoder *decoder, unsigned code)
     return (uint32_t)read_number(&decoder->bits, decoder->book, code);
 }
 
-static inline uint32_t choose_callee(struct site_decoder *decoder, uint32_t taken)
+static inline uint32_t read_new_callee(struct site_decoder *decoder, uint32_t choice,
+                                       uint32_t taken)
 {
-    uint32_t choice = next(decoder, CODE_CALLEE + (unsigned)(taken != NO_CALLEE));
-    if (choice < RECENT_CALLEES)
-        return decoder->recent[choice];
     if (choice >= NEAR_TAKEN)
         return taken + unzigzag(choice - NEAR_TAKEN);
     uint32_t value = next(decoder, CODE_CALLEE_VALUE + choice - FROM_TAKEN);
@@ -48,7 +46,10 @@ static inline uint32_t choose_callee(struct site_decoder *decoder, uint32_t take
 
 static inline uint32_t read_callee(struct site_decoder *decoder, uint32_t taken)
 {
-    decoder->callee = choose_callee(decoder, taken);
+    uint32_t choice = next(decoder, CODE_CALLEE + (unsigned)(taken != NO_CALLEE));
+    if (choice < RECENT_CALLEES)
+        return decoder->callee = recent_callee(decoder->recent, choice);
+    decoder->callee = read_new_callee(decoder, choice, taken);
     if (decoder->callee == NO_CALLEE)
         bits_fail(&decoder->bits);
     note_callee(decoder->recent, decoder->callee);
@@ -117,7 +118,7 @@ static inline void read_run(struct decoder *outer, struct site_decoder decoder, 
 
 /* Of a short entry, or one group of a long one, which has `recent` callees of its own. */
 static enum fault read_sites(struct decoder *outer, const struct function *entry, uint32_t count,
-                             uint64_t shape, uint32_t *recent)
+                             uint64_t shape, struct recent_callees *recent)
 {
     struct entry_reader *reader = outer->reader;
     if (reader->sites.count > MAX_SITES)
@@ -176,10 +177,9 @@ static enum fault read_symbol_blocks(struct decoder *decoder, struct read_entry 
 static enum fault read_group(struct decoder *decoder, const struct function *entry, uint32_t group,
                              uint64_t shape)
 {
-    uint32_t recent[RECENT_CALLEES];
-    memset(recent, 0xff, sizeof(recent));
+    struct recent_callees recent = {0};
     uint32_t count = MIN(entry->site_count - group * SITE_GROUP, SITE_GROUP);
-    return read_sites(decoder, entry, count, shape, recent);
+    return read_sites(decoder, entry, count, shape, &recent);
 }
 
 /* The sizes of all groups come first. */
@@ -238,29 +238,30 @@ static enum fault read_function(struct decoder *decoder, struct read_entry *entr
     function->site_count = (uint32_t)sites;
     if (sites > SITE_GROUP)
         return read_groups(decoder, function, shape, group);
-    return read_sites(decoder, function, function->site_count, shape, decoder->recent);
+    return read_sites(decoder, function, function->site_count, shape, &decoder->recent);
 }
 
 /* Append the entries of a piece, up to position `end`. If a group is named, it is of the last. */
-static enum fault read_piece(struct entry_source source, uint32_t piece, uint64_t end, uint32_t group,
-                             struct entry_reader *reader)
+static enum fault read_piece(struct entry_source source, uint32_t piece, uint64_t end,
+                             uint32_t group, struct entry_reader *reader)
 {
     const struct packed_block *block = source.block;
     struct decoder decoder = {piece_reader(block, piece), source.book, reader, .is_first = true};
-    memset(decoder.recent, 0xff, sizeof(decoder.recent));
     name_window_start_piece(&reader->names);
     for (uint32_t position = block->pieces[piece].first; position < end; position++) {
         struct read_entry entry = {.name = reader->names.text.size, .sites = reader->sites.count};
         entry.function.number = source.number << PACKED_SLOT_BITS | block->slot_at[position];
+        bool is_wanted = group == ALL_GROUPS || position + 1 == end;
         enum fault fault = read_packed_name(&decoder.bits, source.book, &reader->names);
         if (!fault && source.has_sites)
-            fault = read_function(&decoder, &entry,
- group == ALL_GROUPS || position + 1 == end ? group : NO_GROUP);
+            fault = read_function(&decoder, &entry, is_wanted ? group : NO_GROUP);
         if (fault)
             return fault;
         entry.function.name_size = (uint32_t)(reader->names.text.size - entry.name - 1);
-        if (!vec_push(&reader->entries, entry))
+        if (is_wanted && !vec_push(&reader->entries, entry))
             return FAULT_NOMEM;
+        if (is_wanted && memchr(reader->names.text.data + entry.name, 0, entry.function.name_size))
+            return FAULT_CORRUPT;
         decoder.last = entry;
         decoder.is_first = false;
     }
@@ -287,8 +288,8 @@ static struct function locate(const struct read_entry *entry, const uint8_t *tex
     return function;
 }
 
-enum fault packed_entry_read(struct entry_source source, uint32_t slot, uint32_t group, struct entry_reader *reader,
-                             struct function *ret)
+enum fault packed_entry_read(struct entry_source source, uint32_t slot, uint32_t group,
+                             struct entry_reader *reader, struct function *ret)
 {
     uint32_t position = source.block->position_of[slot];
     if (position == PACKED_SLOTS)

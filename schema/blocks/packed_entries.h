@@ -6,8 +6,8 @@
 #include "schema/blocks/function_block.h"
 #include "schema/blocks/packed_names.h"
 
-/* An entry's shape is SHAPE_SAME, or 1 + its kind of declaration + 3 * its number of sites. One with
- * more than SITE_GROUP is long: each group of its sites stands alone, and can be skipped. */
+/* An entry's shape is SHAPE_SAME, or 1 + its kind of declaration + 3 * its number of sites. One
+ * with more than SITE_GROUP is long: each group of its sites stands alone, and can be skipped. */
 enum { SHAPE_SAME, DECLARED_SAME = 0, DECLARED_IN_SAME_FILE, DECLARED_ELSEWHERE, DECLARED_KINDS };
 
 /* Its symbol blocks are none, those of the last entry that had any, or 2 less than this many. */
@@ -28,17 +28,21 @@ enum {
     NEAR_TAKEN,
 };
 
-/* The most recent first. */
-static inline void note_callee(uint32_t recent[RECENT_CALLEES], uint32_t callee)
+/* The last callees that were not told as recent ones. Zero it. */
+struct recent_callees {
+    uint32_t numbers[RECENT_CALLEES];
+    uint32_t count;
+};
+
+/* The newest is 0. */
+static inline uint32_t recent_callee(const struct recent_callees *recent, uint32_t age)
 {
-    uint32_t moved = callee;
-    for (size_t i = 0; i < RECENT_CALLEES; i++) {
-        uint32_t next = recent[i];
-        recent[i] = moved;
-        if (next == callee)
-            return;
-        moved = next;
-    }
+    return recent->numbers[(recent->count - 1 - age) % RECENT_CALLEES];
+}
+
+static inline void note_callee(struct recent_callees *recent, uint32_t callee)
+{
+    recent->numbers[recent->count++ % RECENT_CALLEES] = callee;
 }
 
 /* Where an entry's parts lie in its reader. */
@@ -63,10 +67,10 @@ struct entry_source {
     bool has_sites;  /* it holds functions, not files */
 };
 
-/* Decode one entry, whose `sites` are only those of one group, if it has that. It is valid until the
- * reader's next use. An unused slot is damage. */
-enum fault packed_entry_read(struct entry_source source, uint32_t slot, uint32_t group, struct entry_reader *reader,
-                             struct function *ret);
+/* Decode one entry, whose `sites` are only those of one group, if it has that. It is valid until
+ * the reader's next use. An unused slot is damage. */
+enum fault packed_entry_read(struct entry_source source, uint32_t slot, uint32_t group,
+                             struct entry_reader *reader, struct function *ret);
 
 /* Decode all into a function_block. */
 enum fault packed_entries_decode(struct entry_source source, struct entry_reader *reader,

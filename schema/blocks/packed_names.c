@@ -19,6 +19,19 @@ struct name_reader {
     uint64_t distance;
 };
 
+/* Most copies are short and of any size, which memcpy() pays for with a branch that it cannot
+ * foresee. This may read and write COPY_SLACK bytes too many. */
+static inline uint8_t *copy_roughly(uint8_t *to, const uint8_t *from, size_t size)
+{
+    size_t done = 0;
+    do {
+        uint8_t chunk[COPY_SLACK];
+        memcpy(chunk, from + done, sizeof(chunk));
+        memcpy(to + done, chunk, sizeof(chunk));
+    } while ((done += COPY_SLACK) < size);
+    return to + size;
+}
+
 static inline bool read_copy(struct name_reader *reader, unsigned kind)
 {
     const struct codebook *book = reader->book;
@@ -29,7 +42,7 @@ static inline bool read_copy(struct name_reader *reader, unsigned kind)
         uint64_t start = read_bits(&reader->bits, book->dictionary_bits);
         if (start + size > book->dictionary.size)
             return false;
-        reader->at = mempcpy(reader->at, book->dictionary.data + start, size);
+        reader->at = copy_roughly(reader->at, book->dictionary.data + start, size);
         return true;
     }
     if (kind == COPY_NEAR)
@@ -38,7 +51,7 @@ static inline bool read_copy(struct name_reader *reader, unsigned kind)
         return false;
     const uint8_t *from = reader->at - reader->distance;
     if (size <= reader->distance)
-        memcpy(reader->at, from, size);
+        copy_roughly(reader->at, from, size);
     else
         for (size_t i = 0; i < size; i++)
             reader->at[i] = from[i];
@@ -69,10 +82,10 @@ static inline bool read_tokens(struct name_reader *reader)
 }
 
 enum fault read_packed_name(struct bit_reader *bits, const struct codebook *book,
-                     struct name_window *window)
+                            struct name_window *window)
 {
     struct buffer *text = &window->text;
-    if (!buffer_reserve(text, TEXT_MAX_SIZE + 1))
+    if (!buffer_reserve(text, TEXT_MAX_SIZE + COPY_SLACK))
         return FAULT_NOMEM;
     uint8_t *name = text->data + text->size;
     size_t last_size = text->size - window->last; /* with its NUL */
@@ -82,11 +95,9 @@ enum fault read_packed_name(struct bit_reader *bits, const struct codebook *book
         uint64_t shared = read_number(&reader.bits, book, CODE_SHARED);
         if (shared >= last_size)
             return FAULT_CORRUPT;
-        reader.at = mempcpy(name, text->data + window->last, shared);
+        reader.at = copy_roughly(name, text->data + window->last, shared);
     }
-    uint8_t *own = reader.at;
-    if (!read_tokens(&reader) || bits_overrun(&reader.bits) ||
-        memchr(own, 0, (size_t)(reader.at - own)))
+    if (!read_tokens(&reader) || bits_overrun(&reader.bits))
         return FAULT_CORRUPT;
     *reader.at++ = 0;
     window->last = text->size;

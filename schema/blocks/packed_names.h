@@ -16,9 +16,9 @@ static inline void name_window_start_piece(struct name_window *window)
     window->piece = window->last = window->text.size;
 }
 
-/* Append the next name. */
+/* Append the next name. If it is damaged, it may have a NUL inside. */
 enum fault read_packed_name(struct bit_reader *reader, const struct codebook *book,
-                     struct name_window *window);
+                            struct name_window *window);
 
 enum { NAME_HASH_BITS = 11 };
 
