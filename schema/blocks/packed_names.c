@@ -163,7 +163,8 @@ static struct copy find_copy(const struct name_writer *writer, const struct pack
     struct bytes dictionary = packing->book->dictionary;
     from = packing->newest[text_hash(wanted, DICTIONARY_HASH_BITS)];
     for (int i = 0; from && i < TRIES && best.size < left; i++) {
-        size_t limit = MIN(left, dictionary.size - --from);
+        from--;
+        size_t limit = MIN(left, dictionary.size - from);
         consider(&best, COPY_DICTIONARY, common_prefix(dictionary.data + from, wanted, limit), from,
                  packing->book->dictionary_bits);
         from = packing->older[from];
