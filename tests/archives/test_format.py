@@ -95,7 +95,7 @@ def test_the_fixture_is_what_it_claims(old):
     assert {frame[1][:5] for build in EXPECTED["builds"] for frames in build["frames"].values()
             for frame in frames} == {"/src/"}
     layers = [layer for build in format_reader.read(old).values() for layer in build.layers]
-    assert {path[:5] for layer in layers for path in layer.files[1:]} == {"/src/"}
+    assert {path[:5] for layer in layers for path in layer.files.values()} == {"/src/"}
     assert b"/tmp/" not in old.read_bytes()
 
     rows = [row for layer in layers for row in layer.unwind_rows]

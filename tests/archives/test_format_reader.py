@@ -59,7 +59,7 @@ def test_several_blocks_of_every_kind(tmp_path):
         "-o", "large.so", cwd=tmp_path)
     layer = read_back(tmp_path / "large.so", stride=23)
     assert all(len(layer.blocks[kind]) > 1 for kind in (CODE, FUNCTIONS, FILES, SYMBOLS, UNWIND, POSTINGS))
-    assert [len(entry.symbol_blocks) for entry in layer.entries if entry.name == "table"] == [units]
+    assert [len(entry.symbol_blocks) for entry in layer.entries.values() if entry.name == "table"] == [units]
 
 
 @pytest.mark.parametrize("name, identifier", [

@@ -85,18 +85,19 @@ def assert_indexes(layer):
             expected.setdefault((0, number), set()).add(row.block)
         if site.file:
             expected.setdefault((1, site.file), set()).add(row.block)
-    plain = demangled([entry.name.split("@")[0] for entry in layer.entries], "-p")
-    for number, entry in enumerate(layer.entries):
+    plain = demangled([entry.name.split("@")[0] for entry in layer.entries.values()], "-p")
+    for number, entry in layer.entries.items():
         name = entry.name.split("@")[0]
         if plain[name] != name:
-            expected.setdefault((2, format_reader.name_key(plain[name])), set()).add(number // 256)
+            expected.setdefault((2, format_reader.name_key(plain[name])), set()).add(number // layer.slots)
     assert layer.postings == {key: sorted(blocks) for key, blocks in expected.items()}
     for symbol in layer.symbols:
         references.setdefault(symbol.entry, set()).add(symbol.block)
-    assert [entry.symbol_blocks for entry in layer.entries] == [
-        sorted(references.get(number, [])) for number in range(len(layer.entries))]
-    order = [(entry.name.encode(), entry.file, entry.line) for entry in layer.entries]
-    assert order == sorted(order) and layer.files[1:] == sorted(layer.files[1:])
+    assert [entry.symbol_blocks for entry in layer.entries.values()] == [
+        sorted(references.get(number, [])) for number in layer.entries]
+    order = [(entry.name.encode(), layer.files.get(entry.file, ""), entry.line)
+             for entry in layer.entries.values()]
+    assert order == sorted(order) and list(layer.files.values()) == sorted(layer.files.values())
 
 
 def assert_read_as_observed(build, observed, stride=1):

@@ -48,14 +48,15 @@ def add(how, archive, path, *options, **more):
 
 
 def drop_fingerprints(archive):
-    """Leave each directory only the five columns that the first release wrote."""
+    """Empty the directory's columns that the first release did not write, but for the marks."""
     builds = format_reader.read(archive)
     with closing(sqlite3.connect(archive, isolation_level=None)) as db:
         for build in builds.values():
             records = []
             for layer in build.layers:
-                columns = format_reader.split(layer.directory)[:5]
-                sizes = b"".join(leb128(number, False) for number in (5, *map(len, columns)))
+                columns = format_reader.split(layer.directory)[:9]
+                columns[5:8] = [b""] * 3
+                sizes = b"".join(leb128(number, False) for number in (len(columns), *map(len, columns)))
                 frame = zstandard.ZstdCompressor(write_checksum=True).compress(sizes + b"".join(columns))
                 record = layer.record._replace(bytes=layer.record.bytes - len(layer.directory) + len(frame),
                                                digest=format_reader.digest(frame))
