@@ -177,8 +177,7 @@ static void report(struct ingestion *work)
         return;
     result->outcome = admission->outcome == ADMIT_ADDED ? INGEST_ADDED : INGEST_IMPROVED;
     result->functions = work->encoded.function_count;
-    for (size_t i = 0; i < work->encoded.block_count; i++)
-        result->bytes += work->encoded.blocks[i].size;
+    result->bytes = (size_t)admission->record.written;
 }
 
 /* Say which file would help, unless the archive has had it already. */

@@ -2,6 +2,7 @@
 
 #include "ext/engine/engine.h"
 #include "schema/archive/catalog.h"
+#include "schema/archive/release.h"
 #include "schema/base/path.h"
 
 static void entry_clear(struct inventory_entry *entry)
@@ -18,11 +19,12 @@ void inventory_clear(struct inventory *inventory)
         entry_clear(&inventory->entries.items[i]);
     free(inventory->entries.items);
     strings_clear(&inventory->archives);
-    *inventory =
-        (struct inventory){.damage = inventory->damage, .lists_damaged = inventory->lists_damaged};
+    *inventory = (struct inventory){.damage = inventory->damage,
+                                    .lists_damaged = inventory->lists_damaged,
+                                    .measures = inventory->measures};
 }
 
-static bool read_entry(struct archive *archive, const struct build_id *id,
+static bool read_entry(struct archive *archive, const struct build_id *id, bool measures,
                        struct inventory_entry *entry, struct error *error)
 {
     char hex[BUILD_ID_HEX_SIZE];
@@ -46,7 +48,7 @@ static bool read_entry(struct archive *archive, const struct build_id *id,
     memcpy(entry->arch, record.arch, sizeof(entry->arch));
     entry->added = record.added;
     entry->total = record_total(&record);
-    return true;
+    return !measures || release_measure(archive, &record, &entry->own_bytes, error);
 }
 
 static bool add_entry(struct inventory *inventory, struct archive *archive,
@@ -56,7 +58,7 @@ static bool add_entry(struct inventory *inventory, struct archive *archive,
                   (struct inventory_entry){.archive = inventory->archives.count - 1}))
         return fail_nomem(error);
     struct inventory_entry *entry = &inventory->entries.items[inventory->entries.count - 1];
-    if (read_entry(archive, id, entry, error))
+    if (read_entry(archive, id, inventory->measures, entry, error))
         return true;
     if (error->fault != FAULT_CORRUPT)
         return false;

@@ -13,6 +13,7 @@ struct inventory_entry {
     char arch[ARCH_MAX_SIZE];
     int64_t added;
     struct layer_record total;
+    int64_t own_bytes; /* what removing it would free, if the inventory measures that */
     strings paths, labels;
     size_t archive;  /* index into the inventory's archives */
     bool is_damaged; /* then only its id and archive are sure to be there */
@@ -23,6 +24,7 @@ struct inventory {
     strings archives;
     strings *damage;    /* if set, a damaged build is no failure: its message goes here */
     bool lists_damaged; /* or it is an entry */
+    bool measures;      /* which reads the rows of every build */
 };
 
 /* Replace the contents of `inventory`, which starts zeroed. */

@@ -67,8 +67,7 @@ static bool write_part(struct storing *work, struct ingest_result *ret, struct e
             return false;
         ret->outcome = was_there ? INGEST_IMPROVED : INGEST_ADDED;
         ret->functions = work->encoded.function_count;
-        for (size_t i = 0; i < work->encoded.block_count; i++)
-            ret->bytes += work->encoded.blocks[i].size;
+        ret->bytes = (size_t)record->written;
     }
     return store_time(work->archive, id, work->identity.added, error) &&
            store_paths(work->archive, id, work->paths, PATH_DEBUG_FILE, error) &&

@@ -1,5 +1,7 @@
 #include "schema/archive/catalog.h"
 
+#include "schema/archive/block_rows.h"
+
 static bool damaged(struct archive *archive, const struct build_id *id, struct error *error)
 {
     char hex[BUILD_ID_HEX_SIZE];
@@ -236,24 +238,10 @@ bool catalog_labels(struct archive *archive, const struct build_id *id, strings 
 
 bool catalog_block(struct archive *archive, int64_t block, struct bytes *ret, struct error *error)
 {
-    sqlite3_stmt *query =
-        archive_prepare(archive, "SELECT data FROM @symlite_blocks WHERE id = ?1", error);
-    if (!query)
-        return false;
-    sqlite3_bind_int64(query, 1, block);
-    enum step step = archive_step(archive, query, error);
-    *ret = bytes_of_string("");
-    if (step == STEP_ROW && sqlite3_column_type(query, 0) == SQLITE_INTEGER) {
-        int64_t shared = sqlite3_column_int64(query, 0);
-        if (shared >= 0)
-            return true;
-        sqlite3_reset(query);
-        sqlite3_bind_int64(query, 1, shared);
-        step = archive_step(archive, query, error);
-    }
-    if (step == STEP_ROW && !column_bytes(query, 0, ret))
-        return fail_nomem(error);
-    return step != STEP_FAILED;
+    struct block_rows rows;
+    bool ok = block_rows_read(archive, block, &rows, error);
+    *ret = rows.block;
+    return ok;
 }
 
 void catalog_block_error(const struct archive *archive, struct bytes id, int64_t block,

@@ -50,8 +50,8 @@ bool catalog_paths_of_kind(struct archive *archive, const struct build_id *id, e
 bool catalog_labels(struct archive *archive, const struct build_id *id, strings *ret,
                     struct error *error);
 
-/* A block's stored bytes, from its own row or the shared one that it names, valid until the next
- * call or the end of the read. A row that is not there gives none, which no decoder accepts. */
+/* A block's bytes, however it is stored, valid until the next call or the end of the read. Rows
+ * that are missing or do not fit together give none, which no decoder accepts. */
 bool catalog_block(struct archive *archive, int64_t block, struct bytes *ret, struct error *error);
 
 /* Say that a build's block did not decode, with this fault. */

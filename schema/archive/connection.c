@@ -36,6 +36,8 @@ void archive_close(struct archive *archive)
         sqlite3_finalize(archive->prepared.items[i].statement);
     if (archive->path)
         sqlite3_close(archive->db);
+    differ_clear(&archive->differ);
+    free(archive->rebuilt.data);
     free(archive->prepared.items);
     free(archive->schema);
     free(archive->path);

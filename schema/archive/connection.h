@@ -2,6 +2,7 @@
  * somebody else's connection. One thread uses it at a time. */
 #pragma once
 
+#include "schema/archive/difference.h"
 #include "schema/archive/lock_wait.h"
 #include "schema/base/bytes.h"
 #include "schema/base/error.h"
@@ -27,7 +28,16 @@ struct archive {
     struct lock_wait *lock_wait; /* its own, or one that outlives it */
     struct lock_wait own_lock_wait;
     VEC(struct prepared) prepared;
+    int version; /* of the tables, when they were last checked */
+    struct differ differ;
+    struct buffer rebuilt; /* the last block that was read from a difference */
 };
+
+/* Whether the tables have what sharing needs. Inside a read or a write. */
+static inline bool archive_can_share(const struct archive *archive)
+{
+    return archive->version >= 2;
+}
 
 /* Use a schema of a connection that outlives the archive. NULL when memory runs out. */
 struct archive *archive_borrow(sqlite3 *db, const char *schema);

@@ -39,8 +39,8 @@ struct layer_record {
     int64_t missing;  /* companion files and units that could not be read */
     int64_t ingester; /* the version of the code that wrote it */
     int64_t first_block, blocks; /* rows of symlite_blocks, the directory first */
-    int64_t bytes;
-    int64_t digest; /* hash64 of the stored directory, and so of the whole layer */
+    int64_t bytes;               /* of its blocks, when none is shared */
+    int64_t digest;              /* hash64 of the stored directory, and so of the whole layer */
 };
 
 struct build_record {
@@ -50,6 +50,7 @@ struct build_record {
     int64_t added; /* seconds since 1970 */
     size_t layer_count;
     struct layer_record layers[BUILD_MAX_LAYERS]; /* richest first */
+    int64_t written; /* not stored: the bytes that store_layer() has added to the archive for it */
 };
 
 uint64_t record_checksum(const struct build_record *record);

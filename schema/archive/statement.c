@@ -1,5 +1,7 @@
 #include "schema/archive/statement.h"
 
+#include <stdarg.h>
+
 #include "schema/archive/archive_error.h"
 
 bool archive_exec(struct archive *archive, const char *sql, struct error *error)
@@ -65,6 +67,40 @@ enum step archive_step(struct archive *archive, sqlite3_stmt *statement, struct 
         return STEP_DONE;
     archive_error(archive, code, error);
     return STEP_FAILED;
+}
+
+static void bind_all(sqlite3_stmt *statement, const char *types, va_list values)
+{
+    for (int i = 0; statement && types[i]; i++) {
+        if (types[i] == 'b')
+            bind_bytes(statement, i + 1, va_arg(values, struct bytes));
+        else if (types[i] == 'i')
+            sqlite3_bind_int64(statement, i + 1, va_arg(values, int64_t));
+        else
+            sqlite3_bind_text(statement, i + 1, va_arg(values, const char *), -1, SQLITE_STATIC);
+    }
+}
+
+sqlite3_stmt *archive_query(struct archive *archive, struct error *error, const char *sql,
+                            const char *types, ...)
+{
+    sqlite3_stmt *statement = archive_prepare(archive, sql, error);
+    va_list values;
+    va_start(values, types);
+    bind_all(statement, types, values);
+    va_end(values);
+    return statement;
+}
+
+bool archive_run(struct archive *archive, struct error *error, const char *sql, const char *types,
+                 ...)
+{
+    sqlite3_stmt *statement = archive_prepare(archive, sql, error);
+    va_list values;
+    va_start(values, types);
+    bind_all(statement, types, values);
+    va_end(values);
+    return statement && archive_step(archive, statement, error) != STEP_FAILED;
 }
 
 bool archive_number(struct archive *archive, const char *sql, int64_t *ret, struct error *error)

@@ -12,6 +12,15 @@ enum step { STEP_FAILED, STEP_DONE, STEP_ROW };
 /* sqlite3_step() that waits out a writer. */
 enum step archive_step(struct archive *archive, sqlite3_stmt *statement, struct error *error);
 
+/* archive_prepare(), with one parameter bound for each letter of `types`: b is a struct bytes, i an
+ * int64_t and t a string. */
+sqlite3_stmt *archive_query(struct archive *archive, struct error *error, const char *sql,
+                            const char *types, ...);
+
+/* The same, and run it. */
+bool archive_run(struct archive *archive, struct error *error, const char *sql, const char *types,
+                 ...);
+
 /* The first value of a query that has no parameters, or 0 if it has no row. */
 bool archive_number(struct archive *archive, const char *sql, int64_t *ret, struct error *error);
 

@@ -1,33 +1,12 @@
 #include "schema/archive/store.h"
 
-#include <stdarg.h>
-
+#include "schema/archive/likeness.h"
+#include "schema/archive/release.h"
+#include "schema/archive/share.h"
 #include "schema/base/hash.h"
 
-/* Run a statement with one parameter for each letter of `types`: b is a struct bytes, i an int64_t
- * and t a string. */
-static bool run(struct archive *archive, struct error *error, const char *sql, const char *types,
-                ...)
-{
-    sqlite3_stmt *statement = archive_prepare(archive, sql, error);
-    if (!statement)
-        return false;
-    va_list values;
-    va_start(values, types);
-    for (int i = 0; types[i]; i++) {
-        if (types[i] == 'b')
-            bind_bytes(statement, i + 1, va_arg(values, struct bytes));
-        else if (types[i] == 'i')
-            sqlite3_bind_int64(statement, i + 1, va_arg(values, int64_t));
-        else
-            sqlite3_bind_text(statement, i + 1, va_arg(values, const char *), -1, SQLITE_STATIC);
-    }
-    va_end(values);
-    return archive_step(archive, statement, error) != STEP_FAILED;
-}
-
 static bool write_blocks(struct archive *archive, struct layer_record *layer,
-                         const struct buffer *blocks, struct error *error)
+                         const struct buffer *blocks, int64_t *written, struct error *error)
 {
     /* Ids are never used twice: a damaged layer may still claim those that it has lost. */
     sqlite3_stmt *last = archive_prepare(
@@ -45,15 +24,10 @@ static bool write_blocks(struct archive *archive, struct layer_record *layer,
 
     layer->first_block = last_id + 1;
     layer->digest = (int64_t)hash64(blocks[0].data, blocks[0].size, 0);
-    layer->bytes = 0;
-    for (int64_t i = 0; i < layer->blocks; i++) {
-        layer->bytes += (int64_t)blocks[i].size;
-        if (!run(archive, error, "INSERT INTO symlite_blocks VALUES(?, ?)", "ib",
-                 layer->first_block + i, buffer_bytes(&blocks[i])))
-            return false;
-    }
-    return run(archive, error, "REPLACE INTO symlite_meta VALUES('last_block', ?)", "i",
-               last_id + layer->blocks);
+    if (!share_write(archive, layer, blocks, written, error))
+        return false;
+    return archive_run(archive, error, "REPLACE INTO symlite_meta VALUES('last_block', ?)", "i",
+                       last_id + layer->blocks);
 }
 
 static bool write_record(struct archive *archive, const struct build_record *record,
@@ -61,35 +35,28 @@ static bool write_record(struct archive *archive, const struct build_record *rec
 {
     struct bytes id = build_id_bytes(&record->id), go_id = build_id_bytes(&record->go_id);
     bool ok =
-        run(archive, error, "REPLACE INTO symlite_builds VALUES(?, nullif(?, x''), ?, ?, ?)",
-            "bbtii", id, go_id, record->arch, record->added, (int64_t)record_checksum(record)) &&
-        run(archive, error, "DELETE FROM symlite_layers WHERE build_id = ?", "b", id);
+        archive_run(archive, error,
+                    "REPLACE INTO symlite_builds VALUES(?, nullif(?, x''), ?, ?, ?)", "bbtii", id,
+                    go_id, record->arch, record->added, (int64_t)record_checksum(record)) &&
+        archive_run(archive, error, "DELETE FROM symlite_layers WHERE build_id = ?", "b", id);
     if (ok && go_id.size)
-        ok = run(archive, error, "REPLACE INTO symlite_aliases VALUES(?, ?)", "bb", go_id, id);
+        ok = archive_run(archive, error, "REPLACE INTO symlite_aliases VALUES(?, ?)", "bb", go_id,
+                         id);
     for (size_t i = 0; ok && i < record->layer_count; i++) {
         const struct layer_record *layer = &record->layers[i];
-        ok = run(archive, error, "INSERT INTO symlite_layers VALUES(?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                 "biiiiiiiii", id, (int64_t)i, layer->contents, layer->symbols, layer->missing,
-                 layer->ingester, layer->first_block, layer->blocks, layer->bytes, layer->digest);
+        ok = archive_run(
+            archive, error, "INSERT INTO symlite_layers VALUES(?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            "biiiiiiiii", id, (int64_t)i, layer->contents, layer->symbols, layer->missing,
+            layer->ingester, layer->first_block, layer->blocks, layer->bytes, layer->digest);
     }
     return ok;
 }
 
-/* Delete the shared blocks that no row names. Where there are none, no other row is read. */
-static bool drop_unnamed(struct archive *archive, struct error *error)
+static bool drop_blocks(struct archive *archive, const struct build_id *id,
+                        const struct layer_record *layer, struct error *error)
 {
-    return run(archive, error,
-               "DELETE FROM symlite_blocks WHERE id < 0 AND id NOT IN"
-               " (SELECT data FROM symlite_blocks WHERE typeof(data) = 'integer' AND +id > 0)",
-               "");
-}
-
-static bool drop_blocks(struct archive *archive, const struct layer_record *layer,
-                        struct error *error)
-{
-    return run(archive, error, "DELETE FROM symlite_blocks WHERE id >= ? AND id < ?", "ii",
-               layer->first_block, layer->first_block + layer->blocks) &&
-           drop_unnamed(archive, error);
+    return likeness_remove(archive, id, layer, error) &&
+           release_rows(archive, layer->first_block, layer->first_block + layer->blocks, error);
 }
 
 static bool drop_covered(struct archive *archive, struct build_record *record,
@@ -100,7 +67,7 @@ static bool drop_covered(struct archive *archive, struct build_record *record,
         const struct layer_record *old = &record->layers[i];
         if (!layer_covers(layer, old))
             record->layers[kept++] = *old;
-        else if (!drop_blocks(archive, old, error))
+        else if (!drop_blocks(archive, &record->id, old, error))
             return false;
     }
     record->layer_count = kept;
@@ -110,7 +77,7 @@ static bool drop_covered(struct archive *archive, struct build_record *record,
 bool store_drop_layers(struct archive *archive, struct build_record *record, struct error *error)
 {
     for (; record->layer_count; record->layer_count--)
-        if (!drop_blocks(archive, &record->layers[record->layer_count - 1], error))
+        if (!drop_blocks(archive, &record->id, &record->layers[record->layer_count - 1], error))
             return false;
     return true;
 }
@@ -126,7 +93,7 @@ bool store_layer(struct archive *archive, struct build_record *record,
         return fail(error, FAULT_INVALID, "%s: build %s is already made of %d different files",
                     archive_name(archive), build_id_format(&record->id, hex), BUILD_MAX_LAYERS);
     }
-    if (!write_blocks(archive, &added, blocks, error))
+    if (!write_blocks(archive, &added, blocks, &record->written, error))
         return false;
 
     size_t place = record->layer_count++;
@@ -140,10 +107,10 @@ bool store_paths(struct archive *archive, const struct build_id *id, const strin
                  enum path_kind kind, struct error *error)
 {
     for (size_t i = 0; i < paths->count; i++)
-        if (!run(archive, error,
-                 "INSERT OR IGNORE INTO symlite_paths"
-                 " SELECT ?1, ?2, ?3 + count(*) FROM symlite_paths WHERE build_id = ?1",
-                 "bti", build_id_bytes(id), paths->items[i], (int64_t)kind << 32))
+        if (!archive_run(archive, error,
+                         "INSERT OR IGNORE INTO symlite_paths"
+                         " SELECT ?1, ?2, ?3 + count(*) FROM symlite_paths WHERE build_id = ?1",
+                         "bti", build_id_bytes(id), paths->items[i], (int64_t)kind << 32))
             return false;
     return true;
 }
@@ -152,8 +119,8 @@ bool store_labels(struct archive *archive, const struct build_id *id, const stri
                   struct error *error)
 {
     for (size_t i = 0; i < labels->count; i++)
-        if (!run(archive, error, "INSERT OR IGNORE INTO symlite_labels VALUES(?, ?)", "bt",
-                 build_id_bytes(id), labels->items[i]))
+        if (!archive_run(archive, error, "INSERT OR IGNORE INTO symlite_labels VALUES(?, ?)", "bt",
+                         build_id_bytes(id), labels->items[i]))
             return false;
     return true;
 }
@@ -161,23 +128,36 @@ bool store_labels(struct archive *archive, const struct build_id *id, const stri
 bool store_time(struct archive *archive, const struct build_id *id, int64_t time,
                 struct error *error)
 {
-    return run(archive, error,
-               "UPDATE symlite_builds SET added = ?2 WHERE build_id = ?1 AND added < ?2", "bi",
-               build_id_bytes(id), time);
+    return archive_run(archive, error,
+                       "UPDATE symlite_builds SET added = ?2 WHERE build_id = ?1 AND added < ?2",
+                       "bi", build_id_bytes(id), time);
 }
 
 /* Its record cannot be trusted, so whole tables are searched. */
 static bool drop_damaged(struct archive *archive, struct bytes id, struct error *error)
 {
-    return run(archive, error,
-               "DELETE FROM symlite_blocks WHERE id IN (SELECT b.id FROM symlite_layers l"
-               " JOIN symlite_blocks b ON b.id >= l.first_block AND b.id < l.first_block + l.blocks"
-               " WHERE l.build_id = ?1 AND b.id > 0 AND NOT EXISTS (SELECT 1 FROM symlite_layers o"
-               " WHERE o.build_id != ?1 AND o.first_block < l.first_block + l.blocks"
-               " AND l.first_block < o.first_block + o.blocks))",
-               "b", id) &&
-           drop_unnamed(archive, error) &&
-           run(archive, error, "DELETE FROM symlite_aliases WHERE build_id = ?", "b", id);
+    sqlite3_stmt *ranges =
+        archive_query(archive, error,
+                      "SELECT max(first_block, 1), first_block + blocks FROM symlite_layers l"
+                      " WHERE build_id = ?1 AND NOT EXISTS (SELECT 1 FROM symlite_layers o"
+                      " WHERE o.build_id != ?1 AND o.first_block < l.first_block + l.blocks"
+                      " AND l.first_block < o.first_block + o.blocks)",
+                      "b", id);
+    if (!ranges)
+        return false;
+    enum step step;
+    while ((step = archive_step(archive, ranges, error)) == STEP_ROW)
+        if (!release_rows(archive, sqlite3_column_int64(ranges, 0), sqlite3_column_int64(ranges, 1),
+                          error))
+            return false;
+    if (step == STEP_FAILED)
+        return false;
+    if (!archive_run(archive, error,
+                     "DELETE FROM symlite_likeness WHERE first_block NOT IN"
+                     " (SELECT first_block FROM symlite_layers WHERE build_id != ?)",
+                     "b", id))
+        return false;
+    return archive_run(archive, error, "DELETE FROM symlite_aliases WHERE build_id = ?", "b", id);
 }
 
 bool store_open_build(struct archive *archive, const struct build_record *identity, bool force,
@@ -204,13 +184,13 @@ bool store_remove(struct archive *archive, const struct build_id *id,
                                             "DELETE FROM symlite_builds WHERE build_id = ?",
                                             "DELETE FROM symlite_paths WHERE build_id = ?",
                                             "DELETE FROM symlite_labels WHERE build_id = ?"};
-    bool ok =
-        record ? run(archive, error, "DELETE FROM symlite_aliases WHERE alias = ? AND build_id = ?",
-                     "bb", build_id_bytes(&record->go_id), build_id_bytes(id))
-               : drop_damaged(archive, build_id_bytes(id), error);
+    bool ok = record ? archive_run(archive, error,
+                                   "DELETE FROM symlite_aliases WHERE alias = ? AND build_id = ?",
+                                   "bb", build_id_bytes(&record->go_id), build_id_bytes(id))
+                     : drop_damaged(archive, build_id_bytes(id), error);
     for (size_t i = 0; ok && record && i < record->layer_count; i++)
-        ok = drop_blocks(archive, &record->layers[i], error);
+        ok = drop_blocks(archive, &record->id, &record->layers[i], error);
     for (size_t i = 0; ok && i < COUNT_OF(deletions); i++)
-        ok = run(archive, error, deletions[i], "b", build_id_bytes(id));
+        ok = archive_run(archive, error, deletions[i], "b", build_id_bytes(id));
     return ok;
 }

@@ -9,7 +9,8 @@ bool store_open_build(struct archive *archive, const struct build_record *identi
                       struct build_record *ret, bool *ret_was_there, struct error *error);
 
 /* Add a layer with its `layer->blocks` stored blocks to such a record, drop the layers that it
- * covers, and write the record. The layer's place, size and digest are set here. */
+ * covers, and write the record. The layer's rows, size and digest are set here. It shares what it
+ * can with the most similar stored layer. */
 bool store_layer(struct archive *archive, struct build_record *record,
                  const struct layer_record *layer, const struct buffer *blocks,
                  struct error *error);
@@ -27,7 +28,7 @@ bool store_labels(struct archive *archive, const struct build_id *id, const stri
 bool store_time(struct archive *archive, const struct build_id *id, int64_t time,
                 struct error *error);
 
-/* Delete all of a build, but no shared block that another names. `record` is NULL if it is damaged;
+/* Delete all of a build, but no row that another needs. `record` is NULL if it is damaged;
  * then no block that another build claims is deleted. */
 bool store_remove(struct archive *archive, const struct build_id *id,
                   const struct build_record *record, struct error *error);

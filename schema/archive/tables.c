@@ -21,13 +21,25 @@ static const char *const migrations[FORMAT_VERSION] = {
     " first_block INTEGER NOT NULL, blocks INTEGER NOT NULL, bytes INTEGER NOT NULL,"
     " digest INTEGER NOT NULL, PRIMARY KEY(build_id, rank)) WITHOUT ROWID;"
     "CREATE TABLE symlite_blocks(id INTEGER PRIMARY KEY, data BLOB NOT NULL);",
+
+    "UPDATE symlite_blocks AS b SET data = coalesce((SELECT data FROM symlite_blocks"
+    " WHERE id = b.data AND id < 0 AND typeof(data) = 'blob'), x'')"
+    " WHERE EXISTS (SELECT 1 FROM symlite_blocks WHERE id < 0) AND typeof(data) = 'integer';"
+    "DELETE FROM symlite_blocks WHERE id < 0;"
+    "DROP INDEX IF EXISTS symlite_blocks_by_shared;"
+    "ALTER TABLE symlite_blocks ADD COLUMN base INTEGER;"
+    "ALTER TABLE symlite_blocks ADD COLUMN ownerless INTEGER DEFAULT 0;"
+    "CREATE INDEX symlite_blocks_by_base ON symlite_blocks(base) WHERE base IS NOT NULL;"
+    "CREATE INDEX symlite_layers_by_block ON symlite_layers(first_block);"
+    "CREATE TABLE symlite_likeness(hash INTEGER, first_block INTEGER,"
+    " PRIMARY KEY(hash, first_block)) WITHOUT ROWID;",
 };
 
-enum { TABLE_COUNT = 7 };
+static const int table_counts[FORMAT_VERSION + 1] = {0, 7, 8};
 
 #define TABLE_NAMES                                                                                \
     "('symlite_meta', 'symlite_builds', 'symlite_aliases', 'symlite_paths', 'symlite_labels',"     \
-    " 'symlite_layers', 'symlite_blocks')"
+    " 'symlite_layers', 'symlite_blocks', 'symlite_likeness')"
 
 /* Views and virtual tables have no root page. */
 static const char count_tables[] =
@@ -94,7 +106,7 @@ bool tables_check(struct archive *archive, int *ret_version, struct error *error
     /* The version comes first, because a newer format may have other tables. */
     if (sqlite3_column_int(query, 2) && !read_version(archive, ret_version, error))
         return false;
-    if (named != TABLE_COUNT || real != TABLE_COUNT || !*ret_version)
+    if (named != table_counts[*ret_version] || real != named)
         return fail(error, FAULT_CORRUPT,
                     "%s: the archive is damaged: a symlite_* table is missing or is not a real "
                     "table",

@@ -4,18 +4,18 @@
 
 bool archive_begin_read(struct archive *archive, bool *ret_present, struct error *error)
 {
-    int version;
     *ret_present = false;
-    if (!tables_check(archive, &version, error))
+    if (!tables_check(archive, &archive->version, error))
         return false;
-    *ret_present = version > 0;
+    *ret_present = archive->version > 0;
     return true;
 }
 
 bool archive_resume_read(struct archive *archive, struct error *error)
 {
-    int64_t any;
-    return archive_number(archive, "SELECT 1 FROM @sqlite_master", &any, error);
+    /* It is left running, or each block would take the lock anew. */
+    sqlite3_stmt *query = archive_prepare(archive, "SELECT 1 FROM @sqlite_master", error);
+    return query && archive_step(archive, query, error) != STEP_FAILED;
 }
 
 void archive_end_read(struct archive *archive)
@@ -32,6 +32,7 @@ bool archive_begin_write(struct archive *archive, struct error *error)
     archive_end_read(archive);
     if (!ok || !tables_migrate(archive, version, error))
         return archive_end_write(archive, false, error);
+    archive->version = FORMAT_VERSION;
     return true;
 }
 

@@ -46,7 +46,8 @@ static void put_json_entry(struct json *json, const struct inventory_entry *entr
     for (size_t i = 0; i < COUNT_OF(holdings); i++)
         json_bool(json, holdings[i].key, entry->total.contents & holdings[i].contents);
     json_signed(json, "missing", entry->total.missing);
-    json_signed(json, "bytes", entry->total.bytes);
+    json_signed(json, "bytes", entry->own_bytes);
+    json_signed(json, "bytes_alone", entry->total.bytes);
     json_string(json, "added", format_time(entry->added, "%FT%TZ", added));
     json_string(json, "archive", archive);
     json_close_object(json);
@@ -61,7 +62,7 @@ static void put_cell(struct buffer *out, const struct inventory_entry *entry, in
     if (column == ID || column == ARCH)
         put_terminal_text(out, column == ID ? entry->hex_id : entry->arch);
     else if (column == SIZE)
-        put_text(out, format_size((uint64_t)entry->total.bytes, text));
+        put_text(out, format_size((uint64_t)entry->own_bytes, text));
     else if (column == ADDED)
         put_text(out, format_time(entry->added, "%F", text));
     else if (column == PATH && entry->paths.count)
@@ -146,7 +147,7 @@ static int run(const struct verb *verb, int argc, char **argv)
         return EXIT_FAILURE;
     }
     strings damage = {0};
-    struct inventory inventory = {.damage = &damage};
+    struct inventory inventory = {.damage = &damage, .measures = true};
     struct error error;
     int status =
         inventory_take(handle->engine, &inventory, &error) ? EXIT_SUCCESS : say_error(&error);
@@ -170,6 +171,7 @@ const struct verb list_verb = {
     "  symbols    a full symbol table, not only the exported names\n"
     "  segments   load segments, which turn file offsets into addresses\n"
     "  unwind     unwind rules, which give a stack its callers\n"
+    "The size is what removing the build would free, without what it shares with others.\n"
     "ARCHIVE may be a directory of archives.\n\n"
     "  --json   one array, with an object for each build\n\n"
     "Examples:\n"

@@ -27,19 +27,19 @@ struct merge {
     VEC(struct build_copy) batch;
     strings batch_sources;                /* the archive that each came from */
     uint8_t batch_outcomes[BATCH_BUILDS]; /* an enum admission_outcome, or REFUSED */
+    int64_t batch_written[BATCH_BUILDS];  /* the bytes that each has added to the target */
     int64_t batch_bytes;
     size_t outcomes[ADMIT_KNOWN + 1], failures;
     bool target_failed;
 };
 
 static void note(struct merge *merge, const struct build_copy *build, const char *status,
-                 const char *problem)
+                 int64_t bytes, const char *problem)
 {
     const strings *paths = build->paths.count ? &build->paths : &build->debug_paths;
     if (merge->report.json)
         report_build(&merge->report, &build->record.id, status,
-                     paths->count ? paths->items[0] : NULL, record_total(&build->record).bytes,
-                     problem);
+                     paths->count ? paths->items[0] : NULL, bytes, problem);
 }
 
 /* "Already there" is the word on which people delete the source, so it is never said of a damaged
@@ -56,7 +56,7 @@ static bool target_is_sound(struct merge *merge, const struct build_id *id, stru
 static void refuse(struct merge *merge, const struct build_copy *build, const struct error *cause,
                    uint8_t *ret)
 {
-    note(merge, build, "failed", cause->message);
+    note(merge, build, "failed", 0, cause->message);
     merge->failures++;
     *ret = REFUSED;
 }
@@ -98,6 +98,7 @@ static bool write_build(struct merge *merge, size_t index, struct error *error)
         return true;
     }
     *outcome = (uint8_t)admission.outcome;
+    merge->batch_written[index] = admission.record.written;
     if (admission.notice.message[0]) {
         name_build(build, source, &admission.notice);
         say("warning: %s", admission.notice.message);
@@ -148,7 +149,7 @@ static void flush(struct merge *merge)
         if (outcome != REFUSED) {
             merge->outcomes[outcome] += ok;
             note(merge, &merge->batch.items[i], ok ? words[outcome] : "failed",
-                 ok ? NULL : error.message);
+                 ok ? merge->batch_written[i] : 0, ok ? NULL : error.message);
         }
         merge->batch_outcomes[i] = ADMIT_KNOWN;
         copy_clear(&merge->batch.items[i]);
@@ -169,7 +170,7 @@ static void take_build(struct merge *merge, struct archive *source, const struct
     if (!ok) {
         merge->failures += (size_t)say_error(&error);
         build.record.id = *id;
-        note(merge, &build, "failed", error.message);
+        note(merge, &build, "failed", 0, error.message);
     }
     if (!ok || !build.record.layer_count) {
         copy_clear(&build);
@@ -310,9 +311,9 @@ const struct verb merge_verb = {
     "merge", "copy builds from other archives, or cut a small archive from a large one",
     "usage: symlite merge [OPTION...] ARCHIVE SOURCE...\n\n"
     "Copies builds, with their paths, labels and ages, into ARCHIVE, which is made if need be.\n"
-    "Blocks are verified and copied as they are. A build that both have ends with the best of\n"
-    "both; a different program with a build id that ARCHIVE has is refused. A SOURCE is an\n"
-    "archive or a directory of them, and is not changed.\n\n"
+    "Each is verified, and stored as a difference from a similar build if ARCHIVE has one. A\n"
+    "build that both have ends with the best of both; a different program with a build id that\n"
+    "ARCHIVE has is refused. A SOURCE is an archive or a directory of them, and is not changed.\n\n"
     "  --build, --id BUILD   copy this build: an id, a unique prefix, or a path or file name\n"
     "  --label LABEL         copy the builds with this label\n"
     "  --split               ARCHIVE is a directory: write an archive for each build, ID.db\n"

@@ -2,6 +2,7 @@
 
 #include <sys/stat.h>
 
+#include "schema/archive/release.h"
 #include "schema/archive/size.h"
 #include "schema/archive/store.h"
 #include "schema/archive/tables.h"
@@ -52,7 +53,9 @@ bool removal_describe(struct removal *removal, const struct build_id *id, struct
     if (!sound && error->fault != FAULT_CORRUPT)
         return false;
     ret->is_there = !sound || record.layer_count;
-    ret->bytes = sound ? record_total(&record).bytes : 0;
+    ret->bytes_alone = sound ? record_total(&record).bytes : 0;
+    if (sound && !release_measure(removal->archive, &record, &ret->bytes, error))
+        return false;
 
     strings paths = {0};
     bool ok = catalog_paths(removal->archive, id, &paths, error);
@@ -96,8 +99,7 @@ bool removal_add(struct removal *removal, const struct build_id *id, struct erro
 bool removal_rough_size(struct removal *removal, int64_t *ret, struct error *error)
 {
     if (removal->has_other_tables)
-        return archive_number(removal->archive, "SELECT total(bytes) FROM symlite_layers", ret,
-                              error);
+        return release_measure_all(removal->archive, ret, error);
     return archive_size_after_commit(removal->archive, ret, error);
 }
 

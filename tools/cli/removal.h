@@ -26,8 +26,8 @@ bool removal_add(struct removal *removal, const struct build_id *id, struct erro
 struct removed_build {
     struct build_id id;
     bool is_there;
-    char *path; /* may be NULL; the caller frees it, even after a failure */
-    int64_t bytes;
+    char *path;                 /* may be NULL; the caller frees it, even after a failure */
+    int64_t bytes, bytes_alone; /* what its removal frees, and what it would take unshared */
 };
 
 bool removal_describe(struct removal *removal, const struct build_id *id, struct removed_build *ret,

@@ -12,7 +12,7 @@ enum fate { DOUBTFUL, ON_TRIAL, SPARED, CONDEMNED, GONE };
 
 struct suspect {
     struct removed_build build;
-    int64_t weight; /* the bytes of its blocks and texts */
+    int64_t weight; /* the bytes of blocks and texts that its deletion freed */
     enum fate fate;
 };
 
@@ -22,6 +22,7 @@ struct trials {
     VEC(struct suspect) suspects; /* the oldest first */
     int64_t size;                 /* with only the spared ones */
     int64_t too_heavy;            /* no build of this weight is tried any more */
+    int64_t too_large;            /* nor one that shared, and is of this size alone */
     int64_t rounding;             /* falls with each refusal, so that there are few */
     bool is_stale;                /* the transaction is that of a failed trial */
 };
@@ -79,21 +80,32 @@ static void change_fates(struct trials *trials, enum fate from, enum fate to)
             trials->suspects.items[i].fate = to;
 }
 
+static bool shared_blocks(const struct suspect *suspect)
+{
+    return suspect->build.bytes < suspect->build.bytes_alone;
+}
+
+static bool is_hopeless(const struct trials *trials, const struct suspect *suspect)
+{
+    return suspect->weight >= trials->too_heavy ||
+           (shared_blocks(suspect) && suspect->build.bytes_alone >= trials->too_large);
+}
+
 /* Put on trial the newest that may fit together, up to `most`, and give how many they are. */
-static size_t choose(struct trials *trials, size_t most, int64_t *ret_weight)
+static size_t choose(struct trials *trials, size_t most)
 {
     int64_t room = trials->limit - trials->size + ROUNDING;
     size_t count = 0;
-    *ret_weight = 0;
+    int64_t weight = 0;
     for (size_t i = trials->suspects.count; i--;) {
         struct suspect *suspect = &trials->suspects.items[i];
         if (suspect->fate != DOUBTFUL)
             continue;
-        if (suspect->weight > room || suspect->weight >= trials->too_heavy) {
+        if (suspect->weight > room || is_hopeless(trials, suspect)) {
             suspect->fate = CONDEMNED;
-        } else if (count < most && *ret_weight + suspect->weight <= room) {
+        } else if (count < most && weight + suspect->weight <= room) {
             suspect->fate = ON_TRIAL;
-            *ret_weight += suspect->weight;
+            weight += suspect->weight;
             count++;
         }
     }
@@ -124,19 +136,26 @@ static bool delete_again(struct trials *trials, struct error *error)
 }
 
 /* One build was `excess` too much, so another has a chance only if it is about that much lighter.
- */
-static void refuse(struct trials *trials, int64_t weight, int64_t excess)
+ * One that shared blocks may have to keep them alone now, and says little of those that did not. */
+static void refuse(struct trials *trials, int64_t excess)
 {
-    change_fates(trials, ON_TRIAL, CONDEMNED);
-    trials->too_heavy = MIN(trials->too_heavy, weight - excess / 2 + trials->rounding);
+    struct suspect *suspect = trials->suspects.items;
+    while (suspect->fate != ON_TRIAL)
+        suspect++;
+    suspect->fate = CONDEMNED;
+    if (shared_blocks(suspect)) {
+        trials->too_large = suspect->build.bytes_alone - suspect->build.bytes_alone / 8;
+        return;
+    }
+    trials->too_heavy = MIN(trials->too_heavy, suspect->weight - excess / 2 + trials->rounding);
     trials->rounding -= ROUNDING_STEP;
 }
 
 static bool spare_what_fits(struct trials *trials, struct error *error)
 {
-    int64_t weight, size;
+    int64_t size;
     size_t most = trials->suspects.count;
-    for (size_t count; (count = choose(trials, most, &weight));) {
+    for (size_t count; (count = choose(trials, most));) {
         if (!delete_again(trials, error) || !removal_size(trials->removal, &size, error))
             return false;
         trials->is_stale = size > trials->limit;
@@ -148,7 +167,7 @@ static bool spare_what_fits(struct trials *trials, struct error *error)
             change_fates(trials, ON_TRIAL, DOUBTFUL);
             most = count / 2;
         } else {
-            refuse(trials, weight, size - trials->limit);
+            refuse(trials, size - trials->limit);
         }
     }
     return !trials->is_stale || delete_again(trials, error);
@@ -157,7 +176,8 @@ static bool spare_what_fits(struct trials *trials, struct error *error)
 bool remove_until_it_fits(struct removal *removal, const build_ids *candidates, int64_t limit,
                           int64_t *ret_size, struct error *error)
 {
-    struct trials trials = {removal, limit, .too_heavy = INT64_MAX, .rounding = ROUNDING};
+    struct trials trials = {removal, limit, .too_heavy = INT64_MAX, .too_large = INT64_MAX,
+                            .rounding = ROUNDING};
     archive_end_read(removal->archive);
     bool ok = archive_exec(removal->archive, "SAVEPOINT trial", error) &&
               delete_oldest(&trials, candidates, error);
