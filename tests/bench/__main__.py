@@ -7,13 +7,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from . import agreement, answers, chart, corpus, elf, measure, process, report
-
-
-def positive(text: str) -> int:
-    if int(text) < 1:
-        raise argparse.ArgumentTypeError(f"{text} is less than 1")
-    return int(text)
+from . import agreement, answers, chart, corpus, elf, history, measure, process, report
+from .options import positive
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -25,7 +20,7 @@ def parse_arguments() -> argparse.Namespace:
         "the workloads that have no targets")
     add("--addresses", type=positive, default=200_000, help="how many to draw from each binary")
     add("--seed", type=int, default=1, help="of the draw")
-    add("--repeats", type=positive, default=3, help="rounds of each race, of which the best counts")
+    add("--repeats", type=positive, default=3, help="rounds of each race, and passes of a warm batch")
     add("--step-seconds", type=positive, default=10, help="a race starts no further round after this long")
     add("--limit", type=positive, default=measure.PATIENCE, help="fail if a timed process takes more seconds")
     add("--slow-peers", action="store_true", help="also time addr2line")
@@ -50,12 +45,12 @@ def examine(binary: corpus.Binary, settings: measure.Settings, options: argparse
     addresses = functions.draw(options.addresses, options.seed)
     with tempfile.TemporaryDirectory(prefix="symlite-bench-") as scratch:
         bench = measure.Bench(settings, binary, Path(scratch),
-                              binary.name in (options.binaries or (*report.LARGE, corpus.HELD_OUT)))
+                              binary.name in (options.binaries or (*report.LARGE, corpus.UNTARGETED)))
         if options.agreement_only:
             bench.run([bench.symlite, "ingest", bench.archive, binary.path])
         else:
-            bench.measure(functions, addresses, options.seed)
-            if binary.name == corpus.HELD_OUT:
+            bench.measure(functions, addresses, options.seed, history.release_1(options.cache.resolve()))
+            if binary.name == corpus.UNTARGETED:
                 return report.Result(binary.name, binary.package, bench.figures, bench.notes)
         answers.save_llvm(binary.path, addresses, bench.output)
         ours = answers.from_symlite(settings.build / "lib" / "symlite.so", bench.archive, bench.build_id,

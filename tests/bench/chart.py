@@ -60,7 +60,7 @@ def legend() -> Iterator[str]:
 
 def draw(results: Sequence[Result]) -> str:
     """Of the large binaries, or of the small ones if there are no others."""
-    shown = [result for name in (*report.LARGE, corpus.HELD_OUT) for result in results
+    shown = [result for name in (*report.LARGE, corpus.UNTARGETED) for result in results
              if result.name == name] or results
     panels = [*(panel(measure, shown) for measure in report.HEADLINES), legend()]
     step = HEADING + max(4, len(shown)) * ROW + GAP

@@ -4,4 +4,4 @@
 .PHONY: bench-compat
 
 bench-compat: all
-	@PYTHONPATH=tests $(PYTHON) -m bench.compat --build $(BUILD) $(COMPAT_FLAGS)
+	@PYTHONPATH=tests $(PYTHON) -m bench.compat --build $(BUILD) $(REPEATS_FLAG) $(COMPAT_FLAGS)

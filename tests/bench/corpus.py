@@ -28,8 +28,8 @@ SOURCES = {
     "ceph-osd": Source("ceph-osd-dbg", BY_ID, "_ZN3OSD4initEv", ("ceph-osd", "*/bin/ceph-osd")),
     "wb_view": Source("connectome-workbench-dbg", BY_ID, "main", ("connectome-workbench", "*/bin/wb_view")),
 }
-# Nothing is tuned on this one, and it has no targets: it shows whether the others' figures carry over.
-HELD_OUT = "wb_view"
+# A large binary without targets of its own: it shows whether the others' figures carry over.
+UNTARGETED = "wb_view"
 
 
 class Binary(NamedTuple):
@@ -59,15 +59,42 @@ def apt_download(package: str, debs: Path) -> Path:
         return deb.rename(debs / deb.name)
 
 
+def cached(source: Source, debs: Path) -> list[Path]:
+    """Oldest first."""
+    return sorted((deb for deb in debs.glob("*.deb") if re.match(source.package + "_", deb.name)),
+                  key=lambda deb: version_order(deb.name))
+
+
+def apt_cache(*arguments: str) -> list[str]:
+    return subprocess.run(["apt-cache", *arguments], check=True, stdout=subprocess.PIPE,
+                          text=True).stdout.splitlines()
+
+
+def offered(source: Source) -> list[str]:
+    """What apt has, as NAME=VERSION, oldest first."""
+    names = [line.split()[0] for line in apt_cache("search", "--names-only", f"^{source.package}$")]
+    if not names:
+        raise CorpusError(f"apt knows no package {source.package}; run apt-get update")
+    rows = (line.split("|") for line in apt_cache("madison", *names))
+    return sorted({f"{row[0].strip()}={row[1].strip()}" for row in rows}, key=version_order)
+
+
 def download(source: Source, debs: Path) -> Path:
     """The newest package in `debs`, which is fetched if there is none."""
-    if not (have := [deb for deb in debs.glob("*.deb") if re.match(source.package + "_", deb.name)]):
-        listing = subprocess.run(["apt-cache", "search", "--names-only", f"^{source.package}$"],
-                                 check=True, stdout=subprocess.PIPE, text=True).stdout
-        if not (names := [line.split()[0] for line in listing.splitlines()]):
-            raise CorpusError(f"apt knows no package {source.package}; run apt-get update")
-        return apt_download(max(names, key=version_order), debs)
-    return max(have, key=lambda deb: version_order(deb.name))
+    if have := cached(source, debs):
+        return have[-1]
+    return apt_download(offered(source)[-1], debs)
+
+
+def download_previous(source: Source, debs: Path) -> Path:
+    """The one before that."""
+    newest = download(source, debs)
+    if have := cached(source, debs)[:-1]:
+        return have[-1]
+    order = version_order(urllib.parse.unquote(newest.stem.rpartition("_")[0]))
+    if older := [package for package in offered(source) if version_order(package) < order]:
+        return apt_download(older[-1], debs)
+    raise CorpusError(f"apt has nothing older than {newest.name}; put such a package into {debs}")
 
 
 def unpack(deb: Path, directory: Path, *members: str) -> None:
@@ -95,9 +122,8 @@ def adopt_dwz(binary: Path, deb: Path, unpacked: Path) -> None:
     subprocess.run(["llvm-objcopy-22", f"--update-section=.gnu_debugaltlink={link}", binary], check=True)
 
 
-def fetch(name: str, cache: Path) -> Binary:
+def extract(name: str, deb: Path, cache: Path) -> Binary:
     source = SOURCES[name]
-    deb = download(source, cache / "debs")
     home = cache / "files" / deb.stem
     if not home.exists():
         home.parent.mkdir(exist_ok=True)
@@ -109,6 +135,14 @@ def fetch(name: str, cache: Path) -> Binary:
             adopt_dwz(choose(unpacked, source.symbol).rename(kept / name), deb, unpacked)
             shutil.move(kept, home)
     return Binary(name, home / name, " ".join(deb.stem.split("_")[:2]))
+
+
+def fetch(name: str, cache: Path) -> Binary:
+    return extract(name, download(SOURCES[name], cache / "debs"), cache)
+
+
+def fetch_previous(name: str, cache: Path) -> Binary:
+    return extract(name, download_previous(SOURCES[name], cache / "debs"), cache)
 
 
 def fetch_stripped(binary: Binary) -> Path | None:

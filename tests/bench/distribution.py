@@ -15,7 +15,7 @@ from functools import partial
 from pathlib import Path
 
 from . import agreement, answers, corpus, debian, elf, process
-from .__main__ import positive
+from .options import positive
 
 
 @dataclass

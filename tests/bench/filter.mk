@@ -4,4 +4,4 @@
 .PHONY: bench-filter
 
 bench-filter: all
-	@PYTHONPATH=tests $(PYTHON) -m bench.filter --build $(BUILD) $(FILTER_FLAGS)
+	@PYTHONPATH=tests $(PYTHON) -m bench.filter --build $(BUILD) $(REPEATS_FLAG) $(FILTER_FLAGS)

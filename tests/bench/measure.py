@@ -8,22 +8,21 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from . import answers, corpus, elf, process, workload
+from . import answers, corpus, elf, process, products, workload
 from .process import Command, Run
 
 # Seconds for one process, unless an option says otherwise. It only keeps a hang from lasting.
 PATIENCE = 1800
 # Timed passes in one process, after the one that warms it; and runs to one answer.
-BATCH_PASSES, JOIN_PASSES, UNSEEN_PASSES, STARTS = 3, 10, 3, 300
-# Where one side is very slow, both get fewer addresses, so that both finish.
-SMALL_CACHE_ADDRESSES, ADDR2LINE_ADDRESSES = 20_000, 2000
-MEBIBYTE = 1 << 20
+JOIN_PASSES, UNSEEN_PASSES, STARTS = 10, 3, 300
+# addr2line is very slow, so both sides get fewer addresses.
+ADDR2LINE_ADDRESSES = 2000
 
 
 class Settings(NamedTuple):
     build: Path
     threads: int
-    repeats: int
+    repeats: int  # rounds of a race, and timed passes of a warm batch
     step_seconds: float  # a race starts no further round after this long
     limit: float  # seconds for one process
     slow_peers: bool
@@ -34,11 +33,6 @@ class Pair(NamedTuple):
 
     ours: float
     peer: float
-
-
-class Join(NamedTuple):
-    times: Pair  # the peer is the same join over constants
-    cache_bytes: int
 
 
 class Bench:
@@ -75,15 +69,18 @@ class Bench:
         path, threads = self.binary.path, self.settings.threads
         self.race("ingest",
                   lambda: make(self.archive, [self.symlite, "ingest", f"-j{threads}", self.archive, path]),
-                  lambda: make(self.gsym, ["llvm-gsymutil-22", f"--convert={path}", f"--out-file={self.gsym}",
-                                           f"--num-threads={threads}", "--quiet"]))
+                  lambda: make(self.gsym, products.convert_command(path, self.gsym, threads)))
+        kept = products.Products(self.settings.build, threads, self.settings.limit)
+        kept.adopt(self.binary, self.archive, self.gsym)
         self.figures["size of debug file's"] = Pair(self.archive.stat().st_size, self.gsym.stat().st_size)
 
-    def make_whole(self) -> None:
+    def make_whole(self, release_1: Path) -> None:
         """Add what only the stripped binary has. All lookups then use this archive."""
+        inputs = [self.binary.path]
         if stripped := corpus.fetch_stripped(self.binary):
+            inputs.append(stripped)
             self.archive.unlink()
-            self.run([self.symlite, "ingest", self.archive, self.binary.path, stripped])
+            self.run([self.symlite, "ingest", self.archive, *inputs])
             self.run([self.symlite, "list", "--json", self.archive], stdout=self.output)
             builds = json.loads(self.output.read_bytes())
             if [(build["has_lines"], build["has_unwind"]) for build in builds] != [(True, True)]:
@@ -91,6 +88,9 @@ class Bench:
         else:
             self.notes.append("The debug file is a whole binary.")
         self.figures["size"] = Pair(self.archive.stat().st_size, self.gsym.stat().st_size)
+        earlier = self.scratch / "release-1.db"
+        self.run([release_1, "ingest", earlier, *inputs])
+        self.figures["size since release 1"] = Pair(self.archive.stat().st_size, earlier.stat().st_size)
 
     def start(self, addresses: Sequence[int]) -> None:
         extension = self.settings.build / "lib" / "symlite.so"
@@ -108,64 +108,49 @@ class Bench:
         self.figures |= {"start": Pair(max(lookup, shell), floor), "start of lookup": Pair(lookup, floor),
                          "start of shell": Pair(shell, floor)}
 
-    def drive(self, program: str, passes: int, arguments: Command, batch: Path,
-              cache_mb: int | None = None) -> list[list[float]]:
+    def drive(self, program: str, passes: int, arguments: Command, batch: Path) -> list[list[float]]:
         """A driver's line for each pass after the one that warms it: seconds, frames, and perhaps more."""
         process.run([self.settings.build / "bench" / program, str(1 + passes), *arguments],
-                    self.settings.limit, batch, self.output,
-                    {"SYMLITE_CACHE_MB": str(cache_mb)} if cache_mb else None)
+                    self.settings.limit, batch, self.output)
         lines = [[float(word) for word in line.split()] for line in self.output.read_text().splitlines()]
         frames = {line[1] for line in lines}
         if len(lines) != 1 + passes or 0 in frames or (len(frames) > 1 and "slices" not in arguments):
             raise process.Failed(f"{program} left out a pass, or found no frames or not the same in each")
         return lines[1:]
 
-    def symlite_passes(self, way: str, passes: int, batch: Path,
-                       cache_mb: int | None = None) -> list[list[float]]:
+    def symlite_passes(self, way: str, passes: int, batch: Path) -> list[list[float]]:
         arguments: Command = [way, self.archive, self.binary.path, self.settings.build / "lib"]
-        return self.drive("warm_symlite", passes, arguments, batch, cache_mb)
+        return self.drive("warm_symlite", passes, arguments, batch)
 
-    def race_passes(self, ours: Callable[[int], list[list[float]]], peer: Callable[[int], list[list[float]]],
-                    passes: int) -> Pair:
+    def race_passes(self, ours: Callable[[int], list[list[float]]],
+                    peer: Callable[[int], list[list[float]]]) -> Pair:
         """The fastest pass of each side. Both run as many processes, of as many passes."""
+        passes = self.settings.repeats
         sides = process.in_turn([partial(ours, passes), partial(peer, passes)], self.settings.repeats,
                                 self.settings.step_seconds)
         return Pair(*(min(line[0] for lines in runs for line in lines) for runs in sides))
 
-    def join(self, way: str, passes: int, batch: Path) -> Join:
-        seconds, _, floors, cached = zip(*self.symlite_passes(way, passes, batch))
-        return Join(Pair(min(seconds), min(floors)), int(max(cached)))
+    def join(self, way: str, passes: int, batch: Path) -> Pair:
+        """The peer is the same join over constants."""
+        seconds, _, floors = zip(*self.symlite_passes(way, passes, batch))
+        return Pair(min(seconds), min(floors))
 
-    def small_caches(self, name: str, addresses: Sequence[int], batch: Path, working_set: int) -> None:
-        cache_mb = max(1, round(working_set / 10 / MEBIBYTE))
-        self.notes.append(f"The {name} working set is {working_set / MEBIBYTE:.1f} MiB, and its small "
-                          f"cache {cache_mb} MiB.")
-        count = min(SMALL_CACHE_ADDRESSES, len(addresses) // 2)
-        first, second = addresses[:count], addresses[count:2 * count]
-        drawn = self.save("drawn", [*first, *second])
-        ordered = self.save("ordered", [*sorted(first), *sorted(second)])
-        for key, way, path in (("warm", "perfetto", batch), ("join", "slices", drawn),
-                               ("ordered join", "slices", ordered)):
-            default = partial(self.symlite_passes, way, batch=path)
-            self.figures[f"{name} {key}, small cache"] = self.race_passes(partial(default, cache_mb=cache_mb),
-                                                                          default, 1)
+    def cold(self, addresses: Sequence[int]) -> None:
+        batch = self.save("cold", addresses)
+        self.race("uniform cold", partial(self.run, self.lookup, batch),
+                  partial(self.run, self.symbolizer, batch))
 
     def workload(self, name: str, addresses: Sequence[int]) -> None:
         batch = self.save(name, addresses)
-        self.race(f"{name} cold", partial(self.run, self.lookup, batch),
-                  partial(self.run, self.symbolizer, batch))
         self.figures[f"{name} warm"] = self.race_passes(
             partial(self.symlite_passes, "perfetto", batch=batch),
-            partial(self.drive, "warm_gsym", arguments=[self.gsym], batch=batch), BATCH_PASSES)
-        join = self.join("join", JOIN_PASSES, batch)
-        self.figures[f"{name} join"] = join.times
-        if self.is_thorough:
-            self.small_caches(name, addresses, batch, join.cache_bytes)
+            partial(self.drive, "warm_gsym", arguments=[self.gsym], batch=batch))
+        self.figures[f"{name} join"] = self.join("join", JOIN_PASSES, batch)
 
     def threads(self, addresses: Sequence[int]) -> None:
         batch = self.save("threads", addresses)
         two, one = self.race_passes(partial(self.symlite_passes, "threads", batch=batch),
-                                    partial(self.symlite_passes, "perfetto", batch=batch), BATCH_PASSES)
+                                    partial(self.symlite_passes, "perfetto", batch=batch))
         self.figures["threads"] = Pair(two / 2, one)
 
     def addr2line(self, addresses: Sequence[int]) -> None:
@@ -173,16 +158,19 @@ class Bench:
         self.race("addr2line cold", partial(self.run, self.lookup, batch),
                   partial(self.run, ["addr2line", "-fiCe", self.binary.path], batch))
 
-    def measure(self, functions: elf.Functions, uniform: Sequence[int], seed: int) -> None:
+    def measure(self, functions: elf.Functions, uniform: Sequence[int], seed: int, release_1: Path) -> None:
         # No tool pays for reading the disk.
         self.run(["cat", self.binary.path])
         self.ingest()
-        self.make_whole()
+        self.make_whole(release_1)
         self.start(uniform)
+        self.cold(uniform)
         self.workload("uniform", uniform)
-        unseen = self.save("unseen", workload.unseen(functions, len(uniform), 1 + UNSEEN_PASSES, seed))
-        self.figures["unseen join"] = self.join("slices", UNSEEN_PASSES, unseen).times
+        shifted = self.save("shifted", workload.shifted(uniform, 1 + UNSEEN_PASSES))
+        self.figures["shifted join"] = self.join("slices", UNSEEN_PASSES, shifted)
         if self.is_thorough:
+            fresh = self.save("fresh", workload.fresh(functions, len(uniform), 1 + UNSEEN_PASSES, seed))
+            self.figures["fresh join"] = self.join("slices", UNSEEN_PASSES, fresh)
             self.workload("skewed", workload.skewed(functions, len(uniform), seed))
             self.threads(uniform)
         if self.settings.slow_peers:

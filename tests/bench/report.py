@@ -54,6 +54,14 @@ def duration(seconds: float) -> str:
     return f"{seconds:.2f} s" if seconds >= 1 else f"{seconds * 1000:.{1 if seconds < 0.1 else 0}f} ms"
 
 
+def microseconds(seconds: float) -> str:
+    return f"{seconds * 1e6:.1f} µs"
+
+
+def kilobytes(size: float) -> str:
+    return f"{size / 1e3:,.{1 if size < 1e5 else 0}f} kB"
+
+
 def megabytes(size: float) -> str:
     return f"{size / 1e6:.{2 if size < 1e7 else 0}f} MB"
 
@@ -92,33 +100,26 @@ class Measure(NamedTuple):
 
 CONVERT, GSYM_FILE = "`llvm-gsymutil --convert`", "the GSYM file"
 SYMBOLIZER, READER = "`llvm-symbolizer`", "`GsymReader::lookup`"
-CONSTANTS, SELECT_1, DEFAULT_CACHE = "a join over constants", "`sqlite3 :memory: 'select 1'`", "default cache"
+CONSTANTS, SELECT_1 = "a join over constants", "`sqlite3 :memory: 'select 1'`"
 HEADLINES = (
-    Measure("ingest", "ingest speed", CONVERT, True, (3, 3, 2)),
-    Measure("ingest memory", "ingest peak memory", CONVERT, False, (0.4, 0.4, 0.4), megabytes),
+    Measure("ingest", "ingest speed", CONVERT, True, (5, 5, 3.5)),
+    Measure("ingest memory", "ingest peak memory", CONVERT, False, (0.25, 0.25, 0.25), megabytes),
     Measure("size", "whole archive's size", GSYM_FILE, False, (0.25, 0.2, 0.4), megabytes),
+    Measure("size since release 1", "whole archive's size", "release 1's", False, (1.1, 1.1, 1.1), megabytes),
     Measure("uniform cold", "cold batch speed", SYMBOLIZER, True, (15, 15, 10)),
     Measure("uniform warm", "warm batch speed, Perfetto ABI", READER, True, (10, 10, 3)),
-    Measure("unseen join", "SQL join time, addresses not seen before", CONSTANTS, False),
+    Measure("shifted join", "SQL join time, unseen addresses a byte further", CONSTANTS, False, (4, 4, 4)),
     Measure("uniform join", "SQL join time, repeated addresses", CONSTANTS, False, (2, 2, 2)),
     Measure("start", "time from start to one answer", SELECT_1, False, (2, 2, 2)),
 )
 OTHERS = (
+    Measure("fresh join", "SQL join time, unseen addresses freshly drawn", CONSTANTS, False),
     Measure("size of debug file's", "size, from the debug file alone", GSYM_FILE, False, show=megabytes),
     Measure("uniform cold memory", "cold batch peak memory", SYMBOLIZER, False, show=megabytes),
     Measure("start of lookup", "time to one answer, `symlite lookup`", SELECT_1, False),
     Measure("start of shell", "time to one answer, `sqlite3` shell", SELECT_1, False),
-    Measure("skewed cold", "skewed: cold batch speed", SYMBOLIZER, True),
     Measure("skewed warm", "skewed: warm batch speed", READER, True),
     Measure("skewed join", "skewed: join time, repeated addresses", CONSTANTS, False),
-    Measure("uniform warm, small cache", "small cache: warm batch time", DEFAULT_CACHE, False),
-    Measure("uniform join, small cache", "small cache: join time", DEFAULT_CACHE, False),
-    Measure("uniform ordered join, small cache", "small cache: join time, in address order", DEFAULT_CACHE,
-            False),
-    Measure("skewed warm, small cache", "small cache, skewed: warm batch time", DEFAULT_CACHE, False),
-    Measure("skewed join, small cache", "small cache, skewed: join time", DEFAULT_CACHE, False),
-    Measure("skewed ordered join, small cache", "small cache, skewed: join time, in address order",
-            DEFAULT_CACHE, False),
     Measure("threads", "warm batch speed, two threads", "one thread", True),
     Measure("addr2line cold", f"cold batch speed, {measure.ADDR2LINE_ADDRESSES:,} addresses", "`addr2line`",
             True),
@@ -147,7 +148,7 @@ def agreement_cell(result: Result) -> str:
         return ""
     share = result.agreeing / result.compared
     text = f"{result.agreeing:,} ({share:.3%})"
-    if result.name == corpus.HELD_OUT:
+    if result.name == corpus.UNTARGETED:
         return text
     return f"{text}, ≥ {AGREEMENT_TARGET:.1%} {'met' if share >= AGREEMENT_TARGET else MISSED}"
 
@@ -193,27 +194,23 @@ def differences(agreement: Agreement) -> str:
 def method(settings: Settings) -> str:
     points = [
         "A cell has the ratio, then symlite's figure and the peer's. A speed is the peer's time over "
-        "symlite's; any other ratio is symlite's figure over the peer's. "
-        f"Nothing was tuned on {corpus.HELD_OUT}.",
+        "symlite's; any other ratio is symlite's figure over the peer's.",
         f"symlite and its peer run in turn and equally often, up to {settings.repeats} times; no round "
         f"starts after {settings.step_seconds:g} s. The least time and the most memory count. Files are in "
         "the page cache.",
         f"Both ingesters read the debug file with {settings.threads} threads. The whole archive also has the "
         "stripped binary's unwind rules, and all lookups use it.",
         "Cold is a new process that prints demangled frames, on one thread. Warm is the best of "
-        f"{measure.BATCH_PASSES} passes a process, after one that warms it: symlite's names are demangled, "
+        f"{settings.repeats} passes a process, after one that warms it: symlite's names are demangled, "
         "and GsymReader's are not.",
         "The join reads function, file and line, in turn with a join over as many rows of constants. After a "
-        f"pass that warms the blocks, the best counts: of {measure.UNSEEN_PASSES} passes that each have new "
-        f"addresses, or of {measure.JOIN_PASSES} that repeat the first, whose answers are remembered.",
+        f"pass that warms the blocks, the best counts: of {measure.UNSEEN_PASSES} passes that each have "
+        f"unseen addresses, or of {measure.JOIN_PASSES} that repeat the first. An address a byte further "
+        "than in the pass before mostly stays in a row of code that was seen; a fresh one often does not.",
         f"Start to one answer is the median of up to {measure.STARTS} processes of each kind, run in turn, "
         "each for another address. The worse of `symlite lookup` and the `sqlite3` shell counts.",
         "The skewed batch follows Zipf's law over the functions, with "
         f"{workload.HOT_ADDRESSES} hot addresses in each.",
-        "A small cache is a tenth of the working set, which is what the default cache holds after the join, "
-        "rounded to whole MiB. With either cache the second pass counts. The joins have "
-        f"{measure.SMALL_CACHE_ADDRESSES:,} addresses of the batch in the first, and the next as many in the "
-        "second.",
         "Two threads have a symbolizer and the whole batch each; the time is per batch.",
     ]
     return "\n".join(f"- {point}" for point in points)

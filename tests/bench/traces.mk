@@ -4,4 +4,4 @@
 .PHONY: bench-traces
 
 bench-traces: all
-	@PYTHONPATH=tests $(PYTHON) -m bench.traces --build $(BUILD) $(TRACES_FLAGS)
+	@PYTHONPATH=tests $(PYTHON) -m bench.traces --build $(BUILD) $(REPEATS_FLAG) $(TRACES_FLAGS)

@@ -4,7 +4,7 @@
  *   perfetto  through Perfetto's ABI
  *   threads   the same on two threads at once, each with a symbolizer and the whole batch
  *   join      by a SQL join. Each line also has the seconds of the same join over constants,
- *             which runs in turn with it, and the bytes in the cache
+ *             which runs in turn with it
  *   slices    the same, but the addresses are cut into equal batches, one for each pass */
 #include <dlfcn.h>
 #include <err.h>
@@ -160,8 +160,7 @@ static void run_join(long passes, sqlite3 *db, struct batch batch, int is_sliced
                 &unused);
         if (run_query(db, JOIN "constants(build_id, frames) AS f", &floor) != frames)
             errx(1, "the join over constants has another number of rows");
-        printf("%.6f %lld %.6f %lld\n", seconds, frames, floor,
-               run_query(db, "SELECT sym_config('cache_used_bytes')", &unused));
+        printf("%.6f %lld %.6f\n", seconds, frames, floor);
     }
     sqlite3_close(db);
 }

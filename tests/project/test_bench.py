@@ -2,9 +2,11 @@
 
 import os
 import shutil
+import sqlite3
 import subprocess
 import sys
 from collections import Counter
+from contextlib import closing
 from pathlib import Path
 from types import SimpleNamespace
 from xml.etree import ElementTree
@@ -14,7 +16,8 @@ import pytest
 from support import common
 from bench import __main__ as bench_main
 from bench import agreement, answers, corpus, debian, dies, distribution, elf
-from bench import measure, process, report, table, workload
+from bench import history, joins, measure, mixed, nightlies, process, products, report, sharing, table
+from bench import workload
 from bench.measure import Pair
 
 
@@ -190,20 +193,33 @@ def test_the_skewed_draw_follows_zipf():
     assert max(Counter(address // 1000 for address in set(drawn)).values()) == workload.HOT_ADDRESSES
 
 
-def test_no_unseen_address_comes_twice(sample):
-    drawn = workload.unseen(sample.functions, 20, 4, 1)
+def test_no_fresh_address_comes_twice(sample):
+    drawn = workload.fresh(sample.functions, 20, 4, 1)
     assert len(set(drawn)) == len(drawn) > 20 and len(drawn) % 4 == 0
+
+
+def test_no_shifted_address_comes_twice():
+    assert workload.shifted([10, 12, 20, 10, 8, 13], 3) == [10, 20, 13, 11, 21, 14, 12, 22, 15]
+
+
+def test_interleaving_keeps_every_address_with_its_build():
+    batches = [range(100 * index, 100 * index + share) for index, share in enumerate(workload.shares(200, 3))]
+    drawn = workload.interleave(batches, 1)
+    assert sorted(map(len, batches)) == [66, 67, 67]
+    assert sorted(drawn) == [(address // 100, address) for batch in batches for address in batch]
+    assert sum(one[0] != other[0] for one, other in zip(drawn, drawn[1:])) > 100
 
 
 def made_up(name, key, ours, peer):
     return report.Result(name, "package 1", {key: Pair(ours, peer)}, [])
 
 
-# For libjvm, ceph-osd and vmlinux, a figure of ours that is just on target if the peer's is 300.
+# For libjvm, ceph-osd and vmlinux, a figure of ours that is just on target if the peer's is 350.
 ON_TARGET = {
-    "ingest": (100, 100, 150), "ingest memory": (120, 120, 120), "size": (75, 60, 120),
-    "uniform cold": (20, 20, 30), "uniform warm": (30, 30, 100), "uniform join": (600, 600, 600),
-    "start": (600, 600, 600),
+    "ingest": (70, 70, 100), "ingest memory": (87.5, 87.5, 87.5), "size": (87.5, 70, 140),
+    "size since release 1": (385, 385, 385), "uniform cold": (23.3, 23.3, 35),
+    "uniform warm": (35, 35, 116.6), "shifted join": (1400, 1400, 1400), "uniform join": (700, 700, 700),
+    "start": (700, 700, 700),
 }
 
 
@@ -212,10 +228,10 @@ def test_each_target_is_met_up_to_its_bound(key):
     assert {one.key for one in report.MEASURES if one.targets} == set(ON_TARGET)
     one, = (one for one in report.HEADLINES if one.key == key)
     for name, ours in zip(["libjvm", "ceph-osd", "vmlinux"], ON_TARGET[one.key]):
-        assert report.cell(made_up(name, one.key, ours, 300), one).endswith(" met")
-        assert report.cell(made_up(name, one.key, ours + 0.1, 300), one).endswith(report.MISSED)
-    for name in "libc", corpus.HELD_OUT:
-        assert report.cell(made_up(name, one.key, 1e6, 300), one).endswith(")")
+        assert report.cell(made_up(name, one.key, ours, 350), one).endswith(" met")
+        assert report.cell(made_up(name, one.key, ours + 0.1, 350), one).endswith(report.MISSED)
+    for name in "libc", corpus.UNTARGETED:
+        assert report.cell(made_up(name, one.key, 1e6, 350), one).endswith(")")
 
 
 def test_agreement_can_be_missed():
@@ -229,8 +245,8 @@ def redraw(*arguments):
                           capture_output=True, cwd=common.ROOT / "tests")
 
 
-@pytest.mark.parametrize("seconds, status, cell", [(1, 0, "6.00x (1.00 s vs 6.00 s), ≥ 3x met"),
-                                                   (4, 1, "1.50x (4.00 s vs 6.00 s), ≥ 3x **missed**")])
+@pytest.mark.parametrize("seconds, status, cell", [(1, 0, "6.00x (1.00 s vs 6.00 s), ≥ 5x met"),
+                                                   (4, 1, "1.50x (4.00 s vs 6.00 s), ≥ 5x **missed**")])
 def test_saved_figures_give_the_table_and_the_chart(tmp_path, seconds, status, cell):
     report.Report("", "", [made_up("libjvm", "ingest", seconds, 6)], []).save(tmp_path / "saved")
     done = redraw(tmp_path / "saved", "--chart", tmp_path / "chart.svg")
@@ -238,7 +254,7 @@ def test_saved_figures_give_the_table_and_the_chart(tmp_path, seconds, status, c
     panel = ElementTree.parse(tmp_path / "chart.svg").find("{*}g")
     bar, mark = panel.findall("{*}rect")
     to_mark = float(mark.get("x")) + float(mark.get("width")) / 2 - float(bar.get("x"))
-    assert float(bar.get("width")) / to_mark == pytest.approx(6 / seconds / 3, rel=0.01)
+    assert float(bar.get("width")) / to_mark == pytest.approx(6 / seconds / 5, rel=0.01)
     assert [text.text for text in panel.findall("{*}text")][2:] == (
         ["libjvm", "1.50x", "missed"] if status else ["libjvm", "6.00x"])
 
@@ -268,7 +284,7 @@ def mocked(sample, tmp_path):
     """A benchmark whose drivers log their runs. Pass n takes n seconds, so the first would win."""
     for name in "warm_symlite", "warm_gsym":
         write_script(tmp_path / "bench" / name,
-                     f'echo {name} $1 >>{tmp_path}/log; seq -f "%g 7 1 1000" $1')
+                     f'echo {name} $1 >>{tmp_path}/log; seq -f "%g 7 1" $1')
     write_script(tmp_path / "bin/symlite", "")
     settings = measure.Settings(tmp_path, 1, repeats=2, step_seconds=1000, limit=60, slow_peers=False)
     return measure.Bench(settings, corpus.Binary("libc", sample.binary, ""), tmp_path, is_thorough=True)
@@ -276,18 +292,17 @@ def mocked(sample, tmp_path):
 
 def test_both_sides_get_the_same_passes_and_warmth(mocked, sample, tmp_path):
     mocked.workload("uniform", sample.addresses)
-    passes = 1 + measure.BATCH_PASSES
+    passes = 1 + mocked.settings.repeats
     assert (tmp_path / "log").read_text().splitlines()[:5] == [
         *[f"warm_symlite {passes}", f"warm_gsym {passes}"] * 2, f"warm_symlite {1 + measure.JOIN_PASSES}"]
-    for key in "warm", "warm, small cache", "join, small cache", "ordered join, small cache":
-        assert mocked.figures[f"uniform {key}"] == (2, 2)
+    assert mocked.figures["uniform warm"] == (2, 2)
 
 
-def test_a_stopped_run_with_a_small_cache_gives_no_figure(mocked, sample, tmp_path):
+def test_a_stopped_driver_gives_no_figure(mocked, sample, tmp_path):
     write_script(tmp_path / "bench/warm_symlite", "exec sleep 600")
     mocked.settings = mocked.settings._replace(limit=0.05)
     with pytest.raises(process.Failed, match="was stopped after"):
-        mocked.small_caches("uniform", sample.addresses, mocked.save("batch", sample.addresses), 1000)
+        mocked.join("join", 1, mocked.save("batch", sample.addresses))
 
 
 # What a program does, and what the benchmark must say of it.
@@ -311,6 +326,7 @@ def test_a_stopped_side_fails_the_run_and_its_saved_figures(sample, tmp_path, mo
     monkeypatch.setenv("PATH", f"{tmp_path}/bin:{os.environ['PATH']}")
     monkeypatch.setattr(report, "machine", lambda build: "")
     monkeypatch.setattr(corpus, "fetch", lambda name, cache: corpus.Binary(name, sample.binary, ""))
+    monkeypatch.setattr(history, "release_1", lambda cache: tmp_path / "bin/symlite")
     monkeypatch.setattr(sys, "argv", ["bench", "--binaries=libc", "--addresses=10", f"--limit={limit}",
                                       f"--build={tmp_path}", f"--json={tmp_path}/saved"])
     assert bench_main.main() == 1
@@ -333,3 +349,137 @@ def test_a_stopped_run_fails_a_table_whose_targets_were_met(capsys):
 def test_a_short_process_that_fails_gives_no_timing(tmp_path, script):
     with pytest.raises(process.Failed):
         process.run_bare(["sh", "-c", script], tmp_path / "output")
+
+
+@pytest.mark.parametrize("terms, on_target, cells", [
+    ({"target": 1.5}, 150, "1.50x (150 vs 100) | ≤ 1.5x met"),
+    ({"target": 2, "is_speed": True}, 50, "2.00x (50 vs 100) | ≥ 2x met"),
+    ({"target": 0.15, "is_share": True}, 15, "15.0% (15 vs 100) | ≤ 15% met")])
+def test_a_row_is_met_up_to_its_bound(terms, on_target, cells):
+    assert table.ratio_row("a", "b", Pair(on_target, 100), str, **terms) == f"| a | b | {cells} |"
+    assert report.MISSED in table.ratio_row("a", "b", Pair(on_target + 0.1, 100), str, **terms)
+
+
+@pytest.mark.parametrize("cache, seconds, peak", [(32_000_000, 3, 62_000_000), (4_000_000, 6, 34_000_000)])
+def test_the_shuffled_join_has_targets_only_in_the_main_database(cache, seconds, peak):
+    def missed(run, by_path=False):
+        join = joins.Join(Path(), Path(), cache_bytes=cache, by_path=by_path)
+        return [report.MISSED in row for row in mixed.shuffled_rows("", join, run, process.Run(6, 0))]
+
+    assert missed(process.Run(seconds, peak)) == [False, False]
+    assert missed(process.Run(seconds + 0.1, peak)) == [True, False]
+    assert missed(process.Run(seconds, peak + 1)) == [False, True]
+    assert missed(process.Run(100, 10 * peak), by_path=True) == [False, False]
+
+
+@pytest.fixture
+def settings(tmp_path):
+    """With the real programs, in an output directory of its own."""
+    for folder in "bin", "lib":
+        (tmp_path / folder).symlink_to(common.BUILD / folder)
+    return measure.Settings(tmp_path, 1, repeats=1, step_seconds=1000, limit=60, slow_peers=False)
+
+
+def test_copies_have_their_own_ids_digests_and_paths(sample, settings, tmp_path):
+    bench = mixed.Mixed(settings, [corpus.Binary("chain", sample.binary, "")], tmp_path)
+    archives = sorted(bench.unrelated_builds(3).iterdir())
+    address = common.marks(sample.binary)[1][0]
+    stacks = [next(answers.from_symlite(common.EXTENSION, archive, archive.stem, [address]))
+              for archive in archives]
+    assert [[frame.name for frame in stack] for stack in stacks] == [["leaf", "middle", "outer"]] * 3
+    assert len({stack[0].file for stack in stacks}) == 3
+    with pytest.raises(process.Failed, match="4 builds have only 3 different layers"):
+        mixed.check_unrelated([*archives, archives[0]])
+
+
+def test_a_join_that_answers_nothing_or_otherwise_gives_no_figure(settings, tmp_path, monkeypatch):
+    def run(totals):
+        write_script(tmp_path / "mock/sqlite3", f"echo '{totals}'")
+        racer.run(joins.Join(tmp_path / "archive", tmp_path / "samples"))
+
+    monkeypatch.setenv("PATH", f"{tmp_path}/mock:{os.environ['PATH']}")
+    racer = joins.Racer(settings, tmp_path, 9)
+    run("9|9|9|70")
+    run("9|9|9|70")
+    for totals, failure in ("9|9|9|71", "gives the totals"), ("0|0|0|", "names only 0 frames"):
+        with pytest.raises(process.Failed, match=failure):
+            run(totals)
+
+
+def test_samples_keep_their_order_and_kernel_addresses(tmp_path):
+    samples = [joins.Sample("ff", 2**64 - 16), joins.Sample("01", 5)]
+    path = joins.write_samples(tmp_path / "samples.db", samples)
+    with closing(sqlite3.connect(path)) as connection:
+        assert connection.execute("SELECT * FROM samples").fetchall() == [(b"\xff", -16), (b"\1", 5)]
+
+
+def test_a_product_is_made_again_only_after_its_input_changes(tmp_path):
+    kept, source, product = products.Products(tmp_path, 1, 60), tmp_path / "source", tmp_path / "product"
+    source.touch()
+    os.utime(source, (0, 0))
+
+    def stopped(path):
+        path.write_text("half")
+        raise process.Failed
+
+    with pytest.raises(process.Failed):
+        kept.update(product, stopped, source)
+    for text in "first", "second":
+        assert kept.update(product, lambda path: path.write_text(text), source).read_text() == "first"
+    os.utime(source, (0, product.stat().st_mtime + 1))
+    assert kept.update(product, lambda path: path.write_text("third"), source).read_text() == "third"
+
+
+@pytest.mark.parametrize("name, newest, offered, previous", [
+    ("libjvm", "openjdk-17-dbg_17.0.21.1+2-1_amd64.deb",
+     ["openjdk-17-dbg=17.0.9+9-1", "openjdk-17-dbg=17.0.19+10-1", "openjdk-17-dbg=17.0.21.1+2-1"], 1),
+    ("vmlinux", "linux-image-6.1.0-10-cloud-amd64-dbg_6.1.38-1_amd64.deb",
+     [f"linux-image-6.1.0-{abi}-cloud-amd64-dbg=6.1.{abi + 28}-1" for abi in (11, 9, 10, 8)], 1)])
+def test_the_previous_release_is_the_next_older(tmp_path, monkeypatch, name, newest, offered, previous):
+    (tmp_path / newest).touch()
+    monkeypatch.setattr(corpus, "apt_cache", lambda verb, *names: [
+        package.replace("=", " | ") + " | mirror" for package in offered])
+    monkeypatch.setattr(corpus, "apt_download", lambda package, debs: package)
+    assert corpus.download_previous(corpus.SOURCES[name], tmp_path) == offered[previous]
+
+
+def test_commits_are_built_in_order_and_once(tmp_path):
+    repository = tmp_path / "repository"
+    common.run("git", "init", "-q", repository)
+    (repository / "Makefile").write_text(f"{history.PROGRAM}: number\n\tinstall -D number $@\n")
+    for number in "123":
+        (repository / "number").write_text(number)
+        common.run("git", "add", ".", cwd=repository)
+        common.run("git", "-c", "user.name=test", "-c", "user.email=", "commit", "-qm", number,
+                   cwd=repository)
+    commits = history.ending_at("HEAD", 2, repository)
+    for source in repository, tmp_path / "absent":
+        assert [path.read_text() for path in history.build(commits, tmp_path, source)] == ["2", "3"]
+    with pytest.raises(corpus.CorpusError, match="lacks the history"):
+        history.ending_at("HEAD", 4, repository)
+
+
+@pytest.fixture
+def family(tmp_path, monkeypatch):
+    monkeypatch.setattr(nightlies, "FILES", 2)
+    return nightlies.family(tmp_path, 4)
+
+
+def test_each_nightly_replaces_one_function(family):
+    names = [{symbol.name for symbol in elf.Functions(program).symbols if symbol.name.startswith("step_")}
+             for program in family]
+    assert [len(found) for found in names] == [2 * nightlies.FUNCTIONS_PER_FILE] * 4
+    assert [len(after - before) for before, after in zip(names, names[1:])] == [1, 1, 1]
+
+
+def test_growth_leaves_out_the_first_commit_and_unchanged_ones(family, settings, tmp_path, monkeypatch):
+    def ingest(archive, program):
+        """100 bytes alone, and then 4 for each night."""
+        added = 4 * family.index(program) if archive.exists() else 100
+        with archive.open("ab") as stream:
+            stream.write(bytes(added))
+
+    bench = sharing.Sharing(settings, tmp_path, 10, 1)
+    monkeypatch.setattr(bench, "ingest", ingest)
+    row = bench.commits([family[0], family[0], family[2], family[2], family[3]])
+    assert "the 2 that change it" in row and "| 10.0% " in row
