@@ -203,16 +203,18 @@ static enum fault read_groups(struct decoder *decoder, const struct function *en
         decoder->bits.position += before;
         fault = read_group(decoder, entry, wanted, shape);
     }
-    for (uint32_t i = 0; wanted == ALL_GROUPS && i < count && !fault; i++) {
+    for (uint32_t i = 0; wanted == ALL_GROUPS && i < count; i++) {
         size_t end = decoder->bits.position + read_number(&sizes, decoder->book, CODE_GROUP_BITS);
         fault = read_group(decoder, entry, i, shape);
+        if (fault)
+            return fault;
         if (decoder->bits.position != end)
             return FAULT_CORRUPT;
     }
-    if (bits_overrun(&decoder->bits))
-        return FAULT_CORRUPT;
+    if (fault || bits_overrun(&decoder->bits))
+        return fault ?: FAULT_CORRUPT;
     decoder->bits.position = start + total;
-    return fault;
+    return FAULT_NONE;
 }
 
 static enum fault read_function(struct decoder *decoder, struct read_entry *entry, uint32_t group)

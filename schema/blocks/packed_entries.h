@@ -10,7 +10,7 @@
  * with more than SITE_GROUP is long: each group of its sites stands alone, and can be skipped. */
 enum { SHAPE_SAME, DECLARED_SAME = 0, DECLARED_IN_SAME_FILE, DECLARED_ELSEWHERE, DECLARED_KINDS };
 
-/* Its symbol blocks are none, those of the last entry that had any, or 2 less than this many. */
+/* Its symbol blocks are none, those of the last entry that had any, or 1 less than this many. */
 enum { SYMBOLS_NONE, SYMBOLS_SAME, SYMBOLS_LISTED };
 
 /* A site's head takes one of the next sites of the entry before, or changes the file, or is

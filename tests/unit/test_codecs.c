@@ -1,17 +1,14 @@
-/* Each kind of block gives back what went into it. */
+/* Each kind of block that is not packed, and a difference, gives back what went into it. */
 #include "tests/unit/unit.h"
 
-#include <stdio.h>
-
+#include "schema/archive/bit_difference.h"
 #include "schema/base/hash.h"
-#include "schema/blocks/code_block.h"
+#include "schema/blocks/codebook.h"
 #include "schema/blocks/directory.h"
-#include "schema/blocks/file_block.h"
-#include "schema/blocks/function_block.h"
 #include "schema/blocks/posting_block.h"
 #include "schema/blocks/symbol_block.h"
 
-enum { ROUNDS = 40, ITEMS = 200, DEPTH = 40 };
+enum { ROUNDS = 40, ITEMS = 200 };
 
 static struct packer packer;
 static struct unpacker unpacker;
@@ -31,127 +28,74 @@ static struct reader *reopen(enum fault encoded)
     return unpacker.columns;
 }
 
-/* Sorted by `index`, with shared prefixes of many lengths. */
-static struct bytes name_of(size_t index)
+TEST(codebooks)
 {
-    static char names[ITEMS][300];
-    snprintf(names[index], sizeof(names[0]), "é/%03zu%*s%zu", index / 2, (int)index / 2 * 2, "",
-             index % 2);
-    return bytes_of_string(names[index]);
-}
-
-struct plain_row {
-    uint64_t start, length, offset;
-    uint32_t function, depth, sites[DEPTH]; /* a gap has depth 0 */
-};
-
-static void add_random_row(struct code_writer *writer, struct plain_row *row)
-{
-    row->start += row->length;
-    row->offset += row->length;
-    row->length = 1 + random_number(16);
-    if (row->depth && !random_below(10)) {
-        row->depth = 0;
-        code_writer_gap(writer, row->length);
-        return;
-    }
-    if (!row->depth || !random_below(8)) {
-        row->function = random_number(28);
-        row->offset = random_number(40);
-        code_writer_part(writer, row->function, row->offset);
-    }
-    row->depth = 1 + random_below(DEPTH);
-    for (uint32_t k = random_below(row->depth); k < row->depth; k++)
-        row->sites[k] = random_number(20);
-    code_writer_row(writer, row->length, row->sites, row->depth);
-}
-
-TEST(code_blocks)
-{
-    for (int round = 0; round < ROUNDS; round++) {
-        struct plain_row rows[ITEMS], row = {0};
-        struct code_writer writer = {.packer = &packer};
-        size_t count = 1 + random_below(ITEMS);
-        for (size_t i = 0; i < count; rows[i++] = row)
-            add_random_row(&writer, &row);
-        assert_false(code_block_decode(reopen(code_writer_finish(&writer, &stored)), &decoded,
-                                       &decoded_size));
-        struct code_stack stack;
-        assert_false(code_block_find(decoded, row.start + row.length, &stack));
-        for (size_t i = 0; i < 2 * count; i++) {
-            row = rows[i / 2];
-            uint64_t within = i % 2 ? row.length - 1 : 0;
-            assert_int_equal(code_block_find(decoded, row.start + within, &stack), row.depth > 0);
-            if (!row.depth)
-                continue;
-            struct code_span span;
-            uint32_t number = code_block_seek(decoded, row.start + within);
-            assert_true(code_block_row(decoded, number, &span, &(struct code_stack){0}));
-            assert_true(span.first == row.start && span.last == row.start + row.length - 1);
-            assert_int_equal(stack.function, row.function);
-            assert_int_equal(stack.function_offset, row.offset + within);
-            assert_int_equal(stack.depth, row.depth);
-            for (uint32_t k = 0; k < row.depth; k++)
-                assert_int_equal(stack.sites[row.depth - 1 - k], row.sites[k]);
+    static uint8_t dictionary[DICTIONARY_MAX_SIZE + 1];
+    uint32_t callees[COMMON_CALLEES_MAX + 1];
+    for (size_t i = 0; i < COUNT_OF(dictionary); i++)
+        callees[i % COUNT_OF(callees)] = dictionary[i] = random_number(8);
+    const struct {
+        size_t text, callees;
+        uint8_t length; /* of the first code's symbols; all others have 8 bits */
+        enum fault fault;
+    } cases[] = {{0, 0, 8, FAULT_NONE},
+                 {DICTIONARY_MAX_SIZE, COMMON_CALLEES_MAX, LONGEST_CODE, FAULT_NONE},
+                 {DICTIONARY_MAX_SIZE + 1, 0, 8, FAULT_CORRUPT},
+                 {0, COMMON_CALLEES_MAX + 1, 8, FAULT_CORRUPT},
+                 {0, 0, 0, FAULT_CORRUPT},
+                 {0, 0, 7, FAULT_CORRUPT},
+                 {0, 0, LONGEST_CODE + 1, FAULT_CORRUPT}};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct codebook *book = codebook_create((struct bytes){dictionary, cases[i].text}, callees,
+                                                cases[i].callees, &decoded_size);
+        memset(book->lengths, 8, sizeof(book->lengths));
+        memset(book->lengths[0], cases[i].length, SYMBOLS);
+        struct reader *columns = reopen(codebook_encode(&packer, book, &stored));
+        assert_int_equal(codebook_decode(columns, &decoded, &decoded_size), cases[i].fault);
+        const struct codebook *got = decoded;
+        if (got) {
+            assert_memory_equal(got->lengths, book->lengths, sizeof(book->lengths));
+            assert_true(bytes_equal(got->dictionary, book->dictionary));
+            assert_int_equal(got->callee_count, cases[i].callees);
+            assert_memory_equal(got->callees, callees, cases[i].callees * sizeof(*callees));
         }
+        free(book);
     }
 }
 
-static void assert_same_function(const struct function *a, const struct function *b)
+/* The same but for some runs of bits, after which the rest lies at any offset. */
+static struct buffer edit_bits(struct bytes base)
 {
-    assert_string_equal(a->name, b->name);
-    assert_true(a->name_size == b->name_size && a->decl_file == b->decl_file &&
-                a->decl_line == b->decl_line);
-    assert_int_equal(a->site_count, b->site_count);
-    assert_memory_equal(a->sites, b->sites, a->site_count * sizeof(struct site));
-    assert_int_equal(a->symbol_block_count, b->symbol_block_count);
-    assert_memory_equal(a->symbol_blocks, b->symbol_blocks,
-                        a->symbol_block_count * sizeof(uint32_t));
+    struct bit_writer writer = {0};
+    struct bit_reader reader = {base.data, base.size, 0};
+    for (uint32_t edits = 1 + random_number(5); edits; edits--) {
+        put_bits(&writer, random_number(31), 32 - random_below(2));
+        reader.position = random_below(8 * base.size + 1);
+        copy_bits(&writer, &reader, random_below(8 * base.size - reader.position + 1) >> edits % 8);
+    }
+    bits_flush(&writer);
+    return writer.bytes;
 }
 
-TEST(function_blocks)
+TEST(differences_of_bits)
 {
-    static const uint32_t references[] = {0, 1, 5, 200, 70000};
-    for (uint32_t round = 0; round < ROUNDS; round++) {
-        struct site sites[2 * ITEMS];
-        for (size_t i = 0; i < COUNT_OF(sites); i++)
-            sites[i] =
-                (struct site){random_number(20), random_number(32), random_number(16),
-                              random_number(32), random_below(2) ? NO_CALLEE : random_number(28)};
-        struct function functions[ITEMS];
-        size_t count = 1 + random_below(MIN((size_t)ITEMS, FUNCTIONS_PER_BLOCK));
-        for (size_t i = 0; i < count; i++)
-            functions[i] = (struct function){
-                .name = (const char *)name_of(i).data,
-                .name_size = name_of(i).size,
-                .sites = sites + random_below(ITEMS),
-                .site_count = random_number(7),
-                .symbol_blocks = references,
-                .symbol_block_count = random_below(COUNT_OF(references) + 1),
-                .decl_file = random_number(20),
-                .decl_line = random_number(32),
-            };
-        enum fault fault = function_block_encode(&packer, round, functions, count, &stored);
-        assert_false(function_block_decode(reopen(fault), round, &decoded, &decoded_size));
-        const struct function_block *block = decoded;
-        assert_int_equal(block->count, count);
-        for (size_t i = 0; i < count; i++)
-            assert_same_function(&block->functions[i], &functions[i]);
+    struct buffer got = {0};
+    for (int round = 0; round < 10 * ROUNDS; round++) {
+        struct buffer base = {0}, edits = {0};
+        for (size_t size = random_number(12); size; size--)
+            put_u8(&base, round % 4 ? random_below(256) : !random_below(9));
+        struct buffer block = edit_bits(buffer_bytes(&base));
+        assert_true(bit_difference_make(buffer_bytes(&base), buffer_bytes(&block), &edits));
+        assert_false(bit_difference_apply(buffer_bytes(&base), buffer_bytes(&edits), &got));
+        assert_true(bytes_equal(buffer_bytes(&got), buffer_bytes(&block)));
+        put_u8(&edits, 0);
+        assert_int_equal(bit_difference_apply(buffer_bytes(&base), buffer_bytes(&edits), &got),
+                         FAULT_CORRUPT);
+        free(base.data);
+        free(block.data);
+        free(edits.data);
     }
-}
-
-TEST(file_blocks)
-{
-    struct bytes paths[ITEMS];
-    for (size_t count = 1; count <= MIN((size_t)ITEMS, FILES_PER_BLOCK); count++) {
-        paths[count - 1] = name_of(count - 1);
-        assert_false(file_block_decode(reopen(file_block_encode(&packer, paths, count, &stored)),
-                                       &decoded, &decoded_size));
-        const struct file_block *block = decoded;
-        assert_int_equal(block->count, count);
-        for (size_t i = 0; i < count; i++)
-            assert_true(bytes_equal(block->paths[i], paths[i]));
-    }
+    free(got.data);
 }
 
 TEST(symbol_blocks)
@@ -223,10 +167,14 @@ TEST(the_directory_loads_unless_a_bit_is_flipped)
                               .segments = &segment,
                               .sections = &section,
                               .segment_count = 1,
-                              .section_count = 1};
+                              .section_count = 1,
+                              .has_likeness = true,
+                              .likeness = {UINT32_MAX, 1, [LIKENESS_SIZE - 1] = 7}};
     for (uint32_t i = 0; i < COUNT_OF(blocks); i++) {
-        blocks[i] = (struct block_entry){(uint64_t)(i % 3) << 62, random_number(32)};
+        blocks[i] = (struct block_entry){(uint64_t)(i % 3) << 62, random_number(32), 0};
         plain.first[i / 3 + 1] = i + 1;
+        if (i / 3 <= BLOCK_SYMBOLS)
+            blocks[i].mark = i / 3 == BLOCK_CODE ? UINT32_MAX - i : 2 - i % 3;
     }
     struct buffer out = {0};
     assert_false(directory_encode(&packer, &plain, &out));
@@ -242,7 +190,10 @@ TEST(the_directory_loads_unless_a_bit_is_flipped)
     assert_memory_equal(got->first, plain.first, sizeof(plain.first));
     for (size_t i = 0; i < COUNT_OF(blocks); i++)
         assert_true(got->blocks[i].key == blocks[i].key &&
-                    got->blocks[i].checksum == blocks[i].checksum);
+                    got->blocks[i].checksum == blocks[i].checksum &&
+                    got->blocks[i].mark == blocks[i].mark);
+    assert_true(got->has_likeness && !got->has_additions);
+    assert_memory_equal(got->likeness, plain.likeness, sizeof(plain.likeness));
     assert_true(got->segment_count == 1 && got->section_count == 1);
     assert_memory_equal(got->segments, &segment, sizeof(segment));
     assert_memory_equal(got->sections, &section, offsetof(struct section, name));
@@ -254,9 +205,8 @@ TEST(the_directory_loads_unless_a_bit_is_flipped)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(code_blocks),
-        cmocka_unit_test(function_blocks),
-        cmocka_unit_test(file_blocks),
+        cmocka_unit_test(codebooks),
+        cmocka_unit_test(differences_of_bits),
         cmocka_unit_test(symbol_blocks),
         cmocka_unit_test(posting_blocks),
         cmocka_unit_test(the_directory_loads_unless_a_bit_is_flipped),
