@@ -1,16 +1,40 @@
 #include "ext/engine/items.h"
 
-struct text *text_create(struct bytes bytes)
+static void fill_text(struct text *text, struct bytes bytes, enum item_kind kind, size_t size)
 {
-    size_t size = offsetof(struct text, data) + bytes.size + 1;
-    struct text *text = malloc(MAX(size, sizeof(*text)));
-    if (!text)
-        return NULL;
-    *text = (struct text){.item = {.references = 1, .kind = ITEM_NAME, .size = size},
+    *text = (struct text){.item = {.references = 1, .kind = (uint8_t)kind, .size = size},
                           .size = (uint32_t)bytes.size,
                           .is_ascii = is_ascii(bytes)};
     *(char *)mempcpy(text->data, bytes.data, bytes.size) = 0;
+}
+
+struct text *text_create(struct bytes bytes)
+{
+    size_t size = sizeof(struct text) + bytes.size + 1;
+    struct text *text = malloc(size);
+    if (text)
+        fill_text(text, bytes, ITEM_TEXT, size);
     return text;
+}
+
+struct entry *entry_create(const struct function *function)
+{
+    size_t sites = is_long(function->site_count) ? 0 : function->site_count * sizeof(struct site);
+    size_t blocks = function->symbol_block_count * sizeof(uint32_t);
+    size_t size = sizeof(struct entry) + function->name_size + sizeof(uint32_t) + sites + blocks;
+    struct entry *entry = malloc(size);
+    if (!entry)
+        return NULL;
+    entry->decl_file = function->decl_file;
+    entry->decl_line = function->decl_line;
+    entry->site_count = function->site_count;
+    entry->symbol_block_count = function->symbol_block_count;
+    fill_text(&entry->name, function_name(function), ITEM_ENTRY, size);
+    if (sites)
+        memcpy(entry_sites(entry), function->sites, sites);
+    if (blocks)
+        memcpy(entry_symbol_blocks(entry), function->symbol_blocks, blocks);
+    return entry;
 }
 
 void layer_destroy(struct layer *layer)
@@ -47,12 +71,12 @@ void item_release(struct item *item)
         clear_row((struct row *)item);
         break;
     case ITEM_ENTRY:
-        item_release((struct item *)((struct entry *)item)->name);
-        break;
-    case ITEM_NAME:
-    case ITEM_PATH:
         if ((struct item *)((struct text *)item)->shown != item)
             item_release((struct item *)((struct text *)item)->shown);
+        free(entry_of(item));
+        return;
+    case ITEM_SITES:
+    case ITEM_TEXT:
         break;
     default:
         free(((struct block *)item)->decoded);

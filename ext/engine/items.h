@@ -13,9 +13,9 @@ enum item_kind {
     ITEM_PACKED, /* a packed block as it is stored, by its index in the directory */
     ITEM_BLOCK,  /* any block, decoded whole; likewise */
     ITEM_PIECE,  /* a decoded piece of a packed code block */
-    ITEM_ENTRY,  /* by its number, and which group of its sites it has */
-    ITEM_NAME,   /* by its entry's number */
-    ITEM_PATH,   /* by the file's number */
+    ITEM_ENTRY,  /* by its number */
+    ITEM_SITES,  /* one group of a long entry's */
+    ITEM_TEXT,   /* a path, by the file's number */
     ITEM_ROW,    /* by the build's signature, and the high bits of its addresses */
     ITEM_KINDS
 };
@@ -66,19 +66,43 @@ static inline struct bytes text_bytes(const struct text *text)
     return text ? (struct bytes){(const uint8_t *)text->data, text->size} : (struct bytes){0};
 }
 
-/* An entry of the function blocks, with one group of its sites. */
+/* An entry of the function blocks. Its item is its name's. That is followed by its sites, unless it
+ * is long, and then by its symbol blocks. */
 struct entry {
-    struct item item;
-    struct text *name;
     uint32_t decl_file, decl_line;
     uint32_t site_count, symbol_block_count;
-    struct site sites[]; /* and then the symbol blocks */
+    struct text name;
 };
 
-static inline const uint32_t *entry_symbol_blocks(const struct entry *entry)
+/* With one reference, and in no cache. NULL when memory runs out. */
+struct entry *entry_create(const struct function *function);
+
+/* Accepts NULL. */
+static inline struct entry *entry_of(struct item *item)
 {
-    return (const uint32_t *)(entry->sites + entry->site_count);
+    return item ? (struct entry *)((char *)item - offsetof(struct entry, name)) : NULL;
 }
+
+static inline bool is_long(uint32_t site_count)
+{
+    return site_count > SITE_GROUP;
+}
+
+static inline struct site *entry_sites(const struct entry *entry)
+{
+    size_t start = offsetof(struct entry, name.data) + entry->name.size + sizeof(uint32_t);
+    return (struct site *)((char *)entry + start / sizeof(uint32_t) * sizeof(uint32_t));
+}
+
+static inline uint32_t *entry_symbol_blocks(const struct entry *entry)
+{
+    return (uint32_t *)(entry_sites(entry) + (is_long(entry->site_count) ? 0 : entry->site_count));
+}
+
+struct site_group {
+    struct item item;
+    struct site sites[SITE_GROUP];
+};
 
 /* What is unknown is NULL or 0. */
 struct frame {

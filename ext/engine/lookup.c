@@ -42,7 +42,7 @@ static bool resolve_frames(struct view view, const struct code_stack *stack, str
         struct text *file = NULL;
         if (site->file && !(file = view_file(view, site->file, error)))
             return false;
-        frames[depth] = (struct frame){entry->name,     file,         NULL,
+        frames[depth] = (struct frame){&entry->name,    file,         NULL,
                                        site->line,      site->column, site->discriminator,
                                        entry->decl_line};
         number = site->callee;
@@ -55,7 +55,7 @@ static bool resolve_frames(struct view view, const struct code_stack *stack, str
 }
 
 static bool add_row(struct view view, const struct code_stack *stack, struct row head,
-                    struct item_key key, struct row **ret, struct error *error)
+                    struct item_key key, bool may_keep, struct row **ret, struct error *error)
 {
     size_t size = sizeof(struct row) + stack->depth * sizeof(struct frame);
     struct row *row = malloc(size);
@@ -67,8 +67,8 @@ static bool add_row(struct view view, const struct code_stack *stack, struct row
         return false;
     }
     /* Its names count towards the bound, too. */
-    bool is_admitted = cache_admits(&view.engine->cache, key);
-    for (size_t i = 0; i < row->count; i++)
+    bool is_admitted = may_keep && cache_admits(&view.engine->cache, key);
+    for (size_t i = 0; is_admitted && i < row->count; i++)
         is_admitted &= !row->frames[i].name || row->frames[i].name->item.is_cached;
     *ret = cache_add(&view.engine->cache, &row->item, key, size, is_admitted);
     return *ret || fail_nomem(error);
@@ -101,7 +101,7 @@ static bool read_stack(struct view view, uint64_t address, struct row *row, stru
 
 /* The first layer that knows the address answers, as far as those before it know nothing. */
 static bool resolve(struct engine *engine, const struct build *build, uint64_t address,
-                    struct item_key key, struct row **ret, struct error *error)
+                    struct item_key key, bool may_keep, struct row **ret, struct error *error)
 {
     struct row head = {.addresses = ALL_ADDRESSES};
     struct code_stack stack;
@@ -110,7 +110,7 @@ static bool resolve(struct engine *engine, const struct build *build, uint64_t a
         if (!read_stack(view, address, &head, &stack, error))
             return false;
         if (head.count)
-            return add_row(view, &stack, head, key, ret, error);
+            return add_row(view, &stack, head, key, may_keep, ret, error);
     }
     return true;
 }
@@ -123,9 +123,12 @@ static bool read_row(struct engine *engine, struct build *build, void *context, 
     if (!build->layer_count)
         return true;
     struct item_key key = {build->signature, address >> ROW_KEY_SHIFT, ITEM_ROW};
-    struct row *row = cache_touch(
-        hash_table_find(&engine->cache.table, item_hash(key), row_answers, key, address));
-    if (!row && !resolve(engine, build, address, key, &row, error))
+    bool may_keep = !question->answer->is_sweeping;
+    struct row *row = NULL;
+    if (may_keep)
+        row = cache_touch(
+            hash_table_find(&engine->cache.table, item_hash(key), row_answers, key, address));
+    if (!row && !resolve(engine, build, address, key, may_keep, &row, error))
         return false;
     if (!row)
         return true;

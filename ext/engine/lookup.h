@@ -8,6 +8,8 @@ struct answer {
     struct row *row; /* NULL if the address is unknown */
     uint64_t function_offset;
     bool build_known;
+    /* The caller's: it asks for each address once and in order, so rows are not worth caching. */
+    bool is_sweeping;
 };
 
 /* Replace `answer` with that of an address. On failure it has no row. */

@@ -169,71 +169,72 @@ static bool read_entry(struct view view, enum block_kind kind, uint32_t number, 
     return !fault;
 }
 
-static struct text *add_text(struct view view, struct item_key key, struct bytes bytes,
-                             bool is_admitted, struct error *error)
+static struct entry *add_entry(struct view view, const struct function *function, bool is_sure,
+                               struct error *error)
 {
-    struct text *text = text_create(bytes);
-    if (text)
-        text = cache_add(&view.engine->cache, &text->item, key, text->item.size, is_admitted);
-    if (!text)
+    struct cache *cache = &view.engine->cache;
+    struct item_key key = view_key(view, ITEM_ENTRY, function->number);
+    struct entry *entry = entry_create(function);
+    if (entry)
+        entry = entry_of(cache_add(cache, &entry->name.item, key, entry->name.item.size,
+                                   is_sure || cache_admits(cache, key)));
+    if (!entry)
         (void)fail_nomem(error);
-    return text;
-}
-
-static struct text *name_of(struct view view, const struct function *function, bool is_admitted,
-                            struct error *error)
-{
-    struct item_key key = view_key(view, ITEM_NAME, function->number);
-    return cache_find(&view.engine->cache, key)
-               ?: add_text(view, key, function_name(function), is_admitted, error);
+    return entry;
 }
 
 struct text *view_name(struct view view, const struct function *function, struct error *error)
 {
-    return name_of(view, function, true, error);
+    struct item_key key = view_key(view, ITEM_ENTRY, function->number);
+    struct entry *entry =
+        entry_of(cache_find(&view.engine->cache, key)) ?: add_entry(view, function, true, error);
+    return entry ? &entry->name : NULL;
 }
 
-/* NULL when memory runs out. */
-static struct entry *entry_create(const struct function *function, uint32_t group, size_t *ret_size)
-{
-    uint32_t before = MIN(group * SITE_GROUP, function->site_count);
-    uint32_t sites = MIN(function->site_count - before, SITE_GROUP);
-    size_t blocks_size = function->symbol_block_count * sizeof(uint32_t);
-    *ret_size = sizeof(struct entry) + sites * sizeof(struct site) + blocks_size;
-    struct entry *entry = malloc(*ret_size);
-    if (!entry)
-        return NULL;
-    *entry = (struct entry){.decl_file = function->decl_file,
-                            .decl_line = function->decl_line,
-                            .site_count = sites,
-                            .symbol_block_count = function->symbol_block_count};
-    if (sites)
-        memcpy(entry->sites, function->sites, sites * sizeof(struct site));
-    if (blocks_size)
-        memcpy(entry->sites + sites, function->symbol_blocks, blocks_size);
-    return entry;
-}
-
-struct entry *view_load_entry(struct view view, struct item_key key, struct error *error)
+struct entry *view_load_entry(struct view view, uint32_t number, struct error *error)
 {
     struct function function;
-    uint32_t group = (uint32_t)(key.number >> 32);
-    if (!read_entry(view, BLOCK_FUNCTIONS, (uint32_t)key.number, group, &function, error))
+    if (!read_entry(view, BLOCK_FUNCTIONS, number, 0, &function, error))
         return NULL;
-    bool is_admitted = cache_admits(&view.engine->cache, key);
-    struct text *name = name_of(view, &function, is_admitted, error);
-    if (!name)
-        return NULL;
-    size_t size;
-    struct entry *entry = entry_create(&function, group, &size);
-    if (entry) {
-        entry->name = name;
-        item_hold(&name->item);
-        entry = cache_add(&view.engine->cache, &entry->item, key, size, is_admitted);
+    return add_entry(view, &function, false, error);
+}
+
+static struct site_group *add_group(struct view view, struct item_key key, const struct site *sites,
+                                    size_t count, struct error *error)
+{
+    struct cache *cache = &view.engine->cache;
+    struct site_group *group = malloc(sizeof(*group));
+    if (group) {
+        memcpy(group->sites, sites, count * sizeof(*sites));
+        group = cache_add(cache, &group->item, key, sizeof(*group), cache_admits(cache, key));
     }
-    if (!entry)
+    if (!group)
         (void)fail_nomem(error);
-    return entry;
+    return group;
+}
+
+/* *entry is the cached one, or NULL. One decoding gives both it and the site's group. */
+const struct site *view_load_site(struct view view, uint32_t number, uint32_t site,
+                                  struct entry **entry, struct error *error)
+{
+    uint32_t first = site - site % SITE_GROUP;
+    struct item_key key = view_key(view, ITEM_SITES, (uint64_t)first << 32 | number);
+    struct site_group *group = NULL;
+    if (*entry && site < (*entry)->site_count && (group = cache_find(&view.engine->cache, key)))
+        return &group->sites[site - first];
+    struct function function;
+    if (!read_entry(view, BLOCK_FUNCTIONS, number, site / SITE_GROUP, &function, error))
+        return NULL;
+    if (site >= function.site_count || (*entry && (*entry)->site_count != function.site_count))
+        return view_damaged(view, error);
+    if (!*entry && !(*entry = add_entry(view, &function, false, error)))
+        return NULL;
+    if (!is_long(function.site_count))
+        return &entry_sites(*entry)[site];
+    group = cache_find(&view.engine->cache, key)
+                ?: add_group(view, key, function.sites,
+                             MIN(function.site_count - first, SITE_GROUP), error);
+    return group ? &group->sites[site - first] : NULL;
 }
 
 struct text *view_load_file(struct view view, uint32_t file, struct error *error)
@@ -241,5 +242,11 @@ struct text *view_load_file(struct view view, uint32_t file, struct error *error
     struct function path;
     if (!read_entry(view, BLOCK_FILES, file - 1, 0, &path, error))
         return NULL;
-    return add_text(view, view_key(view, ITEM_PATH, file), function_name(&path), true, error);
+    struct text *text = text_create(function_name(&path));
+    if (text)
+        text = cache_add(&view.engine->cache, &text->item, view_key(view, ITEM_TEXT, file),
+                         text->item.size, true);
+    if (!text)
+        (void)fail_nomem(error);
+    return text;
 }

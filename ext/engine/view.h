@@ -22,7 +22,9 @@ struct block *view_block(struct view view, enum block_kind kind, uint32_t number
 const struct code_block *view_code_at(struct view view, uint32_t number, uint64_t offset,
                                       uint64_t *ret_start, struct error *error);
 
-struct entry *view_load_entry(struct view view, struct item_key key, struct error *error);
+struct entry *view_load_entry(struct view view, uint32_t number, struct error *error);
+const struct site *view_load_site(struct view view, uint32_t number, uint32_t site,
+                                  struct entry **entry, struct error *error);
 struct text *view_load_file(struct view view, uint32_t file, struct error *error);
 
 static inline struct item_key view_key(struct view view, enum item_kind kind, uint64_t number)
@@ -30,23 +32,16 @@ static inline struct item_key view_key(struct view view, enum item_kind kind, ui
     return (struct item_key){(uint64_t)view.layer->record.digest, number, kind};
 }
 
-/* With the group that has `site`, if it has that site. */
-static inline struct entry *view_entry_with(struct view view, uint32_t number, uint32_t site,
-                                            struct error *error)
-{
-    struct item_key key = view_key(view, ITEM_ENTRY, (uint64_t)(site / SITE_GROUP) << 32 | number);
-    return cache_find(&view.engine->cache, key) ?: view_load_entry(view, key, error);
-}
-
 static inline struct entry *view_entry(struct view view, uint32_t number, struct error *error)
 {
-    return view_entry_with(view, number, 0, error);
+    return entry_of(cache_find(&view.engine->cache, view_key(view, ITEM_ENTRY, number)))
+               ?: view_load_entry(view, number, error);
 }
 
 /* The file must not be 0. */
 static inline struct text *view_file(struct view view, uint32_t file, struct error *error)
 {
-    return cache_find(&view.engine->cache, view_key(view, ITEM_PATH, file))
+    return cache_find(&view.engine->cache, view_key(view, ITEM_TEXT, file))
                ?: view_load_file(view, file, error);
 }
 
@@ -57,10 +52,9 @@ struct text *view_name(struct view view, const struct function *function, struct
 static inline const struct site *view_site(struct view view, uint32_t number, uint32_t site,
                                            struct entry **ret_entry, struct error *error)
 {
-    struct entry *entry = *ret_entry = view_entry_with(view, number, site, error);
-    if (!entry)
-        return NULL;
-    if (site % SITE_GROUP >= entry->site_count)
-        return view_damaged(view, error);
-    return &entry->sites[site % SITE_GROUP];
+    struct entry *entry = *ret_entry =
+        entry_of(cache_find(&view.engine->cache, view_key(view, ITEM_ENTRY, number)));
+    if (entry && !is_long(entry->site_count) && site < entry->site_count)
+        return &entry_sites(entry)[site];
+    return view_load_site(view, number, site, ret_entry, error);
 }

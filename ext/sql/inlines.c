@@ -29,7 +29,7 @@ static const struct hint hints[] = {
 struct inline_row {
     uint64_t start, end, place;
     struct entry *function, *caller, *outer;
-    const struct site *site;
+    struct site site;
     struct text *file;
     uint32_t level;
 };
@@ -75,7 +75,7 @@ static bool name_outermost(const struct inlines_cursor *cursor, const struct cod
     if (!entry)
         return false;
     *ret =
-        hash64(entry->name->data, entry->name->size, (uint64_t)code->rank << 32 | entry->decl_line);
+        hash64(entry->name.data, entry->name.size, (uint64_t)code->rank << 32 | entry->decl_line);
     if (!entry->decl_file)
         return true;
     const struct text *file = view_file(code->view, entry->decl_file, error);
@@ -90,11 +90,11 @@ static bool hold_row(struct listing *listing, const struct code_row *code, struc
 {
     if (!listing_hold(listing, row->caller, error))
         return false;
-    row->function = listing_hold(listing, view_entry(code->view, row->site->callee, error), error);
+    row->function = listing_hold(listing, view_entry(code->view, row->site.callee, error), error);
     if (!row->function)
         return false;
     row->outer = listing_hold(listing, view_entry(code->view, code->stack->function, error), error);
-    return row->outer && listing_hold_file(listing, code->view, row->site->file, &row->file, error);
+    return row->outer && listing_hold_file(listing, code->view, row->site.file, &row->file, error);
 }
 
 static bool open_call(struct inlines_cursor *cursor, const struct code_row *code, uint32_t site,
@@ -109,9 +109,11 @@ static bool open_call(struct inlines_cursor *cursor, const struct code_row *code
         return false;
     struct inline_row row = {code->addresses.first, .level = (uint32_t)depth + 1,
                              .place = hash_mix(hash_mix(0, parent.place), site)};
-    if (!(row.site = view_site(code->view, parent.callee, site, &row.caller, error)))
+    const struct site *found = view_site(code->view, parent.callee, site, &row.caller, error);
+    if (!found)
         return false;
-    struct open_call call = {site, row.site->callee, NO_ROW, row.place};
+    row.site = *found;
+    struct open_call call = {site, row.site.callee, NO_ROW, row.place};
     if (filter_passes(&listing->functions, code->rank, call.callee)) {
         call.row = (uint32_t)cursor->rows.count;
         if (!hold_row(listing, code, &row, error))
@@ -173,7 +175,7 @@ static void column(struct cursor *base, sqlite3_context *context, int index)
         result_function(&cursor->listing, context, row->function);
         break;
     case LINKAGE_NAME:
-        result_cached_text(context, row->function->name);
+        result_cached_text(context, &row->function->name);
         break;
     case START_ADDR:
     case END_ADDR:
@@ -188,7 +190,7 @@ static void column(struct cursor *base, sqlite3_context *context, int index)
         break;
     case CALL_LINE:
     case CALL_COL:
-        result_known_number(context, index == CALL_LINE ? row->site->line : row->site->column);
+        result_known_number(context, index == CALL_LINE ? row->site.line : row->site.column);
         break;
     case LEVEL:
         sqlite3_result_int64(context, row->level);

@@ -38,7 +38,7 @@ struct line_row {
     struct interval addresses;
     uint64_t function_address;
     struct entry *function;
-    const struct site *site;
+    struct site site;
     struct text *file;
     bool inlined;
 };
@@ -68,20 +68,22 @@ static bool add_row(void *context, const struct code_row *code, struct error *er
     struct line_row row = {interval_meet(code->addresses, cursor->range), code->function_address,
                            .inlined = code->stack->depth > 1};
     uint32_t number = code->stack->function, depth = code->stack->depth;
-    do {
-        if (row.site)
-            number = row.site->callee;
-        row.site = view_site(code->view, number, code->stack->sites[--depth], &row.function, error);
-    } while (row.site && depth);
-    if (!row.site)
-        return false;
+    for (;; number = row.site.callee) {
+        const struct site *site =
+            view_site(code->view, number, code->stack->sites[--depth], &row.function, error);
+        if (!site)
+            return false;
+        row.site = *site;
+        if (!depth)
+            break;
+    }
     const struct value *line = &listing->base.inputs[LINE_INPUT].value;
     if ((cursor->has_given && row.addresses.first <= cursor->given) ||
-        (line->type == SQLITE_INTEGER && line->integer != row.site->line) ||
+        (line->type == SQLITE_INTEGER && line->integer != row.site.line) ||
         !filter_passes(&listing->functions, code->rank, number) ||
-        !filter_passes(&listing->files, code->rank, row.site->file))
+        !filter_passes(&listing->files, code->rank, row.site.file))
         return true;
-    uint32_t file = listing->base.columns_used >> FILE_PATH & 1 ? row.site->file : 0;
+    uint32_t file = listing->base.columns_used >> FILE_PATH & 1 ? row.site.file : 0;
     return listing_hold(listing, row.function, error) &&
            listing_hold_file(listing, code->view, file, &row.file, error) &&
            (vec_push(&cursor->rows, row) || fail_nomem(error));
@@ -135,10 +137,10 @@ static void column(struct cursor *base, sqlite3_context *context, int index)
         result_cached_text(context, row->file);
         break;
     case LINE:
-        result_known_number(context, row->site->line);
+        result_known_number(context, row->site.line);
         break;
     case COL:
-        result_known_number(context, row->site->column);
+        result_known_number(context, row->site.column);
         break;
     case FUNCTION:
         result_function(&cursor->listing, context, row->function);
@@ -147,11 +149,11 @@ static void column(struct cursor *base, sqlite3_context *context, int index)
         sqlite3_result_int(context, row->inlined);
         break;
     case LINKAGE_NAME:
-        result_cached_text(context, row->function->name);
+        result_cached_text(context, &row->function->name);
         break;
     case DISCRIMINATOR:
-        if (row->site->file || row->site->line)
-            sqlite3_result_int64(context, row->site->discriminator);
+        if (row->site.file || row->site.line)
+            sqlite3_result_int64(context, row->site.discriminator);
         break;
     case DECL_LINE:
         result_known_number(context, row->function->decl_line);

@@ -214,7 +214,7 @@ static bool hold(struct listing *listing, struct item *item, struct error *error
 
 struct entry *listing_hold(struct listing *listing, struct entry *entry, struct error *error)
 {
-    return entry && hold(listing, &entry->item, error) ? entry : NULL;
+    return entry && hold(listing, &entry->name.item, error) ? entry : NULL;
 }
 
 bool listing_hold_file(struct listing *listing, struct view view, uint32_t file, struct text **ret,
@@ -227,9 +227,9 @@ bool listing_hold_file(struct listing *listing, struct view view, uint32_t file,
     return *ret && hold(listing, &(*ret)->item, error);
 }
 
-void result_function(struct listing *listing, sqlite3_context *context, const struct entry *entry)
+void result_function(struct listing *listing, sqlite3_context *context, struct entry *entry)
 {
-    result_demangled(context, listing->base.engine, entry->name);
+    result_demangled(context, listing->base.engine, &entry->name);
 }
 
 /* Numbers hold within a layer, and another process may replace one while a query runs. */

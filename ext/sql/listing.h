@@ -81,7 +81,7 @@ struct entry *listing_hold(struct listing *listing, struct entry *entry, struct 
 bool listing_hold_file(struct listing *listing, struct view view, uint32_t file, struct text **ret,
                        struct error *error);
 
-void result_function(struct listing *listing, sqlite3_context *context, const struct entry *entry);
+void result_function(struct listing *listing, sqlite3_context *context, struct entry *entry);
 
 /* A table_type's more(), and part of its clear(). */
 bool listing_more(struct cursor *cursor, struct error *error);

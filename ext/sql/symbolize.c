@@ -54,6 +54,7 @@ static bool start(struct cursor *base, struct error *error)
     cursor->next = 0;
     if (base->inputs[0].value.type == SQLITE_NULL) {
         cursor->batch = sqlite3_value_pointer(base->raw_inputs[0], BATCH_POINTER);
+        cursor->answer.is_sweeping = cursor->batch;
         return true;
     }
     if (base->inputs[1].value.type == SQLITE_NULL)
@@ -77,7 +78,7 @@ static bool answer_request(struct symbolize_cursor *cursor, struct error *error)
     if (ok && !cursor->answer.build_known)
         ok = fail_unknown_build(&key->id, error);
     if (ok) {
-        take_answer(cursor);
+        cursor->base.row_count = cursor->answer.row ? cursor->answer.row->count : 0;
         return true;
     }
     if (error->fault == FAULT_NOMEM)

@@ -157,7 +157,7 @@ static bool add_row(void *context, struct view view, const struct stored_symbol 
 static int compare_names(const struct symbol_row *a, const struct symbol_row *b)
 {
     return COMPARE(a->symbol.address, b->symbol.address)
-               ?: bytes_compare(text_bytes(a->entry->name), text_bytes(b->entry->name));
+               ?: bytes_compare(text_bytes(&a->entry->name), text_bytes(&b->entry->name));
 }
 
 static int compare_rows(const void *left, const void *right)
@@ -169,10 +169,10 @@ static int compare_rows(const void *left, const void *right)
 /* A symbol table has "memcpy@@V2" where the dynamic one has "memcpy". */
 static bool has_versioned_twin(const struct symbol_row *row, size_t count)
 {
-    const struct text *name = row->entry->name;
+    const struct text *name = &row->entry->name;
     /* The rows are sorted, so the names that begin with this one come next. */
     for (size_t i = 1; i < count && row[i].symbol.address == row->symbol.address; i++) {
-        const char *other = row[i].entry->name->data;
+        const char *other = row[i].entry->name.data;
         if (strncmp(other, name->data, name->size) != 0 || (uint8_t)other[name->size] > '@')
             return false;
         if (other[name->size] == '@')
@@ -231,7 +231,7 @@ static void column(struct cursor *base, sqlite3_context *context, int index)
         result_function(&cursor->listing, context, row->entry);
         break;
     case LINKAGE_NAME:
-        result_cached_text(context, row->entry->name);
+        result_cached_text(context, &row->entry->name);
         break;
     case KIND:
         sqlite3_result_text(context, row->symbol.kind == SYMBOL_DATA ? "data" : "function", -1,
@@ -255,7 +255,7 @@ static void column(struct cursor *base, sqlite3_context *context, int index)
 static uint64_t identity(const struct cursor *base)
 {
     const struct symbol_row *row = &((const struct symbols_cursor *)base)->rows.items[base->row];
-    return hash64(row->entry->name->data, row->entry->name->size, row->symbol.address);
+    return hash64(row->entry->name.data, row->entry->name.size, row->symbol.address);
 }
 
 static void clear(struct cursor *base)
