@@ -66,7 +66,7 @@ static bool sample_task(void *context, size_t task, unsigned worker, struct erro
 /* Write some of the packed blocks for nothing but their counts, which the first writer gets. */
 static bool count_symbols(struct encoder *encoder, const struct codebook *book, struct error *error)
 {
-    enum { LEAST_BLOCKS = 48, LARGEST_STEP = 16 };
+    enum { LEAST_BLOCKS = 200, LARGEST_STEP = 16 };
     packing_destroy(encoder->packing);
     encoder->packing = packing_create(book);
     if (!encoder->packing)

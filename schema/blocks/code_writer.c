@@ -82,7 +82,8 @@ static size_t piece_end(const struct code_writer *writer, size_t first)
     uint64_t lowest = UINT64_MAX;
     for (size_t i = first + PIECE_MIN_ROWS; i <= first + PIECE_MAX_ROWS; i++) {
         const struct written_row *row = &writer->rows.items[i];
-        uint64_t hash = hash_mix(row->function, row->starts_part ? 0 : row->stack_hash);
+        uint64_t hash =
+            row->starts_part ? hash_mix(0, row->function) : hash_mix(row->stack_hash, row->length);
         uint64_t cost = row->starts_part ? !row->depth : 2U + row->depth;
         uint64_t rank = cost << 32 | (uint32_t)hash;
         if (rank < lowest) {

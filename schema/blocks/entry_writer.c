@@ -1,10 +1,17 @@
 #include "schema/blocks/entry_writer.h"
 
 #include "schema/base/hash.h"
+#include "schema/base/intern.h"
 
 /* A lookup decodes half a piece on average, and a piece's first entry costs about twice the rest.
  */
 enum { PIECE_MIN_ENTRIES = 8, PIECE_MAX_ENTRIES = 20, PIECE_SITES = 80 };
+
+/* The groups of sites that a block has so far, by their bits. */
+struct known_groups {
+    struct intern bits;
+    VEC(size_t) starts;
+};
 
 struct encoder {
     struct packed_writer *out;
@@ -13,6 +20,7 @@ struct encoder {
     uint32_t own, callee;
     const struct site *model, *model_end;
     unsigned after;
+    struct known_groups *groups;
 };
 
 static bool is_callee(const struct common_callee *common, uint32_t number)
@@ -132,21 +140,58 @@ static void put_sites(struct encoder *encoder, const struct function *entry, boo
             put_site(encoder, &entry->sites[i], before, !i);
 }
 
-/* Their sizes come first, so the groups are written aside. */
-static void put_groups(struct encoder *outer, const struct function *entry)
+static void put_group(const struct encoder *outer, const struct function *entry, uint32_t first,
+                      struct packed_writer *out)
 {
-    struct packed_writer *out = outer->out, aside = {out->packing, .counts = out->counts};
+    struct encoder encoder = {out, outer->last, .own = outer->own, .callee = outer->own};
+    struct function group = *entry;
+    group.sites += first;
+    group.site_count = MIN(entry->site_count - first, SITE_GROUP);
+    put_sites(&encoder, &group, false);
+}
+
+/* Where an earlier entry has the same bits, as a macro's or a template's instances do; else
+ * SIZE_MAX, and the group is noted as starting `offset` after its table. */
+static size_t find_group(struct encoder *encoder, struct bit_writer *group, size_t offset,
+                         size_t first_own)
+{
+    struct known_groups *known = encoder->groups;
+    put_bits(group, 1, 1);
+    bits_flush(group);
+    bool is_new = false;
+    uint32_t number = 0;
+    if (!group->bytes.failed && vec_reserve(&known->starts, known->starts.count + 1))
+        number = intern_add(&known->bits, buffer_bytes(&group->bytes), &is_new);
+    encoder->out->failed |= !number;
+    if (is_new)
+        known->starts.items[known->starts.count++] = offset;
+    return number && number <= first_own ? known->starts.items[number - 1] : SIZE_MAX;
+}
+
+/* Their sizes come first, so the groups are written aside. */
+static void put_groups(struct encoder *encoder, const struct function *entry)
+{
+    struct packed_writer *out = encoder->out, group = {out->packing, .counts = out->counts};
+    struct bit_writer aside = {0};
+    struct known_groups *known = encoder->groups;
+    size_t table = bits_written(&out->bits), first_own = known->starts.count;
     for (uint32_t first = 0; first < entry->site_count; first += SITE_GROUP) {
-        struct encoder encoder = {&aside, outer->last, .own = outer->own, .callee = outer->own};
-        struct function group = *entry;
-        group.sites += first;
-        group.site_count = MIN(entry->site_count - first, SITE_GROUP);
-        size_t start = bits_written(&aside.bits);
-        put_sites(&encoder, &group, false);
-        put_number(out, CODE_GROUP_BITS, bits_written(&aside.bits) - start);
+        put_group(encoder, entry, first, &group);
+        size_t size = bits_written(&group.bits);
+        size_t start = find_group(encoder, &group.bits, bits_written(&aside), first_own);
+        put_number(out, CODE_GROUP_BITS, start == SIZE_MAX ? size : 0);
+        if (start != SIZE_MAX)
+            put_number(out, CODE_REPEAT_BITS, table - start);
+        else
+            copy_bits(&aside, &(struct bit_reader){group.bits.bytes.data, group.bits.bytes.size, 0},
+                      size);
+        bits_reset(&group.bits);
     }
-    move_bits(&out->bits, &aside.bits);
-    packed_writer_clear(&aside);
+    for (size_t i = first_own; i < known->starts.count; i++)
+        known->starts.items[i] += bits_written(&out->bits);
+    move_bits(&out->bits, &aside);
+    free(aside.bytes.data);
+    packed_writer_clear(&group);
 }
 
 static void put_symbol_blocks(struct encoder *encoder, const struct function *entry)
@@ -232,9 +277,10 @@ enum fault entries_encode(struct name_writer *names, struct packed_writer *out,
                           struct buffer *ret)
 {
     uint8_t slots[PACKED_SLOTS];
+    struct known_groups groups = {0};
     for (size_t first = 0, end; first < count; first = end) {
         end = piece_end(entries, first, count);
-        struct encoder encoder = {out, .last = &(struct function){0}};
+        struct encoder encoder = {out, .last = &(struct function){0}, .groups = &groups};
         name_writer_start_piece(names);
         for (size_t i = first; i < end; i++) {
             slots[i] = entries[i].number % PACKED_SLOTS;
@@ -244,5 +290,7 @@ enum fault entries_encode(struct name_writer *names, struct packed_writer *out,
         }
         packed_writer_end_piece(out, end - first);
     }
+    intern_clear(&groups.bits);
+    free(groups.starts.items);
     return packed_writer_finish(out, slots, ret);
 }

@@ -182,38 +182,43 @@ static enum fault read_group(struct decoder *decoder, const struct function *ent
     return read_sites(decoder, entry, count, shape, &recent);
 }
 
-/* The sizes of all groups come first. */
+/* In a long entry's table, a group has its size, or else how far before the table its bits are. */
+struct group_bits {
+    uint64_t size, distance;
+};
+
+static struct group_bits read_group_bits(struct bit_reader *table, const struct codebook *book)
+{
+    uint64_t size = read_number(table, book, CODE_GROUP_BITS);
+    return (struct group_bits){size, size ? 0 : read_number(table, book, CODE_REPEAT_BITS)};
+}
+
 static enum fault read_groups(struct decoder *decoder, const struct function *entry, uint64_t shape,
                               uint32_t wanted)
 {
     uint32_t count = (entry->site_count - 1) / SITE_GROUP + 1;
-    struct bit_reader sizes = decoder->bits;
-    size_t before = 0, total = 0;
+    struct bit_reader table = decoder->bits;
+    size_t start = table.position, total = 0;
     for (uint32_t i = 0; i < count; i++) {
-        if (i == wanted)
-            before = total;
-        uint64_t size = number(decoder, CODE_GROUP_BITS);
-        if (size > bits_left(decoder) || total + size > bits_left(decoder))
+        struct group_bits where = read_group_bits(&decoder->bits, decoder->book);
+        if (where.distance > start || where.size > bits_left(decoder) ||
+            (total += where.size) > bits_left(decoder) || bits_overrun(&decoder->bits))
             return FAULT_CORRUPT;
-        total += size;
     }
-    size_t start = decoder->bits.position;
-    enum fault fault = FAULT_NONE;
-    if (wanted < count) {
-        decoder->bits.position += before;
-        fault = read_group(decoder, entry, wanted, shape);
-    }
-    for (uint32_t i = 0; wanted == ALL_GROUPS && i < count; i++) {
-        size_t end = decoder->bits.position + read_number(&sizes, decoder->book, CODE_GROUP_BITS);
-        fault = read_group(decoder, entry, i, shape);
+    size_t next = decoder->bits.position, end = next + total;
+    for (uint32_t i = 0; wanted != NO_GROUP && i < count && i <= wanted; i++) {
+        struct group_bits where = read_group_bits(&table, decoder->book);
+        decoder->bits.position = where.size ? next : start - where.distance;
+        next += where.size;
+        if (i != wanted && wanted != ALL_GROUPS)
+            continue;
+        enum fault fault = read_group(decoder, entry, i, shape);
         if (fault)
             return fault;
-        if (decoder->bits.position != end)
+        if (where.size ? decoder->bits.position != next : decoder->bits.position > start)
             return FAULT_CORRUPT;
     }
-    if (fault || bits_overrun(&decoder->bits))
-        return fault ?: FAULT_CORRUPT;
-    decoder->bits.position = start + total;
+    decoder->bits.position = end;
     return FAULT_NONE;
 }
 
@@ -235,7 +240,7 @@ static enum fault read_function(struct decoder *decoder, struct read_entry *entr
     enum fault fault = read_symbol_blocks(decoder, entry);
     if (fault || !sites)
         return fault;
-    if (sites > (shape ? bits_left(decoder) : SITE_GROUP))
+    if (sites > (shape ? MAX_SITES : SITE_GROUP))
         return FAULT_CORRUPT;
     function->site_count = (uint32_t)sites;
     if (sites > SITE_GROUP)

@@ -1,7 +1,7 @@
 // warm_gsym PASSES GSYM_FILE... < ADDRESSES
 //
-// Looks one batch up several times, and prints the seconds and the frames of each pass. A line has an
-// address, and perhaps the index of its file.
+// Looks one batch up several times, and prints the seconds and the frames of each pass. A line has
+// an address, and perhaps the index of its file.
 #include <chrono>
 #include <cstdio>
 #include <iostream>

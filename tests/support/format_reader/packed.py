@@ -245,11 +245,15 @@ class Sites:
 
 
 def long_sites(bits, own, count, file, line):
-    sites = []
-    for size in [bits(54) for _ in range(0, count, GROUP)]:
+    sites, table = [], bits.at
+    groups = [(size := bits(54), 0 if size else bits(33)) for _ in range(0, count, GROUP)]
+    for size, distance in groups:
         end = bits.at + size
+        if not size:
+            bits.at = table - distance
         sites += Sites(bits, own, [0] * 8, None).read(min(GROUP, count - len(sites)), file, line)
-        assert bits.at == end
+        assert bits.at == end if size else bits.at <= table
+        bits.at = end
     return sites
 
 
