@@ -1,21 +1,18 @@
 #include "schema/archive/block_rows.h"
 
-enum { DATA_COLUMN = 1, BASE_COLUMN = 2, MOST_ROWS = 3 };
+enum { DATA_COLUMN = 1, BASE_COLUMN = 2 };
 
 struct row {
     struct bytes data;
     int64_t base; /* 0 if it has none */
 };
 
-/* A statement for each depth keeps the bytes of all. They name no columns, so that they fit both
- * formats, even when the archive is migrated between two calls. A missing row is empty. */
-static bool read_row(struct archive *archive, unsigned depth, int64_t id, struct row *ret,
-                     struct error *error)
+/* The query names no columns, so that it fits both formats, even when the archive is migrated
+ * between two calls. A missing row is empty. */
+static bool read_row(struct archive *archive, int64_t id, struct row *ret, struct error *error)
 {
-    static const char *const queries[MOST_ROWS] = {"SELECT * FROM @symlite_blocks WHERE id = ?1",
-                                                   "SELECT * FROM @symlite_blocks b WHERE id = ?1",
-                                                   "SELECT * FROM @symlite_blocks c WHERE id = ?1"};
-    sqlite3_stmt *query = archive_prepare(archive, queries[depth], error);
+    sqlite3_stmt *query =
+        archive_prepare(archive, "SELECT * FROM @symlite_blocks WHERE id = ?1", error);
     if (!query)
         return false;
     sqlite3_bind_int64(query, 1, id);
@@ -33,29 +30,50 @@ static bool read_row(struct archive *archive, unsigned depth, int64_t id, struct
     return column_bytes(query, DATA_COLUMN, &ret->data) || fail_nomem(error);
 }
 
+/* Difference n lies in archive->differences from bounds[n] on, and the last is the root's. */
+static bool apply_all(struct archive *archive, const size_t *bounds, struct block_rows *rows,
+                      struct error *error)
+{
+    if (archive->differences.failed)
+        return fail_nomem(error);
+    struct bytes block = rows->root_block;
+    for (unsigned n = rows->differences; n--;) {
+        struct bytes difference = {archive->differences.data + bounds[n],
+                                   bounds[n + 1] - bounds[n]};
+        struct buffer *rebuilt = &archive->rebuilt[n % 2];
+        enum fault fault = difference_apply(&archive->differ, block, difference, rebuilt);
+        if (fault)
+            return fault != FAULT_NOMEM || fail_nomem(error);
+        block = buffer_bytes(rebuilt);
+    }
+    rows->block = block;
+    return true;
+}
+
 bool block_rows_read(struct archive *archive, int64_t id, struct block_rows *ret,
                      struct error *error)
 {
-    struct row row, base;
+    struct row row;
     *ret = (struct block_rows){bytes_of_string(""), .holder = id};
-    if (!read_row(archive, 0, id, &row, error))
+    if (!read_row(archive, id, &row, error))
         return false;
     if (row.base && !row.data.size) {
         ret->holder = row.base;
-        if (!read_row(archive, 1, ret->holder, &row, error))
+        if (!read_row(archive, ret->holder, &row, error))
             return false;
     }
-    if (!row.base) {
-        *ret = (struct block_rows){row.data, ret->holder, ret->holder, row.data};
-        return true;
+    size_t bounds[MOST_DIFFERENCES + 1] = {0};
+    buffer_reset(&archive->differences);
+    for (ret->root = ret->holder; row.base;) {
+        if (ret->differences == MOST_DIFFERENCES || !row.data.size ||
+            row.data.size > BLOCK_MAX_SIZE)
+            return true;
+        put_bytes(&archive->differences, row.data.data, row.data.size);
+        bounds[++ret->differences] = archive->differences.size;
+        ret->root = row.base;
+        if (!read_row(archive, ret->root, &row, error))
+            return false;
     }
-    if (!read_row(archive, 2, row.base, &base, error))
-        return false;
-    if (base.base || !base.data.size)
-        return true;
-    enum fault fault = difference_apply(&archive->differ, base.data, row.data, &archive->rebuilt);
-    if (!fault)
-        *ret =
-            (struct block_rows){buffer_bytes(&archive->rebuilt), ret->holder, row.base, base.data};
-    return fault != FAULT_NOMEM || fail_nomem(error);
+    ret->root_block = row.data;
+    return !row.data.size || apply_all(archive, bounds, ret, error);
 }

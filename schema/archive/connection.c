@@ -37,7 +37,9 @@ void archive_close(struct archive *archive)
     if (archive->path)
         sqlite3_close(archive->db);
     differ_clear(&archive->differ);
-    free(archive->rebuilt.data);
+    free(archive->differences.data);
+    free(archive->rebuilt[0].data);
+    free(archive->rebuilt[1].data);
     free(archive->prepared.items);
     free(archive->schema);
     free(archive->path);

@@ -30,7 +30,7 @@ struct archive {
     VEC(struct prepared) prepared;
     int version; /* of the tables, when they were last checked */
     struct differ differ;
-    struct buffer rebuilt; /* the last block that was read from a difference */
+    struct buffer differences, rebuilt[2]; /* of the last block that was read */
 };
 
 /* Whether the tables have what sharing needs. Inside a read or a write. */

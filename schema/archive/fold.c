@@ -13,6 +13,8 @@ struct folding {
     struct archive *archive;
     VEC(struct dependent) dependents; /* the oldest first */
     enum difference_kind kind;
+    int64_t new_base;
+    struct buffer new_base_block;
     int64_t saving;
     bool is_damaged;
     struct differ differ;
@@ -54,47 +56,46 @@ static enum fault make_whole(struct folding *work, struct bytes block, struct bu
     return ret->failed ? FAULT_NOMEM : FAULT_NONE;
 }
 
-static enum fault rebase(struct folding *work, const struct dependent *heir, struct bytes block,
-                         struct dependent *dependent)
+static enum fault rebase(struct folding *work, struct bytes block, struct dependent *dependent)
 {
-    struct bytes base = buffer_bytes(&heir->new_data);
+    if (dependent->id == work->new_base)
+        return make_whole(work, block, &dependent->new_data);
+    struct bytes base = buffer_bytes(&work->new_base_block);
     enum fault fault =
         difference_make(&work->differ, work->kind, base, block, &dependent->new_data);
     if (fault)
         return fault;
     if (!difference_is_small(dependent->new_data.size, base.size))
         return make_whole(work, block, &dependent->new_data);
-    dependent->new_base = heir->id;
+    dependent->new_base = work->new_base;
     return FAULT_NONE;
 }
 
-/* The heir is the one in the middle: it is nearest to the others, and outlasts half of them. */
 static bool plan_rows(struct folding *work, struct error *error)
 {
-    struct dependent *heir = &work->dependents.items[work->dependents.count / 2];
     struct block_rows rows;
-    if (!block_rows_read(work->archive, heir->id, &rows, error) ||
-        !note_fault(work, make_whole(work, rows.block, &heir->new_data), error))
+    if (!block_rows_read(work->archive, work->new_base, &rows, error) ||
+        !note_fault(work, make_whole(work, rows.block, &work->new_base_block), error))
         return false;
-    work->saving += (int64_t)rows.base_block.size - (int64_t)heir->new_data.size;
     for (size_t i = 0; i < work->dependents.count && !work->is_damaged; i++) {
         struct dependent *dependent = &work->dependents.items[i];
-        if (dependent == heir)
-            continue;
         if (!block_rows_read(work->archive, dependent->id, &rows, error) ||
-            !note_fault(work, rebase(work, heir, rows.block, dependent), error))
+            !note_fault(work, rebase(work, rows.block, dependent), error))
             return false;
         work->saving -= (int64_t)dependent->new_data.size;
     }
     return true;
 }
 
-static bool fold(struct folding *work, int64_t id, struct error *error)
+static bool fold(struct folding *work, int64_t id, row_ids *touched, struct error *error)
 {
     if (!list_dependents(work, id, error))
         return false;
     if (!work->dependents.count)
         return true;
+    /* The one in the middle is nearest to the others, and outlasts half of them. */
+    if (!work->new_base)
+        work->new_base = work->dependents.items[work->dependents.count / 2].id;
     if (!plan_rows(work, error))
         return error->fault == FAULT_CORRUPT;
     if (work->is_damaged || work->saving < 0)
@@ -108,14 +109,18 @@ static bool fold(struct folding *work, int64_t id, struct error *error)
                          "bii", buffer_bytes(&dependent->new_data), dependent->new_base,
                          dependent->id))
             return false;
+        if (!vec_push(touched, dependent->id))
+            return fail_nomem(error);
     }
-    return true;
+    return vec_push(touched, work->new_base) || fail_nomem(error);
 }
 
-bool fold_row(struct archive *archive, int64_t id, struct error *error)
+bool fold_row(struct archive *archive, int64_t id, int64_t base, int64_t size, row_ids *touched,
+              struct error *error)
 {
-    struct folding work = {.archive = archive};
-    bool ok = fold(&work, id, error);
+    struct folding work = {archive, .new_base = base, .saving = size};
+    bool ok = fold(&work, id, touched, error);
+    free(work.new_base_block.data);
     for (size_t i = 0; i < work.dependents.count; i++)
         free(work.dependents.items[i].new_data.data);
     free(work.dependents.items);

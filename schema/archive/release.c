@@ -1,8 +1,7 @@
 #include "schema/archive/release.h"
 
+#include "schema/archive/block_rows.h"
 #include "schema/archive/fold.h"
-
-typedef VEC(int64_t) row_ids;
 
 /* Rows that are taken to be gone: a range, and one more. */
 struct gone {
@@ -19,7 +18,7 @@ enum need {
 struct row_state {
     enum need need;
     int64_t base, size;
-    int64_t difference_size; /* of one that names it */
+    int64_t difference_size; /* of the smallest that names it */
 };
 
 static bool read_referrers(struct archive *archive, int64_t id, struct gone gone,
@@ -35,7 +34,7 @@ static bool read_referrers(struct archive *archive, int64_t id, struct gone gone
     state->need = NEED_NONE;
     while ((step = archive_step(archive, query, error)) == STEP_ROW) {
         int64_t size = sqlite3_column_int64(query, 0);
-        if (!size || state->base) {
+        if (!size) {
             state->need = NEED_AS_IT_IS;
             break;
         }
@@ -76,17 +75,17 @@ static bool add_ids(struct archive *archive, const char *sql, int64_t first, int
     return step == STEP_DONE;
 }
 
-/* Delete the ownerless ones that nothing names; their bases join the list. Then fold. */
+/* Delete or fold the ownerless ones, the newest first. The list grows only when a row goes. */
 static bool sweep(struct archive *archive, row_ids *ids, struct error *error)
 {
-    struct row_state state;
-    size_t foldable = 0;
-    for (size_t i = 0; i < ids->count; i++) {
-        int64_t id = ids->items[i];
+    while (ids->count) {
+        int64_t id = ids->items[--ids->count];
+        struct row_state state;
         if (!read_state(archive, id, (struct gone){0}, &state, error))
             return false;
-        if (state.need == NEED_AS_BASE)
-            ids->items[foldable++] = id;
+        if (state.need == NEED_AS_BASE &&
+            !fold_row(archive, id, state.base, state.size, ids, error))
+            return false;
         if (state.need != NEED_NONE)
             continue;
         if (!archive_run(archive, error, "DELETE FROM symlite_blocks WHERE id = ?", "i", id))
@@ -94,9 +93,6 @@ static bool sweep(struct archive *archive, row_ids *ids, struct error *error)
         if (state.base && !vec_push(ids, state.base))
             return fail_nomem(error);
     }
-    for (size_t i = 0; i < foldable; i++)
-        if (!fold_row(archive, ids->items[i], error))
-            return false;
     return true;
 }
 
@@ -128,16 +124,15 @@ bool release_rows(struct archive *archive, int64_t first, int64_t end, struct er
     return ok;
 }
 
-/* What goes of row `id`, and of its base, when a layer's rows name it no more. */
+/* What goes of row `id`, and of its bases, when a layer's rows name it no more. */
 static bool measure_base(struct archive *archive, int64_t id, struct gone gone, int64_t *total,
                          struct error *error)
 {
-    enum { MOST_DEPTH = 2 };
-    for (int depth = 0; id && depth < MOST_DEPTH; depth++) {
+    for (int depth = 0; id && depth <= MOST_DIFFERENCES; depth++) {
         struct row_state state;
         if (!read_state(archive, id, gone, &state, error))
             return false;
-        if (state.need == NEED_AS_BASE)
+        if (state.need == NEED_AS_BASE && !state.base)
             *total += state.difference_size;
         if (state.need != NEED_NONE)
             break;
@@ -153,8 +148,8 @@ static bool measure_layer(struct archive *archive, struct gone gone, row_ids *ba
 {
     sqlite3_stmt *query = archive_query(
         archive, error,
-        "SELECT total(coalesce((SELECT min(length(data)) FROM @symlite_blocks WHERE base = b.id),"
-        " length(data))) FROM @symlite_blocks b WHERE id >= ? AND id < ?",
+        "SELECT total(coalesce((SELECT min(length(data)) * (b.base IS NULL) FROM @symlite_blocks"
+        " WHERE base = b.id), length(data))) FROM @symlite_blocks b WHERE id >= ? AND id < ?",
         "ii", gone.first, gone.end);
     if (!query || archive_step(archive, query, error) == STEP_FAILED)
         return false;

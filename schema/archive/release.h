@@ -7,8 +7,8 @@
  * Ownerless rows that are no longer needed go too. Inside a write. */
 bool release_rows(struct archive *archive, int64_t first, int64_t end, struct error *error);
 
-/* The bytes of blocks that removing this build alone would free. Where a row would be folded, that
- * is taken to save one difference. Inside a read or a write. */
+/* The bytes of blocks that removing this build alone would free. Folding a whole row is taken
+ * to save its smallest difference, and folding another nothing. Inside a read or a write. */
 bool release_measure(struct archive *archive, const struct build_record *record, int64_t *ret,
                      struct error *error);
 

@@ -5,6 +5,10 @@
 #include "schema/archive/likeness.h"
 #include "schema/archive/pairing.h"
 
+/* Each difference in a chain is one more row to read. That matters little if a cache can keep the
+ * whole layer, and there a commit changes a large share of the blocks. */
+enum { SMALL_LAYER_BLOCKS = 400 };
+
 struct sharer {
     struct archive *archive;
     struct directory *directory; /* NULL if it cannot be decoded */
@@ -18,6 +22,7 @@ struct sharer {
 struct new_row {
     struct bytes data;
     int64_t base;
+    bool is_chained; /* its base is a difference */
 };
 
 static uint32_t codebook_checksum(const struct directory *directory)
@@ -64,6 +69,24 @@ static bool is_worth_it(struct sharer *work, int64_t base, size_t block_size, bo
     return true;
 }
 
+/* `trial` takes the place of `row` if it is smaller: if it is chained, by a good part. */
+static bool try_difference(struct sharer *work, enum difference_kind kind, struct bytes base,
+                           struct new_row trial, struct new_row *row, struct error *error)
+{
+    enum fault fault = difference_make(&work->differ, kind, base, trial.data, &work->trial);
+    if (fault)
+        return fault != FAULT_NOMEM || fail_nomem(error);
+    size_t size = work->trial.size;
+    if (size + (trial.is_chained ? size / 8 : 0) >= row->data.size ||
+        !difference_is_small(size, trial.data.size))
+        return true;
+    struct buffer spare = work->best;
+    work->best = work->trial;
+    work->trial = spare;
+    *row = (struct new_row){buffer_bytes(&work->best), trial.base, trial.is_chained};
+    return true;
+}
+
 /* Improve on `row` if the partner allows it. */
 static bool try_partner(struct sharer *work, uint32_t partner, enum difference_kind kind,
                         struct bytes block, struct new_row *row, struct error *error)
@@ -74,24 +97,20 @@ static bool try_partner(struct sharer *work, uint32_t partner, enum difference_k
     if (!rows.block.size ||
         block_checksum(rows.block) != work->base.directory->blocks[partner].checksum)
         return true;
+    if (rows.differences && blocks_are_equal(&work->differ, kind, rows.root_block, block)) {
+        *row = (struct new_row){.base = rows.root};
+        return true;
+    }
     if (blocks_are_equal(&work->differ, kind, rows.block, block)) {
         *row = (struct new_row){.base = rows.holder};
         return true;
     }
-    if (rows.base != rows.holder && blocks_are_equal(&work->differ, kind, rows.base_block, block)) {
-        *row = (struct new_row){.base = rows.base};
-        return true;
-    }
-    enum fault fault = difference_make(&work->differ, kind, rows.base_block, block, &work->trial);
-    if (fault)
-        return fault != FAULT_NOMEM || fail_nomem(error);
-    if (work->trial.size >= row->data.size || !difference_is_small(work->trial.size, block.size))
-        return true;
-    struct buffer spare = work->best;
-    work->best = work->trial;
-    work->trial = spare;
-    *row = (struct new_row){buffer_bytes(&work->best), rows.base};
-    return true;
+    struct new_row direct = {block, rows.root, false}, chained = {block, rows.holder, true};
+    if (!try_difference(work, kind, rows.root_block, direct, row, error))
+        return false;
+    bool may_chain = rows.differences && rows.differences < MOST_DIFFERENCES &&
+                     directory_total(work->directory) <= SMALL_LAYER_BLOCKS;
+    return !may_chain || try_difference(work, kind, rows.block, chained, row, error);
 }
 
 /* `row` comes as a whole one. */
@@ -105,7 +124,7 @@ static bool share_block(struct sharer *work, uint32_t index, struct new_row *row
     for (size_t i = 0; i < COUNT_OF(work->partners->indexes) && row->data.size; i++)
         if (partners[i] != NO_PARTNER && !try_partner(work, partners[i], kind, block, row, error))
             return false;
-    if (!row->base || !row->data.size)
+    if (!row->base || !row->data.size || row->is_chained)
         return true;
     bool is_worth;
     if (!is_worth_it(work, row->base, block.size, &is_worth, error))
