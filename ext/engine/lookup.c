@@ -109,8 +109,11 @@ static bool resolve(struct engine *engine, const struct build *build, uint64_t a
         struct view view = {engine, build, build->layers[i]};
         if (!read_stack(view, address, &head, &stack, error))
             return false;
-        if (head.count)
-            return add_row(view, &stack, head, key, may_keep, ret, error);
+        if (!head.count)
+            continue;
+        bool ok = add_row(view, &stack, head, key, may_keep, ret, error);
+        watch_note_work(&engine->watch);
+        return ok;
     }
     return true;
 }

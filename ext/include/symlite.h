@@ -47,7 +47,7 @@ struct symlite;
 struct symlite_options {
     size_t size;
     uint32_t flags;
-    size_t cache_bytes; /* the bound on decoded blocks and names; 0 for the default */
+    size_t cache_bytes; /* the bound on cached blocks, names and frames; 0 for the default */
 };
 
 /* Open an archive, or a directory of archives, for queries. Those of SYMLITE_PATH are searched
