@@ -106,6 +106,9 @@ static bool follow_base(struct encoder *encoder, bool *ret_fits, struct error *e
 {
     enum { SPARE_PERCENT = 5, SPARE_BITS = 8000 };
     struct layer_reader *base = &encoder->base.reader;
+    /* What a later release has added to its codebook may be true of that layer alone. */
+    if (base->decoder.met_additions)
+        return true;
     if (!plan_blocks(encoder, base, error))
         return false;
     const struct block_source *source = &encoder->source;

@@ -17,8 +17,10 @@ from support.unwind import Rule, assert_rules
 
 FIXTURE = FIXTURES / "format-1"
 EXPECTED = json.loads((FIXTURE / "expected.json").read_text())
+SHARING = FIXTURES / "format-2"
+SHARING_EXPECTED = json.loads((SHARING / "expected.json").read_text())
 CXX = "33" * 20
-CURRENT = 1
+CURRENT = 2
 
 
 @pytest.fixture
@@ -72,11 +74,11 @@ def assert_plain_names(db):
         (line_of("format-1/stack.cc", text),) for text in ("stack.push(i)", "push(value)")}
 
 
-def assert_expected(archive):
+def assert_expected(archive, expected=EXPECTED):
     listed = {build["build_id"]: build for build in builds(archive)}
     with closing(connect()) as db:
         db.execute("SELECT sym_open(?)", (str(archive),))
-        for build in EXPECTED["builds"]:
+        for build in expected["builds"]:
             for key in "go_build_id", "labels", "paths":
                 assert listed[build["build_id"]][key] == build[key]
             assert db.execute("SELECT arch, has_lines, has_segments, has_unwind FROM sym_builds"
@@ -85,7 +87,16 @@ def assert_expected(archive):
             assert_places(db, build)
             assert_symbols(db, build)
             assert_rules(archive, build["build_id"], [Rule(*rule) for rule in build["rules"]])
-        assert_plain_names(db)
+        if expected is EXPECTED:
+            assert_plain_names(db)
+
+
+def assert_read_by_the_docs(archive, expected=EXPECTED):
+    """Gives the layers of the expected builds."""
+    read = format_reader.read(archive)
+    for build in expected["builds"]:
+        assert_read_as_observed(read[build["build_id"]], build, build["stride"])
+    return [layer for build in expected["builds"] for layer in read[build["build_id"]].layers]
 
 
 def test_the_fixture_is_what_it_claims(old):
@@ -110,9 +121,7 @@ def test_the_fixture_is_what_it_claims(old):
 
 
 def test_the_docs_suffice_to_read_format_1(old):
-    read = format_reader.read(old)
-    for build in EXPECTED["builds"]:
-        assert_read_as_observed(read[build["build_id"]], build, build["stride"])
+    assert not any(layer.is_packed for layer in assert_read_by_the_docs(old))
 
 
 def test_format_1_is_read_and_checked_without_being_changed(old):
@@ -121,11 +130,21 @@ def test_format_1_is_read_and_checked_without_being_changed(old):
     assert old.read_bytes() == (FIXTURE / "symbols.db").read_bytes()
 
 
-def test_format_1_is_merged_from(old, tmp_path):
+def test_format_1_is_read_as_the_main_database_of_a_read_only_connection(old):
+    with closing(connect(f"file:{old}?mode=ro", uri=True)) as db:
+        for build in EXPECTED["builds"]:
+            assert_places(db, build)
+        with pytest.raises(sqlite3.OperationalError, match="readonly"):
+            db.execute("DELETE FROM symlite_labels")
+
+
+def test_format_1_is_merged_from_and_packed(old, tmp_path):
     new = archive_of(tmp_path / "new.db", "ant")
     symlite("merge", new, old)
     assert_expected(new)
-    assert stored(old).items() <= stored(new).items()
+    assert all(layer.is_packed for layer in assert_read_by_the_docs(new))
+    symlite("check", new)
+    assert old.read_bytes() == (FIXTURE / "symbols.db").read_bytes()
     assert sql(new, "SELECT count(*) FROM symlite_builds WHERE added = ?", EXPECTED["added"]) == [
         (len(EXPECTED["builds"]),)]
 
@@ -136,12 +155,93 @@ def layout(archive):
 
 
 def test_a_writer_brings_format_1_to_the_tables_of_a_new_archive(old, tmp_path):
+    before = stored(old)
     symlite("ingest", old, program("ant").binary)
+    assert before.items() < stored(old).items()
+    assert not any(layer.is_packed for layer in assert_read_by_the_docs(old))
     assert layout(old) == layout(archive_of(tmp_path / "new.db", "ant"))
     assert layout(old)[1] == [(CURRENT,)]
     assert_expected(old)
     assert_answers(old, "ant")
     symlite("check", old)
+
+
+@pytest.fixture(params=["plain", "indexed"])
+def with_negative_ids(old, request):
+    """Format 1 lets a row name another that has its bytes. Here all do, and equal ones name the same."""
+    sql(old, "INSERT INTO symlite_blocks SELECT -min(id), data FROM symlite_blocks GROUP BY data")
+    sql(old, "UPDATE symlite_blocks AS b SET data = (SELECT id FROM symlite_blocks"
+             " WHERE id < 0 AND data = b.data) WHERE id > 0")
+    if request.param == "indexed":
+        sql(old, "CREATE INDEX symlite_blocks_by_shared ON symlite_blocks(data)"
+                 " WHERE typeof(data) = 'integer'")
+    assert sql(old, "SELECT sum(id < 0) < sum(id > 0) FROM symlite_blocks") == [(1,)]
+    return old
+
+
+def test_negative_ids_are_read_merged_from_and_migrated(with_negative_ids, tmp_path):
+    old, plain = with_negative_ids, shutil.copyfile(FIXTURE / "symbols.db", tmp_path / "plain.db")
+    assert_expected(old)
+    assert_read_by_the_docs(old)
+    symlite("check", old)
+    for source in old, plain:
+        symlite("merge", source.with_suffix(".new"), source)
+        symlite("remove", source, "inlines")
+        symlite("check", source)
+    assert stored(old.with_suffix(".new")) == stored(plain.with_suffix(".new"))
+    assert sql(old, "SELECT * FROM symlite_blocks") == sql(plain, "SELECT * FROM symlite_blocks")
+    assert layout(old) == layout(plain)
+
+
+@pytest.mark.parametrize("change", [
+    "DELETE FROM symlite_blocks WHERE id = -2", "UPDATE symlite_blocks SET data = -2 WHERE id = -2",
+    "UPDATE symlite_blocks SET data = -3 WHERE data = -2",
+    "UPDATE symlite_blocks SET data = 1000 WHERE data = -2;"
+    " UPDATE symlite_blocks SET id = 1000 WHERE id = -2"])
+def test_a_bad_negative_id_is_damage(with_negative_ids, tmp_path, change):
+    old, sound = with_negative_ids, shutil.copyfile(FIXTURE / "symbols.db", tmp_path / "sound.db")
+    (reached,), = sql(old, "SELECT count(*) FROM symlite_blocks WHERE data = -2")
+    for statement in change.split(";"):
+        sql(old, statement)
+    assert f"{reached} of {len(EXPECTED['builds'])} builds damaged" in symlite("check", old, status=1).stderr
+    assert "block 2 is missing" in symlite("lookup", old, "inlines", "0x1040", status=1).stderr
+    symlite("merge", "--force", old, sound)
+    assert_expected(old)
+    symlite("check", old)
+
+
+@pytest.fixture
+def sharing(tmp_path):
+    return shutil.copyfile(SHARING / "symbols.db", tmp_path / "sharing.db")
+
+
+def test_the_docs_suffice_to_read_format_2_and_its_fixture_is_what_it_claims(sharing):
+    assert sql(sharing, "SELECT value FROM symlite_meta WHERE key = 'format'") == [(2,)]
+    assert sql(sharing, "SELECT max(ownerless), max(base > id) FROM symlite_blocks") == [(1, 1)]
+    assert b"/tmp/" not in sharing.read_bytes()
+    layers = assert_read_by_the_docs(sharing, SHARING_EXPECTED)
+    assert {path[:5] for layer in layers for path in layer.files.values()} == {"/src/"}
+    assert {way[0] for layer in layers for way in layer.ways} == {"whole", "alias", "edits", "frame"}
+    # Among the codes are those of repeats, and of the groups of long entries.
+    assert {code for layer in layers for code in layer.seen} == {*range(75), "repeated part"}
+    before, after = (layer.marks[format_reader.FUNCTIONS] for layer in layers)
+    assert before == sorted(before) and after != sorted(after) and len(after) > len(before)
+
+
+def test_format_2_is_read_and_checked_without_being_changed(sharing):
+    assert_expected(sharing, SHARING_EXPECTED)
+    assert f"ok: {len(SHARING_EXPECTED['builds'])} builds" in symlite("check", sharing).stderr
+    assert sharing.read_bytes() == (SHARING / "symbols.db").read_bytes()
+
+
+def test_the_two_formats_are_merged_into_each_other(old, sharing):
+    symlite("merge", old, sharing)
+    symlite("merge", sharing, old)
+    for archive in old, sharing:
+        for expected in EXPECTED, SHARING_EXPECTED:
+            assert_expected(archive, expected)
+            assert_read_by_the_docs(archive, expected)
+        symlite("check", archive)
 
 
 def test_a_migration_is_whole_or_absent(tmp_path):

@@ -8,10 +8,11 @@ import pytest
 import zstandard
 
 from support import format_reader
-from support.format_reader import POSTINGS, SYMBOLS, UNWIND, Column, split
-from support.keeping import archive_of, assert_answers, assert_holds, ids, program, sql, stored
+from support.format_reader import CODEBOOK, POSTINGS, SYMBOLS, UNWIND, Column, split
+from support.keeping import archive_of, assert_answers, assert_holds, program, sql, stored
 from support.sql import MARK_LINE, mark_line, scalar
-from support.common import connect, run, symlite
+from support.common import FIXTURES, connect, run, symlite
+from support.stored_archive import compile_release
 from support.unwind import assert_equals_readelf, leb128
 
 LATER_BIT = 1 << 40
@@ -27,16 +28,20 @@ def join(columns):
 
 
 class Edit:
-    """The one layer of ant, as a later release might have written it. `kinds` has [key, columns]."""
+    """A build's one layer, which shares no rows, as a later release might have written it. `kinds` has
+    [key, columns], or for a packed block [key, bytes]."""
 
-    def __init__(self, archive):
-        self.archive, self.build = archive, format_reader.read(archive)[program("ant").id]
+    def __init__(self, archive, build):
+        self.archive, self.build = archive, format_reader.read(archive)[build]
         self.layer, = self.build.layers
-        self.record, self.directory = self.layer.record, split(self.layer.directory)
-        self.kinds = [[[key, split(frame)] for key, frame in blocks] for blocks in self.layer.blocks]
+        self.record, self.directory = self.layer.record, (split(self.layer.directory) + [b""] * 10)[:10]
+        self.first_with_columns = SYMBOLS if self.layer.is_packed else 0
+        self.kinds = [[[key, data if kind < self.first_with_columns else split(data)] for key, data in blocks]
+                      for kind, blocks in enumerate(self.layer.blocks)]
 
     def save(self):
-        frames = [join(columns) for blocks in self.kinds for _, columns in blocks]
+        frames = [data if isinstance(data, bytes) else join(data)
+                  for blocks in self.kinds for _, data in blocks]
         steps = [key - (blocks[i - 1][0] if i else 0)
                  for blocks in self.kinds for i, (key, _) in enumerate(blocks)]
         frames.insert(0, join([varints(*map(len, self.kinds)), b"".join(frame[-4:] for frame in frames),
@@ -45,8 +50,11 @@ class Edit:
         sql(self.archive, "DELETE FROM symlite_blocks WHERE id >= ?1 AND id < ?1 + ?2",
             self.record.first_block, self.record.blocks)
         for number, frame in enumerate(frames, last + 1):
-            sql(self.archive, "INSERT INTO symlite_blocks VALUES(?, ?)", number, frame)
+            sql(self.archive, "INSERT INTO symlite_blocks(id, data) VALUES(?, ?)", number, frame)
         sql(self.archive, "UPDATE symlite_meta SET value = ? WHERE key = 'last_block'", last + len(frames))
+        if self.layer.likeness:
+            sql(self.archive, "UPDATE symlite_likeness SET first_block = ? WHERE first_block = ?",
+                last + 1, self.record.first_block)
         record = self.record._replace(first_block=last + 1, blocks=len(frames), bytes=sum(map(len, frames)),
                                       digest=format_reader.digest(frames[0]))
         sql(self.archive, "REPLACE INTO symlite_layers VALUES(?, 0, ?, ?, ?, ?, ?, ?, ?, ?)",
@@ -59,9 +67,22 @@ def new_kinds(edit):
     edit.kinds += [[[5, [b"one"]], [9, [b"two", b"\xff"]]], [], [[0, []]]]
 
 
-def new_columns(edit):
-    for columns in [edit.directory] + [columns for blocks in edit.kinds for _, columns in blocks]:
-        columns += [b"\xff" * size for size in range(1, 30)]
+def add_columns(columns):
+    columns += [b"\xff" * size for size in range(1, 30)]
+
+
+def new_directory_columns(edit):
+    add_columns(edit.directory)
+
+
+def new_block_columns(edit):
+    for blocks in edit.kinds[edit.first_with_columns:]:
+        for _, columns in blocks:
+            add_columns(columns)
+
+
+def new_codebook_columns(edit):
+    add_columns(edit.kinds[CODEBOOK][0][1])
 
 
 def new_contents(edit):
@@ -95,20 +116,23 @@ def new_symbol_kinds(edit):
         columns[number] += more
 
 
-ADDITIONS = [new_kinds, new_columns, new_contents, new_posting_spaces, new_rule_flags, new_symbol_kinds]
+# Encoding a layer again would lose the first of these, and keeps the others.
+FRAGILE = [new_kinds, new_directory_columns, new_block_columns, new_posting_spaces, new_symbol_kinds]
+ADDITIONS = FRAGILE + [new_contents, new_rule_flags]
 
 
-def edited(archive, *additions):
-    edit = Edit(archive)
+def edited(archive, *additions, build=None):
+    edit = Edit(archive, build or program("ant").id)
     for addition in additions:
         addition(edit)
     edit.save()
     return archive
 
 
-def listings(archive):
+def listings(archive, build=None):
+    build = build or program("ant").id
     with closing(connect(archive)) as db:
-        return [db.execute(f"SELECT * FROM {source}", (program("ant").id,)).fetchall() for source in (
+        return [db.execute(f"SELECT * FROM {source}", (build,)).fetchall() for source in (
             "sym_symbols(?)", "sym_lines(?)", "sym_inlines(?)", "sym_inlines(?, 'leaf')",
             "sym_lines(?) WHERE file LIKE '%/chain.h'", "sym_symbols(?1) s, sym_symbols(?1, s.name)",
             "(SELECT sym_from_name(?1, name) FROM sym_symbols(?1))")]
@@ -136,6 +160,53 @@ def test_an_addition_is_passed_over_and_kept(tmp_path, addition):
         assert_holds(each, "ant", "cat")
     symlite("remove", archive, "ant")
     assert_holds(archive, "cat")
+
+
+@pytest.mark.parametrize("addition", ADDITIONS)
+def test_a_layer_of_format_1_is_packed_unless_that_loses_an_addition(tmp_path, addition):
+    build, old = "11" * 20, shutil.copyfile(FIXTURES / "format-1" / "symbols.db", tmp_path / "old.db")
+    answers = listings(old, build)
+    symlite("merge", "--build", build, tmp_path / "new.db", edited(old, addition, build=build))
+    symlite("check", tmp_path / "new.db")
+    assert listings(old, build) == listings(tmp_path / "new.db", build) == answers
+    assert (stored(tmp_path / "new.db")[build] == stored(old)[build]) == (addition in FRAGILE)
+    before, after = (format_reader.read(each)[build].layers[0] for each in (old, tmp_path / "new.db"))
+    assert (before.record[:4], before.unwind_rows) == (after.record[:4], after.unwind_rows)
+
+
+@pytest.fixture(scope="module")
+def releases(tmp_path_factory):
+    """The archive and the id of each of two similar builds, stored alone."""
+    directory, found = tmp_path_factory.mktemp("releases"), []
+    for release in 2, 3:
+        binary, build = compile_release(directory, release)
+        symlite("ingest", binary.with_suffix(".db"), binary)
+        found.append((binary.with_suffix(".db"), build))
+    return found
+
+
+def contents(archive, build):
+    """What a build's blocks hold, however they are stored."""
+    edit = Edit(archive, build)
+    return edit.directory, edit.kinds
+
+
+@pytest.mark.parametrize("addition", [None, new_codebook_columns, *FRAGILE])
+def test_a_layer_follows_a_base_unless_that_loses_an_addition(releases, tmp_path, addition):
+    (first, _), (second, build) = releases
+    target = shutil.copyfile(first, tmp_path / "target.db")
+    source = shutil.copyfile(second, tmp_path / "source.db")
+    symlite("merge", target, edited(source, *filter(None, [addition]), build=build))
+    symlite("check", target)
+    assert (contents(target, build) == contents(source, build)) == bool(addition)
+    assert listings(target, build) == listings(second, build)
+
+
+def test_a_codebook_with_an_addition_is_not_taken_for_another_layer(releases, tmp_path):
+    (first, base), (second, build) = releases
+    target = edited(shutil.copyfile(first, tmp_path / "target.db"), new_codebook_columns, build=base)
+    symlite("ingest", target, second.with_suffix(".so"))
+    assert contents(target, build) == contents(second, build)
 
 
 def test_a_block_of_an_unknown_kind_is_checked(tmp_path):
@@ -171,82 +242,18 @@ def test_an_unknown_bit_does_not_outrank_lines(tmp_path):
 def test_a_higher_write_format_is_read_but_neither_changed_nor_copied(tmp_path):
     archive, other = archive_of(tmp_path / "later.db", "ant"), archive_of(tmp_path / "other.db", "bee")
     sql(archive, "CREATE TABLE symlite_sources(build_id, text)")
-    sql(archive, "INSERT INTO symlite_meta VALUES('write_format', 2)")
+    sql(archive, "REPLACE INTO symlite_meta VALUES('write_format', 3)")
     before = archive.read_bytes()
     for command in (["ingest", archive, program("bee").binary], ["remove", archive, "ant"],
                     ["prune", "--label=release", archive], ["merge", archive, other],
                     ["merge", other, archive]):
-        assert re.search("later.db: .*format 2.*upgrade symlite", symlite(*command, status=1).stderr), command
+        assert re.search("later.db: .*format 3.*upgrade symlite", symlite(*command, status=1).stderr), command
     assert archive.read_bytes() == before
     assert_holds(archive, "ant")
     assert_holds(other, "bee")
 
-    sql(archive, "UPDATE symlite_meta SET value = 1 WHERE key = 'write_format'")
+    sql(archive, "UPDATE symlite_meta SET value = 2 WHERE key = 'write_format'")
     sql(archive, "INSERT INTO symlite_meta VALUES('later', 'kept')")
     symlite("merge", archive, other)
     assert_holds(archive, "ant", "bee")
     assert sql(archive, "SELECT value FROM symlite_meta WHERE key = 'later'") == [("kept",)]
-
-
-@pytest.fixture(params=["plain", "indexed"])
-def shared(tmp_path, request):
-    """Three builds that differ only in their ids, and so share every block."""
-    archive = archive_of(tmp_path / "shared.db", "ant", "bee", "cat")
-    sql(archive, "INSERT INTO symlite_blocks SELECT -min(id), data FROM symlite_blocks GROUP BY data")
-    sql(archive, "UPDATE symlite_blocks AS b SET data = (SELECT id FROM symlite_blocks"
-                 " WHERE id < 0 AND data = b.data) WHERE id > 0")
-    if request.param == "indexed":
-        sql(archive, "CREATE INDEX symlite_blocks_by_shared ON symlite_blocks(data)"
-                     " WHERE typeof(data) = 'integer'")
-    assert shared_rows(archive) == 7
-    return archive
-
-
-def shared_rows(archive):
-    return sql(archive, "SELECT count(*) FROM symlite_blocks WHERE id < 0")[0][0]
-
-
-def test_shared_blocks_are_read_checked_and_copied(shared, tmp_path):
-    assert_answers(shared, "ant", "bee", "cat")
-    assert sorted(format_reader.read(shared)) == ids("ant", "bee", "cat")
-    assert "ok: 3 builds, 21 blocks" in symlite("check", shared).stderr
-    symlite("merge", tmp_path / "copy.db", shared)
-    assert stored(tmp_path / "copy.db") == stored(archive_of(tmp_path / "plain.db", "ant", "bee", "cat"))
-    assert_holds(tmp_path / "copy.db", "ant", "bee", "cat")
-
-
-@pytest.mark.parametrize("last_step", ["remove", "remove damaged", "replace"])
-def test_a_shared_block_lasts_as_long_as_it_is_named(shared, last_step):
-    symlite("ingest", shared, program("dog").binary)
-    sql(shared, "UPDATE symlite_layers SET first_block = -9, blocks = 9 WHERE build_id = ?",
-        bytes.fromhex(program("dog").id))
-    symlite("remove", shared, "ant", "dog")
-    symlite("ingest", "--force", shared, program("bee").binary)
-    assert shared_rows(shared) == 7
-    assert_answers(shared, "bee", "cat")
-    symlite("check", shared)
-
-    if last_step == "remove damaged":
-        sql(shared, "DELETE FROM symlite_builds WHERE build_id = ?", bytes.fromhex(program("cat").id))
-    symlite(*["ingest", "--force", shared, program("cat").binary] if last_step == "replace" else
-            ["remove", shared, program("cat").id])
-    assert shared_rows(shared) == 0
-    assert_answers(shared, "bee")
-    symlite("check", shared)
-
-
-@pytest.mark.parametrize("change", [
-    "DELETE FROM symlite_blocks WHERE id = -2", "UPDATE symlite_blocks SET data = -2 WHERE id = -2",
-    "UPDATE symlite_blocks SET data = -3 WHERE data = -2",
-    "UPDATE symlite_blocks SET data = 1000 WHERE data = -2;"
-    " UPDATE symlite_blocks SET id = 1000 WHERE id = -2"])
-def test_a_bad_name_of_a_shared_block_is_damage(shared, tmp_path, change):
-    sound = shutil.copyfile(shared, tmp_path / "sound.db")
-    for statement in change.split(";"):
-        sql(shared, statement)
-    assert "3 of 3 builds damaged" in symlite("check", shared, status=1).stderr
-    assert "block 2 is missing" in symlite("lookup", shared, "ant", hex(program("ant").marks[3][0]),
-                                           status=1).stderr
-    symlite("merge", "--force", shared, sound)
-    assert_answers(shared, "ant", "bee", "cat")
-    assert shared_rows(shared) == 0

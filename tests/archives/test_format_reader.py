@@ -7,6 +7,7 @@ from support import format_reader
 from support.format_reader import CODE, FILES, FUNCTIONS, POSTINGS, SYMBOLS, UNWIND
 from support.format import assert_read_as_observed, observe
 from support.common import build_id, run, symlite
+from support.stored_archive import compile_release
 
 LIBRARY_USER = """
 #include <algorithm>
@@ -60,6 +61,21 @@ def test_several_blocks_of_every_kind(tmp_path):
     layer = read_back(tmp_path / "large.so", stride=23)
     assert all(len(layer.blocks[kind]) > 1 for kind in (CODE, FUNCTIONS, FILES, SYMBOLS, UNWIND, POSTINGS))
     assert [len(entry.symbol_blocks) for entry in layer.entries.values() if entry.name == "table"] == [units]
+
+
+def test_releases_that_share_their_rows(tmp_path):
+    """The last two have the same code."""
+    releases = [compile_release(tmp_path, release) for release in (1, 2, 3, 4)]
+    for binary, _ in releases:
+        symlite("ingest", tmp_path / "all.db", binary)
+    read = format_reader.read(tmp_path / "all.db")
+    for binary, build in releases:
+        assert_read_as_observed(read[build], observe(binary, 7), 7)
+    assert {way[:-1] for build in read.values() for way in build.layers[0].ways} == {
+        (), ("alias",), ("edits",), ("frame",), ("alias", "edits"), ("alias", "frame")}
+    layer = read[build].layers[0]
+    hashes = [xxhash.xxh3_64_intdigest(entry.name) for entry in layer.entries.values()]
+    assert layer.likeness[:8] == tuple(min(each >> 32 for each in hashes if each % 8 == n) for n in range(8))
 
 
 @pytest.mark.parametrize("name, identifier", [

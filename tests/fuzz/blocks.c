@@ -1,12 +1,42 @@
-/* A layer as a forger would make it: any contents, under the right checksums. Blocks are parted by
- * NEXT_FILE, the directory first, and their columns by NEXT_PART. A block with only one part is
- * taken for all that the frame holds, so that the list of columns is fuzzed too. */
+/* A layer as a forger would make it: any contents, under the right checksums. It is stored, asked
+ * about and encoded again. Blocks are parted by NEXT_FILE, the directory first, and their columns
+ * by NEXT_PART. A block with only one part is taken for all that the frame holds, so that the list
+ * of columns is fuzzed too. A block may instead begin with one of the markers below.
+ *
+ * If there is a NEXT_LAYER, what comes before it is stored first, as another build. That is the
+ * base, and an empty block stands for the base's at the same index. */
+#include "ingest/encode/recode.h"
 #include "schema/archive/store.h"
-#include "schema/blocks/directory.h"
+#include "schema/base/hash.h"
 #include "schema/blocks/posting_block.h"
 #include "tests/fuzz/harness.h"
 
-enum { MAX_BLOCKS = 12, CHECKSUM_COLUMN = 1 };
+#define NEXT_LAYER "<layer>"
+#define PACKED "<bits>"     /* then a packed block, without its checksum */
+#define CODEBOOK "<book>"   /* then columns, of which the first is pairs: a count and a length */
+#define DIFFERENCE "<diff>" /* then a difference from the base's block at the same index */
+#define BASE_ID "ba5eba5eba5eba5e"
+
+enum { MAX_BLOCKS = 16, CHECKSUM_COLUMN = 1, LENGTHS_COLUMN = 0 };
+
+struct forged_layer {
+    struct buffer blocks[MAX_BLOCKS];
+    size_t count;
+    struct build_record record;
+};
+
+static struct archive *archive;
+static struct packer packer;
+static struct differ differ;
+
+static bool skip_marker(struct bytes *text, const char *marker)
+{
+    size_t size = strlen(marker);
+    if (text->size < size || memcmp(text->data, marker, size) != 0)
+        return false;
+    *text = (struct bytes){text->data + size, text->size - size};
+    return true;
+}
 
 static struct buffer frame_whole(struct bytes contents)
 {
@@ -20,29 +50,162 @@ static struct buffer frame_whole(struct bytes contents)
     return frame;
 }
 
-/* A directory gets the checksums of the `listed` blocks in place of its own. */
-static struct buffer pack(struct bytes rest, const struct buffer *listed, size_t listed_count)
+/* Column `given` has been filled already, and the input's is left out. */
+static struct buffer frame_columns(struct bytes rest, size_t given)
 {
-    static struct packer packer;
-    if (!memmem(rest.data, rest.size, NEXT_PART, strlen(NEXT_PART)))
-        return frame_whole(rest);
     size_t count = 0;
     for (; rest.data && count < BLOCK_MAX_COLUMNS; count++) {
         struct bytes column = cut_at(&rest, NEXT_PART);
-        if (!listed_count || count != CHECKSUM_COLUMN)
+        if (count != given)
             put_bytes(&packer.columns[count], column.data, column.size);
     }
-    for (size_t i = 0; i < listed_count; i++)
-        put_uint(&packer.columns[CHECKSUM_COLUMN], block_checksum(buffer_bytes(&listed[i])), 4);
     struct buffer frame;
     require(!packer_finish(&packer, count, &frame));
     return frame;
 }
 
+/* Lengths that the pairs do not reach are 8. */
+static struct buffer frame_codebook(struct bytes text)
+{
+    struct bytes rest = text, pairs = cut_at(&rest, NEXT_PART);
+    uint8_t lengths[sizeof(code_lengths)];
+    memset(lengths, 8, sizeof(lengths));
+    for (size_t i = 0, at = 0; i + 1 < pairs.size; i += 2) {
+        size_t count = MIN(pairs.data[i], sizeof(lengths) - at);
+        memset(lengths + at, pairs.data[i + 1], count);
+        at += count;
+    }
+    put_bytes(&packer.columns[LENGTHS_COLUMN], lengths, sizeof(lengths));
+    return frame_columns(text, LENGTHS_COLUMN);
+}
+
+static struct buffer seal(struct bytes bits)
+{
+    struct buffer block = {0};
+    put_bytes(&block, bits.data, bits.size);
+    put_uint(&block, (uint32_t)hash64(bits.data, bits.size, 0), PACKED_CHECKSUM_SIZE);
+    return block;
+}
+
+/* One that cannot be applied gives a block that is all checksum. */
+static struct buffer apply(struct bytes base, struct bytes difference)
+{
+    uint8_t *old = exact_copy(base), *edits = exact_copy(difference);
+    struct buffer block = {0};
+    enum fault fault = difference_apply(&differ, (struct bytes){old, base.size},
+                                        (struct bytes){edits, difference.size}, &block);
+    free(old);
+    free(edits);
+    require(fault != FAULT_NOMEM);
+    if (!fault && difference.data[0] == DIFFERENCE_OF_FRAMES)
+        return block;
+    size_t size = fault ? 0 : block.size - MIN(block.size, PACKED_CHECKSUM_SIZE);
+    struct buffer sealed = seal((struct bytes){block.data ?: base.data, size});
+    free(block.data);
+    return sealed;
+}
+
+static bool has_columns(struct bytes text)
+{
+    return memmem(text.data, text.size, NEXT_PART, strlen(NEXT_PART));
+}
+
+/* `base` may be NULL. */
+static struct buffer forge_block(struct bytes text, const struct buffer *base)
+{
+    if (base && !text.size) {
+        struct buffer copy = {0};
+        put_bytes(&copy, base->data, base->size);
+        return copy;
+    }
+    if (base && skip_marker(&text, DIFFERENCE))
+        return apply(buffer_bytes(base), text);
+    if (skip_marker(&text, PACKED))
+        return seal(text);
+    if (skip_marker(&text, CODEBOOK))
+        return frame_codebook(text);
+    return has_columns(text) ? frame_columns(text, SIZE_MAX) : frame_whole(text);
+}
+
+/* It gets the checksums of the other blocks in place of its own. */
+static struct buffer forge_directory(struct bytes text, const struct forged_layer *layer)
+{
+    if (!has_columns(text))
+        return frame_whole(text);
+    for (size_t i = 1; i < layer->count; i++)
+        put_uint(&packer.columns[CHECKSUM_COLUMN], block_checksum(buffer_bytes(&layer->blocks[i])),
+                 4);
+    return frame_columns(text, CHECKSUM_COLUMN);
+}
+
+static void forge(struct bytes rest, const struct forged_layer *base, struct forged_layer *ret)
+{
+    struct bytes directory = cut_at(&rest, NEXT_FILE);
+    for (ret->count = 1; rest.data && ret->count < MAX_BLOCKS; ret->count++) {
+        const struct buffer *old = ret->count < base->count ? &base->blocks[ret->count] : NULL;
+        ret->blocks[ret->count] = forge_block(cut_at(&rest, NEXT_FILE), old);
+    }
+    ret->blocks[0] = forge_directory(directory, ret);
+}
+
+static void store(struct forged_layer *forged, const char *hex)
+{
+    struct build_id id;
+    struct layer_record layer = {CONTENTS_DWARF | CONTENTS_SEGMENTS,
+                                 .blocks = (int64_t)forged->count};
+    struct error error;
+    require(build_id_parse(bytes_of_string(hex), &id) && archive_begin_write(archive, &error));
+    require(catalog_read(archive, &id, &forged->record, &error));
+    require(store_layer(archive, &forged->record, &layer, forged->blocks, &error));
+    require(archive_end_write(archive, true, &error));
+}
+
+/* Its rows must still give its blocks, however they were shared, and whatever has been removed. */
+static void remove_layer(const struct forged_layer *forged)
+{
+    struct error error;
+    require(archive_begin_write(archive, &error));
+    for (size_t i = 0; i < forged->count; i++) {
+        struct bytes got, given = buffer_bytes(&forged->blocks[i]);
+        require(catalog_block(archive, forged->record.layers->first_block + i, &got, &error));
+        require(bytes_equal(got, given) ||
+                blocks_are_equal(&differ, DIFFERENCE_OF_FRAMES, got, given));
+    }
+    require(store_remove(archive, &forged->record.id, &forged->record, &error));
+    require(archive_end_write(archive, true, &error));
+}
+
+/* With `blocks`, or else from the archive. */
+static bool recode(const struct build_id *id, const struct layer_record *record,
+                   const struct buffer *blocks, struct encoded_layer *ret)
+{
+    struct job job = {&(struct ingest_options){0}, "input", 1, .archive = archive};
+    struct layer_reader layer;
+    struct error error;
+    require(archive_begin_write(archive, &error));
+    bool ok = layer_reader_open(archive, id, record, blocks, &layer, &error) &&
+              layer_recode(&job, &layer, ret, &error);
+    require(ok || error.fault != FAULT_NOMEM);
+    layer_reader_close(&layer);
+    require(archive_end_write(archive, true, &error));
+    return ok;
+}
+
+/* What the encoder gives is sound, and so can be encoded once more. */
+static void recode_twice(const struct build_record *record)
+{
+    struct encoded_layer once = {0}, twice = {0};
+    if (recode(&record->id, record->layers, NULL, &once) && once.blocks) {
+        struct layer_record layer = {.blocks = (int64_t)once.block_count};
+        require(recode(&record->id, &layer, once.blocks, &twice));
+    }
+    encoded_layer_clear(&once);
+    encoded_layer_clear(&twice);
+}
+
 /* Whatever decodes as a posting block, and is in order, encodes to the same postings. */
 static void round_trip_postings(struct bytes frame)
 {
-    static struct packer packer;
     static struct unpacker unpacker;
     void *decoded[2] = {0};
     size_t size, count = 0;
@@ -75,34 +238,30 @@ static void round_trip_postings(struct bytes frame)
     free(decoded[1]);
 }
 
-/* It covers the layer before it, and so replaces that. */
-static void store(struct archive *archive, const struct buffer *blocks, size_t count)
+static void clear_layer(struct forged_layer *forged)
 {
-    struct build_id id;
-    struct build_record record;
-    struct layer_record layer = {CONTENTS_DWARF | CONTENTS_SEGMENTS, .blocks = (int64_t)count};
-    struct error error;
-    require(build_id_parse(bytes_of_string(SEED_ID), &id) && archive_begin_write(archive, &error));
-    require(catalog_read(archive, &id, &record, &error));
-    require(store_layer(archive, &record, &layer, blocks, &error));
-    require(archive_end_write(archive, true, &error));
+    if (forged->count)
+        remove_layer(forged);
+    for (size_t i = 0; i < forged->count; i++) {
+        round_trip_postings(buffer_bytes(&forged->blocks[i]));
+        free(forged->blocks[i].data);
+    }
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    static struct archive *archive;
     archive = archive ?: host_open();
-    struct bytes rest = {data, size}, directory = cut_at(&rest, NEXT_FILE);
-    struct buffer blocks[MAX_BLOCKS];
-    size_t count = 1;
-    while (rest.data && count < MAX_BLOCKS)
-        blocks[count++] = pack(cut_at(&rest, NEXT_FILE), NULL, 0);
-    blocks[0] = pack(directory, blocks + 1, count - 1);
-    store(archive, blocks, count);
-    ask_about_blocks(archive);
-    while (count--) {
-        round_trip_postings(buffer_bytes(&blocks[count]));
-        free(blocks[count].data);
+    struct forged_layer base = {0}, layer = {0};
+    struct bytes rest = {data, size}, first = cut_at(&rest, NEXT_LAYER);
+    if (rest.data) {
+        forge(first, &layer, &base);
+        store(&base, BASE_ID);
     }
+    forge(rest.data ? rest : first, &base, &layer);
+    store(&layer, SEED_ID);
+    ask_about_blocks(archive);
+    recode_twice(&layer.record);
+    clear_layer(&base);
+    clear_layer(&layer);
     return 0;
 }

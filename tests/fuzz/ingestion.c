@@ -3,6 +3,7 @@
 #include "ingest/binary.h"
 #include "ingest/elf/debug_paths.h"
 #include "ingest/elf/open.h"
+#include "schema/archive/layer_reader.h"
 
 static struct elf_file *offered;
 
@@ -37,21 +38,20 @@ void wrap_elf_file_close(struct elf_file *file)
         real_elf_file_close(file);
 }
 
-static void decode_all(const struct encoded_layer *layer)
+static void decode_all(const struct encoded_layer *encoded)
 {
-    static struct unpacker unpacker;
-    struct directory *directory;
-    size_t size;
-    require(!unpacker_open(&unpacker, buffer_bytes(&layer->blocks[0])));
-    require(!directory_decode(unpacker.columns, &directory, &size));
-    require(directory->first[BLOCK_KINDS] + 1 == layer->block_count);
-    for (uint32_t i = 0; i + 1 < layer->block_count; i++) {
-        void *decoded;
-        require(!directory_load_block(directory, i, &unpacker, buffer_bytes(&layer->blocks[i + 1]),
-                                      &decoded, &size));
-        free(decoded);
-    }
-    free(directory);
+    static struct archive *archive;
+    archive = archive ?: host_open();
+    struct layer_record record = {.blocks = (int64_t)encoded->block_count};
+    struct build_id id = {0};
+    struct layer_reader layer;
+    struct error error;
+    require(layer_reader_open(archive, &id, &record, encoded->blocks, &layer, &error));
+    require(layer.directory->first[BLOCK_KINDS] + 1 == encoded->block_count);
+    for (enum block_kind kind = 0; kind < BLOCK_KINDS; kind++)
+        for (uint32_t i = 0; i < directory_count(layer.directory, kind); i++)
+            require(layer_reader_block(&layer, kind, i, &error));
+    layer_reader_close(&layer);
 }
 
 void ingest_in_memory(const struct elf_file *file, struct elf_file *companion)

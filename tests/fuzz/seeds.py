@@ -1,21 +1,26 @@
 """Build the fuzzers' first inputs from tests/fixtures, into DIRECTORY/TARGET/. Each target's source
 gives its form. They are as small as linkers can make them, since that is what makes fuzzing fast."""
 
-import ctypes
-import io
 import lzma
 import os
+import re
+import shutil
 import sqlite3
 import sys
 import tempfile
+from contextlib import closing
 from pathlib import Path
 
+import zstandard
+
+from support import format_reader
 from support.damage import sections
 from profile_seeds import perfetto_seeds, pprof_seeds
 from support.common import FIXTURES, copy_fixture, run, symlite
 
 NEXT_FILE, NEXT_PART = b"<file>", b"<part>"
-SEED_ID = "5eed5eed5eed5eed"
+SEED_ID, BASE_ID = "5eed5eed5eed5eed", "ba5eba5eba5eba5e"
+FORMAT_1 = FIXTURES / "format-1" / "symbols.db"
 CHAIN = ("main.c", "second.c")
 MACHINES = ("x86_64-linux-gnu", "i386-linux-gnu", "aarch64-linux-gnu", "armv7-linux-gnueabihf",
             "riscv64-linux-gnu", "powerpc64le-linux-gnu", "powerpc-linux-gnu")
@@ -108,28 +113,83 @@ def dwarf_seeds():
     yield "dwz-5", standard.replace(checksum, b"c" * 20)
 
 
-def columns_of(frame):
-    """The contents of a stored block, and its columns."""
-    out = ctypes.create_string_buffer(1 << 16)
-    size = ctypes.CDLL("libzstd.so.1").ZSTD_decompress(out, ctypes.c_size_t(len(out)), frame,
-                                                       ctypes.c_size_t(len(frame)))
-    stream = io.BytesIO(out.raw[:size])
+def forged_block(layer, kind, data):
+    if layer.is_packed and kind < format_reader.SYMBOLS:
+        return b"<bits>" + data[:-4]
+    columns = format_reader.split(data)
+    if kind != format_reader.CODEBOOK:
+        return NEXT_PART.join(columns)
+    runs = [bytes([len(run[0]), run[0][0]]) for run in re.finditer(rb"(?s)(.)\1{,254}", columns[0])]
+    return b"<book>" + NEXT_PART.join([b"".join(runs), *columns[1:]])
 
-    def varint():
-        byte = stream.read(1)[0]
-        return byte if byte < 0x80 else byte & 0x7f | varint() << 7
 
-    return out.raw[:size], [stream.read(length) for length in [varint() for _ in range(varint())]]
+def forged(layer):
+    """Its blocks, the directory first."""
+    return [NEXT_PART.join(format_reader.split(layer.directory))] + [
+        forged_block(layer, kind, data) for kind, blocks in enumerate(layer.blocks) for _, data in blocks]
+
+
+def two_releases():
+    """An archive in which the seeds' build shares rows with an earlier one."""
+    archive = Path("releases.db")
+    archive.unlink(missing_ok=True)
+    for release, build_id in enumerate([BASE_ID, SEED_ID]):
+        binary = debuggable("release", f"-DRELEASE={release}", "-funwind-tables", "releases.cc",
+                            f"-Wl,--build-id=0x{build_id}", compiler="gcc")
+        symlite("ingest", archive, binary)
+    return archive
+
+
+def as_differences(archive, layer):
+    """The layer's blocks, as it has them stored."""
+    with closing(sqlite3.connect(archive)) as db:
+        rows = db.execute("SELECT data, base FROM symlite_blocks WHERE id >= ?", (layer.record.first_block,))
+        return [block if not row else b"<diff>" + data if data else b""
+                for block, (data, row) in zip(forged(layer), rows)]
 
 
 def blocks_seeds():
     for name, sources in (("chain", CHAIN), ("classes", ["classes.cc"])):
         symlite("ingest", f"{name}.db", debuggable(name, *sources, "-funwind-tables", compiler="gcc"))
-        rows = sqlite3.connect(f"{name}.db").execute("SELECT data FROM symlite_blocks ORDER BY id")
-        blocks = [columns_of(frame) for frame, in rows]
-        parted = [NEXT_PART.join(columns) for _, columns in blocks]
-        yield name, NEXT_FILE.join(parted)
-        yield f"{name}-whole", NEXT_FILE.join(parted[:1] + [whole for whole, _ in blocks[1:]])
+        yield name, NEXT_FILE.join(forged(format_reader.read(f"{name}.db")[SEED_ID].layers[0]))
+    archive = two_releases()
+    base, layer = (format_reader.read(archive)[each].layers[0] for each in (BASE_ID, SEED_ID))
+    assert {way[0] for way in layer.ways} == {"whole", "alias", "edits", "frame"}
+    yield "release", NEXT_FILE.join(forged(layer))
+    for name, blocks in ("shared", forged(layer)), ("differences", as_differences(archive, layer)):
+        yield name, NEXT_FILE.join(forged(base)) + b"<layer>" + NEXT_FILE.join(blocks)
+    old = format_reader.read(shutil.copy(FORMAT_1, "old.db"))
+    for name, build_id in ("inlines", "11" * 20), ("c++", "33" * 20), ("rules", "55" * 20):
+        layer, = old[build_id].layers
+        yield f"format-1-{name}", NEXT_FILE.join(forged(layer))
+    contents = [zstandard.decompress(data) for blocks in layer.blocks for _, data in blocks]
+    yield "format-1-whole", NEXT_FILE.join(forged(layer)[:1] + contents)
+
+
+def small_archive(archive):
+    """Without the time and the scratch directory, the seed is the same in every run."""
+    with closing(sqlite3.connect(archive)) as db:
+        db.executescript(f"""
+            UPDATE symlite_builds SET added = 1;
+            UPDATE symlite_paths SET path = replace(path, '{os.getcwd()}', '');
+            PRAGMA page_size=512; VACUUM""")
+    return Path(archive).read_bytes()
+
+
+def format_1_archive():
+    """One build of the fixture, under the seeds' id."""
+    archive = shutil.copy(FORMAT_1, "one.db")
+    build, new_id = format_reader.read(archive)["11" * 20], bytes.fromhex(SEED_ID)
+    record = build.layers[0].record
+    with closing(sqlite3.connect(archive, isolation_level=None)) as db:
+        for table in "builds", "layers", "paths", "labels", "aliases":
+            db.execute(f"DELETE FROM symlite_{table} WHERE build_id != ?", (build.id,))
+            db.execute(f"UPDATE symlite_{table} SET build_id = ?", (new_id,))
+        db.execute("DELETE FROM symlite_blocks WHERE id >= ?", (record.first_block + record.blocks,))
+        db.execute("UPDATE symlite_builds SET checksum = ?",
+                   (format_reader.checksum(new_id, None, build.arch, [record]),))
+    symlite("check", archive)
+    return archive
 
 
 def archive_seeds():
@@ -139,12 +199,9 @@ def archive_seeds():
     for name, inputs in (("layers", ["symbols", binary]), ("go", [go_program(20)])):
         for each in inputs:
             symlite("ingest", f"{name}.db", each)
-        # Without the time and the scratch directory, the seed is the same in every run.
-        sqlite3.connect(f"{name}.db").executescript(f"""
-            UPDATE symlite_builds SET added = 1;
-            UPDATE symlite_paths SET path = substr(path, {len(os.getcwd()) + 1});
-            PRAGMA page_size=512; VACUUM""")
-        yield name, Path(f"{name}.db").read_bytes()
+        yield name, small_archive(f"{name}.db")
+    yield "shared", small_archive(two_releases())
+    yield "format-1", small_archive(format_1_archive())
 
 
 def unwind_seeds():

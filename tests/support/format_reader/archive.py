@@ -6,6 +6,7 @@ from contextlib import closing
 
 import xxhash
 
+from . import rows
 from .items import Record
 from .layer import Layer
 
@@ -27,13 +28,13 @@ def checksum(build_id, go_id, arch, records):
 
 
 class Build:
-    def __init__(self, db, build_id, go_id, arch, stored_checksum):
+    def __init__(self, db, version, build_id, go_id, arch, stored_checksum):
         records = [Record(*row) for row in db.execute(
             f"SELECT {', '.join(Record._fields)} FROM symlite_layers WHERE build_id = ? ORDER BY rank",
             (build_id,))]
         assert records and checksum(build_id, go_id, arch, records) == stored_checksum
         self.id, self.go_id, self.arch = build_id, go_id, arch
-        self.layers = [layer(db, each) for each in records]
+        self.layers = [layer(db, version, each) for each in records]
 
     def frames(self, address):
         return next(filter(None, (layer.frames(address) for layer in self.layers)), [])
@@ -46,18 +47,12 @@ class Build:
         return set(map(tuple, found or [layer.segments for layer in trusted[:1]]))
 
 
-def block(db, number):
-    (data,), = db.execute("SELECT data FROM symlite_blocks WHERE id = ?", (number,))
-    if isinstance(data, int):
-        assert data < 0
-        (data,), = db.execute("SELECT data FROM symlite_blocks WHERE id = ?", (data,))
-    return data
-
-
-def layer(db, record):
-    frames = [block(db, record.first_block + i) for i in range(record.blocks)]
-    assert digest(frames[0]) == record.digest and sum(map(len, frames)) == record.bytes
-    return Layer(record, frames)
+def layer(db, version, record):
+    read_block = rows.format_1_block if version == 1 else rows.block
+    frames, ways = zip(*(read_block(db, record.first_block + i) for i in range(record.blocks)))
+    assert digest(frames[0]) == record.digest and ways[0] == ("whole",)
+    assert sum(map(len, frames)) == record.bytes or any("frame" in way for way in ways)
+    return Layer(record, list(frames), ways)
 
 
 def read(archive):
@@ -65,6 +60,6 @@ def read(archive):
     with closing(sqlite3.connect(archive)) as db:
         (version,), = db.execute("SELECT value FROM symlite_meta WHERE key = 'format'")
         assert version in (1, 2)
-        rows = db.execute("SELECT build_id, go_id, arch, checksum FROM symlite_builds").fetchall()
-        assert {row[0] for row in rows} == {row[0] for row in db.execute("SELECT * FROM symlite_layers")}
-        return {row[0].hex(): Build(db, *row) for row in rows}
+        builds = db.execute("SELECT build_id, go_id, arch, checksum FROM symlite_builds").fetchall()
+        assert {row[0] for row in builds} == {row[0] for row in db.execute("SELECT * FROM symlite_layers")}
+        return {row[0].hex(): Build(db, version, *row) for row in builds}

@@ -23,10 +23,10 @@ def segment(column):
 
 class Layer:
     """`blocks` has, for each kind, the (key, bytes) of its blocks. `entries` and `files` are by number, in
-    sorted order. `seen` counts the packed codings that were met."""
+    sorted order. `seen` counts the packed codings that were met, and `ways` has how each block was stored."""
 
-    def __init__(self, record, frames):
-        self.record, self.directory, self.seen = record, frames[0], Counter()
+    def __init__(self, record, frames, ways):
+        self.record, self.directory, self.ways, self.seen = record, frames[0], ways, Counter()
         columns.decode(frames[0], 10, self._directory, frames[1:])
         self.symbols = self._columns(SYMBOLS, 5, columns.symbols)
         self.unwind_rows = self._columns(UNWIND, 7, columns.unwind_rows)

@@ -30,16 +30,26 @@ class Codebook:
         return words
 
 
+def digits_of(data):
+    return "".join(f"{byte:08b}" for byte in data)
+
+
 class Bits:
     """Calling it with a code gives the next number."""
 
     def __init__(self, book, digits, at=0):
         self.book, self.digits, self.at = book, digits, at
 
-    def take(self, count):
+    def take_digits(self, count):
         self.at += count
         assert self.at <= len(self.digits)
-        return int("0" + self.digits[self.at - count:self.at], 2)
+        return self.digits[self.at - count:self.at]
+
+    def take(self, count):
+        return int("0" + self.take_digits(count), 2)
+
+    def assert_at_end(self):
+        assert self.digits[self.at:] == "0" * (-self.at % 8)
 
     def __call__(self, code):
         self.book.seen[code] += 1
@@ -59,7 +69,7 @@ def pieces(book, data, has_slots):
     """The bits of each piece, which the caller must use up, with its slots or its bytes of code."""
     body = data[:-4]
     assert xxhash.xxh3_64_intdigest(body) % 2**32 == int.from_bytes(data[-4:], "little")
-    bits = Bits(book, "".join(f"{byte:08b}" for byte in body))
+    bits = Bits(book, digits_of(body))
     table = [(bits(2 if has_slots else 1), bits(3)) for _ in range(bits(0))]
     assert (table or has_slots) and all(extent for extent, _ in table)
     slots = []
@@ -72,7 +82,8 @@ def pieces(book, data, has_slots):
         yield bits, slots[:extent] if has_slots else extent
         del slots[:extent]
         assert bits.at == end
-    assert not slots and bits.digits[bits.at:] == "0" * (-bits.at % 8)
+    assert not slots
+    bits.assert_at_end()
 
 
 class CodePiece:
