@@ -19,7 +19,7 @@ static_or = $(if $(filter /%,$(shell $(CC) -print-file-name=$(1))),-l:$(1),$(2))
 
 # What queries need, what reading binaries needs besides, and what the commands print JSON with.
 QUERY_LIBS = -liberty -lzstd $(call static_or,libunistring.a,-lunistring)
-INGEST_LIBS = -lelf -ldeflate -llzma -lz $(call static_or,libprotobuf-c.a,-lprotobuf-c)
+INGEST_LIBS = -lelf -lisal -llzma -lz $(call static_or,libprotobuf-c.a,-lprotobuf-c)
 JSON_LIB = $(call static_or,libyajl_s.a,-lyajl)
 
 sources = $(sort $(shell find $(1) -name '*.c'))

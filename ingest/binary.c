@@ -78,7 +78,7 @@ static bool may_have_inlining(const struct elf_file *file)
     struct section_data data = {0};
     struct error reported_later;
     bool may = section_load(file, section, &data, &reported_later) &&
-               abbreviations_allow_inlining(data.bytes);
+               abbreviations_have(data.bytes, ABBREVIATION_INLINES);
     section_data_clear(&data);
     return may;
 }
@@ -107,7 +107,7 @@ struct layer_record binary_survey(const struct job *job, const struct binary *bi
     return layer;
 }
 
-/* Each section is one stream, so the largest starts first and all else is done beside it. */
+/* What the units need is loaded side by side, before any of them is read. */
 struct loading {
     struct model *model;
     struct binary *binary;
@@ -117,12 +117,12 @@ struct loading {
     atomic_bool unrelocated;
 };
 
+/* Each section has two tasks, the second for the dwz file. */
 enum {
-    INFO_TASK,
-    FAULT_IN_TASK,
-    FINGERPRINT_TASK,
     SYMBOLS_TASK,
-    LOAD_TASKS = 2 * DEBUG_SECTION_COUNT + SYMBOLS_TASK
+    FINGERPRINT_TASK,
+    FIRST_SECTION_TASK,
+    LOAD_TASKS = FIRST_SECTION_TASK + 2 * DEBUG_SECTION_COUNT
 };
 
 /* A message about a companion must say which. */
@@ -153,10 +153,6 @@ static bool load_task(void *context, size_t task, unsigned worker, struct error 
     struct loading *loading = context;
     struct model *model = loading->model;
     job_progress(model->job, "inflating", loading->done++, LOAD_TASKS);
-    if (task == FAULT_IN_TASK) {
-        section_data_fault_in(&loading->main.data[DEBUG_INFO]);
-        return true;
-    }
     if (task == FINGERPRINT_TASK) {
         struct binary *binary = loading->binary;
         return elf_fingerprint_finish(binary->image, &binary->outline.fingerprint) ||
@@ -165,9 +161,16 @@ static bool load_task(void *context, size_t task, unsigned worker, struct error 
     if (task == SYMBOLS_TASK)
         return read_without_dwarf(model, loading->binary, error);
 
-    size_t number = task == INFO_TASK ? 0 : task - SYMBOLS_TASK;
+    size_t number = task - FIRST_SECTION_TASK;
     struct debug_sections *sections = number % 2 ? &loading->shared : &loading->main;
-    if (debug_section_fill(sections, (enum debug_section)(number / 2), error))
+    enum debug_section which = (enum debug_section)(number / 2);
+    if (!sections->file)
+        return true;
+    /* The units come as they are read, unless relocations may change any of them. */
+    if (sections == &loading->main && which == DEBUG_INFO &&
+        sections->file->header.e_type != ET_REL)
+        return true;
+    if (debug_section_load(sections, which, error))
         return true;
     if (error->fault != FAULT_FORMAT)
         return blame(loading, sections, error);
@@ -178,11 +181,11 @@ static bool load_task(void *context, size_t task, unsigned worker, struct error 
 
 static bool load(struct loading *loading, struct error *error)
 {
-    return (debug_sections_reserve(&loading->main, error) ||
-            blame(loading, &loading->main, error)) &&
-           (debug_sections_reserve(&loading->shared, error) ||
-            blame(loading, &loading->shared, error)) &&
-           parallel_for(loading->model->job->threads, LOAD_TASKS, load_task, loading, error);
+    if (!debug_sections_find(&loading->main, error))
+        return blame(loading, &loading->main, error);
+    if (!debug_sections_find(&loading->shared, error))
+        return blame(loading, &loading->shared, error);
+    return parallel_for(loading->model->job->threads, LOAD_TASKS, load_task, loading, error);
 }
 
 static bool fill_model(struct loading *loading, struct layer_record *layer, struct error *error)
@@ -199,15 +202,17 @@ static bool fill_model(struct loading *loading, struct layer_record *layer, stru
     }
     loading->main.file = has_dwarf ? binary->debug : NULL;
     loading->shared.file = loading->shared_file;
-    bool ok = load(loading, error);
+    if (!load(loading, error))
+        return false;
     if (loading->unrelocated)
         layer->contents &= ~(int64_t)(CONTENTS_DWARF | CONTENTS_LINE_TABLE | CONTENTS_INLINES);
-    else if (ok && has_dwarf)
-        ok = dwarf_read(model, binary->image, &loading->main, &loading->shared, error);
+    else if (has_dwarf &&
+             !dwarf_read(model, binary->image, &loading->main, &loading->shared, error))
+        return blame(loading, &loading->main, error);
     if (model->symbols.lost_mini_symtab && !layer->symbols)
         layer->contents &= ~(int64_t)CONTENTS_MINI_SYMTAB;
     layer->missing = job->missing;
-    return ok;
+    return true;
 }
 
 static void unload(struct loading *loading)

@@ -3,6 +3,8 @@
 /* Real abbreviations number a few thousand. */
 enum { MAX_CODE = 1 << 20 };
 
+enum { PREFETCH_DISTANCE = 1024 };
+
 void die_reader_start(struct die_reader *die_reader, struct die_unit *unit)
 {
     const struct handle *handle = unit->handle;
@@ -133,21 +135,34 @@ static enum fault compile_fields(struct die_reader *die_reader, struct abbreviat
     return FAULT_NONE;
 }
 
+__attribute__((noinline)) static enum fault compile(struct die_reader *die_reader, uint64_t code)
+{
+    enum fault fault = find_abbreviation(die_reader, code);
+    if (fault)
+        return fault;
+    return compile_moves(die_reader, &die_reader->abbreviations.items[code]);
+}
+
 static inline enum fault prepare(struct die_reader *die_reader, uint64_t code,
                                  struct abbreviation **ret)
 {
-    enum fault fault =
-        is_found(die_reader, code) ? FAULT_NONE : find_abbreviation(die_reader, code);
-    if (fault)
-        return fault;
+    if (!is_found(die_reader, code) ||
+        die_reader->abbreviations.items[code].first_move == NOT_COMPILED) {
+        enum fault fault = compile(die_reader, code);
+        if (fault)
+            return fault;
+    }
     *ret = &die_reader->abbreviations.items[code];
-    return (*ret)->first_move == NOT_COMPILED ? compile_moves(die_reader, *ret) : FAULT_NONE;
+    return FAULT_NONE;
 }
 
 enum fault die_reader_next(struct die_reader *die_reader, struct entry *ret)
 {
     struct reader *reader = &die_reader->reader;
     *ret = (struct entry){.start = reader->at};
+    /* Jumps to siblings defeat the processor's own guesses. */
+    for (size_t line = 0; line < 2; line++)
+        __builtin_prefetch(reader->at + MIN(reader_left(reader), PREFETCH_DISTANCE + 64 * line));
     uint64_t code = read_varint(reader);
     if (!code)
         return reader->failed ? FAULT_CORRUPT : FAULT_NONE;

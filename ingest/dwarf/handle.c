@@ -1,5 +1,6 @@
 #include "ingest/dwarf/handle.h"
 
+#include "ingest/dwarf/unit_feed.h"
 #include "schema/base/hash.h"
 
 struct listed_abbreviation {
@@ -13,7 +14,7 @@ struct abbreviation_table {
     VEC(struct listed_abbreviation) by_code;
 };
 
-void handle_close(struct handle *handle)
+static void forget_units(struct handle *handle)
 {
     for (size_t i = 0; i < handle->units.count; i++)
         free(handle->units.items[i]);
@@ -21,9 +22,15 @@ void handle_close(struct handle *handle)
         free(handle->tables.items[i]->by_code.items);
         free(handle->tables.items[i]);
     }
+    handle->units.count = handle->tables.count = 0;
+    hash_table_clear(&handle->table_index);
+}
+
+void handle_close(struct handle *handle)
+{
+    forget_units(handle);
     free(handle->units.items);
     free(handle->tables.items);
-    hash_table_clear(&handle->table_index);
     *handle = (struct handle){0};
 }
 
@@ -95,22 +102,44 @@ struct reader unit_abbreviation(const struct die_unit *unit, uint64_t code)
     return reader_at(unit->handle->bytes.of[DEBUG_ABBREV], offset, false);
 }
 
-/* Read headers until a unit ends after `offset`. False if none does. */
+static bool add_unit(struct handle *handle, const struct unit_header *header)
+{
+    struct die_unit *unit = malloc(sizeof(*unit));
+    if (!unit || !vec_push(&handle->units, unit)) {
+        free(unit);
+        handle->out_of_memory = true;
+        return false;
+    }
+    *unit = (struct die_unit){.header = *header, .handle = handle};
+    return true;
+}
+
+bool handle_confine(struct handle *handle, const struct unit_header *header)
+{
+    forget_units(handle);
+    handle->is_confined = true;
+    return add_unit(handle, header);
+}
+
+/* That of the unit after those that it knows, which end at `end`. */
+static bool next_header(const struct handle *handle, uint64_t end, struct unit_header *ret)
+{
+    if (handle->is_confined)
+        return false;
+    if (handle->feed)
+        return unit_feed_header(handle->feed, handle->units.count, ret);
+    return unit_header_read(handle->bytes.of[DEBUG_INFO], end, handle->bytes.big_endian, ret);
+}
+
+/* Learn of units until one ends after `offset`. False if none does. */
 static bool reach(struct handle *handle, uint64_t offset)
 {
     size_t count = handle->units.count;
     uint64_t end = count ? handle->units.items[count - 1]->header.end : 0;
     while (end <= offset) {
         struct unit_header header;
-        if (!unit_header_read(handle->bytes.of[DEBUG_INFO], end, handle->bytes.big_endian, &header))
+        if (!next_header(handle, end, &header) || !add_unit(handle, &header))
             return false;
-        struct die_unit *unit = malloc(sizeof(*unit));
-        if (!unit || !vec_push(&handle->units, unit)) {
-            free(unit);
-            handle->out_of_memory = true;
-            return false;
-        }
-        *unit = (struct die_unit){.header = header, .handle = handle};
         end = header.end;
     }
     return true;

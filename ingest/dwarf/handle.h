@@ -1,5 +1,5 @@
-/* Finds DIEs and their abbreviations in sections that are in memory already. A handle learns of
- * units as it is asked, so each thread has its own over the same bytes.
+/* Finds DIEs and their abbreviations. A handle learns of units as it is asked, so each thread has
+ * its own over the same bytes.
  *
  * libdw is not used for this: when memory runs out in its tables of abbreviations, it aborts. */
 #pragma once
@@ -8,8 +8,9 @@
 #include "schema/base/hash_table.h"
 
 struct abbreviation_table;
+struct unit_feed;
 
-/* A unit that has been asked for. It lasts as long as its handle. */
+/* A unit that has been asked for. It lasts until its handle is closed or confined. */
 struct die_unit {
     struct unit_header header;
     struct handle *handle;
@@ -23,18 +24,23 @@ struct die {
     struct die_unit *unit;
 };
 
-/* Zero it, and set the first two. */
+/* Zero it, and set the first three. */
 struct handle {
     struct debug_bytes bytes; /* must outlive it */
     struct handle *shared;    /* of the file that dwz shares, or NULL */
+    struct unit_feed *feed;   /* that is filling .debug_info, or NULL */
 
-    VEC(struct die_unit *) units; /* from the first on, as far as they have been needed */
+    VEC(struct die_unit *) units; /* in order, as far as they have been needed */
+    bool is_confined;             /* to its one unit */
     VEC(struct abbreviation_table *) tables;
     hash_index table_index;
     bool out_of_memory; /* a DIE was not found for that reason */
 };
 
 void handle_close(struct handle *handle);
+
+/* Forget all units, and know only this one. False when memory runs out. */
+bool handle_confine(struct handle *handle, const struct unit_header *header);
 
 /* The DIE at an offset of .debug_info. False if no unit has one there. `handle` may be NULL. */
 bool handle_find_die(struct handle *handle, uint64_t offset, struct die *ret);

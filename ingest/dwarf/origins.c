@@ -140,15 +140,22 @@ bool origin_identify(struct worker *worker, struct die die, struct identity *ret
     return true;
 }
 
-void origins_clear(struct worker *worker)
+void origins_forget_tables(struct worker *worker)
 {
     for (size_t i = 0; i < worker->file_tables.count; i++) {
         if (worker->file_tables.items[i].header)
             line_header_clear(worker->file_tables.items[i].header);
         free(worker->file_tables.items[i].header);
     }
-    free(worker->file_tables.items);
+    worker->file_tables.count = 0;
     hash_table_clear(&worker->file_table_index);
+    worker->last_unit = NULL;
+}
+
+void origins_clear(struct worker *worker)
+{
+    origins_forget_tables(worker);
+    free(worker->file_tables.items);
     free(worker->path.data);
     free(worker->origins);
 }

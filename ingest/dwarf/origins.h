@@ -36,4 +36,7 @@ static inline bool origin_file(struct worker *worker, struct line_header *header
     return true;
 }
 
+/* Free the line headers that have been read. */
+void origins_forget_tables(struct worker *worker);
+
 void origins_clear(struct worker *worker);

@@ -1,6 +1,7 @@
 #include "ingest/dwarf/reader.h"
 
 #include "ingest/dwarf/origins.h"
+#include "ingest/dwarf/unit_feed.h"
 #include "ingest/parallel.h"
 
 /* Shared range lists and overlapping functions let a small unit ask for any amount of work. Real
@@ -9,9 +10,9 @@ enum { BUDGET_PER_BYTE = 32 };
 
 struct reading {
     struct model *model;
-    const struct debug_sections *main, *shared;
+    const struct debug_bytes *main, *shared;
     struct split_context split;
-    unit_headers units;
+    struct unit_feed *feed;
     struct worker *workers;
     atomic_size_t bytes_done;
     _Atomic uint64_t line_bytes; /* of each unit's table, shared or not */
@@ -84,8 +85,9 @@ static bool worker_start(struct reading *reading, unsigned number, struct error 
     worker->fragment = &reading->model->fragments[number];
     if (!(worker->origins = calloc(ORIGIN_CACHE_SIZE, sizeof(*worker->origins))))
         return fail_nomem(error);
-    worker->main.bytes = reading->main->bytes;
-    worker->shared.bytes = reading->shared->bytes;
+    worker->main.bytes = *reading->main;
+    worker->main.feed = reading->feed;
+    worker->shared.bytes = *reading->shared;
     worker->main.shared = &worker->shared;
     return true;
 }
@@ -109,7 +111,7 @@ static void worker_clear(struct worker *worker)
 static bool charge_lines(struct reading *reading, const struct line_header *lines,
                          struct error *error)
 {
-    const struct bytes *of = reading->main->bytes.of;
+    const struct bytes *of = reading->main->of;
     uint64_t limit = (uint64_t)(of[DEBUG_INFO].size + of[DEBUG_LINE].size) * BUDGET_PER_BYTE;
     uint64_t entries = lines ? lines->files.count + lines->directories.count : 0;
     uint64_t size = (lines ? reader_left(&lines->program) : 0) + entries * sizeof(struct line_file);
@@ -119,13 +121,15 @@ static bool charge_lines(struct reading *reading, const struct line_header *line
                 BUDGET_PER_BYTE);
 }
 
-static bool unit_task(void *context, size_t number, unsigned thread, struct error *error)
+/* Add a unit to the worker's fragment, or else warn. */
+static bool add_unit(struct reading *reading, struct worker *worker,
+                     const struct unit_header *header, size_t number, struct error *error)
 {
-    struct reading *reading = context;
-    struct worker *worker = &reading->workers[thread];
-    if (!worker->model && !worker_start(reading, thread, error))
-        return false;
-    const struct unit_header *header = &reading->units.items[number];
+    if (unit_feed_forgets(reading->feed)) {
+        origins_forget_tables(worker);
+        if (!handle_confine(&worker->main, header))
+            return fail_nomem(error);
+    }
     worker->unit = (struct unit){*header, .number = number};
     struct fragment *fragment = worker->fragment;
     size_t pieces = fragment->pieces.count, rows = fragment->rows.count,
@@ -150,8 +154,59 @@ static bool unit_task(void *context, size_t number, unsigned thread, struct erro
     }
     size_t size = header->end - header->start;
     job_progress(job, "reading DWARF", atomic_fetch_add(&reading->bytes_done, size) + size,
-                 reading->main->bytes.of[DEBUG_INFO].size);
+                 reading->main->of[DEBUG_INFO].size);
     return charge_lines(reading, worker->unit.lines, error);
+}
+
+static bool add_units(struct reading *reading, unsigned thread, struct error *error)
+{
+    struct worker *worker = &reading->workers[thread];
+    struct unit_header header;
+    size_t number;
+    while (unit_feed_take(reading->feed, thread, &header, &number)) {
+        if (!worker->model && !worker_start(reading, thread, error))
+            return false;
+        if (!add_unit(reading, worker, &header, number, error))
+            return false;
+    }
+    return true;
+}
+
+/* A failure goes through the feed, so that the other threads stop too. */
+static bool thread_task(void *context, size_t task, unsigned thread, struct error *error)
+{
+    (void)task;
+    struct reading *reading = context;
+    if (!add_units(reading, thread, error))
+        unit_feed_stop(reading->feed, error);
+    return true;
+}
+
+/* The units with code, up to `limit`. */
+static unsigned count_units(struct unit_feed *feed, unsigned limit)
+{
+    struct unit_header header;
+    unsigned count = 0;
+    for (size_t number = 0; count < limit && unit_feed_header(feed, number, &header); number++)
+        count += unit_may_have_code(&header);
+    return count;
+}
+
+static bool run_workers(struct reading *reading, struct error *error)
+{
+    unsigned threads = reading->model->job->threads;
+    size_t size = threads * sizeof(struct worker);
+    if (!(reading->workers = aligned_alloc(_Alignof(struct worker), size)))
+        return fail_nomem(error);
+    memset(reading->workers, 0, size);
+
+    unsigned units = count_units(reading->feed, 2);
+    reading->split.has_one_unit = units == 1;
+    parallel_for(threads, units < 2 ? units : threads, thread_task, reading, error);
+    for (unsigned i = 0; i < threads; i++)
+        worker_clear(&reading->workers[i]);
+    free(reading->workers);
+    return unit_feed_check(reading->feed, error);
 }
 
 bool dwarf_read(struct model *model, const struct elf_file *image,
@@ -159,21 +214,13 @@ bool dwarf_read(struct model *model, const struct elf_file *image,
                 struct error *error)
 {
     struct job *job = model->job;
-    struct reading reading = {model, main, shared,
+    struct reading reading = {model, .shared = &shared->bytes,
                               .split = {job, image, main->file, .lock = PTHREAD_MUTEX_INITIALIZER}};
-    size_t size = job->threads * sizeof(struct worker);
-    if (!(reading.workers = aligned_alloc(_Alignof(struct worker), size)))
-        return fail_nomem(error);
-    memset(reading.workers, 0, size);
-
-    bool ok = (units_list(job, &main->bytes, &reading.units) || fail_nomem(error)) &&
-              units_check_sharing(&main->bytes, error);
-    reading.split.has_one_unit = reading.units.count == 1;
-    ok = ok && parallel_for(job->threads, reading.units.count, unit_task, &reading, error);
-    for (unsigned i = 0; i < job->threads; i++)
-        worker_clear(&reading.workers[i]);
-    free(reading.workers);
-    free(reading.units.items);
+    if (!unit_feed_open(job, main, &reading.feed, error))
+        return false;
+    reading.main = unit_feed_bytes(reading.feed);
+    bool ok = run_workers(&reading, error);
     split_context_clear(&reading.split);
+    unit_feed_close(reading.feed);
     return ok;
 }

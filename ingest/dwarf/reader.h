@@ -4,7 +4,8 @@
 #include "ingest/dwarf/sections.h"
 #include "ingest/model/model.h"
 
-/* `shared` has the sections of the dwz file, or none. `image` is the binary, if it is at hand.
+/* If the .debug_info of `main` is not loaded, it is read along the way.
+ * `shared` has the sections of the dwz file, or none. `image` is the binary, if it is at hand.
  * The model's symbols and code must be there already. A unit that is damaged or whose file is
  * missing costs a warning. */
 bool dwarf_read(struct model *model, const struct elf_file *image,

@@ -61,25 +61,24 @@ static bool find_section(struct debug_sections *sections, enum debug_section whi
     return true;
 }
 
-bool debug_sections_reserve(struct debug_sections *sections, struct error *error)
+bool debug_sections_find(struct debug_sections *sections, struct error *error)
 {
     for (enum debug_section which = 0; sections->file && which < DEBUG_SECTION_COUNT; which++) {
         sections->bytes.big_endian = sections->file->big_endian;
         if (!find_section(sections, which, error))
             return false;
-        if (!section_reserve(sections->file, sections->found[which], &sections->data[which], error))
-            return false;
     }
     return true;
 }
 
-bool debug_section_fill(struct debug_sections *sections, enum debug_section which,
+bool debug_section_load(struct debug_sections *sections, enum debug_section which,
                         struct error *error)
 {
     const struct elf_section *section = sections->found[which];
+    if (!section_load(sections->file, section, &sections->data[which], error))
+        return false;
     struct bytes bytes = sections->data[which].bytes;
-    if (section && (!section_fill(sections->file, section, &sections->data[which], error) ||
-                    !elf_relocate(sections->file, section, bytes, error)))
+    if (!elf_relocate(sections->file, section, bytes, error))
         return false;
     if (!elf_file_check(sections->file, error))
         return false;
@@ -90,10 +89,12 @@ bool debug_section_fill(struct debug_sections *sections, enum debug_section whic
 
 bool debug_sections_load(struct debug_sections *sections, struct error *error)
 {
-    bool ok = debug_sections_reserve(sections, error);
-    for (enum debug_section which = 0; ok && which < DEBUG_SECTION_COUNT; which++)
-        ok = debug_section_fill(sections, which, error);
-    return ok;
+    if (!debug_sections_find(sections, error))
+        return false;
+    for (enum debug_section which = 0; which < DEBUG_SECTION_COUNT; which++)
+        if (!debug_section_load(sections, which, error))
+            return false;
+    return true;
 }
 
 void debug_sections_clear(struct debug_sections *sections)

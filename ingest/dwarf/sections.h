@@ -18,9 +18,9 @@ const char *debug_section_name(enum debug_section which);
 
 bool debug_sections_load(struct debug_sections *sections, struct error *error);
 
-/* The same in steps. Different threads may fill different sections. */
-bool debug_sections_reserve(struct debug_sections *sections, struct error *error);
-bool debug_section_fill(struct debug_sections *sections, enum debug_section which,
+/* The same in steps. Different threads may load different sections. */
+bool debug_sections_find(struct debug_sections *sections, struct error *error);
+bool debug_section_load(struct debug_sections *sections, enum debug_section which,
                         struct error *error);
 
 void debug_sections_clear(struct debug_sections *sections);

@@ -2,7 +2,7 @@
 
 #include <dwarf.h>
 
-enum { EMPTY_UNIT_SIZE = 12, ABBREVIATIONS_RATIO = 32, KNOWN_TABLES = 251 };
+enum { EMPTY_UNIT_SIZE = 12, ABBREVIATIONS_RATIO = 32 };
 
 struct reader read_measured(struct reader *reader, uint8_t *ret_offset_size)
 {
@@ -81,65 +81,54 @@ static uint64_t find_next_unit(struct bytes info, uint64_t damaged, bool big_end
     return info.size;
 }
 
-static void write_empty_unit(uint8_t *at, uint64_t size, bool big_endian)
+bool unit_may_have_code(const struct unit_header *header)
 {
-    if (size < EMPTY_UNIT_SIZE || size > INT32_MAX)
-        return;
-    memset(at, 0, EMPTY_UNIT_SIZE);
-    for (unsigned i = 0; i < 4; i++)
-        at[big_endian ? 3 - i : i] = (uint8_t)((size - 4) >> 8 * i);
-    at[big_endian ? 5 : 4] = 4; /* the version */
-    at[10] = 8;                 /* the address size */
+    /* dwz moves nothing with an address into its partial units. */
+    bool is_compiled = header->type == DW_UT_compile || header->type == DW_UT_skeleton ||
+                       header->type == DW_UT_split_compile;
+    return is_compiled && header->first_die < header->end;
 }
 
-bool units_list(struct job *job, const struct debug_bytes *bytes, unit_headers *ret)
+static inline unsigned attribute_traits(uint64_t name, uint64_t form)
 {
-    struct bytes info = bytes->of[DEBUG_INFO];
-    bool big_endian = bytes->big_endian;
-    for (uint64_t offset = 0; offset < info.size;) {
-        struct unit_header header;
-        if (unit_header_read(info, offset, big_endian, &header) &&
-            header.abbreviations < bytes->of[DEBUG_ABBREV].size) {
-            /* dwz moves nothing with an address into its partial units. */
-            bool may_have_code = header.type == DW_UT_compile || header.type == DW_UT_skeleton ||
-                                 header.type == DW_UT_split_compile;
-            if (may_have_code && header.first_die < header.end && !vec_push(ret, header))
-                return false;
-            offset = header.end;
-        } else if (only_zeros(info, offset)) {
-            break;
-        } else {
-            job_warn(
-                job,
-                "the unit at offset 0x%llx of .debug_info is left out: its header is damaged or "
-                "not of DWARF 2 to 5",
-                (unsigned long long)offset);
-            job->missing++;
-            uint64_t next = find_next_unit(info, offset, big_endian);
-            write_empty_unit((uint8_t *)info.data + offset, next - offset, big_endian);
-            offset = next;
-        }
-    }
-    return true;
+    bool is_split = name == DW_AT_dwo_name || name == DW_AT_GNU_dwo_name;
+    bool is_link = form == DW_FORM_ref_addr || form == DW_FORM_GNU_ref_alt ||
+                   form == DW_FORM_ref_sup4 || form == DW_FORM_ref_sup8 || form == DW_FORM_indirect;
+    return (is_split ? ABBREVIATION_INLINES : 0) | (is_link ? ABBREVIATION_LINKS : 0);
 }
 
-bool abbreviation_skip(struct reader *table)
+/* Nearly all attributes are a byte for the name and one for the form, and have no traits. */
+static inline void skip_plain_attributes(struct reader *table)
 {
-    bool inlines = read_varint(table) == DW_TAG_inlined_subroutine;
+    const uint64_t notable = UINT64_C(1) | UINT64_C(1) << DW_FORM_ref_addr |
+                             UINT64_C(1) << DW_FORM_indirect | UINT64_C(1) << DW_FORM_ref_sup4 |
+                             UINT64_C(1) << DW_FORM_ref_sup8 |
+                             UINT64_C(1) << DW_FORM_implicit_const;
+    const uint8_t *at = table->at, *end = table->end;
+    while (end - at >= 2 && at[0] < DW_AT_dwo_name && at[1] < 64 && !(notable >> at[1] & 1))
+        at += 2;
+    table->at = at;
+}
+
+unsigned abbreviation_skip(struct reader *table)
+{
+    unsigned traits = read_varint(table) == DW_TAG_inlined_subroutine ? ABBREVIATION_INLINES : 0;
     read_u8(table); /* whether it has children */
-    for (uint64_t name = 1, form = 0; name || form;) {
-        name = read_varint(table);
-        inlines |= name == DW_AT_dwo_name || name == DW_AT_GNU_dwo_name;
-        if ((form = read_varint(table)) == DW_FORM_implicit_const)
+    for (;;) {
+        skip_plain_attributes(table);
+        uint64_t name = read_varint(table), form = read_varint(table);
+        if (!name && !form)
+            return traits;
+        traits |= attribute_traits(name, form);
+        if (form == DW_FORM_implicit_const)
             read_varint(table);
     }
-    return inlines;
 }
 
-bool abbreviations_allow_inlining(struct bytes section)
+bool abbreviations_have(struct bytes section, enum abbreviation_trait trait)
 {
     for (struct reader tables = reader_at(section, 0, false); reader_left(&tables);)
-        if (read_varint(&tables) && abbreviation_skip(&tables))
+        if (read_varint(&tables) && abbreviation_skip(&tables) & trait)
             return true;
     return false;
 }
@@ -153,24 +142,58 @@ static uint64_t abbreviations_size(struct bytes section, uint64_t offset)
     return before - reader_left(&table);
 }
 
-bool units_check_sharing(const struct debug_bytes *bytes, struct error *error)
+/* A table of abbreviations is read anew for each unit that uses it, so a small file could ask for
+ * any amount of work. */
+static bool charge_abbreviations(struct unit_list *list, uint64_t offset, struct error *error)
 {
-    struct bytes info = bytes->of[DEBUG_INFO], section = bytes->of[DEBUG_ABBREV];
-    uint64_t left = (uint64_t)(info.size + section.size) * ABBREVIATIONS_RATIO + SHARING_SLACK;
-    struct {
-        uint64_t offset, size;
-    } known[KNOWN_TABLES] = {0};
-    struct unit_header header;
-    for (uint64_t at = 0; unit_header_read(info, at, bytes->big_endian, &header); at = header.end) {
-        __typeof__(*known) *table = &known[header.abbreviations % KNOWN_TABLES];
-        if (!table->size || table->offset != header.abbreviations) {
-            table->offset = header.abbreviations;
-            table->size = abbreviations_size(section, table->offset);
+    const struct bytes *of = list->bytes->of;
+    struct table_size *table = &list->known[offset % KNOWN_TABLES];
+    if (!table->size || table->offset != offset)
+        *table = (struct table_size){offset, abbreviations_size(of[DEBUG_ABBREV], offset)};
+    list->abbreviation_bytes += table->size;
+    uint64_t limit = (uint64_t)(of[DEBUG_INFO].size + of[DEBUG_ABBREV].size) * ABBREVIATIONS_RATIO;
+    if (list->abbreviation_bytes > limit + SHARING_SLACK)
+        return fail(error, FAULT_CORRUPT,
+                    "its units share abbreviations beyond the limit of %d times their size",
+                    ABBREVIATIONS_RATIO);
+    return true;
+}
+
+static void skip_damage(struct unit_list *list)
+{
+    struct bytes info = list->bytes->of[DEBUG_INFO];
+    if (only_zeros(info, list->end)) {
+        list->end = info.size;
+        return;
+    }
+    job_warn(list->job,
+             "the unit at offset 0x%llx of .debug_info is left out: its header is damaged or not "
+             "of DWARF 2 to 5",
+             (unsigned long long)list->end);
+    list->job->missing++;
+    list->end = find_next_unit(info, list->end, list->bytes->big_endian);
+}
+
+bool unit_list_extend(struct unit_list *list, size_t filled, struct error *error)
+{
+    const struct debug_bytes *bytes = list->bytes;
+    struct bytes info = {bytes->of[DEBUG_INFO].data, filled};
+    list->is_complete = filled == bytes->of[DEBUG_INFO].size;
+    while (list->end < filled) {
+        struct unit_header header;
+        bool is_sound = unit_header_read(info, list->end, bytes->big_endian, &header) &&
+                        header.abbreviations < bytes->of[DEBUG_ABBREV].size;
+        if (!is_sound && !list->is_complete)
+            return true;
+        if (!is_sound) {
+            skip_damage(list);
+            continue;
         }
-        if (__builtin_sub_overflow(left, table->size, &left))
-            return fail(error, FAULT_CORRUPT,
-                        "its units share abbreviations beyond the limit of %d times their size",
-                        ABBREVIATIONS_RATIO);
+        if (!charge_abbreviations(list, header.abbreviations, error))
+            return false;
+        if (!vec_push(&list->headers, header))
+            return fail_nomem(error);
+        list->end = header.end;
     }
     return true;
 }

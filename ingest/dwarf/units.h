@@ -20,8 +20,6 @@ struct unit_header {
     uint8_t type; /* DW_UT_compile before DWARF 5 */
 };
 
-typedef VEC(struct unit_header) unit_headers;
-
 /* An initial length, which also says whether offsets have 4 bytes or 8. Gives a reader over what
  * it measures, and steps over that. */
 struct reader read_measured(struct reader *reader, uint8_t *ret_offset_size);
@@ -29,18 +27,37 @@ struct reader read_measured(struct reader *reader, uint8_t *ret_offset_size);
 /* False unless a sound header is at `offset`. */
 bool unit_header_read(struct bytes info, uint64_t offset, bool big_endian, struct unit_header *ret);
 
-/* Append the units that may describe code. A damaged header costs a warning and that unit. Since
- * a handle would stop there, it is overwritten with that of an empty unit which reaches to the next
- * sound one. False when memory runs out. */
-bool units_list(struct job *job, const struct debug_bytes *bytes, unit_headers *ret);
+bool unit_may_have_code(const struct unit_header *header);
 
-/* A table of abbreviations is read anew for each unit that uses it, so a small file could ask for
- * any amount of work. Call this after units_list(). */
-bool units_check_sharing(const struct debug_bytes *bytes, struct error *error);
+enum { KNOWN_TABLES = 251 };
 
-/* Step over an abbreviation whose code has been read, and say whether its DIEs are inlined calls or
- * skeletons, which may stand for some. */
-bool abbreviation_skip(struct reader *table);
+/* The sound units of a .debug_info, as far as it has been read. Zero it and set the first two. */
+struct unit_list {
+    struct job *job;
+    const struct debug_bytes *bytes;
+    VEC(struct unit_header) headers;
+    uint64_t end; /* of what has been listed, which is not read again */
+    bool is_complete;
+    uint64_t abbreviation_bytes; /* of each unit's table, shared or not */
+    struct table_size {
+        uint64_t offset, size;
+    } known[KNOWN_TABLES];
+};
 
-/* Whether any unit may describe inlined calls, which tells full DWARF from line tables alone. */
-bool abbreviations_allow_inlining(struct bytes section);
+/* Append the units that end within the first `filled` bytes. A damaged header costs a warning and
+ * that unit, and nothing after it is listed until all bytes are there. */
+bool unit_list_extend(struct unit_list *list, size_t filled, struct error *error);
+
+enum abbreviation_trait {
+    /* Its DIEs are inlined calls, or skeletons, which may stand for some. That tells full DWARF
+     * from line tables alone. */
+    ABBREVIATION_INLINES = 1,
+    /* They may refer to a DIE of another unit or file. */
+    ABBREVIATION_LINKS = 2,
+};
+
+/* Step over an abbreviation whose code has been read, and give its traits. */
+unsigned abbreviation_skip(struct reader *table);
+
+/* Whether any abbreviation of a .debug_abbrev has the trait. */
+bool abbreviations_have(struct bytes section, enum abbreviation_trait trait);

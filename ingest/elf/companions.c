@@ -1,6 +1,6 @@
 #include "ingest/elf/companions.h"
 
-#include <libdeflate.h>
+#include <isa-l/crc.h>
 #include <sys/stat.h>
 
 #include "ingest/elf/identity.h"
@@ -112,7 +112,7 @@ struct debug_link {
 static void add_to_crc(void *context, struct bytes piece)
 {
     uint32_t *crc = context;
-    *crc = libdeflate_crc32(*crc, piece.data, piece.size);
+    *crc = crc32_gzip_refl(*crc, piece.data, piece.size);
 }
 
 static bool is_same_contents(const struct elf_file *a, const struct elf_file *b)

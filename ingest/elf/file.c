@@ -44,10 +44,14 @@ bool elf_file_scan(const struct elf_file *file, void (*take)(void *context, stru
     return true;
 }
 
-void elf_file_release(const struct elf_file *file, struct bytes bytes)
+bool elf_file_read(const struct elf_file *file, uint64_t offset, uint8_t *out, size_t size,
+                   struct error *error)
 {
-    if (file->copy && bytes.size)
-        lazy_copy_release(file->copy, (size_t)(bytes.data - file->memory), bytes.size);
+    if (file->copy)
+        stable_file_read(&file->copy->file, file->copy->start + offset, out, size);
+    else
+        memcpy(out, file->memory + offset, size);
+    return elf_file_check(file, error);
 }
 
 bool elf_file_check(const struct elf_file *file, struct error *error)

@@ -42,8 +42,9 @@ struct bytes elf_file_bytes(const struct elf_file *file, uint64_t offset, uint64
 bool elf_file_scan(const struct elf_file *file, void (*take)(void *context, struct bytes piece),
                    void *context);
 
-/* Give back the memory of bytes that were read and not changed, and that nobody is using. */
-void elf_file_release(const struct elf_file *file, struct bytes bytes);
+/* Copy bytes that are inside the file, without keeping them in its memory. */
+bool elf_file_read(const struct elf_file *file, uint64_t offset, uint8_t *out, size_t size,
+                   struct error *error);
 
 /* The first such section that has bytes, or NULL. `file` may be NULL. */
 const struct elf_section *elf_section_named(const struct elf_file *file, const char *name);

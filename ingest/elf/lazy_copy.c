@@ -1,7 +1,6 @@
 #include "ingest/elf/lazy_copy.h"
 
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include "schema/base/vec.h"
 
@@ -114,22 +113,5 @@ void lazy_copy_load(struct lazy_copy *copy, size_t offset, size_t size)
             read_pieces(copy, piece, absent_end);
         pthread_mutex_unlock(lock);
         piece = absent_end;
-    }
-}
-
-void lazy_copy_release(struct lazy_copy *copy, size_t offset, size_t size)
-{
-    size_t page = (size_t)sysconf(_SC_PAGESIZE);
-    size_t first = (offset + page - 1) / page * page / PIECE_SIZE;
-    size_t end = (offset + size) / page * page / PIECE_SIZE;
-    while (first < end) {
-        size_t last = MIN(end, stretch_end(copy, first));
-        pthread_mutex_t *lock = &copy->locks[stretch_of(copy, first) % LAZY_COPY_LOCKS];
-        pthread_mutex_lock(lock);
-        madvise(copy->data + first * PIECE_SIZE, (last - first) * PIECE_SIZE, MADV_DONTNEED);
-        for (; first < last; first++)
-            if (atomic_exchange(&copy->is_loaded[first], false))
-                copy->loaded_counts[stretch_of(copy, first)]--;
-        pthread_mutex_unlock(lock);
     }
 }

@@ -24,6 +24,3 @@ void lazy_copy_destroy(struct lazy_copy *copy);
 
 /* Have these bytes of `data` filled in. They must lie inside it. */
 void lazy_copy_load(struct lazy_copy *copy, size_t offset, size_t size);
-
-/* Give back the memory of bytes that nobody is using. They can be loaded again. */
-void lazy_copy_release(struct lazy_copy *copy, size_t offset, size_t size);

@@ -112,7 +112,7 @@ def test_deb(tmp_path):
         return {item.split()[0] for item in run("dpkg-deb", "-f", package, name).stdout.split(",")}
 
     assert field("Depends") - {"libasan8", "libubsan1"} == {
-        "libc6", "libdeflate0", "libelf1", "liblzma5", "libsqlite3-0", "libzstd1", "zlib1g"}
+        "libc6", "libelf1", "libisal2", "liblzma5", "libsqlite3-0", "libzstd1", "zlib1g"}
     assert field("Recommends") == {"libarchive13", "libdebuginfod1"}
     assert "libiberty" in field("Built-Using")
     assert {tuple(line.split()[:2]) for line in run("dpkg-deb", "-c", package).stdout.splitlines()} == {

@@ -1,7 +1,8 @@
 /* A symbolized pprof profile. Protobuf messages that follow each other merge, so it is packed a few
  * fields at a time. */
-#include <libdeflate.h>
+#include <limits.h>
 #include <pprof.pb-c.h>
+#include <zlib.h>
 
 #include "schema/base/intern.h"
 #include "tools/report/report.h"
@@ -162,14 +163,20 @@ static void put_texts(struct writer *writer)
 
 static bool put_gzip(struct buffer *out, struct bytes bytes)
 {
-    struct libdeflate_compressor *compressor = libdeflate_alloc_compressor(6);
-    size_t bound = compressor ? libdeflate_gzip_compress_bound(compressor, bytes.size) : 0;
-    bool ok = compressor && buffer_reserve(out, bound);
-    if (ok)
-        out->size += libdeflate_gzip_compress(compressor, bytes.data, bytes.size,
-                                              out->data + out->size, bound);
-    libdeflate_free_compressor(compressor);
-    return ok;
+    enum { GZIP_WINDOW = 16 + MAX_WBITS, MEMORY_LEVEL = 8, STEP = 64 << 10 };
+    z_stream stream = {.next_in = (uint8_t *)bytes.data};
+    int result = deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW, MEMORY_LEVEL,
+                              Z_DEFAULT_STRATEGY);
+    while (result == Z_OK && buffer_reserve(out, STEP)) {
+        size_t left = bytes.size - stream.total_in;
+        stream.avail_in = (unsigned)MIN(left, UINT_MAX);
+        stream.next_out = out->data + out->size;
+        stream.avail_out = STEP;
+        result = deflate(&stream, left == stream.avail_in ? Z_FINISH : Z_NO_FLUSH);
+        out->size += STEP - stream.avail_out;
+    }
+    deflateEnd(&stream);
+    return result == Z_STREAM_END;
 }
 
 bool write_pprof(struct report *report, struct error *error)
