@@ -2,7 +2,8 @@
 
 #include "schema/base/hash.h"
 
-enum { RECENT_SITES = 1 << 14 };
+/* Eight times as many would spare few sites, and miss the nearest cache for each. */
+enum { RECENT_SITES = 1 << 11 };
 
 struct model *model_create(struct job *job)
 {
@@ -104,13 +105,6 @@ static inline struct owned_site own_site(uint32_t function, const struct site *s
         function, {site->file, site->line, site->column, site->discriminator, site->callee}};
 }
 
-static bool grow_recent(struct fragment *fragment)
-{
-    free(fragment->recent);
-    fragment->recent_count = fragment->sites.count ? RECENT_SITES : RECENT_SITES / 64;
-    return (fragment->recent = calloc(fragment->recent_count, sizeof(*fragment->recent)));
-}
-
 /* An exact set would miss the processor's caches at every row. Repeats that this one has forgotten
  * are dropped when the sites are numbered. */
 static inline bool add_site(struct fragment *fragment, uint32_t function, const struct site *site,
@@ -119,10 +113,11 @@ static inline bool add_site(struct fragment *fragment, uint32_t function, const 
     uint64_t hash = hash_mix(0, (uint64_t)function << 32 | site->line);
     hash = hash_mix(hash, (uint64_t)(site->callee + site->discriminator) << 32 | site->column);
     size_t count = fragment->sites.count;
-    if (count >= fragment->recent_count && fragment->recent_count < RECENT_SITES &&
-        !grow_recent(fragment))
+    if (!fragment->recent)
+        fragment->recent = array_create(RECENT_SITES, sizeof(*fragment->recent));
+    if (!fragment->recent)
         return false;
-    struct recent_site *recent = &fragment->recent[hash & (fragment->recent_count - 1)];
+    struct recent_site *recent = &fragment->recent[hash % RECENT_SITES];
     if (!same_site(&recent->site, function, site)) {
         if (count >= UINT32_MAX || !vec_push(&fragment->sites, own_site(function, site)))
             return false;
@@ -166,4 +161,11 @@ bool fragment_add_row(struct fragment *fragment, uint64_t address, uint32_t call
     uint32_t number;
     return fragment->rows.count < UINT32_MAX && add_site(fragment, function, &site, &number) &&
            vec_push(&fragment->rows, (struct row){address, call, number});
+}
+
+void fragment_drop_sites(struct fragment *fragment)
+{
+    free(fragment->sites.items);
+    fragment->sites.items = NULL;
+    fragment->sites.count = fragment->sites.capacity = 0;
 }

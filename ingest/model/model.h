@@ -67,8 +67,7 @@ struct recent_site {
 struct fragment {
     VEC(struct owned_site) sites; /* one may be there several times */
     struct recent_site *recent;   /* by hash */
-    size_t recent_count;
-    struct owned_site last_site; /* of the last row */
+    struct owned_site last_site;  /* of the last row */
     VEC(struct call) calls;
     VEC(struct row) rows;
     VEC(struct piece) pieces;
@@ -109,3 +108,6 @@ bool fragment_add_call(struct fragment *fragment, uint32_t parent, uint32_t site
 bool fragment_add_piece(struct fragment *fragment, struct piece piece);
 bool fragment_add_row(struct fragment *fragment, uint64_t address, uint32_t call, uint32_t function,
                       struct site site);
+
+/* Free the sites, once they have been copied. No more may be added. */
+void fragment_drop_sites(struct fragment *fragment);

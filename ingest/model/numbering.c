@@ -22,18 +22,42 @@ static bool add_stretches(const struct model *model, const struct piece *piece,
     return true;
 }
 
-struct marking {
-    const struct model *model;
-    const struct numbering *numbering;
+/* What the threads share in each step. */
+struct step {
+    struct model *model;
+    struct numbering *numbering;
+    size_t parts; /* into which the functions are divided */
 };
 
-/* Set the slots of one fragment's used sites to 1. */
+/* Other threads may be marking it too, and a store would take it from their caches. */
+static void mark_name(const struct names *names, uint32_t id)
+{
+    uint32_t *rank = &names_get(names, id)->rank;
+    if (!__atomic_load_n(rank, __ATOMIC_RELAXED))
+        __atomic_store_n(rank, 1, __ATOMIC_RELAXED);
+}
+
+/* Every callee owns a used site too, so marking the owners marks them all. */
+static void mark_names(const struct model *model, const struct fragment *fragment,
+                       const uint32_t *used)
+{
+    for (size_t i = 0; i < fragment->sites.count; i++) {
+        const struct owned_site *site = &fragment->sites.items[i];
+        if (!used[i])
+            continue;
+        mark_name(&model->functions, site->function);
+        if (site->site.file)
+            mark_name(&model->files, site->site.file);
+    }
+}
+
+/* Set the slots of one fragment's used sites to 1, and mark their names. */
 static bool mark_sites(void *context, size_t task, unsigned worker, struct error *error)
 {
     (void)worker;
-    const struct marking *marking = context;
-    const struct numbering *numbering = marking->numbering;
-    const struct fragment *fragment = &marking->model->fragments[task];
+    const struct step *step = context;
+    const struct numbering *numbering = step->numbering;
+    const struct fragment *fragment = &step->model->fragments[task];
     uint32_t *used = numbering->site_numbers + numbering->first_slot[task];
     bool *seen = array_create(fragment->calls.count + 1, sizeof(*seen));
     if (!seen)
@@ -51,6 +75,7 @@ static bool mark_sites(void *context, size_t task, unsigned worker, struct error
         }
     }
     free(seen);
+    mark_names(step->model, fragment, used);
     return true;
 }
 
@@ -59,20 +84,8 @@ static uint32_t file_number(const struct model *model, uint32_t file)
     return file ? names_get(&model->files, file)->rank + 1 : 0;
 }
 
-/* Every callee owns a used site too, so marking the owners marks them all. */
 static bool rank_names(struct model *model, struct numbering *ret)
 {
-    for (unsigned i = 0; i < model->job->threads; i++) {
-        const struct fragment *fragment = &model->fragments[i];
-        for (size_t k = 0; k < fragment->sites.count; k++) {
-            const struct owned_site *site = &fragment->sites.items[k];
-            if (!ret->site_numbers[ret->first_slot[i] + k])
-                continue;
-            names_get(&model->functions, site->function)->rank = 1;
-            if (site->site.file)
-                names_get(&model->files, site->site.file)->rank = 1;
-        }
-    }
     for (size_t i = 0; i < model->symbols.list.count; i++)
         names_get(&model->functions, model->symbols.list.items[i].function)->rank = 1;
     if (!names_collect(&model->functions, &ret->functions))
@@ -96,36 +109,67 @@ static size_t sum_counts(uint32_t *first, size_t functions)
     return first[functions + 1];
 }
 
-static bool group_sites(const struct model *model, struct numbering *ret)
+/* For now a used slot holds its function's number plus one. */
+static bool label_slots(void *context, size_t task, unsigned worker, struct error *error)
 {
-    if (!(ret->first_use = array_create(ret->functions.count + 2, sizeof(uint32_t))))
-        return false;
-    /* For now a used slot holds its function's number plus one. */
+    (void)worker, (void)error;
+    const struct step *step = context;
+    const struct fragment *fragment = &step->model->fragments[task];
+    uint32_t *slots = step->numbering->site_numbers + step->numbering->first_slot[task];
+    for (size_t i = 0; i < fragment->sites.count; i++)
+        if (slots[i])
+            slots[i] =
+                names_get(&step->model->functions, fragment->sites.items[i].function)->rank + 1;
+    return true;
+}
+
+/* Copy the used sites of one part of the functions to their groups. */
+static bool copy_uses(void *context, size_t task, unsigned worker, struct error *error)
+{
+    (void)worker, (void)error;
+    const struct step *step = context;
+    const struct model *model = step->model;
+    const struct numbering *numbering = step->numbering;
+    size_t width = numbering->functions.count / step->parts + 1, first = task * width + 1;
     for (unsigned i = 0; i < model->job->threads; i++) {
-        uint32_t *slots = ret->site_numbers + ret->first_slot[i];
         for (size_t k = 0; k < model->fragments[i].sites.count; k++) {
-            if (!slots[k])
+            uint32_t slot = (uint32_t)(numbering->first_slot[i] + k);
+            uint32_t label = numbering->site_numbers[slot];
+            if (label < first || label >= first + width)
                 continue;
-            uint32_t function = model->fragments[i].sites.items[k].function;
-            slots[k] = names_get(&model->functions, function)->rank + 1;
-            ret->first_use[slots[k] + 1]++;
+            const struct site *site = &model->fragments[i].sites.items[k].site;
+            uint32_t callee = site->callee;
+            if (callee != NO_CALLEE)
+                callee = names_get(&model->functions, callee)->rank;
+            numbering->uses[numbering->first_use[label]++] =
+                (struct site_use){{file_number(model, site->file), site->line, site->column,
+                                   site->discriminator, callee},
+                                  slot};
         }
     }
+    return true;
+}
+
+static bool group_sites(struct model *model, struct numbering *ret)
+{
+    enum { MAX_PARTS = 8 }; /* each goes through all slots */
+    unsigned threads = model->job->threads;
+    struct step step = {model, ret, MIN(threads, MAX_PARTS)};
+    struct error unused;
+    parallel_for(threads, threads, label_slots, &step, &unused);
+
+    if (!(ret->first_use = array_create(ret->functions.count + 2, sizeof(uint32_t))))
+        return false;
+    for (size_t slot = 0; slot < ret->first_slot[threads]; slot++)
+        if (ret->site_numbers[slot])
+            ret->first_use[ret->site_numbers[slot] + 1]++;
     size_t count = sum_counts(ret->first_use, ret->functions.count);
     if (!(ret->uses = array_create(count, sizeof(*ret->uses))))
         return false;
-    for (unsigned i = 0; i < model->job->threads; i++) {
-        for (size_t k = 0; k < model->fragments[i].sites.count; k++) {
-            struct site_use use = {model->fragments[i].sites.items[k].site,
-                                   (uint32_t)(ret->first_slot[i] + k)};
-            if (!ret->site_numbers[use.slot])
-                continue;
-            use.site.file = file_number(model, use.site.file);
-            if (use.site.callee != NO_CALLEE)
-                use.site.callee = names_get(&model->functions, use.site.callee)->rank;
-            ret->uses[ret->first_use[ret->site_numbers[use.slot]]++] = use;
-        }
-    }
+    parallel_for(threads, step.parts, copy_uses, &step, &unused);
+
+    for (unsigned i = 0; i < threads; i++)
+        fragment_drop_sites(&model->fragments[i]);
     return true;
 }
 
@@ -148,10 +192,13 @@ bool numbering_make(struct model *model, struct numbering *ret)
         !(ret->site_numbers = array_create(ret->first_slot[threads], sizeof(uint32_t))))
         return false;
 
-    struct marking marking = {model, ret};
+    struct step step = {model, .numbering = ret};
     struct error nomem;
-    return parallel_for(threads, threads, mark_sites, &marking, &nomem) && rank_names(model, ret) &&
-           group_sites(model, ret);
+    if (!parallel_for(threads, threads, mark_sites, &step, &nomem))
+        return false;
+    if (!rank_names(model, ret))
+        return false;
+    return group_sites(model, ret);
 }
 
 void numbering_clear(struct numbering *numbering)

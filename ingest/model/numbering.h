@@ -29,7 +29,7 @@ struct numbering {
     uint32_t *first_use;
 };
 
-/* Most of this runs on one thread. It does not touch the unwind blocks, so another may set them
- * meanwhile. False when memory runs out. Clear the zeroed `ret` either way. */
+/* This takes the sites out of the fragments. It does not touch the unwind blocks, so another may
+ * set them meanwhile. False when memory runs out. Clear the zeroed `ret` either way. */
 bool numbering_make(struct model *model, struct numbering *ret);
 void numbering_clear(struct numbering *numbering);
