@@ -14,6 +14,7 @@ from contextlib import ExitStack, closing, contextmanager
 
 import pytest
 
+from support.family import assert_family, family_archive, member
 from support.keeping import NAMES, archive_of, assert_answers, assert_holds, ids, program, sql, stored
 from support.sql import MARK_LINE, mark_line
 from support.common import (EXTENSION, FIXTURES, PRELOAD, SYMLITE, build_chain, connect, host_environment,
@@ -89,6 +90,26 @@ def test_a_fault_at_any_write_leaves_the_old_state_or_the_new(tmp_path, fault, v
         symlite(*command)
         assert stored(archive) == new
     assert_holds(archive, *after)
+
+
+@pytest.mark.parametrize("fault", ["kill", "full"])
+@pytest.mark.parametrize("verb, stride", [("ingest", 7), ("force", 23), ("remove", 29)])
+def test_a_fault_harms_no_build_that_shares_blocks(tmp_path, fault, verb, stride):
+    archive = tmp_path / "symbols.db"
+    command, after = {
+        "ingest": (["ingest", archive, member(3).binary], {0, 1, 2, 3}),
+        "force": (["ingest", "--force", archive, member(0).binary], {0, 1, 2}),
+        "remove": (["remove", archive, member(0).id], {1, 2}),
+    }[verb]
+
+    def reset():
+        archive.with_name("symbols.db-journal").unlink(missing_ok=True)
+        family_archive(archive, 0, 1, 2)
+
+    for done in faulty_runs(fault, stride, reset, command):
+        symlite("check", archive)
+        is_new = not done.returncode or len(stored(archive)) == len(after)
+        assert_family(archive, after if is_new else {0, 1, 2})
 
 
 @pytest.mark.parametrize("fault", ["kill", "full"])
@@ -192,6 +213,17 @@ def test_writers_of_every_kind_at_once(tmp_path):
             assert process.wait() == 0, process.stderr.read()
     assert_holds(first, "ant", "eel", "fox")
     assert_holds(second, "ant", "eel")
+
+
+def test_a_base_is_removed_while_others_come_to_share_with_it(tmp_path):
+    archive = family_archive(tmp_path / "symbols.db", 0, 1, 2)
+    source = family_archive(tmp_path / "source.db", 6, 7)
+    commands = [*(("ingest", archive, member(number).binary) for number in (3, 4, 5)),
+                ("merge", archive, source), *(("remove", archive, member(number).id) for number in (0, 2))]
+    with ExitStack() as stack:
+        for process in [stack.enter_context(started(*each, stdout=subprocess.DEVNULL)) for each in commands]:
+            assert process.wait() == 0, process.stderr.read()
+    assert_family(archive, {1, 3, 4, 5, 6, 7})
 
 
 @pytest.fixture

@@ -93,12 +93,13 @@ def test_ingesting_again_makes_a_build_young(archive):
 
 @pytest.fixture
 def large(tmp_path):
-    """Six builds of many pages each, and their ids, the oldest first."""
+    """Six builds of many pages each that share nothing, and their ids, the oldest first."""
     order, path = [f"{number:02}" * 20 for number in (5, 2, 6, 1, 4, 3)], tmp_path / "large.db"
     for build in order:
         binary = tmp_path / build
         binary.write_bytes(many().binary.read_bytes().replace(bytes.fromhex(many().id), bytes.fromhex(build)))
         symlite("ingest", path, binary)
+        sql(path, "DELETE FROM symlite_likeness")
     return path, order
 
 
