@@ -90,6 +90,8 @@ def test_a_long_series_stays_cheap_and_its_chains_short(tmp_path):
     assert sql(archive, CHAINS) == [(16,)]
     assert answers(archive, member(39).id) == answers_alone(39)
     symlite("check", archive)
+    symlite("merge", tmp_path / "copy.db", archive)
+    assert row_bytes(tmp_path / "copy.db") < 1.05 * row_bytes(archive)
     for number in range(39):
         before = row_bytes(archive)
         symlite("remove", archive, member(number).id)

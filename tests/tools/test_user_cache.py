@@ -15,6 +15,7 @@ from pathlib import Path
 import pytest
 
 from support.drop_ins import ADDR2LINE, SYMBOLIZER, build_shapes
+from support.family import assert_family, member, row_bytes
 from support.common import FIXTURES, PRELOAD, build_chain, build_id, builds, marks, run, symbols, symlite
 
 
@@ -34,6 +35,15 @@ def cache():
 def execute(database, statement):
     with closing(sqlite3.connect(database, isolation_level=None)) as connection:
         connection.execute(statement)
+
+
+def test_rebuilds_share_their_blocks(cache):
+    sizes = []
+    for number in range(3):
+        run(ADDR2LINE, "-e", member(number).binary, "0")
+        sizes.append(row_bytes(cache))
+    assert sizes[2] < 1.4 * sizes[0]
+    assert_family(cache, range(3))
 
 
 def test_deleted_at_any_moment(chain, cache):

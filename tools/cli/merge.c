@@ -201,6 +201,40 @@ static bool choose_builds(struct merge *merge, struct archive *source, build_ids
     return ok;
 }
 
+struct stored_build {
+    int64_t first_block;
+    struct build_id id;
+};
+
+static int compare_stored(const void *left, const void *right)
+{
+    const struct stored_build *a = left, *b = right;
+    return COMPARE(a->first_block, b->first_block)
+               ?: bytes_compare(build_id_bytes(&a->id), build_id_bytes(&b->id));
+}
+
+/* A build differs least from the one that was stored before it. Whatever cannot be read here fails
+ * again when it is copied. */
+static void sort_as_stored(struct archive *source, build_ids *ids)
+{
+    struct stored_build *builds = array_create(ids->count, sizeof(*builds));
+    need_memory(builds);
+    struct error ignored;
+    bool present;
+    bool is_readable = archive_begin_read(source, &present, &ignored) && present;
+    for (size_t i = 0; i < ids->count; i++) {
+        struct build_record record;
+        builds[i].id = ids->items[i];
+        if (is_readable && catalog_read(source, &ids->items[i], &record, &ignored))
+            builds[i].first_block = record.layers[0].first_block;
+    }
+    archive_end_read(source);
+    qsort(builds, ids->count, sizeof(*builds), compare_stored);
+    for (size_t i = 0; i < ids->count; i++)
+        ids->items[i] = builds[i].id;
+    free(builds);
+}
+
 /* What can be listed of a damaged source is still copied. */
 static bool merge_source(void *context, struct archive *source, struct error *error)
 {
@@ -211,6 +245,7 @@ static bool merge_source(void *context, struct archive *source, struct error *er
     archive_end_read(source);
     build_ids ids = {0};
     ok = ok && choose_builds(merge, source, &ids, error);
+    sort_as_stored(source, &ids);
     for (size_t i = 0; !merge->target_failed && i < ids.count; i++) {
         progress_show(basename(archive_name(source)), "copying", i, ids.count);
         take_build(merge, source, &ids.items[i]);
