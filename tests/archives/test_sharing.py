@@ -7,6 +7,7 @@ from contextlib import closing
 
 import pytest
 
+from support import format_reader
 from support.family import (answers, answers_alone, assert_family, assert_no_garbage, family_archive, member,
                             row_bytes, size_alone)
 from support.keeping import program, sql, stored
@@ -100,6 +101,15 @@ def test_a_long_series_stays_cheap_and_its_chains_short(tmp_path):
     assert row_bytes(archive) == listed(archive, 39)["bytes_alone"]
 
 
+def test_the_independent_reader_follows_chains(tmp_path):
+    archive = family_archive(tmp_path / "symbols.db", *range(4))
+    assert sql(archive, CHAINS) == [(3,)]
+    build = format_reader.read(archive)[member(3).id]
+    alone = format_reader.read(family_archive(tmp_path / "alone.db", 3))[member(3).id]
+    for start, *_ in answers_alone(3)[1][::50]:
+        assert build.frames(start) == alone.frames(start) != []
+
+
 def test_a_large_layer_takes_one_difference_for_a_block(tmp_path):
     dice, archive = random.Random(1), tmp_path / "symbols.db"
     names = [f"f{dice.getrandbits(64):x}" for _ in range(50000)]
@@ -122,7 +132,7 @@ def test_removing_the_base_leaves_the_size_of_the_other_alone(tmp_path):
 
 
 @pytest.mark.parametrize("earlier, number, is_exact", [
-    ([], 0, False), ([], 1, True), ([], 2, True), ([0], 1, False), ([0], 2, False), ([0, 1], 2, True)])
+    ([], 0, False), ([], 1, False), ([], 2, True), ([0], 1, False), ([0], 2, False), ([0, 1], 2, True)])
 def test_list_and_remove_count_what_is_freed(tmp_path, earlier, number, is_exact):
     archive = family_archive(tmp_path / "symbols.db", 0, 1, 2)
     for gone in earlier:

@@ -133,7 +133,8 @@ TEST(a_frame_comes_back_loose_and_tightens_to_the_same_bytes)
         column.data[size / 2] ^= 1;
         struct buffer block = frame_of(&column);
         struct bytes from = buffer_bytes(&base), to = buffer_bytes(&block);
-        assert_false(frame_is_loose(to) || blocks_are_equal(&differ, DIFFERENCE_OF_FRAMES, from, to));
+        assert_false(frame_is_loose(to) ||
+                     blocks_are_equal(&differ, DIFFERENCE_OF_FRAMES, from, to));
         assert_false(difference_make(&differ, DIFFERENCE_OF_FRAMES, from, to, &difference));
         assert_in_range(difference.size, 1, block.size / 10);
         assert_false(difference_apply(&differ, from, buffer_bytes(&difference), &loose));

@@ -58,6 +58,6 @@ def block(db, row):
     if not data:
         assert way[0] != "alias"
         return old, ("alias", *way)
-    assert way == ("whole",)
+    assert way[0] != "alias" and len(way) <= 16
     name, apply = [("edits", apply_edits), ("frame", apply_frame)][data[0]]
     return apply(old, data[1:]), (name, *way)
