@@ -20,17 +20,27 @@ static inline void bits_fail(struct bit_reader *reader)
     reader->position = 8 * reader->size + 1;
 }
 
+/* Out of line, since every read would have a copy of it. */
+static __attribute__((noinline, cold, unused)) uint64_t last_bytes(const uint8_t *data, size_t size,
+                                                                   size_t at)
+{
+    uint64_t word = 0;
+    for (size_t i = at; i < at + sizeof(word); i++)
+        word = word << 8 | (i < size ? data[i] : 0);
+    return word;
+}
+
 /* At least the next 57 bits, at the top of the word. */
 static inline uint64_t peek_bits(const struct bit_reader *reader)
 {
     size_t at = reader->position / 8;
-    uint64_t word = 0;
+    uint64_t word;
     if (__builtin_expect(at + sizeof(word) <= reader->size, 1)) {
         memcpy(&word, reader->data + at, sizeof(word));
-        return be64toh(word) << reader->position % 8;
+        word = be64toh(word);
+    } else {
+        word = last_bytes(reader->data, reader->size, at);
     }
-    for (size_t i = at; i < at + sizeof(word); i++)
-        word = word << 8 | (i < reader->size ? reader->data[i] : 0);
     return word << reader->position % 8;
 }
 

@@ -98,35 +98,32 @@ enum fault codebook_decode(struct reader *columns, void **ret, size_t *ret_size)
     return FAULT_NONE;
 }
 
-static unsigned read_symbol(struct bit_reader *reader, const struct prefix_code *code)
+/* symbol << 4 | length, or 0 if the bits are no code. */
+static unsigned find_long_code(const struct prefix_code *code, unsigned bits)
 {
-    unsigned bits = (unsigned)(peek_bits(reader) >> (64 - LONGEST_CODE));
-    unsigned quick = code->quick[bits >> (LONGEST_CODE - QUICK_BITS)];
-    if (quick) {
-        reader->position += quick & 15;
-        return quick >> 4;
-    }
-    for (unsigned length = QUICK_BITS + 1; length <= LONGEST_CODE; length++) {
-        if (bits >= code->limit[length])
-            continue;
-        reader->position += length;
-        unsigned rank = (bits - code->limit[length - 1]) >> (LONGEST_CODE - length);
-        return code->sorted[code->first[length] + rank];
-    }
-    bits_fail(reader);
-    return 0;
+    if (bits >= code->limit[LONGEST_CODE])
+        return 0;
+    unsigned length = QUICK_BITS + 1;
+#pragma GCC unroll 8
+    for (unsigned shorter = QUICK_BITS + 1; shorter < LONGEST_CODE; shorter++)
+        length += bits >= code->limit[shorter];
+    unsigned rank = (bits - code->limit[length - 1]) >> (LONGEST_CODE - length);
+    return (unsigned)code->sorted[code->first[length] + rank] << 4 | length;
 }
 
-uint64_t read_long_number(struct bit_reader *reader, const struct prefix_code *code)
+struct sized_number read_long_number(const uint8_t *data, size_t size, size_t position,
+                                     uint64_t word, const struct prefix_code *code)
 {
-    unsigned symbol = read_symbol(reader, code);
+    unsigned found = code->quick[word >> (64 - QUICK_BITS)]
+                         ?: find_long_code(code, (unsigned)(word >> (64 - LONGEST_CODE)));
+    unsigned symbol = found >> 4, length = found & 15;
     if (symbol < PLAIN_SYMBOLS)
-        return symbol;
+        return (struct sized_number){symbol, found ? length : 8 * size + 1};
     unsigned count = 6 + (symbol - PLAIN_SYMBOLS) / 2;
-    uint64_t value = 2 + symbol % 2;
-    if (count > 32) {
-        value = value << 32 | read_bits(reader, 32);
-        count -= 32;
-    }
-    return value << count | read_bits(reader, count);
+    uint64_t top = 2 + symbol % 2;
+    if (count <= 32)
+        return (struct sized_number){top << count | word << length >> (64 - count), length + count};
+    uint64_t low = read_bits(&(struct bit_reader){data, size, position + length + 32}, count - 32);
+    uint64_t high = top << 32 | word << length >> 32;
+    return (struct sized_number){high << (count - 32) | low, length + count};
 }

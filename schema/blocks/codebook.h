@@ -72,7 +72,7 @@ enum {
     PLAIN_SYMBOLS = 128, /* stand for themselves; the others for a range, and bits follow */
     SYMBOLS = PLAIN_SYMBOLS + 2 * 57,
     LONGEST_CODE = 15,
-    QUICK_BITS = 7,
+    QUICK_BITS = 8,
     DICTIONARY_MAX_SIZE = 65536,
     COPY_SLACK = 32, /* bytes that can be read beyond the dictionary */
     COMMON_CALLEES_MAX = 1024,
@@ -106,19 +106,28 @@ bool codebook_set_lengths(struct codebook *book, const code_lengths lengths);
 enum fault codebook_encode(struct packer *packer, const struct codebook *book, struct buffer *ret);
 enum fault codebook_decode(struct reader *columns, void **ret, size_t *ret_size);
 
-uint64_t read_long_number(struct bit_reader *reader, const struct prefix_code *code);
+/* A number, and the bits that it took. Bits that are no code take more than there are. */
+struct sized_number {
+    uint64_t value;
+    size_t bits;
+};
+
+/* The word is what peek_bits() gives. */
+struct sized_number read_long_number(const uint8_t *data, size_t size, size_t position,
+                                     uint64_t word, const struct prefix_code *code);
 
 static inline uint64_t read_number(struct bit_reader *reader, const struct codebook *book,
                                    unsigned code)
 {
-    unsigned quick = book->codes[code].quick[peek_bits(reader) >> (64 - QUICK_BITS)];
+    uint64_t word = peek_bits(reader);
+    unsigned quick = book->codes[code].quick[word >> (64 - QUICK_BITS)];
     if (__builtin_expect(quick - 1 < (PLAIN_SYMBOLS << 4) - 1, 1)) {
         reader->position += quick & 15;
         return quick >> 4;
     }
-    /* A copy, so that the caller's reader can stay in registers. */
-    struct bit_reader rest = *reader;
-    uint64_t value = read_long_number(&rest, &book->codes[code]);
-    reader->position = rest.position;
-    return value;
+    /* The reader is passed in parts, so that it can stay in registers. */
+    struct sized_number number =
+        read_long_number(reader->data, reader->size, reader->position, word, &book->codes[code]);
+    reader->position += number.bits;
+    return number.value;
 }
