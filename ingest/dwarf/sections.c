@@ -82,6 +82,8 @@ bool debug_section_load(struct debug_sections *sections, enum debug_section whic
         return false;
     if (!elf_file_check(sections->file, error))
         return false;
+    if (which == DEBUG_ABBREV && !sections->split)
+        sections->has_links = abbreviations_have(bytes, ABBREVIATION_LINKS);
     bool is_text = which == DEBUG_STR || which == DEBUG_LINE_STR;
     sections->bytes.of[which] = is_text ? string_table_trim(bytes) : bytes;
     return true;

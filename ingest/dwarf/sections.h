@@ -11,6 +11,7 @@ struct debug_sections {
     const struct elf_section *found[DEBUG_SECTION_COUNT];
     struct section_data data[DEBUG_SECTION_COUNT];
     struct debug_bytes bytes;
+    bool has_links; /* a unit may refer to another; not looked for in .dwo sections */
 };
 
 /* Such as "info". */

@@ -49,7 +49,7 @@ bool unit_feed_open(struct job *job, const struct debug_sections *sections, stru
         return fail_nomem(error);
     *feed = (struct unit_feed){
         .bytes = sections->bytes,
-        .forgets = !abbreviations_have(sections->bytes.of[DEBUG_ABBREV], ABBREVIATION_LINKS),
+        .forgets = !sections->has_links,
         .threads = job->threads,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .changed = PTHREAD_COND_INITIALIZER,
