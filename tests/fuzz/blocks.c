@@ -13,11 +13,11 @@
 
 #define NEXT_LAYER "<layer>"
 #define PACKED "<bits>"     /* then a packed block, without its checksum */
-#define CODEBOOK "<book>"   /* then columns, of which the first is pairs: a count and a length */
+#define CODEBOOK "<book>"   /* then what put_codebook() takes */
 #define DIFFERENCE "<diff>" /* then a difference from the base's block at the same index */
 #define BASE_ID "ba5eba5eba5eba5e"
 
-enum { MAX_BLOCKS = 16, CHECKSUM_COLUMN = 1, LENGTHS_COLUMN = 0 };
+enum { MAX_BLOCKS = 16, CHECKSUM_COLUMN = 1 };
 
 struct forged_layer {
     struct buffer blocks[MAX_BLOCKS];
@@ -64,19 +64,11 @@ static struct buffer frame_columns(struct bytes rest, size_t given)
     return frame;
 }
 
-/* Lengths that the pairs do not reach are 8. */
 static struct buffer frame_codebook(struct bytes text)
 {
-    struct bytes rest = text, pairs = cut_at(&rest, NEXT_PART);
-    uint8_t lengths[sizeof(code_lengths)];
-    memset(lengths, 8, sizeof(lengths));
-    for (size_t i = 0, at = 0; i + 1 < pairs.size; i += 2) {
-        size_t count = MIN(pairs.data[i], sizeof(lengths) - at);
-        memset(lengths + at, pairs.data[i + 1], count);
-        at += count;
-    }
-    put_bytes(&packer.columns[LENGTHS_COLUMN], lengths, sizeof(lengths));
-    return frame_columns(text, LENGTHS_COLUMN);
+    struct buffer frame;
+    require(!packer_finish(&packer, put_codebook(text, packer.columns), &frame));
+    return frame;
 }
 
 static struct buffer seal(struct bytes bits)

@@ -4,6 +4,7 @@
 
 #include "ext/sql/functions.h"
 #include "schema/base/hash.h"
+#include "schema/blocks/codebook.h"
 
 struct bytes cut_at(struct bytes *rest, const char *marker)
 {
@@ -22,6 +23,25 @@ uint8_t *exact_copy(struct bytes bytes)
     uint8_t *copy = malloc(MAX(bytes.size, 1));
     require(copy);
     return bytes.size ? memcpy(copy, bytes.data, bytes.size) : copy;
+}
+
+size_t put_codebook(struct bytes text, struct buffer *columns)
+{
+    struct bytes pairs = cut_at(&text, NEXT_PART);
+    uint8_t lengths[sizeof(code_lengths)];
+    memset(lengths, 8, sizeof(lengths));
+    for (size_t i = 0, at = 0; i + 1 < pairs.size; i += 2) {
+        size_t run = MIN(pairs.data[i], sizeof(lengths) - at);
+        memset(lengths + at, pairs.data[i + 1], run);
+        at += run;
+    }
+    put_bytes(columns, lengths, sizeof(lengths));
+    size_t count = 1;
+    for (; text.data && count < BLOCK_MAX_COLUMNS; count++) {
+        struct bytes column = cut_at(&text, NEXT_PART);
+        put_bytes(&columns[count], column.data, column.size);
+    }
+    return count;
 }
 
 void unmet(const char *condition, const char *file, int line)

@@ -19,6 +19,11 @@ struct bytes cut_at(struct bytes *rest, const char *marker);
 /* A copy from malloc with nothing after it, so that a read past its end is seen. */
 uint8_t *exact_copy(struct bytes bytes);
 
+/* Fill BLOCK_MAX_COLUMNS columns or fewer from the parts of `text`, and give their number. The
+ * first part is pairs of bytes, a count and a length, since all lengths would be too long an input.
+ * Those that the pairs do not reach are 8. */
+size_t put_codebook(struct bytes text, struct buffer *columns);
+
 #define require(condition) ((condition) ? (void)0 : unmet(#condition, __FILE__, __LINE__))
 __attribute__((noreturn)) void unmet(const char *condition, const char *file, int line);
 

@@ -113,14 +113,18 @@ def dwarf_seeds():
     yield "dwz-5", standard.replace(checksum, b"c" * 20)
 
 
+def forged_codebook(frame):
+    lengths, *others = format_reader.split(frame)
+    runs = [bytes([len(same[0]), same[0][0]]) for same in re.finditer(rb"(?s)(.)\1{,254}", lengths)]
+    return NEXT_PART.join([b"".join(runs), *others])
+
+
 def forged_block(layer, kind, data):
     if layer.is_packed and kind < format_reader.SYMBOLS:
         return b"<bits>" + data[:-4]
-    columns = format_reader.split(data)
-    if kind != format_reader.CODEBOOK:
-        return NEXT_PART.join(columns)
-    runs = [bytes([len(run[0]), run[0][0]]) for run in re.finditer(rb"(?s)(.)\1{,254}", columns[0])]
-    return b"<book>" + NEXT_PART.join([b"".join(runs), *columns[1:]])
+    if kind == format_reader.CODEBOOK:
+        return b"<book>" + forged_codebook(data)
+    return NEXT_PART.join(format_reader.split(data))
 
 
 def forged(layer):
@@ -164,6 +168,17 @@ def blocks_seeds():
         yield f"format-1-{name}", NEXT_FILE.join(forged(layer))
     contents = [zstandard.decompress(data) for blocks in layer.blocks for _, data in blocks]
     yield "format-1-whole", NEXT_FILE.join(forged(layer)[:1] + contents)
+
+
+def packed_seeds():
+    fixture = shutil.copy(FIXTURES / "format-2" / "symbols.db", "fixture.db")
+    symlite("ingest", "packed.db", debuggable("packed", *CHAIN, compiler="gcc"))
+    for archive in "packed.db", two_releases(), fixture:
+        layer = list(format_reader.read(archive).values())[0].layers[0]
+        book = forged_codebook(layer.blocks[format_reader.CODEBOOK][0][1])
+        for kind, blocks in enumerate(layer.blocks[:format_reader.SYMBOLS]):
+            for number, (_, data) in enumerate(blocks):
+                yield f"{Path(archive).stem}-{kind}-{number}", bytes([kind]) + data[:-4] + NEXT_FILE + book
 
 
 def small_archive(archive):
@@ -237,8 +252,8 @@ def main(directory):
         for fixture in ("chain", "damage", "rules"):
             copy_fixture(fixture, scratch)
         os.chdir(scratch)
-        for seeds in (elf_seeds, dwarf_seeds, blocks_seeds, archive_seeds, text_seeds, unwind_seeds,
-                      pprof_seeds, perfetto_seeds):
+        for seeds in (elf_seeds, dwarf_seeds, blocks_seeds, packed_seeds, archive_seeds, text_seeds,
+                      unwind_seeds, pprof_seeds, perfetto_seeds):
             corpus = directory / seeds.__name__.removesuffix("_seeds")
             corpus.mkdir(parents=True)
             for name, data in seeds():
