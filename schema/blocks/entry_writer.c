@@ -276,6 +276,11 @@ enum fault entries_encode(struct name_writer *names, struct packed_writer *out,
                           const struct function *entries, size_t count, bool has_sites,
                           struct buffer *ret)
 {
+    size_t sites = 0;
+    for (size_t i = 0; i < count; i++)
+        sites += entries[i].site_count;
+    if (sites > BLOCK_MAX_SITES)
+        return FAULT_INVALID;
     uint8_t slots[PACKED_SLOTS];
     struct known_groups groups = {0};
     for (size_t first = 0, end; first < count; first = end) {

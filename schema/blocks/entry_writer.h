@@ -3,7 +3,8 @@
 
 #include "schema/blocks/packed_entries.h"
 
-/* The entries are sorted by name, and their numbers are those of one block's slots. */
+/* The entries are sorted by name, and their numbers are those of one block's slots. FAULT_INVALID
+ * means that they are too large for a block. */
 enum fault entries_encode(struct name_writer *names, struct packed_writer *out,
                           const struct function *entries, size_t count, bool has_sites,
                           struct buffer *ret);

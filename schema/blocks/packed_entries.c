@@ -1,7 +1,5 @@
 #include "schema/blocks/packed_entries.h"
 
-enum { MAX_SITES = 1 << 24 }; /* in a block */
-
 /* Which sites of a long entry are wanted, if not one group. */
 #define ALL_GROUPS UINT32_MAX
 #define NO_GROUP (UINT32_MAX - 1)
@@ -121,7 +119,7 @@ static enum fault read_sites(struct decoder *outer, const struct function *entry
                              uint64_t shape, struct recent_callees *recent)
 {
     struct entry_reader *reader = outer->reader;
-    if (reader->sites.count > MAX_SITES)
+    if (reader->sites.count > BLOCK_MAX_SITES)
         return FAULT_CORRUPT;
     if (!vec_reserve(&reader->sites, reader->sites.count + count))
         return FAULT_NOMEM;
@@ -240,7 +238,7 @@ static enum fault read_function(struct decoder *decoder, struct read_entry *entr
     enum fault fault = read_symbol_blocks(decoder, entry);
     if (fault || !sites)
         return fault;
-    if (sites > (shape ? MAX_SITES : SITE_GROUP))
+    if (sites > (shape ? BLOCK_MAX_SITES : SITE_GROUP))
         return FAULT_CORRUPT;
     function->site_count = (uint32_t)sites;
     if (sites > SITE_GROUP)

@@ -6,6 +6,8 @@
 #include "schema/blocks/function_block.h"
 #include "schema/blocks/packed_names.h"
 
+enum { BLOCK_MAX_SITES = 1 << 24 };
+
 /* An entry's shape is SHAPE_SAME, or 1 + its kind of declaration + 3 * its number of sites. One
  * with more than SITE_GROUP is long: each group of its sites stands alone, and can be skipped. */
 enum { SHAPE_SAME, DECLARED_SAME = 0, DECLARED_IN_SAME_FILE, DECLARED_ELSEWHERE, DECLARED_KINDS };

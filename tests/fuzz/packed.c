@@ -7,7 +7,7 @@
 #include "schema/blocks/entry_writer.h"
 #include "tests/fuzz/harness.h"
 
-enum { BLOCK_NUMBER = 3, MOST_ROWS = 2000, MOST_GROUPS = 4 };
+enum { BLOCK_NUMBER = 3, MOST_ROWS = 2000, MOST_GROUPS = 4, ENTRY_STEP = 7 };
 
 static struct codebook *book;
 static struct packed_writer out;
@@ -183,7 +183,9 @@ static void try_entries(struct entry_source source)
     size_t size;
     packed_entries_decode(source, &reader, decoded, &size);
     const struct function_block *whole = decoded[0];
-    for (size_t position = 0; position < source.block->extent; position++)
+    /* Each read starts at its piece's beginning, so all of them would be slow. */
+    for (size_t position = source.block->bytes.size % ENTRY_STEP; position < source.block->extent;
+         position += ENTRY_STEP)
         read_groups(source, source.block->slot_at[position], whole);
     if (!whole)
         return;

@@ -352,12 +352,30 @@ TEST(function_and_file_blocks)
     assert_codes_were_used(CODE_SHARED, CODES);
 }
 
+/* They would take few bits, but no decoder accepts them. */
+TEST(a_block_with_too_many_sites_is_refused)
+{
+    enum { EACH = BLOCK_MAX_SITES / PACKED_SLOTS + SITE_GROUP };
+    static struct site many[EACH];
+    static struct name_writer writer;
+    memset(counts, 0, sizeof(counts));
+    for (size_t code = 0; code < CODES; code++)
+        counts[code][0] = counts[code][HEAD_LINE + IS_CALL] = 1;
+    change_book();
+    for (uint32_t i = 0; i < PACKED_SLOTS; i++)
+        entries[i] = (struct function){"", many, .site_count = EACH, .number = i};
+    struct buffer stored;
+    assert_int_equal(entries_encode(&writer, &out, entries, PACKED_SLOTS, true, &stored),
+                     FAULT_INVALID);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(numbers_of_every_width_in_any_codes),
         cmocka_unit_test(code_blocks),
         cmocka_unit_test(function_and_file_blocks),
+        cmocka_unit_test(a_block_with_too_many_sites_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, drop_book);
 }
