@@ -221,10 +221,11 @@ def test_the_docs_suffice_to_read_format_2_and_its_fixture_is_what_it_claims(sha
     assert b"/tmp/" not in sharing.read_bytes()
     layers = assert_read_by_the_docs(sharing, SHARING_EXPECTED)
     assert {path[:5] for layer in layers for path in layer.files.values()} == {"/src/"}
-    assert {way[0] for layer in layers for way in layer.ways} == {"whole", "alias", "edits", "frame"}
+    assert {way[:2] for layer in layers for way in layer.ways} >= {
+        ("whole",), ("alias", "whole"), ("alias", "edits"), ("edits", "edits"), ("frame", "frame")}
     # Among the codes are those of repeats, and of the groups of long entries.
-    assert {code for layer in layers for code in layer.seen} == {*range(75), "repeated part"}
-    before, after = (layer.marks[format_reader.FUNCTIONS] for layer in layers)
+    assert set().union(*(layer.seen for layer in layers)) == {*range(75), "repeated part", "repeated group"}
+    before, after, _ = (layer.marks[format_reader.FUNCTIONS] for layer in layers)
     assert before == sorted(before) and after != sorted(after) and len(after) > len(before)
 
 

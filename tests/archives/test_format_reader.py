@@ -65,14 +65,14 @@ def test_several_blocks_of_every_kind(tmp_path):
 
 def test_releases_that_share_their_rows(tmp_path):
     """The last two have the same code."""
-    releases = [compile_release(tmp_path, release) for release in (1, 2, 3, 4)]
+    releases = [compile_release(tmp_path, release) for release in (1, 2, 3, 4, 5)]
     for binary, _ in releases:
         symlite("ingest", tmp_path / "all.db", binary)
     read = format_reader.read(tmp_path / "all.db")
     for binary, build in releases:
         assert_read_as_observed(read[build], observe(binary, 7), 7)
-    assert {way[:-1] for build in read.values() for way in build.layers[0].ways} == {
-        (), ("alias",), ("edits",), ("frame",), ("alias", "edits"), ("alias", "frame")}
+    assert {way[:2] for build in read.values() for way in build.layers[0].ways} >= {
+        ("alias", "whole"), ("alias", "edits"), ("alias", "frame"), ("edits", "edits"), ("frame", "frame")}
     layer = read[build].layers[0]
     hashes = [xxhash.xxh3_64_intdigest(entry.name) for entry in layer.entries.values()]
     assert layer.likeness[:8] == tuple(min(each >> 32 for each in hashes if each % 8 == n) for n in range(8))

@@ -31,7 +31,7 @@ def compile_release(directory, release):
 def write_fixture(directory):
     """Release 1 is stored first and then removed, which leaves rows without an owner."""
     archive, builds = directory / "symbols.db", []
-    for release in 1, 2, 3:
+    for release in 1, 2, 3, 4:
         binary, build = compile_release(directory, release)
         symlite("ingest", f"--label=v{release}", archive, binary)
         builds.append({"build_id": build, "go_build_id": None, "labels": [f"v{release}"],

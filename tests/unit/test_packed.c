@@ -254,7 +254,7 @@ static uint32_t random_callee(uint32_t like, uint32_t own)
 static void make_sites(struct function *entry, struct site *ret, const struct function *model)
 {
     static const uint32_t edges[] = {0, SITE_GROUP, SITE_GROUP + 1, 2 * SITE_GROUP, SITES};
-    bool is_same = !random_below(3);
+    bool is_same = !random_below(3), keeps_callees = is_same && random_below(2);
     entry->site_count = random_below(12) ? random_number(4) : edges[random_below(COUNT_OF(edges))];
     if (is_same)
         entry->site_count = model->site_count;
@@ -266,8 +266,8 @@ static void make_sites(struct function *entry, struct site *ret, const struct fu
         else
             site = (struct site){random_below(4) ? site.file : drift(site.file), drift(site.line),
                                  drift(site.column), random_below(3) ? 0 : random_number(32),
-                                 random_below(2) ? NO_CALLEE : site.callee / 2};
-        if (site.callee != NO_CALLEE)
+                                 random_below(2) || i >= SITES / 2 ? NO_CALLEE : site.callee / 2};
+        if (site.callee != NO_CALLEE && !keeps_callees)
             site.callee = random_callee(site.callee, entry->number);
     }
     entry->sites = ret;
@@ -350,6 +350,7 @@ TEST(function_and_file_blocks)
         assert_entries_come_back(number, count, has_sites);
     }
     assert_codes_were_used(CODE_SHARED, CODES);
+    assert_true(all_counts[CODE_GROUP_BITS][0] > 0); /* a group had the bits of an earlier one */
 }
 
 /* They would take few bits, but no decoder accepts them. */

@@ -261,6 +261,7 @@ def long_sites(bits, own, count, file, line):
     for size, distance in groups:
         end = bits.at + size
         if not size:
+            bits.book.seen["repeated group"] += 1
             bits.at = table - distance
         sites += Sites(bits, own, [0] * 8, None).read(min(GROUP, count - len(sites)), file, line)
         assert bits.at == end if size else bits.at <= table
