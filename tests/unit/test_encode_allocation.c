@@ -1,5 +1,6 @@
-/* Fails each allocation in turn while a layer is encoded. The blocks must be the usual ones, or the
- * error be want of memory: never damage, which would make a writer pass over a sound layer. */
+/* Fails each allocation in turn while a layer is encoded or stored. The blocks must be the usual
+ * ones, or the error be want of memory: never damage, which would make a writer pass over a sound
+ * layer. */
 #include "tests/unit/failing_heap.h"
 #include "tests/unit/made_layer.h"
 
@@ -51,12 +52,44 @@ static void test_way(void **state)
     fail_each_allocation(attempt, *state);
 }
 
+/* It replaces its base, whose rows it then has to itself. */
+static bool attempt_storing(const void *context)
+{
+    (void)context;
+    struct archive *archive = made_archive_open();
+    made_store(archive, &stored);
+    struct build_record record;
+    struct layer_record layer = {CONTENTS_DWARF, .blocks = (int64_t)following.block_count};
+    struct error error;
+    assert_true(archive_begin_write(archive, &error));
+    assert_true(catalog_read(archive, &made_id, &record, &error));
+    heap.armed = true;
+    bool ok = store_layer(archive, &record, &layer, following.blocks, &error);
+    heap.armed = false;
+    if (!ok && error.fault != FAULT_NOMEM)
+        give_up("%s\n", error.message);
+    for (size_t i = 0; ok && i < following.block_count; i++) {
+        struct bytes got;
+        assert_true(catalog_block(archive, record.layers->first_block + i, &got, &error));
+        assert_int_equal(block_checksum(got), block_checksum(buffer_bytes(&following.blocks[i])));
+    }
+    assert_int_equal(archive_end_write(archive, ok, &error), ok);
+    made_archive_close(archive);
+    return ok;
+}
+
+TEST(storing)
+{
+    fail_each_allocation(attempt_storing, NULL);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         {"alone", test_way, .initial_state = &(enum way){ALONE}},
         {"with a base", test_way, .initial_state = &(enum way){WITH_BASE}},
         {"recoded", test_way, .initial_state = &(enum way){RECODED}},
+        cmocka_unit_test(storing),
     };
     on_main_thread = true;
     stride = SANITIZED ? 5 : 1; /* there an attempt takes five times as long */

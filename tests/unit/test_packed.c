@@ -229,7 +229,7 @@ static void make_name(size_t index)
         else if (random_below(4))
             random_text(to, count, random_below(2));
         else
-            memset(to, 1 + random_below(255), count);
+            memset(to, 1 + (int)random_below(255), count);
     }
     names[index][size] = 0;
     entries[index].name = (const char *)names[index];
