@@ -100,6 +100,8 @@ static bool add_row(const struct plan *plan, const struct batch_row *row)
 /* The connection is ours and in memory, so a step can only fail for want of memory. */
 static bool read_rows(struct symlite *handle, const struct plan *plan)
 {
+    if (!plan->unique.count)
+        return true;
     if (!handle->symbolize &&
         sqlite3_prepare_v2(handle->db, "SELECT arg_build_id FROM symbolize(?, 0)", -1,
                            &handle->symbolize, NULL) != SQLITE_OK)

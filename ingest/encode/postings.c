@@ -103,7 +103,7 @@ bool postings_cut(const posting_pairs *pairs, const struct directory *base, cut_
     }
     ok = ok && cuts_choose(keys.items, keys.count, BLOCK_ITEMS, ret);
     for (size_t i = 0, key = 0, pair = 0; ok && i < ret->count; ret->items[i++] = pair)
-        for (; key < ret->items[i]; key++)
+        for (; key < MIN(ret->items[i], keys.count); key++)
             pair += keys.items[key].weight;
     free(keys.items);
     return ok;

@@ -100,14 +100,19 @@ static bool stack_is_sound(const struct recoding *work, const struct code_stack 
     return true;
 }
 
+static bool continues(const struct code_stretch *last, const struct code_stretch *row)
+{
+    return last->end == row->start && last->function == row->function &&
+           last->start - last->offset == row->start - row->offset &&
+           last->row_count < STRETCH_MAX_ROWS && row->start - last->start <= MAX_REACH;
+}
+
 static bool add_row(struct recoding *work, struct stretch_rows at, struct code_stretch row)
 {
     size_t count = work->stretches.count;
-    struct code_stretch *last = count && at.first ? &work->stretches.items[count - 1] : NULL;
-    if (!last || last->end != row.start || last->function != row.function ||
-        last->start - last->offset != row.start - row.offset ||
-        last->row_count == STRETCH_MAX_ROWS || row.start - last->start > MAX_REACH)
+    if (!count || !at.first || !continues(&work->stretches.items[count - 1], &row))
         return vec_push(&work->stretches, row) && vec_push(&work->rows, at);
+    struct code_stretch *last = &work->stretches.items[count - 1];
     last->end = row.end;
     last->row_count++;
     return true;

@@ -243,7 +243,7 @@ static void put_row(struct code_writer *writer, struct packed_writer *out, struc
         }
         put_number(out, CODE_SITE, *sites++);
     }
-    while (pushes--)
+    while (sites && pushes--)
         put_number(out, site_code(pushes), *sites++);
     put_number(out, CODE_LENGTH + class, row->length);
 }
