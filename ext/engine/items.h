@@ -47,6 +47,7 @@ static inline void item_hold(struct item *item)
 struct block {
     struct item item;
     void *decoded;
+    uint32_t entries_read; /* from a packed block, one at a time */
 };
 
 /* The one copy of a name or a path, which SQL borrows. */

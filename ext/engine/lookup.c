@@ -112,7 +112,8 @@ static bool resolve(struct engine *engine, const struct build *build, uint64_t a
         if (!head.count)
             continue;
         bool ok = add_row(view, &stack, head, key, may_keep, ret, error);
-        watch_note_work(&engine->watch);
+        if (may_keep)
+            watch_note_work(&engine->watch);
         return ok;
     }
     return true;

@@ -40,7 +40,7 @@ static struct block *add_block(struct view view, struct item_key key, void *deco
 {
     struct block *block = malloc(sizeof(*block));
     if (block) {
-        block->decoded = decoded;
+        *block = (struct block){.decoded = decoded};
         block =
             cache_add(&view.engine->cache, &block->item, key, sizeof(*block) + size, is_admitted);
     } else {
@@ -83,8 +83,8 @@ struct block *view_block(struct view view, enum block_kind kind, uint32_t number
     return add_block(view, key, decoded, size, true, error);
 }
 
-static const struct packed_block *packed_block_of(struct view view, enum block_kind kind,
-                                                  uint32_t number, struct error *error)
+static struct block *packed_block_of(struct view view, enum block_kind kind, uint32_t number,
+                                     struct error *error)
 {
     const struct directory *directory = view.layer->directory;
     if (number >= directory_count(directory, kind))
@@ -93,7 +93,7 @@ static const struct packed_block *packed_block_of(struct view view, enum block_k
     struct item_key key = view_key(view, ITEM_PACKED, index);
     struct block *block = cache_find(&view.engine->cache, key);
     if (block)
-        return block->decoded;
+        return block;
     const struct codebook *book = codebook_of(view, error);
     struct bytes stored;
     if (!book || !read_stored(view, index, &stored, error))
@@ -105,9 +105,7 @@ static const struct packed_block *packed_block_of(struct view view, enum block_k
         fault = packed_block_open(book, stored, kind != BLOCK_CODE, &packed, &size);
     if (fault)
         return block_failed(view, index, fault, error);
-    return add_block(view, key, packed, size, cache_admits(&view.engine->cache, key), error)
-               ? packed
-               : NULL;
+    return add_block(view, key, packed, size, cache_admits(&view.engine->cache, key), error);
 }
 
 const struct code_block *view_code_at(struct view view, uint32_t number, uint64_t offset,
@@ -118,9 +116,10 @@ const struct code_block *view_code_at(struct view view, uint32_t number, uint64_
         struct block *block = view_block(view, BLOCK_CODE, number, error);
         return block ? block->decoded : NULL;
     }
-    const struct packed_block *packed = packed_block_of(view, BLOCK_CODE, number, error);
-    if (!packed)
+    const struct block *whole = packed_block_of(view, BLOCK_CODE, number, error);
+    if (!whole)
         return NULL;
+    const struct packed_block *packed = whole->decoded;
     uint32_t piece = packed_block_piece(packed, offset);
     *ret_start = packed->pieces[piece].first;
     struct item_key key = view_key(view, ITEM_PIECE, (uint64_t)number << 32 | piece);
@@ -158,10 +157,12 @@ static bool read_entry(struct view view, enum block_kind kind, uint32_t number, 
         ret->sites += MIN(group * SITE_GROUP, found->site_count);
         return true;
     }
-    struct entry_source source = {packed_block_of(view, kind, block_number, error),
-                                  .number = block_number, .has_sites = kind == BLOCK_FUNCTIONS};
-    if (!source.block || !(source.book = codebook_of(view, error)))
+    struct block *block = packed_block_of(view, kind, block_number, error);
+    const struct codebook *book = block ? codebook_of(view, error) : NULL;
+    if (!book)
         return false;
+    block->entries_read++;
+    struct entry_source source = {block->decoded, book, block_number, kind == BLOCK_FUNCTIONS};
     enum fault fault =
         packed_entry_read(source, number % PACKED_SLOTS, group, &view.engine->decoder.entries, ret);
     if (fault)
@@ -189,6 +190,39 @@ struct text *view_name(struct view view, const struct function *function, struct
     struct entry *entry =
         entry_of(cache_find(&view.engine->cache, key)) ?: add_entry(view, function, true, error);
     return entry ? &entry->name : NULL;
+}
+
+/* An entry is decoded from its piece's start. Once that has been paid for in a block as often as
+ * it has pieces, it is cheaper to keep a whole piece, while there is room. Only then is *ret set.
+ */
+static bool add_with_neighbours(struct view view, uint32_t number, struct entry **ret,
+                                struct error *error)
+{
+    const struct directory *directory = view.layer->directory;
+    if (view.engine->cache.refused || !directory_is_packed(directory))
+        return true;
+    uint32_t block_number = number >> PACKED_SLOT_BITS;
+    const struct block *block = packed_block_of(view, BLOCK_FUNCTIONS, block_number, error);
+    if (!block)
+        return false;
+    struct entry_source source = {block->decoded, .number = block_number, .has_sites = true};
+    if (block->entries_read < source.block->piece_count)
+        return true;
+    if (!(source.book = codebook_of(view, error)))
+        return false;
+    struct entry_reader *reader = &view.engine->decoder.entries;
+    enum fault fault = packed_neighbours_read(source, number % PACKED_SLOTS, reader);
+    if (fault)
+        return block_failed(view, directory->first[BLOCK_FUNCTIONS] + block_number, fault, error);
+    for (size_t i = 0; i < reader->entries.count; i++) {
+        struct function function = entry_reader_at(reader, i);
+        struct text *name = view_name(view, &function, error);
+        if (!name)
+            return false;
+        if (function.number == number)
+            *ret = entry_of(&name->item);
+    }
+    return true;
 }
 
 struct entry *view_load_entry(struct view view, uint32_t number, struct error *error)
@@ -220,6 +254,10 @@ const struct site *view_load_site(struct view view, uint32_t number, uint32_t si
     uint32_t first = site - site % SITE_GROUP;
     struct item_key key = view_key(view, ITEM_SITES, (uint64_t)first << 32 | number);
     struct site_group *group = NULL;
+    if (!*entry && !add_with_neighbours(view, number, entry, error))
+        return NULL;
+    if (*entry && !is_long((*entry)->site_count) && site < (*entry)->site_count)
+        return &entry_sites(*entry)[site];
     if (*entry && site < (*entry)->site_count && (group = cache_find(&view.engine->cache, key)))
         return &group->sites[site - first];
     struct function function;

@@ -246,7 +246,7 @@ static enum fault read_function(struct decoder *decoder, struct read_entry *entr
     return read_sites(decoder, function, function->site_count, shape, &decoder->recent);
 }
 
-/* Append the entries of a piece, up to position `end`. If a group is named, it is of the last. */
+/* Append the entries of a piece, up to position `end`. If a group is named, only the last. */
 static enum fault read_piece(struct entry_source source, uint32_t piece, uint64_t end,
                              uint32_t group, struct entry_reader *reader)
 {
@@ -256,7 +256,7 @@ static enum fault read_piece(struct entry_source source, uint32_t piece, uint64_
     for (uint32_t position = block->pieces[piece].first; position < end; position++) {
         struct read_entry entry = {.name = reader->names.text.size, .sites = reader->sites.count};
         entry.function.number = source.number << PACKED_SLOT_BITS | block->slot_at[position];
-        bool is_wanted = group == ALL_GROUPS || position + 1 == end;
+        bool is_wanted = group >= NO_GROUP || position + 1 == end;
         enum fault fault = read_packed_name(&decoder.bits, source.book, &reader->names);
         if (!fault && source.has_sites)
             fault = read_function(&decoder, &entry, is_wanted ? group : NO_GROUP);
@@ -293,6 +293,12 @@ static struct function locate(const struct read_entry *entry, const uint8_t *tex
     return function;
 }
 
+struct function entry_reader_at(const struct entry_reader *reader, size_t index)
+{
+    return locate(&reader->entries.items[index], reader->names.text.data, reader->sites.items,
+                  reader->symbol_blocks.items);
+}
+
 enum fault packed_entry_read(struct entry_source source, uint32_t slot, uint32_t group,
                              struct entry_reader *reader, struct function *ret)
 {
@@ -304,9 +310,20 @@ enum fault packed_entry_read(struct entry_source source, uint32_t slot, uint32_t
         read_piece(source, packed_block_piece(source.block, position), position + 1, group, reader);
     if (fault)
         return fault;
-    *ret = locate(&reader->entries.items[reader->entries.count - 1], reader->names.text.data,
-                  reader->sites.items, reader->symbol_blocks.items);
+    *ret = entry_reader_at(reader, 0);
     return FAULT_NONE;
+}
+
+enum fault packed_neighbours_read(struct entry_source source, uint32_t slot,
+                                  struct entry_reader *reader)
+{
+    const struct packed_block *block = source.block;
+    if (block->position_of[slot] == PACKED_SLOTS)
+        return FAULT_CORRUPT;
+    reset(reader);
+    uint32_t piece = packed_block_piece(block, block->position_of[slot]);
+    uint64_t end = block->pieces[piece].first + piece_extent(block, piece);
+    return read_piece(source, piece, end, NO_GROUP, reader);
 }
 
 static enum fault assemble(const struct entry_reader *reader, void **ret, size_t *ret_size)

@@ -74,6 +74,11 @@ struct entry_source {
 enum fault packed_entry_read(struct entry_source source, uint32_t slot, uint32_t group,
                              struct entry_reader *reader, struct function *ret);
 
+/* Decode all entries of the slot's piece into the reader, but not the sites of long ones. */
+enum fault packed_neighbours_read(struct entry_source source, uint32_t slot,
+                                  struct entry_reader *reader);
+struct function entry_reader_at(const struct entry_reader *reader, size_t index);
+
 /* Decode all into a function_block. */
 enum fault packed_entries_decode(struct entry_source source, struct entry_reader *reader,
                                  void **ret, size_t *ret_size);
