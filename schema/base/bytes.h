@@ -188,8 +188,10 @@ void put_uint(struct buffer *buffer, uint64_t value, size_t size);
 /* The value of a hex digit, or -1. */
 static inline int hex_digit(int character)
 {
-    unsigned digit = (unsigned)character - '0', letter = ((unsigned)character | 0x20) - 'a';
-    return digit < 10 ? (int)digit : letter < 6 ? (int)letter + 10 : -1;
+    /* Without a branch, since digits and letters come in any order. */
+    int is_digit = (unsigned)character - '0' < 10,
+        is_letter = ((unsigned)character | 0x20) - 'a' < 6;
+    return ((character & 15) + 9 * is_letter) | ((is_digit | is_letter) - 1);
 }
 
 /* Write 2 * bytes.size lowercase digits and a NUL. */

@@ -12,8 +12,12 @@ static bool parse_word(struct bytes word, uint64_t *ret)
 {
     if (word.size >= MAX_WORD_SIZE)
         return false;
+    struct bytes text = word;
+    hex_strip_prefix(&text);
+    if (hex_parse_u64(text, ret))
+        return true;
     uint8_t digits[MAX_WORD_SIZE];
-    struct bytes text = {digits, 0};
+    text = (struct bytes){digits, 0};
     word.size -= word.data[word.size - 1] == ':';
     for (size_t i = 0; i < word.size; i++)
         if (word.data[i] != '`' && (word.data[i] != '_' || !i))

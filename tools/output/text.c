@@ -13,26 +13,32 @@ static bool is_control(uint32_t character)
            (character >= 0x2066 && character <= 0x2069);
 }
 
-/* No early exit, so that the loop is vectorized. */
-static bool is_printable_ascii(struct bytes text)
+/* Whether any of eight bytes is below a space or above '~', either of which sets its top bit. */
+static inline bool has_unprintable(const uint8_t *bytes)
 {
-    uint8_t odd = 0;
-    for (size_t i = 0; i < text.size; i++)
-        odd |= (uint8_t)(text.data[i] - ' ') > '~' - ' ';
-    return !odd;
+    const uint64_t each = UINT64_MAX / UINT8_MAX;
+    uint64_t word;
+    memcpy(&word, bytes, sizeof(word));
+    return ((word - each * ' ') | (word + each) | word) & each * 0x80;
+}
+
+/* Pass over printable ASCII in steps, of which the last overlaps the one before it. */
+static inline size_t skip_steps(struct bytes text, size_t size)
+{
+    size_t last = text.size - sizeof(uint64_t);
+    for (; size < last; size += sizeof(uint64_t))
+        if (has_unprintable(text.data + size))
+            return size;
+    return has_unprintable(text.data + last) ? size : text.size;
 }
 
 size_t harmless_size(struct bytes text)
 {
-    enum { STEP = 16 };
+    enum { STEP = sizeof(uint64_t) };
     size_t size = 0;
     while (size < text.size) {
-        /* The last step overlaps the one before it. */
-        size_t start = MIN(size, text.size - STEP);
-        if (text.size >= STEP && is_printable_ascii((struct bytes){text.data + start, STEP})) {
-            size = start + STEP;
-            continue;
-        }
+        if (text.size >= STEP && (size = skip_steps(text, size)) == text.size)
+            break;
         ucs4_t character = text.data[size];
         int length = 1;
         if (character >= 0x80)
