@@ -195,12 +195,12 @@ def test_a_deleted_file_is_found_by_its_path(shapes, places, tmp_path):
 
 @pytest.fixture(scope="module")
 def variants(tmp_path_factory):
-    """Builds that differ only in their ids, and are large enough to outweigh an empty archive."""
+    """Builds that have only `first` in common, and are large enough to outweigh an empty archive."""
     directory = tmp_path_factory.mktemp("variants")
-    names = ["first"] + [f"f{pow(7, i, 1 << 127):x}" for i in range(50, 1050)]
-    (directory / "a.s").write_text("".join(f".type {n}, @function\n{n}: ret\n.size {n}, 1\n" for n in names))
-    run("as", "a.s", "-o", "a.o", cwd=directory)
     for i in range(4):
+        names = ["first"] + [f"f{pow(7, 1000 * i + k, 1 << 127):x}" for k in range(50, 1050)]
+        (directory / "a.s").write_text("".join(f".type {n}, @function\n{n}: ret\n.size {n}, 1\n" for n in names))
+        run("as", "a.s", "-o", "a.o", cwd=directory)
         run("ld", "-shared", f"--build-id=0x{f'1{i}' * 20}", "a.o", "-o", str(i), cwd=directory)
     return [directory / str(i) for i in range(4)]
 
