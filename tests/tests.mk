@@ -7,7 +7,7 @@ SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-fra
 
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(wildcard tests/unit/test_*.c))
 
-.PHONY: test test-unit test-sanitized test-debian lint lint-format lint-tidy lint-scripts format
+.PHONY: test test-python test-unit test-sanitized test-debian lint lint-format lint-tidy lint-scripts format
 
 # Tests need not pass -Wconversion.
 $(BUILD)/obj/tests/%.o: WARNINGS := -Wall -Wextra
@@ -18,14 +18,19 @@ $(BUILD)/tests/%: $(BUILD)/obj/tests/unit/%.o $(INGEST_OBJECTS) $(QUERY_OBJECTS)
 	@mkdir -p $(@D)
 	$(LINK) $^ -lcmocka $(JSON_LIB) $(INGEST_LIBS) -lsqlite3 $(QUERY_LIBS) -o $@
 
-test-unit: $(UNIT_TESTS)
-	@set -e; for test in $^; do $$test; done
+# They run beside each other and beside pytest, so each one's output is shown only if it fails.
+test-unit: $(UNIT_TESTS:$(BUILD)/tests/%=run-%)
+
+run-%: $(BUILD)/tests/% all
+	@$< >$<.log 2>&1 && sed -n 's/^\[  PASSED  \] \([0-9]*\).*/$*: \1 passed/p' $<.log || { cat $<.log; false; }
 
 # Python is not built with the sanitizers, so it needs their runtime first, and leaks by design.
 PRELOAD = $(if $(findstring =address,$(EXTRA_FLAGS)),ASAN_OPTIONS=detect_leaks=0 \
 	LD_PRELOAD=$(shell $(CC) -print-file-name=libasan.so))
 
-test: all test-unit
+test: test-python test-unit
+
+test-python: all
 	$(PRELOAD) SYMLITE_TEST_BUILD=$(abspath $(BUILD)) SYMLITE_TEST_FLAGS='$(filter -f%,$(EXTRA_FLAGS))' \
 		$(PYTHON) -m pytest -q $(PYTEST_FLAGS) tests
 

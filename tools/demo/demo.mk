@@ -4,7 +4,7 @@
 demo: all $(BUILD)/demo/symlite-sampled
 	@tools/demo/run $(BUILD) $(BUILD)/demo
 
-test: $(BUILD)/demo/symlite-sampled
+test-python: $(BUILD)/demo/symlite-sampled
 
 $(BUILD)/demo/symlite-sampled: $(call objects,tools/demo/sampler.c) $(CLI_OBJECTS) $(INGEST_OBJECTS) \
 		$(QUERY_OBJECTS)
