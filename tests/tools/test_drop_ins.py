@@ -199,7 +199,8 @@ def variants(tmp_path_factory):
     directory = tmp_path_factory.mktemp("variants")
     for i in range(4):
         names = ["first"] + [f"f{pow(7, 1000 * i + k, 1 << 127):x}" for k in range(50, 1050)]
-        (directory / "a.s").write_text("".join(f".type {n}, @function\n{n}: ret\n.size {n}, 1\n" for n in names))
+        source = "".join(f".type {n}, @function\n{n}: ret\n.size {n}, 1\n" for n in names)
+        (directory / "a.s").write_text(source)
         run("as", "a.s", "-o", "a.o", cwd=directory)
         run("ld", "-shared", f"--build-id=0x{f'1{i}' * 20}", "a.o", "-o", str(i), cwd=directory)
     return [directory / str(i) for i in range(4)]
