@@ -42,7 +42,7 @@ static bool holds_only_types(const struct elf_file *file, const struct elf_secti
     return true;
 }
 
-static bool find_section(struct debug_sections *sections, enum debug_section which,
+static bool note_section(struct debug_sections *sections, enum debug_section which,
                          struct error *error)
 {
     const struct elf_file *file = sections->file;
@@ -65,7 +65,7 @@ bool debug_sections_find(struct debug_sections *sections, struct error *error)
 {
     for (enum debug_section which = 0; sections->file && which < DEBUG_SECTION_COUNT; which++) {
         sections->bytes.big_endian = sections->file->big_endian;
-        if (!find_section(sections, which, error))
+        if (!note_section(sections, which, error))
             return false;
     }
     return true;
