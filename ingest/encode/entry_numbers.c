@@ -1,5 +1,7 @@
 #include "ingest/encode/entry_numbers.h"
 
+#include "schema/blocks/entry_writer.h"
+
 /* A new block has room to grow. */
 enum { FILL_MIN = 104, FILL_MAX = 118 };
 
@@ -110,8 +112,7 @@ static size_t block_share(const struct numberer *work, struct entry_range range)
     const struct function *entries = work->entries.items + range.first;
     size_t best = 0, least = SIZE_MAX;
     for (size_t i = FILL_MIN; i <= FILL_MAX; i++) {
-        struct bytes a = function_name(&entries[i - 1]), b = function_name(&entries[i]);
-        size_t shared = common_prefix(a.data, b.data, MIN(a.size, b.size));
+        size_t shared = entry_shared_prefix(entries, i);
         if (shared <= least) {
             least = shared;
             best = i;

@@ -35,13 +35,13 @@ static bool read_layer(struct archive *archive, struct build_copy *build, size_t
     return ok;
 }
 
-static bool read_build(struct archive *archive, const struct build_id *id, struct build_copy *ret,
-                       struct error *error)
+bool copy_read_with(struct archive *archive, const struct build_id *id, layer_copier *copy_layer,
+                    struct build_copy *ret, struct error *error)
 {
     if (!catalog_read(archive, id, &ret->record, error))
         return false;
     for (size_t rank = 0; rank < ret->record.layer_count; rank++)
-        if (!read_layer(archive, ret, rank, error))
+        if (!copy_layer(archive, ret, rank, error))
             return false;
     return catalog_paths_of_kind(archive, id, PATH_BINARY, &ret->paths, error) &&
            catalog_paths_of_kind(archive, id, PATH_DEBUG_FILE, &ret->debug_paths, error) &&
@@ -51,7 +51,7 @@ static bool read_build(struct archive *archive, const struct build_id *id, struc
 bool copy_read(struct archive *archive, const struct build_id *id, struct build_copy *ret,
                struct error *error)
 {
-    if (read_build(archive, id, ret, error))
+    if (copy_read_with(archive, id, read_layer, ret, error))
         return true;
     /* SQLite's word for a broken page does not say whose it is. */
     char hex[BUILD_ID_HEX_SIZE];

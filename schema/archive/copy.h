@@ -15,6 +15,15 @@ struct build_copy {
  * record has no layers. Inside a read. `ret` starts zeroed, and is cleared even after a failure. */
 bool copy_read(struct archive *archive, const struct build_id *id, struct build_copy *ret,
                struct error *error);
+
+/* Fills in the blocks of one layer of the build's record. */
+typedef bool layer_copier(struct archive *archive, struct build_copy *build, size_t rank,
+                          struct error *error);
+
+/* Like copy_read(), for a caller that proves the blocks sound in its own way. */
+bool copy_read_with(struct archive *archive, const struct build_id *id, layer_copier *copy_layer,
+                    struct build_copy *ret, struct error *error);
+
 void copy_clear(struct build_copy *build);
 
 enum copy_outcome { COPY_ADDED, COPY_IMPROVED, COPY_KNOWN };

@@ -251,6 +251,12 @@ static void put_function(struct encoder *encoder, const struct function *entry, 
     encoder->last = entry;
 }
 
+size_t entry_shared_prefix(const struct function *entries, size_t index)
+{
+    struct bytes a = function_name(&entries[index - 1]), b = function_name(&entries[index]);
+    return common_prefix(a.data, b.data, MIN(a.size, b.size));
+}
+
 /* Where a name has least in common with the one before. That costs least, and the cuts of two
  * builds fall in step again after a change. */
 static size_t piece_end(const struct function *entries, size_t first, size_t count)
@@ -262,8 +268,7 @@ static size_t piece_end(const struct function *entries, size_t first, size_t cou
         sites += entries[i - 1].site_count > SITE_GROUP ? 2 : entries[i - 1].site_count;
         if (i < first + PIECE_MIN_ENTRIES && sites < PIECE_SITES / 2)
             continue;
-        struct bytes a = function_name(&entries[i - 1]), b = function_name(&entries[i]);
-        size_t shared = common_prefix(a.data, b.data, MIN(a.size, b.size));
+        size_t shared = entry_shared_prefix(entries, i);
         if (shared <= least) {
             least = shared;
             best = i;

@@ -104,26 +104,13 @@ static bool read_layer(struct archive *archive, struct build_copy *build, size_t
     return !fault;
 }
 
-static bool read_rows(struct archive *archive, const struct build_id *id, struct build_copy *ret,
-                      struct error *error)
-{
-    if (!catalog_read(archive, id, &ret->record, error))
-        return false;
-    for (size_t rank = 0; rank < ret->record.layer_count; rank++)
-        if (!read_layer(archive, ret, rank, error))
-            return false;
-    return catalog_paths_of_kind(archive, id, PATH_BINARY, &ret->paths, error) &&
-           catalog_paths_of_kind(archive, id, PATH_DEBUG_FILE, &ret->debug_paths, error) &&
-           catalog_labels(archive, id, &ret->labels, error);
-}
-
 /* `ret` starts zeroed, and the caller clears it. */
 static bool read_build(struct archive *archive, const struct build_id *id, struct build_copy *ret,
                        struct error *error)
 {
     bool present;
     bool ok = archive_begin_read(archive, &present, error) &&
-              (!present || read_rows(archive, id, ret, error));
+              (!present || copy_read_with(archive, id, read_layer, ret, error));
     archive_end_read(archive);
     return ok;
 }
@@ -184,7 +171,7 @@ bool user_cache_take(struct user_cache *cache, struct archive *archive, const st
                      const struct build_id *as, struct error *error)
 {
     struct build_copy build = {0};
-    bool ok = read_rows(archive, id, &build, error);
+    bool ok = copy_read_with(archive, id, read_layer, &build, error);
     if (!bytes_equal(build_id_bytes(id), build_id_bytes(as)))
         build.record.go_id.size = 0;
     build.record.id = *as;
