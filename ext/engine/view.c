@@ -16,7 +16,7 @@ void *view_damaged(struct view view, struct error *error)
 
 static int64_t row_of(struct view view, uint32_t index)
 {
-    return view.layer->record.first_block + 1 + index;
+    return view.layer->record.first_block + directory_row(view.layer->directory, index);
 }
 
 static void *block_failed(struct view view, uint32_t index, enum fault fault, struct error *error)
@@ -26,12 +26,6 @@ static void *block_failed(struct view view, uint32_t index, enum fault fault, st
         catalog_block_error(archive, (struct bytes){view.build->id, view.build->id_size},
                             row_of(view, index), fault, error);
     return NULL;
-}
-
-static bool read_stored(struct view view, uint32_t index, struct bytes *ret, struct error *error)
-{
-    struct archive *archive = engine_archive(view.engine, view.build, error);
-    return archive && catalog_block(archive, row_of(view, index), ret, error);
 }
 
 /* Takes over `decoded`. */
@@ -57,22 +51,24 @@ static const struct codebook *codebook_of(struct view view, struct error *error)
     return block ? block->decoded : NULL;
 }
 
-struct block *view_block(struct view view, enum block_kind kind, uint32_t number,
-                         struct error *error)
+/* Read the directory's blocks[index], and with it the codebook if it needs that. */
+static bool read_block(struct view view, uint32_t index, const struct codebook **ret_book,
+                       struct bytes *ret, struct error *error)
+{
+    *ret_book = NULL;
+    if (block_is_packed(view.layer->directory, index) && !(*ret_book = codebook_of(view, error)))
+        return false;
+    struct archive *archive = engine_archive(view.engine, view.build, error);
+    return archive && catalog_block(archive, row_of(view, index), ret, error);
+}
+
+static struct block *load_block(struct view view, struct item_key key, struct error *error)
 {
     const struct directory *directory = view.layer->directory;
-    if (number >= directory_count(directory, kind))
-        return view_damaged(view, error);
-    uint32_t index = directory->first[kind] + number;
-    struct item_key key = view_key(view, ITEM_BLOCK, index);
-    struct block *block = cache_find(&view.engine->cache, key);
-    if (block)
-        return block;
-    const struct codebook *book = NULL;
-    if (block_is_packed(directory, index) && !(book = codebook_of(view, error)))
-        return NULL;
+    uint32_t index = (uint32_t)key.number;
+    const struct codebook *book;
     struct bytes stored;
-    if (!read_stored(view, index, &stored, error))
+    if (!read_block(view, index, &book, &stored, error))
         return NULL;
     void *decoded;
     size_t size;
@@ -83,29 +79,40 @@ struct block *view_block(struct view view, enum block_kind kind, uint32_t number
     return add_block(view, key, decoded, size, true, error);
 }
 
-static struct block *packed_block_of(struct view view, enum block_kind kind, uint32_t number,
-                                     struct error *error)
+static struct block *load_packed(struct view view, struct item_key key, struct error *error)
+{
+    const struct directory *directory = view.layer->directory;
+    uint32_t index = (uint32_t)key.number;
+    const struct codebook *book;
+    struct bytes stored;
+    if (!read_block(view, index, &book, &stored, error))
+        return NULL;
+    struct packed_block *packed;
+    size_t size;
+    bool has_entries = directory_kind(directory, index) != BLOCK_CODE;
+    enum fault fault = block_check(directory, index, stored, NULL)
+                           ?: packed_block_open(book, stored, has_entries, &packed, &size);
+    if (fault)
+        return block_failed(view, index, fault, error);
+    return add_block(view, key, packed, size, cache_admits(&view.engine->cache, key), error);
+}
+
+/* As an ITEM_BLOCK or an ITEM_PACKED. */
+static inline struct block *block_as(enum item_kind form, struct view view, enum block_kind kind,
+                                     uint32_t number, struct error *error)
 {
     const struct directory *directory = view.layer->directory;
     if (number >= directory_count(directory, kind))
         return view_damaged(view, error);
-    uint32_t index = directory->first[kind] + number;
-    struct item_key key = view_key(view, ITEM_PACKED, index);
-    struct block *block = cache_find(&view.engine->cache, key);
-    if (block)
-        return block;
-    const struct codebook *book = codebook_of(view, error);
-    struct bytes stored;
-    if (!book || !read_stored(view, index, &stored, error))
-        return NULL;
-    struct packed_block *packed;
-    size_t size;
-    enum fault fault = block_check(directory, index, stored, NULL);
-    if (!fault)
-        fault = packed_block_open(book, stored, kind != BLOCK_CODE, &packed, &size);
-    if (fault)
-        return block_failed(view, index, fault, error);
-    return add_block(view, key, packed, size, cache_admits(&view.engine->cache, key), error);
+    struct item_key key = view_key(view, form, directory->first[kind] + number);
+    return cache_find(&view.engine->cache, key)
+               ?: (form == ITEM_PACKED ? load_packed : load_block)(view, key, error);
+}
+
+struct block *view_block(struct view view, enum block_kind kind, uint32_t number,
+                         struct error *error)
+{
+    return block_as(ITEM_BLOCK, view, kind, number, error);
 }
 
 const struct code_block *view_code_at(struct view view, uint32_t number, uint64_t offset,
@@ -116,7 +123,7 @@ const struct code_block *view_code_at(struct view view, uint32_t number, uint64_
         struct block *block = view_block(view, BLOCK_CODE, number, error);
         return block ? block->decoded : NULL;
     }
-    const struct block *whole = packed_block_of(view, BLOCK_CODE, number, error);
+    const struct block *whole = block_as(ITEM_PACKED, view, BLOCK_CODE, number, error);
     if (!whole)
         return NULL;
     const struct packed_block *packed = whole->decoded;
@@ -157,7 +164,7 @@ static bool read_entry(struct view view, enum block_kind kind, uint32_t number, 
         ret->sites += MIN(group * SITE_GROUP, found->site_count);
         return true;
     }
-    struct block *block = packed_block_of(view, kind, block_number, error);
+    struct block *block = block_as(ITEM_PACKED, view, kind, block_number, error);
     const struct codebook *book = block ? codebook_of(view, error) : NULL;
     if (!book)
         return false;
@@ -202,7 +209,7 @@ static bool add_with_neighbours(struct view view, uint32_t number, struct entry 
     if (view.engine->cache.refused || !directory_is_packed(directory))
         return true;
     uint32_t block_number = number >> PACKED_SLOT_BITS;
-    const struct block *block = packed_block_of(view, BLOCK_FUNCTIONS, block_number, error);
+    const struct block *block = block_as(ITEM_PACKED, view, BLOCK_FUNCTIONS, block_number, error);
     if (!block)
         return false;
     struct entry_source source = {block->decoded, .number = block_number, .has_sites = true};

@@ -39,7 +39,7 @@ static bool copy_blocks(struct layer_reader *stored, struct base *base, struct e
         if (kind != BLOCK_FUNCTIONS && kind != BLOCK_FILES && kind != BLOCK_CODEBOOK)
             continue;
         struct bytes bytes;
-        if (!catalog_block(stored->archive, stored->record.first_block + i, &bytes, error))
+        if (!layer_reader_stored(stored, i, &bytes, error))
             return false;
         put_bytes(&base->blocks[i], bytes.data, bytes.size);
         if (base->blocks[i].failed)

@@ -2,6 +2,7 @@
 
 #include "ingest/encode/base.h"
 #include "ingest/encode/block_writer.h"
+#include "ingest/encode/row_order.h"
 #include "ingest/encode/vocabulary.h"
 #include "ingest/parallel.h"
 
@@ -243,6 +244,7 @@ static bool encode_blocks(struct encoder *encoder, struct error *error)
         (struct block_entry){.checksum = block_checksum(buffer_bytes(&encoder->stored_book))};
     encoder->encoded->blocks[last + 1] = encoder->stored_book;
     encoder->stored_book = (struct buffer){0};
+    row_order_choose(encoder->directory.blocks, encoder->encoded->blocks + 1, last + 1);
     return check_encoded(
         directory_encode(&encoder->writers->packer, &encoder->directory, encoder->encoded->blocks),
         error);

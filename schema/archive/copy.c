@@ -4,8 +4,11 @@
 #include "schema/archive/layout_set.h"
 #include "schema/archive/store.h"
 
+typedef bool block_copier(struct layer_reader *layer, uint32_t block, struct buffer *ret,
+                          struct error *error);
+
 static bool keep_blocks(struct layer_reader *layer, struct build_copy *build, size_t rank,
-                        struct error *error)
+                        block_copier *copy_block, struct error *error)
 {
     const struct directory *directory = layer->directory;
     size_t count = directory_total(directory) + (size_t)1;
@@ -19,29 +22,29 @@ static bool keep_blocks(struct layer_reader *layer, struct build_copy *build, si
         return fail_nomem(error);
     build->block_counts[rank] = count;
     for (size_t i = 0; i < count; i++)
-        if (!layer_reader_copy_at(layer, (uint32_t)i, &build->blocks[rank][i], error))
+        if (!copy_block(layer, (uint32_t)i, &build->blocks[rank][i], error))
             return false;
     return true;
 }
 
 static bool read_layer(struct archive *archive, struct build_copy *build, size_t rank,
-                       struct error *error)
+                       block_copier *copy_block, struct error *error)
 {
     struct layer_reader layer;
     bool ok = layer_reader_open(archive, &build->record.id, &build->record.layers[rank], NULL,
                                 &layer, error) &&
-              keep_blocks(&layer, build, rank, error);
+              keep_blocks(&layer, build, rank, copy_block, error);
     layer_reader_close(&layer);
     return ok;
 }
 
-bool copy_read_with(struct archive *archive, const struct build_id *id, layer_copier *copy_layer,
-                    struct build_copy *ret, struct error *error)
+static bool read_build(struct archive *archive, const struct build_id *id, block_copier *copy_block,
+                       struct build_copy *ret, struct error *error)
 {
     if (!catalog_read(archive, id, &ret->record, error))
         return false;
     for (size_t rank = 0; rank < ret->record.layer_count; rank++)
-        if (!copy_layer(archive, ret, rank, error))
+        if (!read_layer(archive, ret, rank, copy_block, error))
             return false;
     return catalog_paths_of_kind(archive, id, PATH_BINARY, &ret->paths, error) &&
            catalog_paths_of_kind(archive, id, PATH_DEBUG_FILE, &ret->debug_paths, error) &&
@@ -51,13 +54,19 @@ bool copy_read_with(struct archive *archive, const struct build_id *id, layer_co
 bool copy_read(struct archive *archive, const struct build_id *id, struct build_copy *ret,
                struct error *error)
 {
-    if (copy_read_with(archive, id, read_layer, ret, error))
+    if (read_build(archive, id, layer_reader_copy_at, ret, error))
         return true;
     /* SQLite's word for a broken page does not say whose it is. */
     char hex[BUILD_ID_HEX_SIZE];
     if (!strstr(error->message, build_id_format(id, hex)))
         error_prefix(error, "build %s", hex);
     return false;
+}
+
+bool copy_read_quickly(struct archive *archive, const struct build_id *id, struct build_copy *ret,
+                       struct error *error)
+{
+    return read_build(archive, id, layer_reader_copy_quickly, ret, error);
 }
 
 void copy_clear(struct build_copy *build)

@@ -16,13 +16,9 @@ struct build_copy {
 bool copy_read(struct archive *archive, const struct build_id *id, struct build_copy *ret,
                struct error *error);
 
-/* Fills in the blocks of one layer of the build's record. */
-typedef bool layer_copier(struct archive *archive, struct build_copy *build, size_t rank,
-                          struct error *error);
-
-/* Like copy_read(), for a caller that proves the blocks sound in its own way. */
-bool copy_read_with(struct archive *archive, const struct build_id *id, layer_copier *copy_layer,
-                    struct build_copy *ret, struct error *error);
+/* The same, but the blocks are proved sound by their checksums alone. */
+bool copy_read_quickly(struct archive *archive, const struct build_id *id, struct build_copy *ret,
+                       struct error *error);
 
 void copy_clear(struct build_copy *build);
 

@@ -3,11 +3,16 @@
 #include "schema/base/hash.h"
 
 /* Blocks count from the directory here. */
-static bool block_failed(const struct layer_reader *layer, int64_t block, enum fault fault,
+static int64_t row_of(const struct layer_reader *layer, uint32_t block)
+{
+    return layer->record.first_block + (block ? directory_row(layer->directory, block - 1) : 0);
+}
+
+static bool block_failed(const struct layer_reader *layer, uint32_t block, enum fault fault,
                          struct error *error)
 {
-    catalog_block_error(layer->archive, build_id_bytes(layer->id),
-                        layer->record.first_block + block, fault, error);
+    catalog_block_error(layer->archive, build_id_bytes(layer->id), row_of(layer, block), fault,
+                        error);
     return false;
 }
 
@@ -18,13 +23,13 @@ bool layer_reader_damaged(const struct layer_reader *layer, struct error *error)
                 archive_name(layer->archive), build_id_format(layer->id, hex));
 }
 
-static bool stored_bytes(const struct layer_reader *layer, int64_t block, struct bytes *ret,
+bool layer_reader_stored(const struct layer_reader *layer, uint32_t block, struct bytes *ret,
                          struct error *error)
 {
     if (block >= layer->record.blocks)
         return layer_reader_damaged(layer, error);
     if (!layer->blocks)
-        return catalog_block(layer->archive, layer->record.first_block + block, ret, error);
+        return catalog_block(layer->archive, row_of(layer, block), ret, error);
     *ret = buffer_bytes(&layer->blocks[block]);
     return true;
 }
@@ -35,7 +40,7 @@ bool layer_reader_open(struct archive *archive, const struct build_id *id,
 {
     *ret = (struct layer_reader){archive, id, *record, .blocks = blocks};
     struct bytes stored;
-    if (!stored_bytes(ret, 0, &stored, error))
+    if (!layer_reader_stored(ret, 0, &stored, error))
         return false;
     if (blocks)
         ret->record.digest = (int64_t)hash64(stored.data, stored.size, 0);
@@ -69,13 +74,13 @@ static bool decode(struct layer_reader *layer, uint32_t index, struct buffer *co
             return false;
     }
     struct bytes stored;
-    if (!stored_bytes(layer, index + (int64_t)1, &stored, error))
+    if (!layer_reader_stored(layer, index + 1, &stored, error))
         return false;
     size_t size;
     enum fault fault =
         block_decode(&layer->decoder, layer->directory, book, index, stored, ret, &size);
     if (fault)
-        return block_failed(layer, index + (int64_t)1, fault, error);
+        return block_failed(layer, index + 1, fault, error);
     if (copy)
         put_bytes(copy, stored.data, stored.size);
     return true;
@@ -104,17 +109,27 @@ void layer_reader_release(struct layer_reader *layer, enum block_kind kind, uint
 bool layer_reader_copy_at(struct layer_reader *layer, uint32_t block, struct buffer *ret,
                           struct error *error)
 {
-    if (block) {
-        void *decoded = NULL;
-        if (!decode(layer, block - 1, ret, &decoded, error))
-            return false;
-        free(decoded);
-    } else {
-        struct bytes stored;
-        if (!stored_bytes(layer, 0, &stored, error))
-            return false;
-        put_bytes(ret, stored.data, stored.size);
-    }
+    if (!block)
+        return layer_reader_copy_quickly(layer, block, ret, error);
+    void *decoded = NULL;
+    if (!decode(layer, block - 1, ret, &decoded, error))
+        return false;
+    free(decoded);
+    return !ret->failed || fail_nomem(error);
+}
+
+bool layer_reader_copy_quickly(struct layer_reader *layer, uint32_t block, struct buffer *ret,
+                               struct error *error)
+{
+    struct bytes stored;
+    if (!layer_reader_stored(layer, block, &stored, error))
+        return false;
+    enum fault fault = FAULT_NONE;
+    if (block)
+        fault = block_check(layer->directory, block - 1, stored, &layer->decoder.unpacker);
+    if (fault)
+        return block_failed(layer, block, fault, error);
+    put_bytes(ret, stored.data, stored.size);
     return !ret->failed || fail_nomem(error);
 }
 

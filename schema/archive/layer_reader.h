@@ -28,10 +28,18 @@ const void *layer_reader_block(struct layer_reader *layer, enum block_kind kind,
                                struct error *error);
 void layer_reader_release(struct layer_reader *layer, enum block_kind kind, uint32_t number);
 
-/* Append a block, once it has proved sound. Here the directory is block 0, and the others follow.
- */
+/* A block's bytes, unchecked, until the archive is next read. Here the directory is block 0, and
+ * the others follow. */
+bool layer_reader_stored(const struct layer_reader *layer, uint32_t block, struct bytes *ret,
+                         struct error *error);
+
+/* Append one of those, once it has proved sound. */
 bool layer_reader_copy_at(struct layer_reader *layer, uint32_t block, struct buffer *ret,
                           struct error *error);
+
+/* The same by its checksum alone: decoding takes ten times as long. */
+bool layer_reader_copy_quickly(struct layer_reader *layer, uint32_t block, struct buffer *ret,
+                               struct error *error);
 
 static inline bool layer_reader_copy(struct layer_reader *layer, enum block_kind kind,
                                      uint32_t number, struct buffer *ret, struct error *error)

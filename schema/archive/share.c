@@ -15,6 +15,7 @@ struct sharer {
     struct build_id base_id;
     struct layer_reader base;
     struct partners *partners; /* NULL if nothing is shared */
+    uint32_t *order;
     struct differ differ;
     struct buffer tight, trial, best;
 };
@@ -92,7 +93,8 @@ static bool try_partner(struct sharer *work, uint32_t partner, enum difference_k
                         struct bytes block, struct new_row *row, struct error *error)
 {
     struct block_rows rows;
-    if (!block_rows_read(work->archive, work->base.record.first_block + 1 + partner, &rows, error))
+    int64_t id = work->base.record.first_block + directory_row(work->base.directory, partner);
+    if (!block_rows_read(work->archive, id, &rows, error))
         return error->fault == FAULT_CORRUPT;
     if (!rows.block.size ||
         block_checksum(rows.block) != work->base.directory->blocks[partner].checksum)
@@ -145,12 +147,26 @@ static bool tighten(struct sharer *work, uint32_t index, struct bytes *block, st
     return fault != FAULT_NOMEM || fail_nomem(error);
 }
 
+/* For each row, which of the layer's blocks it holds. NULL when memory runs out. */
+static uint32_t *blocks_by_row(const struct directory *directory, uint32_t count)
+{
+    uint32_t *blocks = array_create(count, sizeof(*blocks));
+    bool is_listed = directory && directory_total(directory) + 1 == count;
+    for (uint32_t i = 1; blocks && i < count; i++)
+        blocks[is_listed ? directory_row(directory, i - 1) : i] = i;
+    return blocks;
+}
+
 static bool write_rows(struct sharer *work, struct layer_record *layer, const struct buffer *blocks,
                        int64_t *written, struct error *error)
 {
     uint32_t known = work->directory ? work->directory->first[BLOCK_KINDS] : 0;
+    work->order = blocks_by_row(work->directory, (uint32_t)layer->blocks);
+    if (!work->order)
+        return fail_nomem(error);
     layer->bytes = 0;
-    for (uint32_t i = 0; i < layer->blocks; i++) {
+    for (int64_t nth = 0; nth < layer->blocks; nth++) {
+        uint32_t i = work->order[nth];
         struct new_row row = {.data = buffer_bytes(&blocks[i])};
         bool is_known = i && i <= known;
         if (is_known && !tighten(work, i - 1, &row.data, error))
@@ -161,7 +177,7 @@ static bool write_rows(struct sharer *work, struct layer_record *layer, const st
         *written += (int64_t)row.data.size;
         if (!archive_run(work->archive, error,
                          "INSERT INTO symlite_blocks(id, data, base) VALUES(?, ?, nullif(?, 0))",
-                         "ibi", layer->first_block + i, row.data, row.base))
+                         "ibi", layer->first_block + nth, row.data, row.base))
             return false;
     }
     if (!work->directory || !work->directory->has_likeness)
@@ -181,6 +197,7 @@ bool share_write(struct archive *archive, struct layer_record *layer, const stru
     free(work.directory);
     layer_reader_close(&work.base);
     free(work.partners);
+    free(work.order);
     differ_clear(&work.differ);
     free(work.tight.data);
     free(work.trial.data);

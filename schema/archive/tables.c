@@ -71,6 +71,7 @@ bool tables_prepare_file(struct archive *archive, bool *ret_empty, struct error 
         return ok;
     /* Each block wastes part of a page, so pages are small. With auto_vacuum the file shrinks when
      * a build goes, inside the same transaction and without needing room for a copy. */
+    _Static_assert(ARCHIVE_PAGE_SIZE == 1024, "the pragma says so");
     return archive_exec(archive, "PRAGMA page_size=1024; PRAGMA auto_vacuum=FULL", error);
 }
 

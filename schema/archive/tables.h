@@ -3,7 +3,7 @@
 
 #include "schema/archive/statement.h"
 
-enum { FORMAT_VERSION = 2 };
+enum { FORMAT_VERSION = 2, ARCHIVE_PAGE_SIZE = 1024 };
 
 /* Choose the page layout of a file that is still empty. Outside any transaction. */
 bool tables_prepare_file(struct archive *archive, bool *ret_empty, struct error *error);

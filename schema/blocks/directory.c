@@ -13,6 +13,7 @@ enum {
     MISSING_PARTS,
     MARKS,
     LIKENESS,
+    ROWS,
     COLUMNS
 };
 enum { CHECKSUM_SIZE = 4 };
@@ -65,6 +66,31 @@ static bool read_marks(struct reader *column, struct directory *directory)
     return !column->failed;
 }
 
+/* Blocks beyond the column's end are in their own rows. */
+static void put_rows(struct buffer *column, const struct directory *directory)
+{
+    uint32_t count = directory->first[BLOCK_KINDS];
+    while (count && directory->blocks[count - 1].row == count - 1)
+        count--;
+    for (uint32_t i = 0; i < count; i++)
+        put_varint(column, zigzag(directory->blocks[i].row - i));
+}
+
+/* No two blocks may have one row. Until the marks are read, they say which rows are taken. */
+static bool read_rows(struct reader *column, struct directory *directory)
+{
+    struct block_entry *blocks = directory->blocks;
+    uint32_t count = directory_total(directory);
+    for (uint32_t i = 0; i < count; i++)
+        blocks[i].mark = 0;
+    for (uint32_t i = 0; i < count; i++) {
+        blocks[i].row = i + (reader_left(column) ? unzigzag(read_varint(column)) : 0);
+        if (blocks[i].row >= count || blocks[blocks[i].row].mark++)
+            return false;
+    }
+    return !column->failed && !reader_left(column);
+}
+
 enum fault directory_encode(struct packer *packer, const struct directory *directory,
                             struct buffer *ret)
 {
@@ -97,6 +123,7 @@ enum fault directory_encode(struct packer *packer, const struct directory *direc
     put_marks(&columns[MARKS], directory);
     for (size_t i = 0; directory->has_likeness && i < LIKENESS_SIZE; i++)
         put_uint(&columns[LIKENESS], directory->likeness[i], sizeof(uint32_t));
+    put_rows(&columns[ROWS], directory);
     return packer_finish(packer, COLUMNS, ret);
 }
 
@@ -196,6 +223,8 @@ static bool decode_entries(struct reader *columns, struct directory *directory)
             directory->blocks[i].key = key;
         }
     }
+    if (!read_rows(&columns[ROWS], directory))
+        return false;
     for (uint32_t i = 0; i < directory_total(directory); i++) {
         directory->blocks[i].checksum = (uint32_t)read_uint(&columns[CHECKSUM], CHECKSUM_SIZE);
         directory->blocks[i].mark = 0;

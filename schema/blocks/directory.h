@@ -1,6 +1,5 @@
-/* The directory is a layer's first block. It lists the others, which follow it in order of kind,
- * and holds what is too small for blocks of its own. docs/format-blocks.md specifies its columns.
- */
+/* The directory is a layer's first block. It lists the others, in order of kind, and holds what is
+ * too small for blocks of its own. docs/format-blocks.md specifies its columns. */
 #pragma once
 
 #include "schema/base/vec.h"
@@ -25,6 +24,7 @@ struct block_entry {
      * a later build gives the same number. Of the nth function or file block: the number of the one
      * that is nth by name. */
     uint32_t mark;
+    uint32_t row; /* where it is stored, among the rows after the directory's */
 };
 
 /* Minima of hashes, half of its names and half of its code. Similar layers have many in common. */
@@ -74,6 +74,12 @@ static inline uint32_t directory_count(const struct directory *directory, enum b
 static inline uint32_t directory_total(const struct directory *directory)
 {
     return directory->first[BLOCK_KINDS] + directory->unknown_blocks;
+}
+
+/* How many rows after the directory blocks[index] is. */
+static inline int64_t directory_row(const struct directory *directory, uint32_t index)
+{
+    return directory->blocks[index].row + (int64_t)1;
 }
 
 /* Of blocks[index]; BLOCK_KINDS if it is unknown. */

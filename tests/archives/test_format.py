@@ -12,7 +12,7 @@ from support import format_reader
 from support.format import assert_read_as_observed
 from support.keeping import archive_of, assert_answers, assert_holds, program, sql, stored
 from support.sql import scalar
-from support.common import FIXTURES, builds, connect, line_of, symlite
+from support.common import FIXTURES, builds, connect, line_of, run, symlite
 from support.unwind import Rule, assert_rules
 
 FIXTURE = FIXTURES / "format-1"
@@ -275,3 +275,12 @@ def test_another_format_is_refused_by_everything(old, tmp_path, changes, message
         connection.execute("SELECT * FROM symbolize(?, 4096)", (EXPECTED["builds"][0]["build_id"],))
     assert old.read_bytes() == before
     assert_holds(other, "ant")
+
+
+def test_rows_are_in_an_order_that_fills_the_pages(tmp_path):
+    """In the order of their numbers they leave about 250 bytes each unused."""
+    archive = tmp_path / "own.db"
+    symlite("ingest", archive, run("gcc", "-print-file-name=libc.so.6").stdout.strip())
+    (rows, unused), = sql(archive, "SELECT sum(ncell), sum(unused) FROM dbstat"
+                                   " WHERE name = 'symlite_blocks' AND pagetype = 'leaf'")
+    assert rows > 100 and unused < 100 * rows

@@ -6,6 +6,7 @@
  * If there is a NEXT_LAYER, what comes before it is stored first, as another build. That is the
  * base, and an empty block stands for the base's at the same index. */
 #include "ingest/encode/recode.h"
+#include "schema/archive/layer_reader.h"
 #include "schema/archive/store.h"
 #include "schema/base/hash.h"
 #include "schema/blocks/posting_block.h"
@@ -157,12 +158,18 @@ static void remove_layer(const struct forged_layer *forged)
 {
     struct error error;
     require(archive_begin_write(archive, &error));
+    struct layer_reader layer;
+    bool is_listed = layer_reader_open(archive, &forged->record.id, forged->record.layers, NULL,
+                                       &layer, &error) &&
+                     directory_total(layer.directory) + 1 == forged->count;
     for (size_t i = 0; i < forged->count; i++) {
         struct bytes got, given = buffer_bytes(&forged->blocks[i]);
-        require(catalog_block(archive, forged->record.layers->first_block + i, &got, &error));
+        int64_t row = i && is_listed ? directory_row(layer.directory, i - 1) : (int64_t)i;
+        require(catalog_block(archive, forged->record.layers->first_block + row, &got, &error));
         require(bytes_equal(got, given) ||
                 blocks_are_equal(&differ, DIFFERENCE_OF_FRAMES, got, given));
     }
+    layer_reader_close(&layer);
     require(store_remove(archive, &forged->record.id, &forged->record, &error));
     require(archive_end_write(archive, true, &error));
 }

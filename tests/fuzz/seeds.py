@@ -148,6 +148,8 @@ def as_differences(archive, layer):
     """The layer's blocks, as it has them stored."""
     with closing(sqlite3.connect(archive)) as db:
         rows = db.execute("SELECT data, base FROM symlite_blocks WHERE id >= ?", (layer.record.first_block,))
+        rows = rows.fetchall()
+        rows = [rows[0], *(rows[1 + row] for row in layer.row_order)]
         return [block if not row else b"<diff>" + data if data else b""
                 for block, (data, row) in zip(forged(layer), rows)]
 

@@ -48,14 +48,14 @@ def add(how, archive, path, *options, **more):
 
 
 def drop_fingerprints(archive):
-    """Empty the directory's columns that the first release did not write, but for the marks."""
+    """Empty the directory's columns that the first release did not write, but for the marks and rows."""
     builds = format_reader.read(archive)
     with closing(sqlite3.connect(archive, isolation_level=None)) as db:
         for build in builds.values():
             records = []
             for layer in build.layers:
-                columns = format_reader.split(layer.directory)[:9]
-                columns[5:8] = [b""] * 3
+                columns = format_reader.split(layer.directory)
+                columns[5:8], columns[9] = [b""] * 3, b""
                 sizes = b"".join(leb128(number, False) for number in (len(columns), *map(len, columns)))
                 frame = zstandard.ZstdCompressor(write_checksum=True).compress(sizes + b"".join(columns))
                 record = layer.record._replace(bytes=layer.record.bytes - len(layer.directory) + len(frame),

@@ -171,7 +171,8 @@ TEST(the_directory_loads_unless_a_bit_is_flipped)
                               .has_likeness = true,
                               .likeness = {UINT32_MAX, 1, [LIKENESS_SIZE - 1] = 7}};
     for (uint32_t i = 0; i < COUNT_OF(blocks); i++) {
-        blocks[i] = (struct block_entry){(uint64_t)(i % 3) << 62, random_number(32), 0};
+        blocks[i] = (struct block_entry){(uint64_t)(i % 3) << 62, random_number(32), 0,
+                                         COUNT_OF(blocks) - 1 - i};
         plain.first[i / 3 + 1] = i + 1;
         if (i / 3 <= BLOCK_SYMBOLS)
             blocks[i].mark = i / 3 == BLOCK_CODE ? UINT32_MAX - i : 2 - i % 3;
@@ -191,7 +192,7 @@ TEST(the_directory_loads_unless_a_bit_is_flipped)
     for (size_t i = 0; i < COUNT_OF(blocks); i++)
         assert_true(got->blocks[i].key == blocks[i].key &&
                     got->blocks[i].checksum == blocks[i].checksum &&
-                    got->blocks[i].mark == blocks[i].mark);
+                    got->blocks[i].mark == blocks[i].mark && got->blocks[i].row == blocks[i].row);
     assert_true(got->has_likeness && !got->has_additions);
     assert_memory_equal(got->likeness, plain.likeness, sizeof(plain.likeness));
     assert_true(got->segment_count == 1 && got->section_count == 1);
@@ -200,6 +201,16 @@ TEST(the_directory_loads_unless_a_bit_is_flipped)
     assert_string_equal(got->sections[0].name, section.name);
     free(got);
     free(out.data);
+
+    const uint32_t bad_rows[] = {blocks[1].row, COUNT_OF(blocks)};
+    for (size_t i = 0; i < COUNT_OF(bad_rows); i++) {
+        blocks[0].row = bad_rows[i];
+        assert_false(directory_encode(&packer, &plain, &out));
+        digest = hash64(out.data, out.size, 0);
+        assert_int_equal(directory_load(&unpacker, buffer_bytes(&out), digest, &got, &decoded_size),
+                         FAULT_CORRUPT);
+        free(out.data);
+    }
 }
 
 int main(void)

@@ -68,11 +68,14 @@ static bool attempt_storing(const void *context)
     heap.armed = false;
     if (!ok && error.fault != FAULT_NOMEM)
         give_up("%s\n", error.message);
+    struct layer_reader reader = {0};
+    assert_true(!ok || layer_reader_open(archive, &made_id, record.layers, NULL, &reader, &error));
     for (size_t i = 0; ok && i < following.block_count; i++) {
         struct bytes got;
-        assert_true(catalog_block(archive, record.layers->first_block + i, &got, &error));
+        assert_true(layer_reader_stored(&reader, i, &got, &error));
         assert_int_equal(block_checksum(got), block_checksum(buffer_bytes(&following.blocks[i])));
     }
+    layer_reader_close(&reader);
     assert_int_equal(archive_end_write(archive, ok, &error), ok);
     made_archive_close(archive);
     return ok;

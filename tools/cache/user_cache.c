@@ -5,7 +5,6 @@
 #include "ingest/combine/admit.h"
 #include "schema/archive/copy.h"
 #include "schema/archive/store.h"
-#include "schema/blocks/decoder.h"
 
 /* A build's time of arrival stands for its last use. It is renewed only when it is this many
  * seconds old, so that nearly every warm start only reads. */
@@ -63,54 +62,13 @@ static bool read_record(struct archive *archive, const struct build_id *id,
     return ok;
 }
 
-/* Check a layer's blocks by their checksums alone: decoding them takes ten times as long. */
-static enum fault check_blocks(const struct layer_record *layer, const struct buffer *blocks)
-{
-    struct unpacker unpacker = {0};
-    struct directory *directory = NULL;
-    size_t size;
-    enum fault fault = directory_load(&unpacker, buffer_bytes(&blocks[0]), (uint64_t)layer->digest,
-                                      &directory, &size);
-    if (!fault && layer->blocks != directory_total(directory) + 1)
-        fault = FAULT_CORRUPT;
-    for (uint32_t i = 1; !fault && i < layer->blocks; i++)
-        fault = block_check(directory, i - 1, buffer_bytes(&blocks[i]), &unpacker);
-    free(directory);
-    unpacker_clear(&unpacker);
-    return fault;
-}
-
-static bool read_layer(struct archive *archive, struct build_copy *build, size_t rank,
-                       struct error *error)
-{
-    const struct layer_record *layer = &build->record.layers[rank];
-    struct buffer *blocks = array_create((size_t)layer->blocks, sizeof(*blocks));
-    if (!blocks)
-        return fail_nomem(error);
-    build->blocks[rank] = blocks;
-    build->block_counts[rank] = (size_t)layer->blocks;
-    for (int64_t i = 0; i < layer->blocks; i++) {
-        struct bytes stored;
-        if (!catalog_block(archive, layer->first_block + i, &stored, error))
-            return false;
-        put_bytes(&blocks[i], stored.data, stored.size);
-        if (blocks[i].failed)
-            return fail_nomem(error);
-    }
-    enum fault fault = check_blocks(layer, blocks);
-    if (fault)
-        catalog_block_error(archive, build_id_bytes(&build->record.id), layer->first_block, fault,
-                            error);
-    return !fault;
-}
-
 /* `ret` starts zeroed, and the caller clears it. */
 static bool read_build(struct archive *archive, const struct build_id *id, struct build_copy *ret,
                        struct error *error)
 {
     bool present;
     bool ok = archive_begin_read(archive, &present, error) &&
-              (!present || copy_read_with(archive, id, read_layer, ret, error));
+              (!present || copy_read_quickly(archive, id, ret, error));
     archive_end_read(archive);
     return ok;
 }
@@ -171,7 +129,7 @@ bool user_cache_take(struct user_cache *cache, struct archive *archive, const st
                      const struct build_id *as, struct error *error)
 {
     struct build_copy build = {0};
-    bool ok = copy_read_with(archive, id, read_layer, &build, error);
+    bool ok = copy_read_quickly(archive, id, &build, error);
     if (!bytes_equal(build_id_bytes(id), build_id_bytes(as)))
         build.record.go_id.size = 0;
     build.record.id = *as;

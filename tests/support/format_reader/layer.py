@@ -27,7 +27,7 @@ class Layer:
 
     def __init__(self, record, frames, ways):
         self.record, self.directory, self.ways, self.seen = record, frames[0], ways, Counter()
-        columns.decode(frames[0], 10, self._directory, frames[1:])
+        columns.decode(frames[0], 11, self._directory, frames[1:])
         self.symbols = self._columns(SYMBOLS, 5, columns.symbols)
         self.unwind_rows = self._columns(UNWIND, 7, columns.unwind_rows)
         self.postings = dict(self._columns(POSTINGS, 5, columns.postings))
@@ -41,6 +41,12 @@ class Layer:
         self.files = {number + 1: path for number, path in paths}
 
     def _directory(self, c, frames):
+        shifts = to_end(c[10], columns.Column.varint)
+        shifts += [0] * (len(frames) - len(shifts))
+        self.row_order = [add_delta(index, shift) for index, shift in enumerate(shifts)]
+        assert sorted(self.row_order) == list(range(len(frames)))
+        frames = [frames[row] for row in self.row_order]
+        self.ways = [self.ways[0], *(self.ways[1 + row] for row in self.row_order)]
         counts = to_end(c[0], columns.Column.varint)
         self.blocks = [[] for _ in range(max(len(counts), CODEBOOK + 1))]
         for blocks, count in zip(self.blocks, counts):
