@@ -218,51 +218,63 @@ static const struct text *shown_name_of(struct view view, const struct function 
     return shown;
 }
 
-static bool search_block(struct view view, uint32_t number, struct bytes identifier,
-                         const char *name, numbers *ret, struct error *error)
+/* For mangled entries, in the blocks that are posted under an identifier. */
+struct name_search {
+    struct view view;
+    const char *name;
+    bool is_exact;    /* the whole demangled text is wanted, not what a user would type for it */
+    bool is_thorough; /* may_have_identifier() is not trusted */
+    numbers *found;
+};
+
+static bool search_block(const struct name_search *search, uint32_t number, struct bytes identifier,
+                         struct error *error)
 {
-    struct block *block = view_block(view, BLOCK_FUNCTIONS, number, error);
+    struct block *block = view_block(search->view, BLOCK_FUNCTIONS, number, error);
     if (!block)
         return false;
     const struct function_block *entries = block->decoded;
     for (uint32_t i = 0; i < entries->count; i++) {
         const struct function *entry = &entries->functions[i];
-        if (!is_mangled(entry->name) || !may_have_identifier(function_name(entry), identifier))
+        if (!is_mangled(entry->name))
             continue;
-        const struct text *demangled = shown_name_of(view, entry, error);
+        if (!search->is_thorough && !may_have_identifier(function_name(entry), identifier))
+            continue;
+        const struct text *demangled = shown_name_of(search->view, entry, error);
         if (!demangled)
             return false;
-        bool fits;
-        if (name_matches(entry->name, demangled->data, name, &fits) ||
-            (fits && !vec_push(ret, entry->number)))
+        bool fits = !strcmp(demangled->data, search->name);
+        if (!search->is_exact && name_matches(entry->name, demangled->data, search->name, &fits))
+            return fail_nomem(error);
+        if (fits && !vec_push(search->found, entry->number))
             return fail_nomem(error);
     }
     return true;
 }
 
-static bool search_identifier(struct view view, struct bytes identifier, const char *name,
-                              numbers *ret, struct error *error)
+static bool search_identifier(const struct name_search *search, struct bytes identifier,
+                              struct error *error)
 {
     numbers blocks = {0};
-    bool ok =
-        search_postings(view, posting_key(POSTING_NAME, name_key(identifier)), &blocks, error);
+    uint64_t key = posting_key(POSTING_NAME, name_key(identifier));
+    bool ok = search_postings(search->view, key, &blocks, error);
     for (size_t i = 0; ok && i < blocks.count; i++)
-        ok = search_block(view, blocks.items[i], identifier, name, ret, error);
+        ok = search_block(search, blocks.items[i], identifier, error);
     free(blocks.items);
     return ok;
 }
 
-/* A return type or an expression can hide which identifier is the name's own. */
-static bool search_each_identifier(struct view view, const char *name, numbers *ret,
-                                   struct error *error)
+/* Until one finds something. A return type or an expression can hide which is the name's own. */
+static bool search_each_identifier(const struct name_search *search, struct error *error)
 {
     struct intern tried = {0};
-    size_t before = ret->count;
+    size_t before = search->found->count;
     bool ok = true, is_new;
-    for (const char *at = name; ok && *at && ret->count == before;) {
+    for (const char *at = search->name; ok && *at && search->found->count == before;) {
         struct bytes word = identifier_at(at);
-        ok = (intern_add(&tried, word, &is_new) || fail_nomem(error)) &&
-             (!word.size || !is_new || search_identifier(view, word, name, ret, error));
+        ok = intern_add(&tried, word, &is_new) || fail_nomem(error);
+        if (ok && word.size && is_new)
+            ok = search_identifier(search, word, error);
         at += word.size ?: 1;
     }
     intern_clear(&tried);
@@ -272,11 +284,13 @@ static bool search_each_identifier(struct view view, const char *name, numbers *
 bool search_name(struct view view, const char *name, numbers *ret, struct error *error)
 {
     size_t before = ret->count;
-    bool ok = !*name || strlen(name) > DEMANGLED_MAX_SIZE ||
-              (search_variants(view, name, ret, error) &&
-               search_identifier(view, name_identifier(name), name, ret, error) &&
-               (ret->count > before || !strpbrk(name, "( ") ||
-                search_each_identifier(view, name, ret, error)));
+    struct name_search search = {view, name, .found = ret};
+    if (!*name || strlen(name) > DEMANGLED_MAX_SIZE)
+        return true;
+    bool ok = search_variants(view, name, ret, error) &&
+              search_identifier(&search, name_identifier(name), error);
+    if (ok && ret->count == before && strpbrk(name, "( "))
+        ok = search_each_identifier(&search, error);
     numbers_sort(ret);
     return ok;
 }
@@ -293,73 +307,15 @@ bool search_linkage_name(struct view view, const char *name, numbers *ret, struc
     return ok;
 }
 
-struct demangled_search {
-    struct view view;
-    struct bytes name;
-    struct bytes identifier; /* whose blocks are searched */
-    bool is_thorough;        /* may_have_identifier() is not trusted */
-    numbers *found;
-};
-
-static bool search_block_for_demangled(const struct demangled_search *search, uint32_t number,
-                                       struct error *error)
-{
-    struct view view = search->view;
-    struct block *block = view_block(view, BLOCK_FUNCTIONS, number, error);
-    if (!block)
-        return false;
-    const struct function_block *entries = block->decoded;
-    for (uint32_t i = 0; i < entries->count; i++) {
-        const struct function *entry = &entries->functions[i];
-        if (!is_mangled(entry->name))
-            continue;
-        if (!search->is_thorough && !may_have_identifier(function_name(entry), search->identifier))
-            continue;
-        const struct text *demangled = shown_name_of(view, entry, error);
-        if (!demangled)
-            return false;
-        if (bytes_equal(text_bytes(demangled), search->name) &&
-            !vec_push(search->found, entry->number))
-            return fail_nomem(error);
-    }
-    return true;
-}
-
-static bool search_key_for_demangled(const struct demangled_search *search, struct error *error)
-{
-    numbers blocks = {0};
-    uint64_t key = posting_key(POSTING_NAME, name_key(search->identifier));
-    bool ok = search_postings(search->view, key, &blocks, error);
-    for (size_t i = 0; ok && i < blocks.count; i++)
-        ok = search_block_for_demangled(search, blocks.items[i], error);
-    free(blocks.items);
-    return ok;
-}
-
 /* Entries that demangle alike are under one key, which is that of some identifier in the text. */
 static bool search_demangled(struct view view, const char *name, numbers *ret, struct error *error)
 {
     size_t before = ret->count;
-    struct demangled_search search = {view, bytes_of_string(name), name_identifier(name), false,
-                                      ret};
-    if (!search_key_for_demangled(&search, error))
+    struct name_search search = {view, name, .is_exact = true, .found = ret};
+    if (!search_identifier(&search, name_identifier(name), error))
         return false;
     search.is_thorough = true;
-    struct intern tried = {0};
-    bool ok = true;
-    for (const char *at = name; ok && *at && ret->count == before;
-         at += search.identifier.size ?: 1) {
-        bool is_new;
-        search.identifier = identifier_at(at);
-        if (!search.identifier.size)
-            continue;
-        if (!intern_add(&tried, search.identifier, &is_new))
-            ok = fail_nomem(error);
-        else if (is_new)
-            ok = search_key_for_demangled(&search, error);
-    }
-    intern_clear(&tried);
-    return ok;
+    return ret->count > before || search_each_identifier(&search, error);
 }
 
 bool search_shown_name(struct view view, const char *name, numbers *ret, struct error *error)
