@@ -109,7 +109,7 @@ static bool set_up(struct symlite *handle, const char *path, struct bytes image,
     if (!connection_add_functions(handle->db, &handle->engine, error))
         return false;
     if (options.cache_bytes)
-        handle->engine->cache.limit = options.cache_bytes;
+        cache_set_limit(&handle->engine->cache, options.cache_bytes);
     handle->engine->archives.host_is_private = true;
     if (path && !archives_add(handle->engine, path, error))
         return false;

@@ -91,10 +91,10 @@ void cache_trim(struct cache *cache)
 {
     release_all(cache->passing);
     cache->passing = NULL;
-    if (cache->size > cache->limit && cache->limit && !cache->refused)
+    if (cache_is_over(cache) && cache->limit && !cache->refused)
         start_refusing(cache);
     enum { SPARSE = 16, SMALL_TABLE = 256 };
-    for (size_t held = 0; cache->size > cache->limit && held < cache->table.count;) {
+    for (size_t held = 0; cache_is_over(cache) && held < cache->table.count;) {
         struct item *item = cache->oldest;
         cache->oldest = item->next;
         __builtin_prefetch(item->next);
@@ -113,9 +113,20 @@ void cache_trim(struct cache *cache)
     }
 }
 
+/* The heap keeps what is evicted, so a table that doubles in a full cache takes that much beyond
+ * the limit. It stops once it has an eighth, with room for what one read adds. */
+static size_t most_items(const struct cache *cache)
+{
+    size_t slots = 1024;
+    while (slots * sizeof(*cache->table.slots) < cache->limit / 8)
+        slots *= 2;
+    return slots / 2 - slots / 64;
+}
+
 void cache_set_limit(struct cache *cache, size_t limit)
 {
     cache->limit = limit;
+    cache->most_items = most_items(cache);
     cache->size -= cache->refused_count;
     free(cache->refused);
     cache->refused = NULL;

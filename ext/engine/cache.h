@@ -12,9 +12,10 @@
 /* What each allocation is taken to cost beyond its size. */
 enum { MALLOC_OVERHEAD = 16 };
 
-/* Zero it and set `limit`. */
+/* Zero it and call cache_set_limit(). */
 struct cache {
     size_t limit, size;
+    size_t most_items;
     HASH_TABLE(struct item *) table;
     struct item *oldest, *newest;
     struct item *passing; /* not admitted, and so gone at the next trim */
@@ -82,6 +83,11 @@ void *cache_add(struct cache *cache, struct item *item, struct item_key key, siz
 
 /* Account for memory that an item has gained or lost. */
 void cache_resize(struct cache *cache, struct item *item, size_t size);
+
+static inline bool cache_is_over(const struct cache *cache)
+{
+    return cache->size > cache->limit || cache->table.count > cache->most_items;
+}
 
 /* Evict until the cache is within its limit, or all that is left is in use. */
 void cache_trim(struct cache *cache);

@@ -26,7 +26,7 @@ bool engine_create(sqlite3 *host, struct engine **ret, struct error *error)
     if (!(*ret = calloc(1, sizeof(**ret))))
         return fail_nomem(error);
     (*ret)->archives.host = host;
-    (*ret)->cache.limit = limit;
+    cache_set_limit(&(*ret)->cache, limit);
     (*ret)->generation = 1;
     (*ret)->references = 1;
     return true;
@@ -274,7 +274,7 @@ bool engine_read(struct engine *engine, const struct build_key *key, build_reade
     if (!enter(engine, error))
         return false;
     bool ok = read_build(engine, build, &key->id, reader, context, error);
-    if (engine->cache.passing || engine->cache.size > engine->cache.limit) {
+    if (engine->cache.passing || cache_is_over(&engine->cache)) {
         item_hold(&build->item);
         cache_trim(&engine->cache);
         item_release(&build->item);
