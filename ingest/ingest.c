@@ -122,7 +122,7 @@ static bool write_build(struct ingestion *work, struct error *error)
     const struct build_id *id = &work->identity.id;
     work->identity.added = time(NULL);
     struct arrival arrival = {&work->identity,      &work->layer,  &work->binary.outline,
-                              work->encoded.blocks, &work->binary, work->encoded.had_base};
+                              work->encoded.blocks, &work->binary, work->encoded.base};
     if (!admit(archive, &arrival, 1, options->force, &work->admission, error))
         return false;
     /* Comparing it with what is stored may have read more of it. */
@@ -162,6 +162,8 @@ static bool read_and_commit(struct ingestion *work, struct error *error)
     if (!binary_encode(&work->job, &work->binary, &work->layer, &work->encoded, error))
         return false;
     job_progress(&work->job, "storing", 0, 1);
+    if (work->job.options->wait_to_store)
+        work->job.options->wait_to_store(work->job.options->context);
     return commit(work, error);
 }
 

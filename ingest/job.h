@@ -29,6 +29,7 @@ struct ingest_options {
     void (*warn)(void *context, const char *message);
     void (*progress)(void *context, const char *stage, uint64_t done, uint64_t total);
     void (*opened)(const struct stat *status); /* each companion file that is taken */
+    void (*wait_to_store)(void *context);      /* between reading a binary and storing it */
     void *context;
 };
 

@@ -2,6 +2,7 @@
 
 #include "ext/api/last_error.h"
 #include "ext/query/archives.h"
+#include "ext/query/build_names.h"
 #include "ext/sql/functions.h"
 
 _Static_assert((int)SYMLITE_GONE == (int)FAULT_GONE, "status_of() relies on one order");
@@ -166,8 +167,9 @@ enum symlite_status symlite_find_build(struct symlite *handle, const char *name,
 {
     struct error error;
     struct build_id id;
+    engine_begin(handle->engine);
     bool ok = name && !(flags & ~SYMLITE_PATH_ONLY)
-                  ? inventory_resolve(handle->engine, name, flags & SYMLITE_PATH_ONLY, &id, &error)
+                  ? build_name_resolve(handle->engine, name, flags & SYMLITE_PATH_ONLY, &id, &error)
                   : fail(&error, FAULT_INVALID, "the name is NULL, or a flag is unknown");
     if (!ok)
         return api_fail(&error);

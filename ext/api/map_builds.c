@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "ext/engine/lookup.h"
+#include "ext/query/build_names.h"
 #include "ext/query/inventory.h"
 #include "ext/unwind/rule_lookup.h"
 
@@ -37,7 +38,7 @@ static bool find_in_archives(struct engine *engine, const struct symlite_module 
     build_id_set(id, (struct bytes){module->build_id, module->build_id_size});
     if (!module->build_id_size && module->flags & SYMLITE_UNPROVEN)
         return fail(error, FAULT_NOT_FOUND, "unknown build for %s: it has no id", module->path);
-    if (!module->build_id_size && !inventory_resolve(engine, module->path, true, id, error))
+    if (!module->build_id_size && !build_name_resolve(engine, module->path, true, id, error))
         return false;
     build_key_finish(&build->stored);
     struct found_rule found = {0};

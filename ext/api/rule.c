@@ -3,7 +3,7 @@
 
 #include "ext/api/handle.h"
 #include "ext/include/symlite_unwind.h"
-#include "ext/query/inventory.h"
+#include "ext/query/build_names.h"
 
 _Static_assert((int)SYMLITE_IS_EXPRESSION == (int)PLACE_IS_EXPRESSION, "one order of kinds");
 
@@ -61,7 +61,7 @@ enum symlite_status symlite_find_recipe(struct symlite *handle,
     bool ok = request_key(request, &key, &error) &&
               rule_find(handle->engine, &key, request->address, &found, &error) &&
               (found.build_known || fail_unknown_build(&key.id, &error)) &&
-              inventory_find_id(handle->engine, &key.id, &stored, &error) &&
+              stored_id_find(handle->engine, &key.id, &stored, &error) &&
               ((copy = copy_rule(&found, &stored)) || fail_nomem(&error));
     found_rule_clear(&found);
     if (!ok)

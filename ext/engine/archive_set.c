@@ -13,6 +13,8 @@ struct visit {
     archive_visitor *visitor;
     void *context;
     struct error *error;
+    file_filter *passes_over;
+    bool filters;     /* the files that are being visited */
     bool met_archive; /* whether or not it could hold the build */
 };
 
@@ -150,8 +152,13 @@ static bool host_has(sqlite3 *host, const struct stat *status)
 
 static bool visit_file(struct visit *visit, char *path, const struct stat *status)
 {
-    return host_has(visit->set->host, status) ||
-           visit_archive(visit, (struct archive_ref){true, path}, status);
+    if (host_has(visit->set->host, status))
+        return true;
+    if (visit->filters && visit->passes_over(visit->context, path, status)) {
+        visit->met_archive = true;
+        return true;
+    }
+    return visit_archive(visit, (struct archive_ref){true, path}, status);
 }
 
 static bool visit_listing(struct visit *visit, const strings *listing)
@@ -219,7 +226,10 @@ static bool visit_directory(struct visit *visit, struct search_path *entry,
         if (!refresh_listing(entry, status, visit->error))
             return false;
         visit->met_archive |= entry->has_named;
-        return visit_listing(visit, &entry->listing);
+        visit->filters = visit->passes_over && entry->listing.count > ARCHIVES_MAX_OPEN;
+        bool ok = visit_listing(visit, &entry->listing);
+        visit->filters = false;
+        return ok;
     }
 
     strings all = {0};
@@ -239,10 +249,10 @@ static bool fail_no_archive(const struct archive_set *set, struct error *error)
                 access(path, F_OK) ? "does not exist" : "holds none", advice);
 }
 
-bool archive_set_visit(struct archive_set *set, const struct build_id *id, archive_visitor *visitor,
-                       void *context, struct error *error)
+bool archive_set_visit(struct archive_set *set, const struct build_id *id, file_filter *passes_over,
+                       archive_visitor *visitor, void *context, struct error *error)
 {
-    struct visit visit = {set, visitor, context, error, false};
+    struct visit visit = {set, visitor, context, error, passes_over, .filters = passes_over && !id};
     const char *schema;
     for (int i = 0; (schema = sqlite3_db_name(set->host, i)); i++)
         if (i != TEMP_SCHEMA &&
@@ -265,6 +275,15 @@ bool archive_set_visit(struct archive_set *set, const struct build_id *id, archi
         if (set->lent[i] && !visit_archive(&visit, archive_ref_of(set->lent[i]), NULL))
             return false;
     return visit.met_archive || !set->needs_archive || fail_no_archive(set, error);
+}
+
+bool archive_set_has_directory(const struct archive_set *set)
+{
+    struct stat status;
+    for (size_t i = 0; i < set->paths.count; i++)
+        if (!stat(set->paths.items[i].path, &status) && S_ISDIR(status.st_mode))
+            return true;
+    return false;
 }
 
 /* Paths are made absolute, so that the host may change its directory. */

@@ -56,9 +56,15 @@ bool archive_set_add(struct archive_set *set, const char *path, struct error *er
 /* Add what SYMLITE_PATH names. As with PATH, an entry that does not exist is passed over. */
 bool archive_set_add_environment(struct archive_set *set, struct error *error);
 
-/* Visit, in order, each archive that may hold the build, or all if `id` is NULL. */
-bool archive_set_visit(struct archive_set *set, const struct build_id *id, archive_visitor *visitor,
-                       void *context, struct error *error);
+typedef bool file_filter(void *context, char *path, const struct stat *status);
+
+/* Visit, in order, each archive that may hold the build, or all if `id` is NULL. `passes_over` may
+ * be NULL. It is asked before a file of the search paths is opened; with an id, only in a directory
+ * of more files than stay open. */
+bool archive_set_visit(struct archive_set *set, const struct build_id *id, file_filter *passes_over,
+                       archive_visitor *visitor, void *context, struct error *error);
+
+bool archive_set_has_directory(const struct archive_set *set);
 
 /* The archive of that name, valid until the next call on `set`. */
 bool archive_set_get(struct archive_set *set, struct archive_ref name, struct archive **ret,

@@ -39,6 +39,7 @@ void engine_unref(void *pointer)
         return;
     cache_clear(&engine->cache);
     archive_set_clear(&engine->archives);
+    name_table_clear(&engine->names);
     block_decoder_clear(&engine->decoder);
     free(engine);
 }
@@ -84,8 +85,29 @@ bool engine_visit(struct engine *engine, const struct build_id *id, archive_visi
 {
     if (!enter(engine, error))
         return false;
-    bool ok = archive_set_visit(&engine->archives, id, visitor, context, error);
+    bool ok = name_table_visit(&engine->names, &engine->archives, id, visitor, context, error);
     engine->reading = false;
+    return ok;
+}
+
+static bool update_names(struct engine *engine, struct error *error)
+{
+    if (engine->names.generation == engine->generation)
+        return true;
+    if (!enter(engine, error))
+        return false;
+    bool ok = name_table_update(&engine->names, &engine->archives, error);
+    engine->names.generation = ok ? engine->generation : 0;
+    engine->reading = false;
+    return ok;
+}
+
+bool engine_match_name(struct engine *engine, enum name_kind kind, const char *text, build_ids *ret,
+                       struct error *error)
+{
+    bool ok = update_names(engine, error) &&
+              (name_table_match(&engine->names, kind, text, ret) || fail_nomem(error));
+    watch_note_work(&engine->watch);
     return ok;
 }
 
@@ -182,7 +204,8 @@ static bool search_archives(struct engine *engine, struct build *build, const st
                             struct error *error)
 {
     struct search search = {.engine = engine, .build = build, .id = id};
-    if (id->size && !archive_set_visit(&engine->archives, id, consider_archive, &search, error)) {
+    if (id->size && !name_table_visit(&engine->names, &engine->archives, id, consider_archive,
+                                      &search, error)) {
         drop_choice(&search);
         return false;
     }

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "ext/engine/cache.h"
+#include "ext/engine/name_table.h"
 #include "ext/engine/watch.h"
 #include "schema/blocks/decoder.h"
 
@@ -15,6 +16,7 @@ struct engine {
     struct block_decoder decoder;
     struct archive *locked; /* during a read, once it has needed a block */
     struct watch watch;
+    struct name_table names;
     uint64_t generation; /* counts, from 1, the calls of engine_refresh() */
     size_t references;   /* from SQLite's functions and modules */
     size_t host_holders; /* of the statements that we keep on the host */
@@ -40,6 +42,10 @@ void engine_release_host(void *engine);
 /* archive_set_visit(), refusing to be entered from SQL that it runs itself. */
 bool engine_visit(struct engine *engine, const struct build_id *id, archive_visitor *visitor,
                   void *context, struct error *error);
+
+/* name_table_match(), with a table as new as the last refresh. */
+bool engine_match_name(struct engine *engine, enum name_kind kind, const char *text, build_ids *ret,
+                       struct error *error);
 
 /* May load blocks. Runs a second time if the archive changed under the first. */
 typedef bool build_reader(struct engine *engine, struct build *build, void *context,

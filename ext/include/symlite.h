@@ -135,7 +135,8 @@ struct symlite_build_id {
 /* Take `name` as a recorded path and as nothing else. */
 #define SYMLITE_PATH_ONLY 0x1U
 
-/* The build that `name` means: an id, a unique prefix of one, or a recorded path or file name. */
+/* The build that `name` means: an id, a unique prefix of one, a recorded path or file name, or
+ * LABEL:PATH. */
 SYMLITE_API enum symlite_status symlite_find_build(struct symlite *handle, const char *name,
                                                    uint32_t flags, struct symlite_build_id *ret);
 

@@ -3,7 +3,6 @@
 #include "ext/engine/engine.h"
 #include "schema/archive/catalog.h"
 #include "schema/archive/release.h"
-#include "schema/base/path.h"
 
 static void entry_clear(struct inventory_entry *entry)
 {
@@ -21,11 +20,18 @@ void inventory_clear(struct inventory *inventory)
     strings_clear(&inventory->archives);
     *inventory = (struct inventory){.damage = inventory->damage,
                                     .lists_damaged = inventory->lists_damaged,
-                                    .measures = inventory->measures};
+                                    .measures = inventory->measures,
+                                    .labels = inventory->labels};
 }
 
-static bool read_entry(struct archive *archive, const struct build_id *id, bool measures,
-                       struct inventory_entry *entry, struct error *error)
+static bool is_wanted(const struct inventory *inventory, const struct inventory_entry *entry)
+{
+    return !inventory->labels || strings_share(inventory->labels, &entry->labels);
+}
+
+static bool read_entry(const struct inventory *inventory, struct archive *archive,
+                       const struct build_id *id, struct inventory_entry *entry,
+                       struct error *error)
 {
     char hex[BUILD_ID_HEX_SIZE];
     entry->hex_id = strdup(build_id_format(id, hex));
@@ -34,6 +40,8 @@ static bool read_entry(struct archive *archive, const struct build_id *id, bool 
     if (!catalog_paths(archive, id, &entry->paths, error) ||
         !catalog_labels(archive, id, &entry->labels, error))
         return false;
+    if (!is_wanted(inventory, entry))
+        return true;
     struct build_record record;
     if (!catalog_read(archive, id, &record, error))
         return false;
@@ -48,7 +56,9 @@ static bool read_entry(struct archive *archive, const struct build_id *id, bool 
     memcpy(entry->arch, record.arch, sizeof(entry->arch));
     entry->added = record.added;
     entry->total = record_total(&record);
-    return !measures || release_measure(archive, &record, &entry->own_bytes, error);
+    for (size_t i = 0; i < record.layer_count; i++)
+        entry->first_block = MAX(entry->first_block, record.layers[i].first_block);
+    return !inventory->measures || release_measure(archive, &record, &entry->own_bytes, error);
 }
 
 static bool add_entry(struct inventory *inventory, struct archive *archive,
@@ -58,17 +68,16 @@ static bool add_entry(struct inventory *inventory, struct archive *archive,
                   (struct inventory_entry){.archive = inventory->archives.count - 1}))
         return fail_nomem(error);
     struct inventory_entry *entry = &inventory->entries.items[inventory->entries.count - 1];
-    if (read_entry(archive, id, inventory->measures, entry, error))
-        return true;
-    if (error->fault != FAULT_CORRUPT)
+    entry->is_damaged = !read_entry(inventory, archive, id, entry, error);
+    if (entry->is_damaged && error->fault != FAULT_CORRUPT)
         return false;
-    entry->is_damaged = true;
-    if (inventory->lists_damaged)
+    if (entry->is_damaged ? inventory->lists_damaged : is_wanted(inventory, entry))
         return true;
+    bool is_damaged = entry->is_damaged;
     entry_clear(entry);
     inventory->entries.count--;
-    if (!inventory->damage)
-        return false;
+    if (!is_damaged || !inventory->damage)
+        return !is_damaged;
     return strings_add(inventory->damage, "%s", error->message) || fail_nomem(error);
 }
 
@@ -98,140 +107,71 @@ static int compare_entries(const void *left, const void *right)
     return order ? order : COMPARE(a->archive, b->archive);
 }
 
-bool inventory_take(struct engine *engine, struct inventory *inventory, struct error *error)
+static bool take_labels(struct inventory_entry *entry, const struct inventory_entry *copy)
 {
-    inventory_clear(inventory);
-    if (!engine_visit(engine, NULL, add_archive, inventory, error))
-        return false;
+    for (size_t i = 0; i < copy->labels.count; i++)
+        if (!strings_add(&entry->labels, "%s", copy->labels.items[i]))
+            return false;
+    strings_sort_unique(&entry->labels);
+    return true;
+}
+
+static bool keep_best_copies(struct inventory *inventory, struct error *error)
+{
     vec_sort(&inventory->entries, compare_entries);
     struct inventory_entry *entries = inventory->entries.items;
     size_t kept = 0;
+    bool ok = true;
     for (size_t i = 0; i < inventory->entries.count; i++) {
-        if (kept && !strcmp(entries[kept - 1].hex_id, entries[i].hex_id))
+        if (kept && !strcmp(entries[kept - 1].hex_id, entries[i].hex_id)) {
+            ok &= take_labels(&entries[kept - 1], &entries[i]);
             entry_clear(&entries[i]);
-        else
+        } else {
             entries[kept++] = entries[i];
+        }
     }
     inventory->entries.count = kept;
-    return true;
+    return ok || fail_nomem(error);
 }
 
-struct id_search {
-    struct build_id wanted, found;
-    size_t padding;
+bool inventory_take(struct engine *engine, struct inventory *inventory, struct error *error)
+{
+    inventory_clear(inventory);
+    return engine_visit(engine, NULL, add_archive, inventory, error) &&
+           keep_best_copies(inventory, error);
+}
+
+struct update {
+    struct inventory *inventory;
+    const struct build_id *id;
 };
 
-static bool find_id(void *context, struct archive *archive, struct error *error)
+static bool add_copy(void *context, struct archive *archive, struct error *error)
 {
-    struct id_search *search = context;
+    const struct update *update = context;
     struct build_record record;
-    size_t padding;
-    if (!catalog_find(archive, &search->wanted, &record, &padding, error))
+    if (!catalog_read(archive, update->id, &record, error))
         return false;
-    if (record.layer_count && (!search->found.size || padding < search->padding)) {
-        search->found = record.id;
-        search->padding = padding;
-    }
-    return true;
-}
-
-bool inventory_find_id(struct engine *engine, const struct build_id *id, struct build_id *ret,
-                       struct error *error)
-{
-    struct id_search search = {.wanted = *id};
-    bool ok = !id->size || engine_visit(engine, id, find_id, &search, error);
-    *ret = search.found;
-    return ok;
-}
-
-struct name_search {
-    enum catalog_match match;
-    const char *text;
-    build_ids ids;
-    struct buffer described; /* a line for each of the ids */
-};
-
-static bool match_name(void *context, struct archive *archive, struct error *error)
-{
-    struct name_search *search = context;
-    size_t first = search->ids.count;
-    bool ok = catalog_match(archive, search->match, search->text, &search->ids, error);
-    for (size_t i = first; ok && i < search->ids.count; i++) {
-        if (search->described.size > sizeof(error->message))
-            break;
-        char hex[BUILD_ID_HEX_SIZE];
-        strings paths = {0};
-        ok = catalog_paths(archive, &search->ids.items[i], &paths, error);
-        put_text(&search->described, "\n  ");
-        put_text(&search->described, build_id_format(&search->ids.items[i], hex));
-        put_text(&search->described, "  ");
-        put_text(&search->described, paths.count ? paths.items[0] : "");
-        strings_clear(&paths);
-    }
-    return ok;
-}
-
-static bool match_in_all(struct engine *engine, struct name_search *search,
-                         enum catalog_match match, const char *text, struct error *error)
-{
-    search->match = match;
-    search->text = text;
-    return engine_visit(engine, NULL, match_name, search, error);
-}
-
-/* A file name and an id prefix rank alike: "add" may be either, and then neither is guessed. */
-static bool match_names(struct engine *engine, const char *name, bool path_only,
-                        struct name_search *search, struct error *error)
-{
-    char *absolute = path_absolute(name);
-    bool ok = absolute ? true : fail_nomem(error);
-    if (ok && (path_only || strchr(name, '/'))) {
-        ok = match_in_all(engine, search, MATCH_PATH, name, error) &&
-             (search->ids.count || match_in_all(engine, search, MATCH_PATH, absolute, error));
-    }
-    free(absolute);
-    if (!ok || search->ids.count || path_only)
-        return ok;
-    if (!match_in_all(engine, search, MATCH_FILE_NAME, name, error))
-        return false;
-    const char *digits = name + (name[0] == '0' && (name[1] | 0x20) == 'x' ? 2 : 0);
-    return !*digits || digits[strspn(digits, "0123456789abcdefABCDEF")] ||
-           match_in_all(engine, search, MATCH_ID_PREFIX, digits, error);
-}
-
-bool inventory_resolve(struct engine *engine, const char *name, bool path_only,
-                       struct build_id *ret, struct error *error)
-{
-    struct build_id wanted, found = {0};
-    if (!path_only && name[0] != '/' && build_id_parse(bytes_of_string(name), &wanted) &&
-        !inventory_find_id(engine, &wanted, &found, error))
-        return false;
-    if (found.size) {
-        *ret = found;
+    if (!record.layer_count)
         return true;
-    }
-
-    struct name_search search = {0};
-    bool ok = match_names(engine, name, path_only, &search, error);
-    put_u8(&search.described, 0);
-    if (ok && search.described.failed)
-        ok = fail_nomem(error);
-    else if (ok && !search.ids.count)
-        ok = fail(error, FAULT_NOT_FOUND, "unknown build '%s': no build has that %s", name,
-                  path_only ? "path" : "id, path or file name");
-    else if (ok && search.ids.count > 1)
-        ok = fail(error, FAULT_AMBIGUOUS, "'%s' is ambiguous: it fits %zu builds:%s", name,
-                  search.ids.count, search.described.data);
-    else if (ok)
-        *ret = search.ids.items[0];
-    free(search.ids.items);
-    free(search.described.data);
-    return ok;
+    if (!strings_add(&update->inventory->archives, "%s", archive_name(archive)))
+        return fail_nomem(error);
+    return add_entry(update->inventory, archive, update->id, error);
 }
 
-bool fail_unknown_build(const struct build_id *id, struct error *error)
+bool inventory_update(struct engine *engine, struct inventory *inventory, const struct build_id *id,
+                      struct error *error)
 {
     char hex[BUILD_ID_HEX_SIZE];
-    return fail(error, FAULT_NOT_FOUND, "unknown build %s: no archive holds it",
-                build_id_format(id, hex));
+    build_id_format(id, hex);
+    struct inventory_entry *entries = inventory->entries.items;
+    for (size_t i = 0; i < inventory->entries.count; i++) {
+        if (strcmp(entries[i].hex_id, hex) != 0)
+            continue;
+        entry_clear(&entries[i]);
+        entries[i] = entries[--inventory->entries.count];
+        break;
+    }
+    return engine_visit(engine, id, add_copy, &(struct update){inventory, id}, error) &&
+           keep_best_copies(inventory, error);
 }

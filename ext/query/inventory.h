@@ -1,4 +1,4 @@
-/* Which builds there are, in all of a connection's archives, and which one a name means. */
+/* Which builds there are, in all of a connection's archives. */
 #pragma once
 
 #include "schema/archive/record.h"
@@ -13,8 +13,10 @@ struct inventory_entry {
     char arch[ARCH_MAX_SIZE];
     int64_t added;
     struct layer_record total;
-    int64_t own_bytes; /* what removing it would free, if the inventory measures that */
-    strings paths, labels;
+    int64_t own_bytes;   /* what removing it would free, if the inventory measures that */
+    int64_t first_block; /* of its last layer, which orders builds of one second */
+    strings paths;
+    strings labels;  /* of all copies, sorted */
     size_t archive;  /* index into the inventory's archives */
     bool is_damaged; /* then only its id and archive are sure to be there */
 };
@@ -22,23 +24,16 @@ struct inventory_entry {
 struct inventory {
     VEC(struct inventory_entry) entries; /* sorted by id; the copy that would answer */
     strings archives;
-    strings *damage;    /* if set, a damaged build is no failure: its message goes here */
-    bool lists_damaged; /* or it is an entry */
-    bool measures;      /* which reads the rows of every build */
+    strings *damage;       /* if set, a damaged build is no failure: its message goes here */
+    bool lists_damaged;    /* or it is an entry */
+    bool measures;         /* which reads the rows of every build */
+    const strings *labels; /* if set, only the builds with one of these are wanted */
 };
 
 /* Replace the contents of `inventory`, which starts zeroed. */
 bool inventory_take(struct engine *engine, struct inventory *inventory, struct error *error);
 void inventory_clear(struct inventory *inventory);
 
-/* The stored id that `id` stands for, padded or as an alias; empty if there is none. */
-bool inventory_find_id(struct engine *engine, const struct build_id *id, struct build_id *ret,
-                       struct error *error);
-
-/* The one build that `name` fits: as an id, a recorded path, a recorded file name or a prefix of
- * an id. With `path_only`, as a recorded path alone. FAULT_AMBIGUOUS lists the candidates. */
-bool inventory_resolve(struct engine *engine, const char *name, bool path_only,
-                       struct build_id *ret, struct error *error);
-
-/* Yields false. */
-bool fail_unknown_build(const struct build_id *id, struct error *error);
+/* Read one build again, as after storing it. */
+bool inventory_update(struct engine *engine, struct inventory *inventory, const struct build_id *id,
+                      struct error *error);

@@ -1,7 +1,9 @@
-/* The scalar functions: sym_status, sym_from_offset, sym_from_name, sym_open and sym_config. */
+/* The scalar functions: sym_status, sym_from_offset, sym_from_name, sym_hash, sym_open and
+ * sym_config. */
 #include "ext/query/addresses.h"
 #include "ext/query/archives.h"
 #include "ext/sql/functions.h"
+#include "schema/base/hash.h"
 
 enum { MAX_ARGUMENTS = 5 };
 
@@ -151,6 +153,25 @@ static void dispatch(sqlite3_context *context, int count, sqlite3_value **values
     }
 }
 
+static void run_hash(sqlite3_context *context, int count, sqlite3_value **values)
+{
+    uint64_t hash = 0;
+    for (int i = 0; i < count; i++) {
+        struct value value;
+        struct error error;
+        if (!value_read(values[i], &value, &error)) {
+            result_failure(context, &error);
+            return;
+        }
+        hash = hash_mix(hash, (uint64_t)value.type);
+        if (value.type == SQLITE_TEXT || value.type == SQLITE_BLOB)
+            hash = hash64(value.bytes.data, value.bytes.size, hash);
+        else if (value.type != SQLITE_NULL)
+            hash = hash64(&value.integer, sizeof(value.integer), hash);
+    }
+    sqlite3_result_int64(context, (sqlite3_int64)hash);
+}
+
 static void registration_destroy(void *registration)
 {
     engine_unref(((struct registration *)registration)->engine);
@@ -168,7 +189,9 @@ int scalars_register(struct engine *engine)
         {"sym_config", 1, false, run_config},
         {"sym_config", 2, false, run_config},
     };
-    int code = SQLITE_OK;
+    int code = sqlite3_create_function(engine->archives.host, "sym_hash", -1,
+                                       SQLITE_UTF8 | SQLITE_INNOCUOUS | SQLITE_DETERMINISTIC, NULL,
+                                       run_hash, NULL, NULL);
     for (size_t i = 0; code == SQLITE_OK && i < COUNT_OF(scalars); i++) {
         struct registration *registration = malloc(sizeof(*registration));
         if (!registration)

@@ -1,5 +1,5 @@
 /* symbolize(build_id, addr): a row for each frame. */
-#include "ext/query/inventory.h"
+#include "ext/query/build_names.h"
 #include "ext/sql/batch.h"
 #include "ext/sql/functions.h"
 

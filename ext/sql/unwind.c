@@ -1,7 +1,7 @@
 /* sym_unwind(build_id, addr): the rule of an address, spelled as readelf does. */
 #include <elf.h>
 
-#include "ext/query/inventory.h"
+#include "ext/query/build_names.h"
 #include "ext/sql/functions.h"
 #include "ext/unwind/rule_lookup.h"
 #include "ext/unwind/state.h"
@@ -43,7 +43,7 @@ static bool start(struct cursor *base, struct error *error)
         return false;
     base->row_count = cursor->found.build_known;
     return !base->row_count || !(base->columns_used >> BUILD & 1) || cursor->build.size ||
-           inventory_find_id(base->engine, &key->id, &cursor->build, error);
+           stored_id_find(base->engine, &key->id, &cursor->build, error);
 }
 
 static void spell_register(sqlite3_str *out, uint16_t machine, uint64_t number)

@@ -10,7 +10,8 @@ struct arrival {
     const struct directory *outline; /* its segments, sections and fingerprint */
     const struct buffer *blocks;     /* NULL if the binary has not been read */
     const struct binary *binary;     /* NULL if it comes from another archive */
-    bool had_base;                   /* in this archive, when it was encoded */
+    int64_t
+        base; /* the first block of the layer of this archive that it was encoded against, or 0 */
 };
 
 /* Whether a layer was made from an ELF file, and so takes part in comparisons. */

@@ -66,15 +66,24 @@ static bool fuse_with(struct contest *contest, struct layer_reader *own,
     contest->fused_record = record;
     contest->arrival.layer = &contest->fused_record;
     contest->arrival.blocks = fused.blocks;
-    contest->arrival.had_base = fused.had_base;
+    contest->arrival.base = fused.base;
     return true;
+}
+
+/* Without fingerprints, only its time shows that a layer is the source of a converted one. */
+static bool is_converted_copy(const struct contest *contest, const struct layer_reader *own,
+                              const struct layer_reader *stored)
+{
+    return !contest->arrival.binary && contest->arrival.identity->added == contest->record->added &&
+           !own->directory->fingerprint.files && !stored->directory->fingerprint.files;
 }
 
 static bool weigh(struct contest *contest, struct layer_reader *own, struct layer_reader *stored,
                   struct error *error)
 {
     /* An edit may move only the declaration of a variable, which no row shows. */
-    bool may_replace_edit = contest->may_be_edit && layer_covers(&own->record, &stored->record) &&
+    bool may_replace_edit = contest->may_be_edit && !is_converted_copy(contest, own, stored) &&
+                            layer_covers(&own->record, &stored->record) &&
                             !are_of_same_files(own->directory, stored->directory);
     if (have_same_blocks(own->directory, stored->directory)) {
         contest->renews |= may_replace_edit && own->directory->fingerprint.files &&
@@ -126,13 +135,13 @@ static bool wants_recoding(const struct contest *contest, const struct directory
                            bool *ret, struct error *error)
 {
     *ret = directory_total(directory) && !directory_is_packed(directory);
-    if (contest->arrival.had_base || !directory->has_likeness)
+    if (!directory->has_likeness)
         return true;
     struct build_id id;
     struct layer_record base;
     if (!likeness_find(contest->archive, directory->likeness, &id, &base, error))
         return error->fault == FAULT_CORRUPT;
-    *ret = base.blocks;
+    *ret |= base.blocks && base.first_block != contest->arrival.base;
     return true;
 }
 
@@ -150,7 +159,7 @@ static bool recode(const struct contest *contest, struct encoded_layer *ret, str
     return ok;
 }
 
-/* A layer of an earlier format, or one whose base has only now been met, is encoded again. */
+/* A layer of an earlier format, or one whose best base has only now been met, is encoded again. */
 static bool store_arrival(const struct contest *contest, struct build_record *record,
                           struct error *error)
 {

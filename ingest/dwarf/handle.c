@@ -24,6 +24,7 @@ static void forget_units(struct handle *handle)
     }
     handle->units.count = handle->tables.count = 0;
     hash_table_clear(&handle->table_index);
+    hash_table_clear(&handle->listed_index);
 }
 
 void handle_close(struct handle *handle)
@@ -145,10 +146,10 @@ static bool reach(struct handle *handle, uint64_t offset)
     return true;
 }
 
-bool handle_find_die(struct handle *handle, uint64_t offset, struct die *ret)
+static struct die_unit *reach_unit(struct handle *handle, uint64_t offset)
 {
-    if (!handle || !reach(handle, offset))
-        return false;
+    if (!reach(handle, offset))
+        return NULL;
     size_t low = 0, high = handle->units.count - 1;
     while (low < high) {
         size_t middle = low + (high - low) / 2;
@@ -157,7 +158,37 @@ bool handle_find_die(struct handle *handle, uint64_t offset, struct die *ret)
         else
             high = middle;
     }
-    struct die_unit *unit = handle->units.items[low];
+    return handle->units.items[low];
+}
+
+static bool starts_at(const uint32_t *position, const struct handle *handle, uint64_t start)
+{
+    return handle->units.items[*position]->header.start == start;
+}
+
+/* The units before it cost nothing. */
+static struct die_unit *listed_unit(struct handle *handle, uint64_t offset)
+{
+    _Static_assert(offsetof(struct unit_header, start) == 0, "it is the key of the search");
+    const struct unit_header *header =
+        &handle->listed.items[vec_count_up_to(&handle->listed, offset) - 1];
+    uint64_t hash = hash_mix(0, header->start);
+    const uint32_t *known =
+        hash_table_find(&handle->listed_index, hash, starts_at, handle, header->start);
+    if (!known && add_unit(handle, header))
+        known = hash_table_add(&handle->listed_index, hash, (uint32_t)handle->units.count - 1);
+    handle->out_of_memory |= !known;
+    return known ? handle->units.items[*known] : NULL;
+}
+
+bool handle_find_die(struct handle *handle, uint64_t offset, struct die *ret)
+{
+    if (!handle)
+        return false;
+    struct die_unit *unit =
+        handle->listed.count ? listed_unit(handle, offset) : reach_unit(handle, offset);
+    if (!unit)
+        return false;
     if (!unit->table)
         unit->table = find_table(handle, unit->header.abbreviations);
     if (!unit->table) {

@@ -24,14 +24,23 @@ struct die {
     struct die_unit *unit;
 };
 
-/* Zero it, and set the first three. */
-struct handle {
-    struct debug_bytes bytes; /* must outlive it */
-    struct handle *shared;    /* of the file that dwz shares, or NULL */
-    struct unit_feed *feed;   /* that is filling .debug_info, or NULL */
+/* In the order of their offsets. */
+struct unit_headers {
+    const struct unit_header *items;
+    size_t count;
+};
 
-    VEC(struct die_unit *) units; /* in order, as far as they have been needed */
-    bool is_confined;             /* to its one unit */
+/* Zero it, and set the first four. */
+struct handle {
+    struct debug_bytes bytes;   /* must outlive it */
+    struct handle *shared;      /* of the file that dwz shares, or NULL */
+    struct unit_feed *feed;     /* that is filling .debug_info, or NULL */
+    struct unit_headers listed; /* all of them if they are known already, or none */
+
+    VEC(struct die_unit *)
+    units; /* in order, as far as they have been needed; or those of `listed` that have */
+    hash_index listed_index;
+    bool is_confined; /* to its one unit */
     VEC(struct abbreviation_table *) tables;
     hash_index table_index;
     bool out_of_memory; /* a DIE was not found for that reason */

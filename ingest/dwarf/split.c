@@ -7,29 +7,41 @@
 #include "ingest/elf/identity.h"
 #include "ingest/elf/open.h"
 
-/* Open the unit of `bytes` that has the id. A .dwo file from link-time optimization has several. */
-static bool open_by_id(struct split_unit *unit, const struct debug_bytes *bytes, uint64_t id,
+/* The unit's handle has its bytes. */
+static bool open_first_die(struct split_unit *unit, struct error *error)
+{
+    struct attributes attributes;
+    if (handle_find_die(&unit->handle, unit->header.first_die, &unit->die) &&
+        attributes_read(unit->die, &attributes))
+        return true;
+    bool out_of_memory = unit->handle.out_of_memory;
+    split_unit_close(unit);
+    return out_of_memory ? fail_nomem(error) : fail(error, FAULT_NOT_FOUND, "its unit is damaged");
+}
+
+/* `share` is what a package has under the id. */
+static bool open_share(struct split_unit *unit, const struct debug_bytes *share, uint64_t id,
                        struct error *error)
 {
-    unit->handle = (struct handle){.bytes = *bytes};
+    unit->handle = (struct handle){.bytes = *share};
     struct unit_header *header = &unit->header;
-    for (uint64_t offset = 0;
-         unit_header_read(bytes->of[DEBUG_INFO], offset, bytes->big_endian, header);
-         offset = header->end) {
-        struct attributes attributes;
-        bool is_old = header->encoding.version < 5;
-        if ((is_old || (header->type == DW_UT_split_compile && header->dwo_id == id)) &&
-            handle_find_die(&unit->handle, header->first_die, &unit->die) &&
-            attributes_read(unit->die, &attributes) &&
-            (!is_old || attribute_number(&attributes, AT_DWO_ID) == id))
-            return true;
-    }
+    uint64_t found;
+    for (header->end = 0;
+         unit_header_read(share->of[DEBUG_INFO], header->end, share->big_endian, header);)
+        if (split_unit_id(&unit->handle, header, &found) && found == id)
+            return open_first_die(unit, error);
     bool out_of_memory = unit->handle.out_of_memory;
-    handle_close(&unit->handle);
-    unit->die = (struct die){0};
+    split_unit_close(unit);
     if (out_of_memory)
         return fail_nomem(error);
     return fail(error, FAULT_NOT_FOUND, "its unit id does not match");
+}
+
+static bool open_loan(struct split_unit *unit, struct error *error)
+{
+    unit->handle = (struct handle){.bytes = *unit->loan.bytes, .listed = unit->loan.units};
+    unit->header = *unit->loan.header;
+    return open_first_die(unit, error);
 }
 
 struct package_search {
@@ -94,8 +106,9 @@ static bool find_package(struct split_context *context, const struct skeleton *n
 }
 
 struct unit_search {
-    struct split_unit *unit;
+    struct split_files *files;
     uint64_t id;
+    struct split_loan *loan;
 };
 
 static bool accept_unit(void *context, const struct elf_file *file, bool found_by_id,
@@ -103,13 +116,7 @@ static bool accept_unit(void *context, const struct elf_file *file, bool found_b
 {
     (void)found_by_id;
     const struct unit_search *search = context;
-    struct debug_sections *sections = &search->unit->sections;
-    *sections = (struct debug_sections){file, .split = true};
-    if (debug_sections_load(sections, cause) &&
-        open_by_id(search->unit, &sections->bytes, search->id, cause))
-        return true;
-    debug_sections_clear(sections);
-    return false;
+    return split_files_borrow(search->files, file, search->id, search->loan, cause);
 }
 
 bool split_unit_open(struct split_context *context, const struct skeleton *skeleton,
@@ -126,20 +133,24 @@ bool split_unit_open(struct split_context *context, const struct skeleton *skele
 
     struct debug_bytes share;
     if (context->package_file && package_find(&context->package.bytes, skeleton->id, &share)) {
-        if (open_by_id(ret, &share, skeleton->id, error))
+        if (open_share(ret, &share, skeleton->id, error))
             return true;
         if (error->fault == FAULT_NOMEM)
             return false;
     }
-    struct unit_search search = {ret, skeleton->id};
+    struct unit_search search = {&context->files, skeleton->id, &ret->loan};
     /* `ld -r` joins the split units of several objects, but breaks their offsets. */
     if (context->has_one_unit && elf_section_named(context->debug, ".debug_info.dwo") &&
         (accept_unit(&search, context->debug, false, error) || error->fault == FAULT_NOMEM))
-        return ret->die.at;
+        return ret->loan.file && open_loan(ret, error);
     struct companion wanted = {(context->image ?: context->debug)->path, skeleton->name,
                                skeleton->directory, .accept = accept_unit, .context = &search};
-    if (companion_find(context->job, &wanted, &ret->file, error))
-        return true;
+    struct elf_file *file;
+    if (companion_find(context->job, &wanted, &file, error)) {
+        split_loan_adopt(&ret->loan, file);
+        if (open_loan(ret, error))
+            return true;
+    }
     if (context->package_file)
         error_prefix(error, "%s lacks a unit, and its split DWARF file %s is missing",
                      context->package_file->path, skeleton->name);
@@ -152,14 +163,13 @@ bool split_unit_open(struct split_context *context, const struct skeleton *skele
 void split_unit_close(struct split_unit *unit)
 {
     handle_close(&unit->handle);
-    debug_sections_clear(&unit->sections);
-    elf_file_close(unit->file);
-    unit->file = NULL;
+    split_loan_return(&unit->loan);
     unit->die = (struct die){0};
 }
 
 void split_context_clear(struct split_context *context)
 {
+    split_files_clear(&context->files);
     debug_sections_clear(&context->package);
     elf_file_close(context->package_file);
 }

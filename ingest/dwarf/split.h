@@ -4,15 +4,16 @@
 #include <pthread.h>
 
 #include "ingest/dwarf/attributes.h"
-#include "ingest/dwarf/sections.h"
+#include "ingest/dwarf/split_files.h"
 #include "ingest/job.h"
 
-/* What the threads share. Zero it and set the first four. The package is looked for when the
+/* What the threads share. Zero it and set the first five. The package is looked for when the
  * first skeleton is met. */
 struct split_context {
     struct job *job;
     const struct elf_file *image, *debug; /* `image` may be NULL */
     pthread_mutex_t lock;
+    struct split_files files;
     bool has_one_unit; /* in `debug`; set before the threads start */
     bool searched;
     struct elf_file *package_file;
@@ -24,8 +25,7 @@ struct split_unit {
     struct handle handle;
     struct unit_header header;
     struct die die;
-    struct elf_file *file; /* NULL for a unit of the package */
-    struct debug_sections sections;
+    struct split_loan loan; /* zeroed for a unit of the package */
 };
 
 struct skeleton {

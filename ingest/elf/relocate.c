@@ -185,6 +185,8 @@ static bool apply_all(const struct elf_symbols *symbols, const struct elf_sectio
 bool elf_relocate(const struct elf_file *file, const struct elf_section *section,
                   struct bytes bytes, struct error *error)
 {
+    struct elf_symbols symbols = {.file = file};
+    const struct elf_section *table = NULL;
     bool ok = true;
     for (size_t i = 1; ok && section && file->header.e_type == ET_REL && i < file->sections.count;
          i++) {
@@ -194,13 +196,16 @@ bool elf_relocate(const struct elf_file *file, const struct elf_section *section
         if (header->sh_type != SHT_RELA && header->sh_type != SHT_REL &&
             header->sh_type != SECTION_CREL)
             continue;
-        struct elf_symbols symbols;
+        if (table != elf_section_at(file, header->sh_link)) {
+            table = elf_section_at(file, header->sh_link);
+            elf_symbols_close(&symbols);
+            ok = elf_symbols_open(file, table, &symbols, error);
+        }
         struct section_data list = {0};
-        ok = elf_symbols_open(file, elf_section_at(file, header->sh_link), &symbols, error) &&
-             section_load(file, &file->sections.items[i], &list, error) &&
+        ok = ok && section_load(file, &file->sections.items[i], &list, error) &&
              apply_all(&symbols, section, bytes, list.bytes, header->sh_type, error);
         section_data_clear(&list);
-        elf_symbols_close(&symbols);
     }
+    elf_symbols_close(&symbols);
     return ok;
 }

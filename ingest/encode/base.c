@@ -57,6 +57,7 @@ static bool read_base(struct archive *archive, const uint32_t likeness[LIKENESS_
         return false;
     if (present && !likeness_find(archive, likeness, &base->id, &record, error))
         return false;
+    base->first_block = record.first_block;
     if (!record.blocks)
         return true;
     struct layer_reader stored;

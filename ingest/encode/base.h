@@ -10,6 +10,7 @@
 /* Zero it. */
 struct base {
     bool was_found;
+    int64_t first_block; /* of the layer that was chosen, even if it proved damaged; or 0 */
     struct build_id id;
     struct buffer *blocks; /* copies of those that are needed */
     size_t block_count;

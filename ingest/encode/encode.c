@@ -137,7 +137,7 @@ static bool try_base(struct encoder *encoder, bool *ret_fits, struct error *erro
     if (!directory->has_likeness)
         return true;
     bool ok = base_find(encoder->job, directory->likeness, &encoder->base, error);
-    encoder->encoded->had_base = encoder->base.was_found || !ok;
+    encoder->encoded->base = encoder->base.first_block;
     if (ok && encoder->base.was_found)
         ok = follow_base(encoder, ret_fits, error);
     if (!*ret_fits)

@@ -8,7 +8,7 @@ struct encoded_layer {
     struct buffer *blocks; /* the directory, then the blocks that it lists */
     size_t block_count;
     size_t function_count; /* for the summary */
-    bool had_base;         /* the job's archive had a similar layer, whether or not that served */
+    int64_t base; /* the first block of the most similar layer in the job's archive, or 0 */
 };
 
 /* The blocks depend on the contents and the base alone, not on the number of threads. Clear the

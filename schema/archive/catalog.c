@@ -159,18 +159,31 @@ bool build_ids_hold(const build_ids *ids, size_t count, const struct build_id *i
     return false;
 }
 
+static int compare_ids(const void *left, const void *right)
+{
+    return bytes_compare(build_id_bytes(left), build_id_bytes(right));
+}
+
+void build_ids_sort(build_ids *ids)
+{
+    vec_sort(ids, compare_ids);
+    size_t kept = 0;
+    for (size_t i = 0; i < ids->count; i++)
+        if (!kept || compare_ids(&ids->items[kept - 1], &ids->items[i]))
+            ids->items[kept++] = ids->items[i];
+    ids->count = kept;
+}
+
 bool catalog_match(struct archive *archive, enum catalog_match match, const char *text,
                    build_ids *ret, struct error *error)
 {
     static const char *const searches[] = {
-        [MATCH_ID_PREFIX] = "SELECT build_id FROM @symlite_builds"
-                            " WHERE substr(hex(build_id), 1, length(?1)) = upper(?1)",
         [MATCH_PATH] = "SELECT build_id FROM @symlite_paths WHERE path = ?1",
         [MATCH_FILE_NAME] = "SELECT DISTINCT build_id FROM @symlite_paths"
                             " WHERE substr('/' || path, -length(?1) - 1) = '/' || ?1",
         [MATCH_LABEL] = "SELECT build_id FROM @symlite_labels WHERE label = ?1",
-        [MATCH_ALL] =
-            "SELECT build_id FROM @symlite_builds UNION SELECT build_id FROM @symlite_layers",
+        [MATCH_ALL] = "SELECT build_id FROM @symlite_builds UNION SELECT build_id FROM "
+                      "@symlite_layers ORDER BY 1",
         [MATCH_ALL_BY_AGE] =
             "SELECT build_id FROM @symlite_builds b ORDER BY added,"
             " (SELECT max(first_block) FROM @symlite_layers l WHERE l.build_id = b.build_id)",
@@ -187,6 +200,28 @@ bool catalog_match(struct archive *archive, enum catalog_match match, const char
         if (!column_id(query, 0, &id, error))
             return false;
         if (!build_ids_hold(ret, earlier, &id) && !vec_push(ret, id))
+            return fail_nomem(error);
+    }
+    return step == STEP_DONE;
+}
+
+bool catalog_each_name(struct archive *archive, name_visitor *visitor, void *context,
+                       struct error *error)
+{
+    sqlite3_stmt *query =
+        archive_prepare(archive,
+                        "SELECT build_id, NULL FROM @symlite_builds UNION ALL"
+                        " SELECT build_id, NULL FROM @symlite_layers WHERE rank = 0 UNION ALL"
+                        " SELECT build_id, coalesce(path, '') FROM @symlite_paths",
+                        error);
+    enum step step = STEP_FAILED;
+    while (query && (step = archive_step(archive, query, error)) == STEP_ROW) {
+        struct build_id id;
+        if (!column_id(query, 0, &id, error))
+            return false;
+        bool is_path = sqlite3_column_type(query, 1) != SQLITE_NULL;
+        const char *path = (const char *)sqlite3_column_text(query, 1);
+        if ((is_path && !path) || !visitor(context, &id, path))
             return fail_nomem(error);
     }
     return step == STEP_DONE;

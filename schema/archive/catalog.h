@@ -10,6 +10,9 @@ typedef VEC(struct build_id) build_ids;
 /* Whether `id` is among the first `count`. */
 bool build_ids_hold(const build_ids *ids, size_t count, const struct build_id *id);
 
+/* Sort them, and drop repeats. */
+void build_ids_sort(build_ids *ids);
+
 /* Paths are listed in this order, and within each kind in the order in which they came. */
 enum path_kind { PATH_BINARY, PATH_DEBUG_FILE };
 
@@ -29,7 +32,6 @@ bool catalog_find(struct archive *archive, const struct build_id *id, struct bui
 bool catalog_next(struct archive *archive, struct build_id *id, struct error *error);
 
 enum catalog_match {
-    MATCH_ID_PREFIX, /* lowercase hex */
     MATCH_PATH,
     MATCH_FILE_NAME, /* or any number of whole trailing components */
     MATCH_LABEL,
@@ -40,6 +42,13 @@ enum catalog_match {
 /* Add to `ret` the ids of the builds that `text` fits, unless they are there already. */
 bool catalog_match(struct archive *archive, enum catalog_match match, const char *text,
                    build_ids *ret, struct error *error);
+
+/* Called with each build and NULL, once or twice, and with each of its paths and notes. False when
+ * memory runs out. */
+typedef bool name_visitor(void *context, const struct build_id *id, const char *path);
+
+bool catalog_each_name(struct archive *archive, name_visitor *visitor, void *context,
+                       struct error *error);
 
 /* Append a build's recorded paths, the most telling first, or its labels, sorted. Only the paths of
  * a kind include the notes. */

@@ -46,9 +46,11 @@ static bool read_build(struct archive *archive, const struct build_id *id, block
     for (size_t rank = 0; rank < ret->record.layer_count; rank++)
         if (!read_layer(archive, ret, rank, copy_block, error))
             return false;
+    ret->has_layers = true;
+    bool has_labels = catalog_labels(archive, id, &ret->labels, error);
     return catalog_paths_of_kind(archive, id, PATH_BINARY, &ret->paths, error) &&
            catalog_paths_of_kind(archive, id, PATH_DEBUG_FILE, &ret->debug_paths, error) &&
-           catalog_labels(archive, id, &ret->labels, error);
+           has_labels;
 }
 
 bool copy_read(struct archive *archive, const struct build_id *id, struct build_copy *ret,

@@ -8,6 +8,7 @@ struct build_copy {
     struct build_record record;
     struct buffer *blocks[BUILD_MAX_LAYERS]; /* each layer's, the directory first */
     size_t block_counts[BUILD_MAX_LAYERS];
+    bool has_layers; /* they are whole, even if reading what follows has failed */
     strings paths, debug_paths, labels;
 };
 

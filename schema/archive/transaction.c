@@ -23,10 +23,13 @@ void archive_end_read(struct archive *archive)
     archive_reset(archive);
 }
 
-bool archive_begin_write(struct archive *archive, struct error *error)
+bool archive_take_write_lock(struct archive *archive, struct error *error)
 {
-    if (!archive_exec(archive, "BEGIN IMMEDIATE", error))
-        return false;
+    return archive_exec(archive, "BEGIN IMMEDIATE", error);
+}
+
+bool archive_upgrade(struct archive *archive, struct error *error)
+{
     int version;
     bool ok = tables_check(archive, &version, error);
     archive_end_read(archive);
@@ -34,6 +37,11 @@ bool archive_begin_write(struct archive *archive, struct error *error)
         return archive_end_write(archive, false, error);
     archive->version = FORMAT_VERSION;
     return true;
+}
+
+bool archive_begin_write(struct archive *archive, struct error *error)
+{
+    return archive_take_write_lock(archive, error) && archive_upgrade(archive, error);
 }
 
 bool archive_end_write(struct archive *archive, bool ok, struct error *error)

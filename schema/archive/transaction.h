@@ -17,6 +17,10 @@ bool archive_resume_read(struct archive *archive, struct error *error);
 /* Wait for other writers, start a transaction, and create or migrate the tables. */
 bool archive_begin_write(struct archive *archive, struct error *error);
 
+/* Its two steps. The second ends the transaction if it fails. */
+bool archive_take_write_lock(struct archive *archive, struct error *error);
+bool archive_upgrade(struct archive *archive, struct error *error);
+
 /* Commit if `ok`, else roll back. True if it committed. */
 bool archive_end_write(struct archive *archive, bool ok, struct error *error);
 

@@ -45,3 +45,25 @@ void strings_clear(strings *list)
     free(list->items);
     *list = (strings){0};
 }
+
+void strings_sort_unique(strings *list)
+{
+    strings_sort(list);
+    size_t kept = 0;
+    for (size_t i = 0; i < list->count; i++) {
+        if (kept && !strcmp(list->items[kept - 1], list->items[i]))
+            free(list->items[i]);
+        else
+            list->items[kept++] = list->items[i];
+    }
+    list->count = kept;
+}
+
+bool strings_share(const strings *a, const strings *b)
+{
+    for (size_t i = 0; i < a->count; i++)
+        for (size_t k = 0; k < b->count; k++)
+            if (!strcmp(a->items[i], b->items[k]))
+                return true;
+    return false;
+}

@@ -61,5 +61,8 @@ typedef VEC(char *) strings;
 /* Append a formatted string. */
 bool strings_add(strings *list, const char *format, ...) __attribute__((format(printf, 2, 3)));
 void strings_sort(strings *list);
+void strings_sort_unique(strings *list);
+/* Whether some string is in both. */
+bool strings_share(const strings *a, const strings *b);
 /* Free the strings and the list, and leave it empty. */
 void strings_clear(strings *list);

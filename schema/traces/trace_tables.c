@@ -42,6 +42,15 @@ static const char from_format_1[] =
 
 #define AS_TIME(sum) "iif(e.unit = '" UNIT_TIME "', " sum ", NULL)"
 
+/* The share of r.weight that falls before an address in range r. It cannot overflow. */
+#define SHARE_BEFORE(address)                                                                      \
+    "(r.weight / (r.end_addr - r.start_addr) * (" address " - r.start_addr)"                       \
+    " + r.weight % (r.end_addr - r.start_addr) * (" address " - r.start_addr)"                     \
+    " / (r.end_addr - r.start_addr))"
+
+/* The share of r.weight that falls to l, a row of sym_lines() within range r. */
+#define PART_WEIGHT SHARE_BEFORE("l.end_addr") " - " SHARE_BEFORE("l.start_addr")
+
 #define PART_SIZE "l.end_addr - l.start_addr"
 #define SUM_OF_LINES(share)                                                                        \
     "(SELECT ifnull(sum(" share "), 0) FROM sym_lines(r.build_id, r.start_addr, r.end_addr) AS l)"
@@ -86,7 +95,7 @@ static const char stack_views[] =
     "  SELECT r.id AS range_id, r.event_id, r.module_id, r.build_id, l.start_addr AS addr,\n"
     "    " PART("r.end_addr - r.start_addr", PART_SIZE) " AS size,\n"
     "    " PART("r.hits", "iif(l.start_addr = r.start_addr, r.hits, 0)") " AS hits,\n"
-    "    " PART("r.weight", TRACE_PART_WEIGHT) " AS weight\n"
+    "    " PART("r.weight", PART_WEIGHT) " AS weight\n"
     "  FROM ranges AS r CROSS JOIN json_each('[0, 1]') AS rest\n"
     "  LEFT JOIN sym_lines(iif(rest.key, NULL, r.build_id), r.start_addr, r.end_addr) AS l\n"
     "  WHERE iif(rest.key, " SUM_OF_LINES(PART_SIZE) " < r.end_addr - r.start_addr,\n"
@@ -108,31 +117,50 @@ static const char cost_views[] =
     "  GROUP BY e.name, e.unit, ifnull(c.build_id, m.path), c.addr,\n"
     "    iif(c.addr IS NULL, c.file_offset, NULL), c.raw_addr;\n"
 
-    /* Functions are numbered, so that the many frames of all stacks are sorted without their names. */
+    /* A hash stands for each function while the many frames are sorted. One of those frames then
+     * gives its name. */
     "CREATE VIEW function_costs AS\n"
     "  WITH costs AS (SELECT event_id, stack_id, sum(hits) AS hits, sum(weight) AS weight\n"
     "                 FROM samples GROUP BY 1, 2),\n"
     "  frames AS MATERIALIZED (\n"
-    "    SELECT location_id, inline_depth, module, build_id, function, decl_line,\n"
-    "      dense_rank() OVER (ORDER BY ifnull(build_id, module), function, decl_line) AS number\n"
-    "    FROM location_frames),\n"
-    "  names AS (SELECT number, min(module) AS module, build_id, function, decl_line\n"
-    "            FROM frames GROUP BY number),\n"
+    "    SELECT location_id, inline_depth,\n"
+    "      sym_hash(ifnull(build_id, module), function, decl_line) AS hash FROM location_frames),\n"
+    "  hashes AS (SELECT hash, location_id, inline_depth FROM frames\n"
+    "             JOIN locations AS l ON l.id = location_id GROUP BY hash, l.module_id),\n"
+    "  names AS (\n"
+    "    SELECT hash, min(m.path) AS module, l.build_id,\n"
+    "      coalesce(f.function, l.name, '[unknown]') AS function, f.decl_line\n"
+    "    FROM hashes AS h CROSS JOIN locations AS l ON l.id = h.location_id\n"
+    "    LEFT JOIN modules AS m ON m.id = l.module_id\n"
+    "    LEFT JOIN symbolize(l.build_id, " TRACE_ADDRESS ") AS f\n"
+    "    WHERE ifnull(f.depth, 0) = h.inline_depth GROUP BY hash),\n"
     "  on_stack AS (\n"
-    "    SELECT stack_id, number, max(depth = 0 AND inline_depth = 0) AS is_leaf\n"
+    "    SELECT stack_id, hash, max(depth = 0 AND inline_depth = 0) AS is_leaf\n"
     "    FROM stack_locations CROSS JOIN frames USING (location_id) GROUP BY 1, 2),\n"
     "  sampled AS (\n"
-    "    SELECT event_id, number, is_leaf, sum(hits) AS hits, sum(weight) AS weight\n"
+    "    SELECT event_id, hash, is_leaf, sum(hits) AS hits, sum(weight) AS weight\n"
     "    FROM on_stack JOIN costs USING (stack_id) GROUP BY 1, 2, 3),\n"
+    "  parts AS (\n"
+    "    SELECT range_id, event_id, ifnull(module_id, -range_id) AS module_id, addr,\n"
+    "      sum(hits) AS hits, sum(weight) AS weight FROM range_parts GROUP BY 2, 3, 4),\n"
+    "  executed AS (\n"
+    "    SELECT p.range_id, p.addr, f.value AS hash, ifnull(f.key, 0) = 0 AS is_leaf,\n"
+    "      sum(p.hits) AS hits, sum(p.weight) AS weight\n"
+    "    FROM parts AS p CROSS JOIN ranges AS r ON r.id = p.range_id LEFT JOIN json_each((\n"
+    "      SELECT json_group_array(DISTINCT sym_hash(function, decl_line))\n"
+    "      FROM symbolize(r.build_id, p.addr))) AS f\n"
+    "    GROUP BY p.event_id, p.module_id, hash, is_leaf),\n"
     "  seen AS (\n"
     "    SELECT event_id, module, build_id, function, decl_line, is_leaf, hits, weight\n"
-    "    FROM sampled JOIN names USING (number)\n"
+    "    FROM sampled JOIN names USING (hash)\n"
     "    UNION ALL\n"
-    "    SELECT p.event_id, m.path, p.build_id, ifnull(f.function, '[unknown]'), f.decl_line,\n"
-    "      min(ifnull(f.depth, 0)) = 0, p.hits, p.weight\n"
-    "    FROM range_parts AS p LEFT JOIN modules AS m ON m.id = p.module_id\n"
-    "    LEFT JOIN symbolize(p.build_id, p.addr) AS f\n"
-    "    GROUP BY p.range_id, p.addr, f.function, f.decl_line)\n"
+    "    SELECT r.event_id, m.path, r.build_id, ifnull(f.function, '[unknown]'), f.decl_line,\n"
+    "      x.is_leaf, x.hits, x.weight\n"
+    "    FROM executed AS x CROSS JOIN ranges AS r ON r.id = x.range_id\n"
+    "    LEFT JOIN modules AS m ON m.id = r.module_id\n"
+    "    LEFT JOIN symbolize(r.build_id, x.addr) AS f ON f.depth = (\n"
+    "      SELECT depth FROM symbolize(r.build_id, x.addr)\n"
+    "      WHERE sym_hash(function, decl_line) = x.hash))\n"
     "  SELECT e.name AS event, min(module) AS module, build_id, function, decl_line,\n"
     "    sum(hits * is_leaf) AS self_hits, sum(hits) AS total_hits,\n"
     "    sum(weight * is_leaf) AS self_weight, sum(weight) AS total_weight,\n"

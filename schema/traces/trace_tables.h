@@ -11,15 +11,6 @@ enum { TRACE_FORMAT_VERSION = 2 };
 /* The name of the location that stands for the callers which a missing build has kept unknown. */
 #define TRACE_CUT_STACK "[cut stack]"
 
-/* The share of r.weight that falls before an address in range r. It cannot overflow. */
-#define TRACE_SHARE_BEFORE(address)                                                                \
-    "(r.weight / (r.end_addr - r.start_addr) * (" address " - r.start_addr)"                       \
-    " + r.weight % (r.end_addr - r.start_addr) * (" address " - r.start_addr)"                     \
-    " / (r.end_addr - r.start_addr))"
-
-/* The share of r.weight that falls to l, a row of sym_lines() within range r. */
-#define TRACE_PART_WEIGHT TRACE_SHARE_BEFORE("l.end_addr") " - " TRACE_SHARE_BEFORE("l.start_addr")
-
 /* A location's address, even if its build came into the archive after the import. Its mapping tells
  * the layouts of one build apart. */
 #define TRACE_ADDRESS                                                                              \

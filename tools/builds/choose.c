@@ -425,7 +425,7 @@ bool finder_choose_idle(struct finder *finder, const struct module_clues *clues,
         named->is_used = true;
     const struct build_id *id = clues->id.size ? &clues->id : &named->id;
     struct build_id stored;
-    if (!inventory_find_id(finder->handle->engine, id, &stored, error))
+    if (!stored_id_find(finder->handle->engine, id, &stored, error))
         return false;
     *ret = (struct build_choice){stored.size ? stored : *id,
                                  clues->id.size ? EVIDENCE_ID : EVIDENCE_OPTION, stored.size};

@@ -85,12 +85,20 @@ bool finder_remember(struct finder *finder, struct bytes key, struct build_id **
     return true;
 }
 
+void finder_note_stored(struct finder *finder, const struct build_id *id)
+{
+    struct error met_again;
+    archives_changed(finder->handle->engine);
+    finder->is_fresh = finder->is_fresh && id && id->size &&
+                       inventory_update(finder->handle->engine, &finder->inventory, id, &met_again);
+}
+
 bool finder_store(struct finder *finder, cache_writer *writer, void *context, struct build_id *ret,
                   struct error *error)
 {
     bool ok = finder->target ? writer(context, finder->target, ret, error)
                              : user_cache_store(&finder->cache, writer, context, ret, error);
-    archives_changed(finder->handle->engine);
-    finder->is_fresh = false;
-    return ok && (!finder->target || finder_share(finder, finder->handle->engine, error));
+    ok = ok && (!finder->target || finder_share(finder, finder->handle->engine, error));
+    finder_note_stored(finder, ok ? ret : NULL);
+    return ok;
 }

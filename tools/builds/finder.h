@@ -1,6 +1,7 @@
 /* Where builds are looked for and put, and what has been found so far. */
 #pragma once
 
+#include "ext/query/build_names.h"
 #include "ext/query/handle.h"
 #include "ext/query/inventory.h"
 #include "ingest/inputs/clues.h"
@@ -68,6 +69,9 @@ __attribute__((format(printf, 2, 3))) void finder_warn(const struct finder *find
 /* The id that is kept for a key, which is empty at first. It is valid until the next call. */
 bool finder_remember(struct finder *finder, struct bytes key, struct build_id **ret,
                      bool *ret_is_new, struct error *error);
+
+/* A build has come into the target or the cache; with NULL, any number may have. */
+void finder_note_stored(struct finder *finder, const struct build_id *id);
 
 /* Put one build into the target or the cache. */
 bool finder_store(struct finder *finder, cache_writer *writer, void *context, struct build_id *ret,

@@ -21,7 +21,7 @@ bool finder_resolve(struct finder *finder, const char *name, struct build_id *re
             return false;
         return ret->size || fail(error, FAULT_FORMAT, "%s: it cannot be ingested", name);
     }
-    if (inventory_resolve(finder->handle->engine, name, false, ret, error))
+    if (build_name_resolve(finder->handle->engine, name, false, ret, error))
         return true;
     if (error->fault == FAULT_NOT_FOUND && finder_searches(finder) && !strchr(name, '/') &&
         build_id_parse(bytes_of_string(name), ret) && ret->size >= SHORTEST_WHOLE_ID)

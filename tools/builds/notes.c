@@ -68,33 +68,21 @@ bool recall_cached(struct finder *finder, enum catalog_match match, const char *
         ok = user_cache_find(&finder->cache, &ids.items[i], &record, error);
         if (ok && ret && record.layer_count && !build_ids_hold(ret, ret->count, &record.id))
             ok = vec_push(ret, record.id) || fail_nomem(error);
-        archives_changed(finder->handle->engine);
-        finder->is_fresh = false;
+        finder_note_stored(finder, &ids.items[i]);
     }
     free(ids.items);
     return ok;
 }
 
-struct note_search {
-    const char *note;
-    build_ids ids;
-};
-
-static bool match_note(void *context, struct archive *archive, struct error *error)
-{
-    struct note_search *search = context;
-    return catalog_match(archive, MATCH_PATH, search->note, &search->ids, error);
-}
-
 bool note_find(struct finder *finder, const char *note, struct build_id *ret, struct error *error)
 {
-    struct note_search search = {.note = note};
-    bool ok = recall_cached(finder, MATCH_PATH, note, &search.ids, error) &&
-              archives_visit(finder->handle->engine, NULL, match_note, &search, error);
+    build_ids ids = {0};
+    bool ok = recall_cached(finder, MATCH_PATH, note, &ids, error) &&
+              builds_with_path(finder->handle->engine, note, &ids, error);
     ret->size = 0;
-    if (ok && search.ids.count == 1)
-        *ret = search.ids.items[0];
-    free(search.ids.items);
+    if (ok && ids.count == 1)
+        *ret = ids.items[0];
+    free(ids.items);
     return ok;
 }
 
@@ -119,6 +107,7 @@ static bool write_note(struct archive *archive, const char *note, const struct b
 bool note_add(struct finder *finder, const char *note, const struct build_id *id,
               struct error *error)
 {
+    archives_changed(finder->handle->engine);
     if (finder->target)
         return !finder->target->archive || write_note(finder->target->archive, note, id, error);
     struct cache_file file = {0};

@@ -145,8 +145,7 @@ static bool cache_file(struct finder *finder, const char *location, const char *
         error_prefix(error, "%s", location);
     elf_file_close(file);
     tell_opened(finder, location);
-    archives_changed(finder->handle->engine);
-    finder->is_fresh = false;
+    finder_note_stored(finder, ok ? ret : NULL);
     if (ok || error->fault == FAULT_NOMEM)
         return ok;
     tell_stored(finder, path, NULL, error);
@@ -409,5 +408,5 @@ bool supply_build(struct finder *finder, const struct module_clues *clues,
     if ((finder_searches(finder) || finder->uses_debuginfod) &&
         !seek_once(finder, clues, id, &wanted, error))
         return false;
-    return inventory_find_id(finder->handle->engine, &wanted, ret, error);
+    return stored_id_find(finder->handle->engine, &wanted, ret, error);
 }

@@ -2,9 +2,10 @@
 
 #include <sys/stat.h>
 
-#include "ext/query/handle.h"
+#include "ext/query/build_names.h"
 #include "ext/query/status.h"
 #include "schema/archive/folder.h"
+#include "schema/base/path.h"
 #include "tools/cli/progress.h"
 #include "tools/output/text.h"
 
@@ -35,7 +36,44 @@ static bool handle_file(const char *path, bool in_directory, archive_handler *ha
     return ok;
 }
 
-size_t for_each_archive(const char *path, archive_handler *handler, void *context)
+struct dated_file {
+    int64_t added, written;
+    char *path;
+};
+
+static bool read_date(void *context, struct archive *archive, struct error *error)
+{
+    bool ok = archive_number(archive, "SELECT min(added) FROM @symlite_builds", context, error);
+    archive_end_read(archive);
+    return ok;
+}
+
+static int compare_dates(const void *left, const void *right)
+{
+    const struct dated_file *a = left, *b = right;
+    return COMPARE(a->added, b->added) ?: COMPARE(a->written, b->written) ?: strcmp(a->path, b->path);
+}
+
+/* Whatever cannot be read here fails again when it is handled. */
+static void sort_by_age(strings *files)
+{
+    struct dated_file *dated = array_create(files->count, sizeof(*dated));
+    need_memory(dated);
+    for (size_t i = 0; i < files->count; i++) {
+        struct stat status;
+        struct error ignored;
+        dated[i].path = files->items[i];
+        dated[i].written = stat(dated[i].path, &status) ? 0 : nanoseconds_of(status.st_mtim);
+        handle_file(dated[i].path, true, read_date, &dated[i].added, &ignored);
+    }
+    qsort(dated, files->count, sizeof(*dated), compare_dates);
+    for (size_t i = 0; i < files->count; i++)
+        files->items[i] = dated[i].path;
+    free(dated);
+}
+
+size_t for_each_archive(const char *path, enum file_order order, archive_handler *handler,
+                        void *context)
 {
     struct stat status;
     struct error error;
@@ -43,6 +81,8 @@ size_t for_each_archive(const char *path, archive_handler *handler, void *contex
         return handle_file(path, false, handler, context, &error) ? 0 : (size_t)say_error(&error);
     strings files = {0};
     size_t failures = list_archives_in(path, &files, &error) ? 0 : (size_t)say_error(&error);
+    if (order == FILES_BY_AGE)
+        sort_by_age(&files);
     for (size_t i = 0; i < files.count; i++)
         if (!handle_file(files.items[i], true, handler, context, &error))
             failures += (size_t)say_error(&error);
@@ -50,26 +90,24 @@ size_t for_each_archive(const char *path, archive_handler *handler, void *contex
     return failures;
 }
 
-bool resolve_build(const char *path, const char *name, build_ids *ids, struct error *error)
+bool open_alone(const char *path, struct symlite **ret, struct error *error)
 {
-    struct symlite *handle = NULL;
     struct symlite_options only = {sizeof(only), .flags = SYMLITE_IGNORE_PATH};
-    struct symlite_build_id found;
-    struct build_id id = {0};
-    enum symlite_status status = symlite_open(path, &only, &handle);
-    if (!status && !(status = symlite_find_build(handle, name, 0, &found)))
-        build_id_set(&id, (struct bytes){found.data, found.size});
-    else if (handle && status == SYMLITE_CORRUPT && build_id_parse(bytes_of_string(name), &id) &&
-             id.size)
-        status = SYMLITE_OK;
-    symlite_close(handle);
-    if (!succeeded(status, error)) {
-        if (status == SYMLITE_UNKNOWN_BUILD || status == SYMLITE_AMBIGUOUS)
-            error_prefix(error, "%s", path);
-        return false;
-    }
-    need_memory(build_ids_hold(ids, ids->count, &id) || vec_push(ids, id));
-    return true;
+    return succeeded(symlite_open(path, &only, ret), error);
+}
+
+bool resolve_build(struct symlite *handle, const char *path, const char *name, build_ids *ids,
+                   struct error *error)
+{
+    struct build_id id;
+    bool ok =
+        build_name_resolve(handle->engine, name, false, &id, error) ||
+        (error->fault == FAULT_CORRUPT && build_id_parse(bytes_of_string(name), &id) && id.size);
+    if (ok)
+        need_memory(vec_push(ids, id));
+    else if (error->fault == FAULT_NOT_FOUND || error->fault == FAULT_AMBIGUOUS)
+        error_prefix(error, "%s", path);
+    return ok;
 }
 
 bool list_builds(struct archive *archive, build_ids *ret, struct error *error)
@@ -88,15 +126,6 @@ bool archive_has_label(struct archive *archive, const char *label, bool *ret, st
     *ret = ids.count;
     free(ids.items);
     return ok;
-}
-
-bool strings_share(const strings *a, const strings *b)
-{
-    for (size_t i = 0; i < a->count; i++)
-        for (size_t k = 0; k < b->count; k++)
-            if (!strcmp(a->items[i], b->items[k]))
-                return true;
-    return false;
 }
 
 static struct json *rows_of(struct build_report *report)

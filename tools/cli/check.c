@@ -80,10 +80,10 @@ static int run(const struct verb *verb, int argc, char **argv)
     if (argc - optind != 1)
         usage_error(verb, "check needs one archive");
 
-    size_t failures = for_each_archive(argv[optind], check_archive, &check);
+    size_t failures = for_each_archive(argv[optind], FILES_BY_NAME, check_archive, &check);
     report_finish(&check.report, false);
     char size[SIZE_TEXT_SIZE];
-    if (check.damaged)
+    if (check.damaged && !failures)
         say("%s: %zu of %zu build%s damaged; 'ingest --force' or 'merge --force' repairs one, "
             "'remove' drops it",
             argv[optind], check.damaged, check.builds, plural(check.builds));

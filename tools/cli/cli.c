@@ -1,5 +1,6 @@
 #include "tools/cli/cli.h"
 
+#include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -100,4 +101,13 @@ void add_label(const struct verb *verb, strings *labels)
     if (!*optarg)
         usage_error(verb, "a label cannot be empty");
     need_memory(strings_add(labels, "%s", optarg));
+}
+
+unsigned option_count(const struct verb *verb, const char *what)
+{
+    char *end;
+    unsigned long number = strtoul(optarg, &end, 10);
+    if (*end || !number || number > INT_MAX)
+        usage_error(verb, "%s, 1 or more, not '%s'", what, optarg);
+    return (unsigned)number;
 }

@@ -17,7 +17,7 @@ struct verb {
 };
 
 extern const struct verb ingest_verb, list_verb, lookup_verb, check_verb, merge_verb, remove_verb,
-    prune_verb, import_verb, report_verb, stack_verb, filter_verb;
+    prune_verb, diff_verb, import_verb, report_verb, stack_verb, filter_verb;
 
 /* getopt_long() that answers -h and --help and refuses unknown options itself, by exiting.
  * `letters` starts with ":h", and `options` has HELP_OPTION. Gives -1 after the last option; the
@@ -32,6 +32,9 @@ int next_option(const struct verb *verb, int argc, char **argv, const char *lett
 
 /* Append the value of a --label option. */
 void add_label(const struct verb *verb, strings *labels);
+
+/* The value of an option that counts something. `what` says what it needs. */
+unsigned option_count(const struct verb *verb, const char *what);
 
 /* Say what is wrong and how to use the verb, and exit with EXIT_USAGE. */
 __attribute__((noreturn, format(printf, 2, 3))) void usage_error(const struct verb *verb,

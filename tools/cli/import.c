@@ -9,10 +9,12 @@
 #include "tools/import/trace_builds.h"
 #include "tools/output/json.h"
 #include "tools/output/text.h"
+#include "tools/report/profile_load.h"
 
 struct importing {
     struct recordings recordings;
     sqlite3 *db;
+    struct engine *engine;
     bool json;
     struct buffer out;
     struct json rows;
@@ -73,8 +75,10 @@ static bool import_one(struct importing *work, const char *path, struct error *e
     if (!trace_import(work->db, path, &work->recordings.options, &result, error))
         return false;
     struct profile profile;
-    bool ok = profile_load(work->db, (struct profile_filter){NULL, result.recording, true},
-                           &profile, error);
+    bool ok =
+        profile_load((struct trace_source){work->db, work->engine},
+                     (struct profile_filter){.recording = result.recording, .for_summary = true},
+                     &profile, error);
     if (ok) {
         if (result.repeat)
             say("%s: %s", path, repeats[result.repeat]);
@@ -97,7 +101,7 @@ static bool open_trace(struct importing *work, const char *archive, const char *
     struct stat a, b;
     if (!stat(archive, &a) && !stat(path, &b) && (same_file(&a, &b) || S_ISDIR(a.st_mode)))
         sqlite3_exec(work->db, "PRAGMA cache_spill=OFF", NULL, NULL, NULL);
-    return attach_builds(work->db, &work->recordings.finder_flags.finder, error);
+    return attach_builds(work->db, &work->recordings.finder_flags.finder, &work->engine, error);
 }
 
 static int run(const struct verb *verb, int argc, char **argv)

@@ -1,5 +1,4 @@
 /* symlite ingest */
-#include <limits.h>
 #include <unistd.h>
 
 #include "ingest/inputs/gather.h"
@@ -200,25 +199,16 @@ static void summarize(const struct run *run, const char *archive, double seconds
     free(line.data);
 }
 
-static unsigned long read_count(const struct verb *verb, const char *what)
-{
-    char *end;
-    unsigned long number = strtoul(optarg, &end, 10);
-    if (*end || !number || number > INT_MAX)
-        usage_error(verb, "%s, 1 or more, not '%s'", what, optarg);
-    return number;
-}
-
 static void read_option(const struct verb *verb, int option, struct run *run)
 {
     char *equals = option == 'M' ? strchr(optarg, '=') : NULL;
     switch (option) {
     case 'j':
-        run->options->threads = (unsigned)read_count(verb, "-j needs a number of threads");
+        run->options->threads = option_count(verb, "-j needs a number of threads");
         run->options->threads = MIN(run->options->threads, MAX_THREADS);
         break;
     case 'p':
-        need_memory(vec_push(&run->pids, (pid_t)read_count(verb, "--pid needs a process id")));
+        need_memory(vec_push(&run->pids, (pid_t)option_count(verb, "--pid needs a process id")));
         break;
     case 'K':
         if (!build_id_parse(bytes_of_string(optarg), &run->kernel_id) || !run->kernel_id.size ||

@@ -1,9 +1,8 @@
 /* symlite list */
 #include <time.h>
 
-#include "ext/query/handle.h"
 #include "ext/query/inventory.h"
-#include "tools/cli/cli.h"
+#include "tools/cli/archives.h"
 #include "tools/output/json.h"
 #include "tools/output/text.h"
 
@@ -131,41 +130,76 @@ static void print_inventory(const struct inventory *inventory, bool json)
     free(out.data);
 }
 
-static int run(const struct verb *verb, int argc, char **argv)
+static int compare_dates(const void *left, const void *right)
 {
-    static const struct option options[] = {{"json", no_argument, NULL, 'J'}, HELP_OPTION, {0}};
-    bool json = false;
-    while (next_option(verb, argc, argv, ":h", options) != -1)
-        json = true;
-    if (argc - optind != 1)
-        usage_error(verb, "list needs one archive");
+    const struct inventory_entry *a = left, *b = right;
+    return COMPARE(a->added, b->added) ?: COMPARE(a->first_block, b->first_block)
+                                      ?: strcmp(a->hex_id, b->hex_id);
+}
 
-    struct symlite *handle;
-    struct symlite_options only = {sizeof(only), .flags = SYMLITE_IGNORE_PATH};
-    if (symlite_open(argv[optind], &only, &handle)) {
-        say("%s", symlite_error_message());
-        return EXIT_FAILURE;
+/* Gives the number of labels that no build has. */
+static size_t order_labelled(struct inventory *inventory, const char *archive)
+{
+    vec_sort(&inventory->entries, compare_dates);
+    size_t unknown = 0;
+    for (size_t i = 0; i < inventory->labels->count; i++) {
+        strings label = {&inventory->labels->items[i], 1, 1};
+        bool seen = false;
+        for (size_t k = 0; !seen && k < inventory->entries.count; k++)
+            seen = strings_share(&inventory->entries.items[k].labels, &label);
+        if (!seen)
+            say("no build in %s has the label '%s'", archive, label.items[0]);
+        unknown += !seen;
     }
+    return unknown;
+}
+
+static int list(const char *archive, const strings *labels, bool json)
+{
+    struct symlite *handle = NULL;
     strings damage = {0};
-    struct inventory inventory = {.damage = &damage, .measures = true};
+    struct inventory inventory = {
+        .damage = &damage, .measures = true, .labels = labels->count ? labels : NULL};
     struct error error;
-    int status =
-        inventory_take(handle->engine, &inventory, &error) ? EXIT_SUCCESS : say_error(&error);
-    if (!status)
+    size_t failures = 0;
+    if (open_alone(archive, &handle, &error) &&
+        inventory_take(handle->engine, &inventory, &error)) {
+        failures = labels->count ? order_labelled(&inventory, archive) : 0;
         print_inventory(&inventory, json);
-    for (size_t i = 0; i < damage.count; i++) {
-        say("%s", damage.items[i]);
-        status = EXIT_FAILURE;
+    } else {
+        failures = (size_t)say_error(&error);
     }
+    for (size_t i = 0; i < damage.count; i++, failures++)
+        say("%s", damage.items[i]);
     strings_clear(&damage);
     inventory_clear(&inventory);
     symlite_close(handle);
+    return failures ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+static int run(const struct verb *verb, int argc, char **argv)
+{
+    static const struct option options[] = {{"label", required_argument, NULL, 'L'},
+                                            {"json", no_argument, NULL, 'J'},
+                                            HELP_OPTION,
+                                            {0}};
+    strings labels = {0};
+    bool json = false;
+    for (int option; (option = next_option(verb, argc, argv, ":h", options)) != -1;) {
+        if (option == 'L')
+            add_label(verb, &labels);
+        json |= option == 'J';
+    }
+    if (argc - optind != 1)
+        usage_error(verb, "list needs one archive");
+    int status = list(argv[optind], &labels, json);
+    strings_clear(&labels);
     return status;
 }
 
 const struct verb list_verb = {
     "list", "show the builds of an archive, with what each holds and costs",
-    "usage: symlite list [--json] ARCHIVE\n\n"
+    "usage: symlite list [OPTION...] ARCHIVE\n\n"
     "Shows each build with its id, size, labels and recorded paths, and what it holds:\n"
     "  lines      source lines and inlined calls\n"
     "  symbols    a full symbol table, not only the exported names\n"
@@ -173,8 +207,10 @@ const struct verb list_verb = {
     "  unwind     unwind rules, which give a stack its callers\n"
     "The size is what removing the build would free, without what it shares with others.\n"
     "ARCHIVE may be a directory of archives.\n\n"
-    "  --json   one array, with an object for each build\n\n"
+    "  --label LABEL   only the builds with this label, the oldest first; may be repeated\n"
+    "  --json          one array, with an object for each build\n\n"
     "Examples:\n"
     "  symlite list symbols.db\n"
+    "  symlite list --label nightly symbols.db\n"
     "  symlite list --json symbols.db | jq -r '.[].build_id'\n",
     run};

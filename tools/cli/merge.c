@@ -167,6 +167,11 @@ static void take_build(struct merge *merge, struct archive *source, const struct
     bool present;
     bool ok = archive_begin_read(source, &present, &error) && copy_read(source, id, &build, &error);
     archive_end_read(source);
+    if (!ok && build.has_layers && error.fault == FAULT_CORRUPT) {
+        say("%s; it is copied without some of its paths or labels", error.message);
+        merge->failures++;
+        ok = true;
+    }
     if (!ok) {
         merge->failures += (size_t)say_error(&error);
         build.record.id = *id;
@@ -254,36 +259,69 @@ static bool merge_source(void *context, struct archive *source, struct error *er
     return ok;
 }
 
-/* A name must mean one build across all the sources. */
-static bool resolve_name(struct merge *merge, const char *name, int count, char **sources,
-                         struct error *error)
+/* What the sources so far make of a name. */
+struct meaning {
+    build_ids ids;
+    struct error error;
+    bool has_failed;
+};
+
+static void resolve_in(const struct merge *merge, const char *source, struct meaning *meanings)
 {
-    build_ids found = {0};
-    bool ok = true;
-    for (int i = 0; ok && i < count; i++)
-        ok = resolve_build(sources[i], name, &found, error) || error->fault == FAULT_NOT_FOUND;
+    struct symlite *handle = NULL;
+    struct error refusal;
+    bool is_open = open_alone(source, &handle, &refusal);
+    for (size_t i = 0; i < merge->names.count; i++) {
+        struct meaning *meaning = &meanings[i];
+        if (meaning->has_failed)
+            continue;
+        if (!is_open)
+            meaning->error = refusal;
+        else if (resolve_build(handle, source, merge->names.items[i], &meaning->ids,
+                               &meaning->error))
+            continue;
+        meaning->has_failed = meaning->error.fault != FAULT_NOT_FOUND;
+    }
+    symlite_close(handle);
+}
+
+/* A name must mean one build across all the sources. */
+static bool is_one_build(const char *name, struct meaning *meaning)
+{
+    build_ids_sort(&meaning->ids);
+    if (meaning->has_failed || meaning->ids.count < 2)
+        return !meaning->has_failed && meaning->ids.count;
     char first[BUILD_ID_HEX_SIZE], second[BUILD_ID_HEX_SIZE];
-    if (ok && found.count > 1)
-        ok =
-            fail(error, FAULT_AMBIGUOUS,
-                 "'%s' is ambiguous: in different sources it fits\n  %s\n  %s", name,
-                 build_id_format(&found.items[0], first), build_id_format(&found.items[1], second));
-    else if (ok && (ok = found.count) &&
-             !build_ids_hold(&merge->ids, merge->ids.count, &found.items[0]))
-        need_memory(vec_push(&merge->ids, found.items[0]));
-    free(found.items);
-    return ok;
+    return fail(&meaning->error, FAULT_AMBIGUOUS,
+                "'%s' is ambiguous: in different sources it fits\n  %s\n  %s", name,
+                build_id_format(&meaning->ids.items[0], first),
+                build_id_format(&meaning->ids.items[1], second));
+}
+
+static void resolve_names(struct merge *merge, int count, char **sources)
+{
+    struct meaning *meanings = array_create(merge->names.count, sizeof(*meanings));
+    need_memory(meanings);
+    for (int i = 0; i < count && merge->names.count; i++)
+        resolve_in(merge, sources[i], meanings);
+    for (size_t i = 0; i < merge->names.count; i++) {
+        if (is_one_build(merge->names.items[i], &meanings[i]))
+            need_memory(vec_push(&merge->ids, meanings[i].ids.items[0]));
+        else
+            merge->failures += (size_t)say_error(&meanings[i].error);
+        free(meanings[i].ids.items);
+    }
+    build_ids_sort(&merge->ids);
+    free(meanings);
 }
 
 static void merge_all(struct merge *merge, int count, char **sources)
 {
     struct error error;
     double start = seconds_now();
-    for (size_t i = 0; i < merge->names.count; i++)
-        if (!resolve_name(merge, merge->names.items[i], count, sources, &error))
-            merge->failures += (size_t)say_error(&error);
+    resolve_names(merge, count, sources);
     for (int i = 0; i < count && !merge->target_failed; i++)
-        merge->failures += for_each_archive(sources[i], merge_source, merge);
+        merge->failures += for_each_archive(sources[i], FILES_BY_AGE, merge_source, merge);
     flush(merge);
     for (size_t i = 0; i < merge->labels.count && !merge->target_failed; i++) {
         if (merge->labels_seen[i])
@@ -349,7 +387,7 @@ const struct verb merge_verb = {
     "Each is verified, and stored as a difference from a similar build if ARCHIVE has one. A\n"
     "build that both have ends with the best of both; a different program with a build id that\n"
     "ARCHIVE has is refused. A SOURCE is an archive or a directory of them, and is not changed.\n\n"
-    "  --build, --id BUILD   copy this build: an id, a unique prefix, or a path or file name\n"
+    "  --build, --id BUILD   copy this build: an id or prefix, a path or file name, or LABEL:PATH\n"
     "  --label LABEL         copy the builds with this label\n"
     "  --split               ARCHIVE is a directory: write an archive for each build, ID.db\n"
     "  -f, --force           replace what is there, even a damaged build or a different program\n"

@@ -9,6 +9,7 @@
 #include "tools/cli/outputs.h"
 #include "tools/cli/processes.h"
 #include "tools/import/trace_builds.h"
+#include "tools/report/profile_load.h"
 
 static bool is_kallsyms(const char *path)
 {
@@ -49,13 +50,15 @@ enum operand_kind operand_kind_of(const char *path)
 static bool ingest_recording(struct recordings *recordings, const char *path, struct error *error)
 {
     sqlite3 *db = NULL;
+    struct engine *engine;
     struct import_result result;
     struct profile profile = {0};
     recordings->options.totals_only = true;
     bool ok = trace_db_open(NULL, true, &db, error) &&
               trace_import(db, path, &recordings->options, &result, error) &&
-              attach_builds(db, &recordings->finder_flags.finder, error) &&
-              profile_load(db, (struct profile_filter){.hits_only = true}, &profile, error);
+              attach_builds(db, &recordings->finder_flags.finder, &engine, error) &&
+              profile_load((struct trace_source){db, engine},
+                           (struct profile_filter){.for_summary = true}, &profile, error);
     if (ok)
         say_summary(recordings, strcmp(path, "-") ? path : "standard input", &profile, 0, false);
     profile_clear(&profile);
@@ -75,7 +78,7 @@ static bool ingest_core(struct finder *finder, const char *path, struct error *e
         struct build_id stored;
         char hex[BUILD_ID_HEX_SIZE];
         build_id_set(&clues.id, (struct bytes){module->build_id, module->build_id_size});
-        ok = inventory_find_id(finder->handle->engine, &clues.id, &stored, error);
+        ok = stored_id_find(finder->handle->engine, &clues.id, &stored, error);
         if (!clues.id.size)
             say_unproven(finder, &clues, "", "give");
         else if (ok && !stored.size)

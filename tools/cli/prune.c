@@ -1,6 +1,7 @@
 /* symlite prune */
 #include <time.h>
 
+#include "schema/base/intern.h"
 #include "tools/cli/progress.h"
 #include "tools/cli/size_limit.h"
 #include "tools/output/text.h"
@@ -9,7 +10,14 @@ enum { NO_LIMIT = -1, MINUTE = 60, HOUR = 60 * MINUTE, DAY = 24 * HOUR };
 
 struct rules {
     int64_t max_age, max_size;
+    uint32_t keep_last; /* 0 if it was not given */
     strings labels, kept_labels;
+};
+
+/* How many of the builds so far have had each path. */
+struct path_counts {
+    struct intern paths;
+    VEC(uint32_t) counts;
 };
 
 struct unit {
@@ -78,26 +86,73 @@ static bool is_due(const struct rules *rules, const struct build_record *record)
     return record->added <= time(NULL) - rules->max_age;
 }
 
-/* Remove it for its age or label, or add it to those that --max-size may take. A damaged build has
- * no age that can be trusted, so only `remove` takes it. */
-static bool prune_build(struct removal *removal, const struct rules *rules,
-                        const struct build_id *id, build_ids *candidates, struct error *error)
+struct candidate {
+    struct build_id id;
+    bool is_due, is_kept;
+};
+
+typedef VEC(struct candidate) candidate_list;
+
+/* A damaged build has no age that can be trusted, so only `remove` takes it. */
+static bool consider_build(struct archive *archive, const struct rules *rules,
+                           const struct build_id *id, candidate_list *candidates,
+                           struct error *error)
 {
     struct build_record record;
     bool candidate;
-    if (!catalog_read(removal->archive, id, &record, error)) {
+    if (!catalog_read(archive, id, &record, error)) {
         if (error->fault == FAULT_CORRUPT)
             say("warning: %s; it is kept", error->message);
         return error->fault == FAULT_CORRUPT;
     }
-    if (!is_candidate(removal->archive, rules, id, &candidate, error))
+    if (!is_candidate(archive, rules, id, &candidate, error))
         return false;
-    if (!candidate)
-        return true;
-    if (is_due(rules, &record))
-        return removal_add(removal, id, error);
-    need_memory(vec_push(candidates, *id));
+    if (candidate)
+        need_memory(
+            vec_push(candidates, (struct candidate){*id, .is_due = is_due(rules, &record)}));
     return true;
+}
+
+static uint32_t count_path(struct path_counts *seen, const char *path)
+{
+    bool is_new;
+    uint32_t number = intern_add(&seen->paths, bytes_of_string(path), &is_new);
+    need_memory(number && (!is_new || vec_push(&seen->counts, 0)));
+    return ++seen->counts.items[number - 1];
+}
+
+/* A debug file's path is often made of the build id, and would keep every build. So those count
+ * only for a build whose binary has not come. */
+static bool keep_last(struct archive *archive, uint32_t wanted, candidate_list *candidates,
+                      struct error *error)
+{
+    struct path_counts seen = {0};
+    bool ok = true;
+    for (size_t i = candidates->count; ok && i--;) {
+        struct candidate *candidate = &candidates->items[i];
+        strings paths = {0};
+        ok = catalog_paths_of_kind(archive, &candidate->id, PATH_BINARY, &paths, error) &&
+             (paths.count || catalog_paths(archive, &candidate->id, &paths, error));
+        candidate->is_kept = !paths.count;
+        for (size_t k = 0; k < paths.count; k++)
+            candidate->is_kept |= count_path(&seen, paths.items[k]) <= wanted;
+        strings_clear(&paths);
+    }
+    intern_clear(&seen.paths);
+    free(seen.counts.items);
+    return ok;
+}
+
+/* The oldest come first. */
+static bool list_candidates(struct archive *archive, const struct rules *rules, candidate_list *ret,
+                            struct error *error)
+{
+    build_ids ids = {0};
+    bool ok = catalog_match(archive, MATCH_ALL_BY_AGE, "", &ids, error);
+    for (size_t i = 0; ok && i < ids.count; i++)
+        ok = consider_build(archive, rules, &ids.items[i], ret, error);
+    free(ids.items);
+    return ok && (!rules->keep_last || keep_last(archive, rules->keep_last, ret, error));
 }
 
 /* A mistyped label would protect nothing. */
@@ -134,16 +189,23 @@ static bool prune_to_size(struct removal *removal, const build_ids *candidates, 
 
 static bool prune(struct removal *removal, const struct rules *rules, struct error *error)
 {
-    build_ids ids = {0}, candidates = {0};
-    bool ok = catalog_match(removal->archive, MATCH_ALL_BY_AGE, "", &ids, error);
-    for (size_t i = 0; ok && i < ids.count; i++) {
-        progress_show(basename(removal->path), "pruning", i, ids.count);
-        ok = prune_build(removal, rules, &ids.items[i], &candidates, error);
+    candidate_list candidates = {0};
+    build_ids rest = {0};
+    bool ok = list_candidates(removal->archive, rules, &candidates, error);
+    for (size_t i = 0; ok && i < candidates.count; i++) {
+        const struct candidate *candidate = &candidates.items[i];
+        progress_show(basename(removal->path), "pruning", i, candidates.count);
+        if (candidate->is_kept)
+            continue;
+        if (candidate->is_due)
+            ok = removal_add(removal, &candidate->id, error);
+        else
+            need_memory(vec_push(&rest, candidate->id));
     }
     if (ok && rules->max_size != NO_LIMIT)
-        ok = prune_to_size(removal, &candidates, rules->max_size, error);
-    free(ids.items);
+        ok = prune_to_size(removal, &rest, rules->max_size, error);
     free(candidates.items);
+    free(rest.items);
     return ok;
 }
 
@@ -153,6 +215,7 @@ static int run(const struct verb *verb, int argc, char **argv)
                                             {"max-size", required_argument, NULL, 'S'},
                                             {"label", required_argument, NULL, 'L'},
                                             {"keep-label", required_argument, NULL, 'K'},
+                                            {"keep-last", required_argument, NULL, 'N'},
                                             {"dry-run", no_argument, NULL, 'n'},
                                             {"json", no_argument, NULL, 'J'},
                                             HELP_OPTION,
@@ -164,6 +227,8 @@ static int run(const struct verb *verb, int argc, char **argv)
             rules.max_age = parse_age(verb, optarg);
         else if (option == 'S')
             rules.max_size = parse_size(verb, optarg);
+        else if (option == 'N')
+            rules.keep_last = option_count(verb, "--keep-last needs a number of builds");
         else if (option == 'L' || option == 'K')
             add_label(verb, option == 'L' ? &rules.labels : &rules.kept_labels);
         else
@@ -171,8 +236,9 @@ static int run(const struct verb *verb, int argc, char **argv)
     }
     if (argc - optind != 1)
         usage_error(verb, "prune needs one archive");
-    if (rules.max_age == NO_LIMIT && rules.max_size == NO_LIMIT && !rules.labels.count)
-        usage_error(verb, "prune needs --older-than, --max-size or --label");
+    if (rules.max_age == NO_LIMIT && rules.max_size == NO_LIMIT && !rules.labels.count &&
+        !rules.keep_last)
+        usage_error(verb, "prune needs --older-than, --max-size, --keep-last or --label");
     removal.path = argv[optind];
 
     struct error error;
@@ -185,17 +251,19 @@ static int run(const struct verb *verb, int argc, char **argv)
 }
 
 const struct verb prune_verb = {
-    "prune", "delete builds by age, label or total size",
+    "prune", "delete builds by age, number, label or total size",
     "usage: symlite prune [OPTION...] ARCHIVE\n\n"
     "Deletes builds and shrinks the file. A build's age counts from its latest ingest.\n\n"
     "  --older-than AGE     those older than AGE: 36h, 90d, 8w, 6mo, 2y\n"
     "  --max-size SIZE      then all but the newest that fit in SIZE: 500M, 20G, 2GiB\n"
     "  --label LABEL        only those with this label; alone, all of those\n"
     "  --keep-label LABEL   never those with this label, which some build must have\n"
+    "  --keep-last N        never the N newest of each path; alone, all the others\n"
     "  -n, --dry-run        only show what would go\n"
     "  --json               one array, with an object for each build\n"
     "--label and --keep-label may be repeated.\n\n"
     "Examples:\n"
     "  symlite prune --label nightly --older-than 30d --dry-run symbols.db\n"
+    "  symlite prune --keep-last 7 --keep-label release symbols.db\n"
     "  symlite prune --max-size 20G --keep-label release symbols.db\n",
     run};

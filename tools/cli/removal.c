@@ -29,11 +29,16 @@ static bool bound_memory(const struct removal *removal, struct error *error)
 bool removal_begin(struct removal *removal, struct error *error)
 {
     bool present;
+    struct stat status;
+    if (!stat(removal->path, &status) && S_ISDIR(status.st_mode))
+        return fail(error, FAULT_INVALID,
+                    "%s: it is a directory: name one of its archives, or delete the build's file",
+                    removal->path);
     if (!archive_open(removal->path, ARCHIVE_WRITE, &removal->archive, error))
         return false;
     struct archive *archive = removal->archive;
     if (!archive_expect(archive, &present, error) || !bound_memory(removal, error) ||
-        !archive_begin_write(archive, error))
+        !archive_take_write_lock(archive, error))
         return false;
     /* Not the file's size: in WAL mode, pages may still be in the log. */
     int64_t pages, page_size;
@@ -41,7 +46,8 @@ bool removal_begin(struct removal *removal, struct error *error)
         !archive_number(archive, "PRAGMA page_size", &page_size, error))
         return false;
     removal->size_before = pages * page_size;
-    return tables_find_others(archive, &removal->has_other_tables, error);
+    return archive_upgrade(archive, error) &&
+           tables_find_others(archive, &removal->has_other_tables, error);
 }
 
 bool removal_describe(struct removal *removal, const struct build_id *id, struct removed_build *ret,

@@ -15,9 +15,11 @@ static int run(const struct verb *verb, int argc, char **argv)
     /* Names are resolved under the write lock, so each still means what it meant. */
     build_ids ids = {0};
     struct error error;
-    bool ok = removal_begin(&removal, &error);
+    struct symlite *handle = NULL;
+    bool ok = removal_begin(&removal, &error) && open_alone(removal.path, &handle, &error);
     for (int i = optind + 1; ok && i < argc; i++)
-        ok = resolve_build(removal.path, argv[i], &ids, &error);
+        ok = resolve_build(handle, removal.path, argv[i], &ids, &error);
+    symlite_close(handle);
     for (size_t i = 0; ok && i < ids.count; i++)
         ok = removal_add(&removal, &ids.items[i], &error);
     free(ids.items);
@@ -27,8 +29,9 @@ static int run(const struct verb *verb, int argc, char **argv)
 const struct verb remove_verb = {
     "remove", "delete builds",
     "usage: symlite remove [OPTION...] ARCHIVE BUILD...\n\n"
-    "Deletes the builds and shrinks the file. BUILD is a build id, a unique prefix of one, or a\n"
-    "recorded path or file name. If any is unknown or ambiguous, none is removed.\n\n"
+    "Deletes the builds and shrinks the file. BUILD is a build id, a unique prefix of one, a\n"
+    "recorded path or file name, or LABEL:PATH. If any is unknown or ambiguous, none is "
+    "removed.\n\n"
     "  -n, --dry-run   only show what would go\n"
     "  --json          one array, with an object for each build\n\n"
     "Examples:\n"

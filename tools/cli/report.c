@@ -11,6 +11,7 @@
 #include "tools/cli/recordings.h"
 #include "tools/import/trace_builds.h"
 #include "tools/output/text.h"
+#include "tools/report/profile_load.h"
 
 struct format {
     const char *name;
@@ -191,7 +192,8 @@ static bool open_trace(struct reporting *work, const char *path, struct error *e
         return false;
     if (!(work->report.db ? use_trace_database : use_recording)(work, path, error))
         return false;
-    return attach_builds(work->report.db, &work->recordings.finder_flags.finder, error);
+    return attach_builds(work->report.db, &work->recordings.finder_flags.finder,
+                         &work->report.engine, error);
 }
 
 /* The one that was asked for, or else the first that has anything. Weights in different units
@@ -238,9 +240,10 @@ static bool choose_event(struct reporting *work, const char *path, struct error 
 static bool load_profile(struct reporting *work, struct error *error)
 {
     struct report *report = &work->report;
-    bool hits_only = !report->unit || work->format->write == write_lcov;
-    return profile_load(report->db, (struct profile_filter){report->event, 0, hits_only},
-                        &report->profile, error);
+    struct profile_filter filter = {report->event, 0, !report->unit,
+                                    work->format->write == write_lcov};
+    return profile_load((struct trace_source){report->db, report->engine}, filter, &report->profile,
+                        error);
 }
 
 static bool write_to_stream(struct reporting *work, struct error *error)

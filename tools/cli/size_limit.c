@@ -60,7 +60,11 @@ static bool delete_oldest(struct trials *trials, const build_ids *candidates, st
 {
     struct removal *removal = trials->removal;
     for (size_t i = 0; i < candidates->count; i++) {
-        if (!removal_rough_size(removal, &trials->size, error))
+        /* Beside a user's tables, measuring reads every row. So weights serve until they say that
+         * the rest fits. */
+        bool is_reckoned = removal->has_other_tables && i &&
+                           (trials->size -= trials->suspects.items[i - 1].weight) > trials->limit;
+        if (!is_reckoned && !removal_rough_size(removal, &trials->size, error))
             return false;
         if (trials->size <= trials->limit && !removal_size(removal, &trials->size, error))
             return false;

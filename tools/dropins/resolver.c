@@ -3,8 +3,8 @@
 #include <errno.h>
 #include <sys/stat.h>
 
+#include "ext/query/build_names.h"
 #include "ext/query/handle.h"
-#include "ext/query/inventory.h"
 #include "ingest/elf/open.h"
 #include "schema/base/path.h"
 #include "tools/cache/file_build.h"

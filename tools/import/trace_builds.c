@@ -159,8 +159,7 @@ struct trace_builds builds_of(struct finder *finder)
                                  symbol_at, name_kernel_code, find_jit_map, unwind_stack};
 }
 
-bool attach_builds(sqlite3 *db, struct finder *finder, struct error *error)
+bool attach_builds(sqlite3 *db, struct finder *finder, struct engine **ret, struct error *error)
 {
-    struct engine *engine;
-    return connection_add_functions(db, &engine, error) && finder_share(finder, engine, error);
+    return connection_add_functions(db, ret, error) && finder_share(finder, *ret, error);
 }

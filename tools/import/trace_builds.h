@@ -8,4 +8,4 @@
 struct trace_builds builds_of(struct finder *finder);
 
 /* Give a trace database symlite's functions, over the finder's builds. Close it first. */
-bool attach_builds(sqlite3 *db, struct finder *finder, struct error *error);
+bool attach_builds(sqlite3 *db, struct finder *finder, struct engine **ret, struct error *error);

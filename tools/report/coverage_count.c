@@ -3,6 +3,8 @@
  * The ranges say how often each byte ran. A copy is one function's code in one place: out of line,
  * or one inlined call. Within a copy, a line ran as often as its busiest instruction, and the
  * copies of a line or a function add up. */
+#include "ext/query/code_sweep.h"
+#include "schema/base/hash.h"
 #include "schema/traces/trace_tables.h"
 #include "tools/report/coverage.h"
 #include "tools/report/runs.h"
@@ -32,8 +34,9 @@ struct copy_line {
 };
 
 struct row_frame {
-    const char *name, *file;
-    uint32_t line, col, decl_line;
+    const char *file;
+    uint32_t line, col;
+    uint32_t copy, copy_line; /* the second is 0 without a line */
 };
 
 /* Of the line map. */
@@ -50,8 +53,11 @@ struct counter {
     VEC(uint64_t) parts; /* sorted: where the parts start that were split off functions */
     VEC(struct copy) copies;
     VEC(struct copy_line) lines;
-    struct intern copy_keys, line_keys;
-    VEC(struct row_frame) frames; /* of `row`, innermost first */
+    hash_index copy_index, line_index; /* of their numbers */
+    struct code_sweep code;
+    VEC(const char *) names, files;            /* the coverage's copies of the code's */
+    struct row_frame frames[INLINE_MAX_DEPTH]; /* of `row`, outermost first */
+    uint32_t depth;
     struct row row, previous;
 };
 
@@ -74,22 +80,41 @@ static struct copy *copy_at(const struct counter *counter, uint32_t number)
     return &counter->copies.items[number - 1];
 }
 
-/* This and the next give 0 when memory runs out. */
+static bool is_copy(const uint32_t *number, const struct counter *counter,
+                    const struct copy *wanted)
+{
+    const struct copy *copy = copy_at(counter, *number);
+    return copy->function_address == wanted->function_address && copy->name == wanted->name &&
+           copy->caller == wanted->caller && copy->call == wanted->call &&
+           copy->call_col == wanted->call_col;
+}
+
+/* This and find_line() give 0 when memory runs out. */
 static uint32_t find_copy(struct counter *counter, const struct copy *wanted)
 {
-    const uint64_t key[] = {wanted->function_address, (uintptr_t)wanted->name, wanted->caller,
-                            (uint64_t)wanted->call << 32 | wanted->call_col};
-    bool is_new;
-    uint32_t number = intern_words(&counter->copy_keys, key, COUNT_OF(key), NULL, &is_new);
-    return !is_new || vec_push(&counter->copies, *wanted) ? number : 0;
+    uint64_t hash =
+        hash_mix(hash_mix(wanted->function_address, (uintptr_t)wanted->name),
+                 (uint64_t)wanted->call << 32 | (wanted->caller * 31 + wanted->call_col));
+    const uint32_t *known = hash_table_find(&counter->copy_index, hash, is_copy, counter, wanted);
+    if (!known && vec_push(&counter->copies, *wanted))
+        known = hash_table_add(&counter->copy_index, hash, (uint32_t)counter->copies.count);
+    return known ? *known : 0;
+}
+
+static bool is_line(const uint32_t *number, const struct counter *counter, struct copy_line wanted)
+{
+    const struct copy_line *line = &counter->lines.items[*number - 1];
+    return line->file == wanted.file && line->copy == wanted.copy && line->number == wanted.number;
 }
 
 static uint32_t find_line(struct counter *counter, struct copy_line wanted)
 {
-    const uint64_t key[] = {(uintptr_t)wanted.file, (uint64_t)wanted.copy << 32 | wanted.number};
-    bool is_new;
-    uint32_t number = intern_words(&counter->line_keys, key, COUNT_OF(key), NULL, &is_new);
-    return !is_new || vec_push(&counter->lines, wanted) ? number : 0;
+    uint64_t hash =
+        hash_mix(hash_mix(0, (uintptr_t)wanted.file), (uint64_t)wanted.copy << 32 | wanted.number);
+    const uint32_t *known = hash_table_find(&counter->line_index, hash, is_line, counter, wanted);
+    if (!known && vec_push(&counter->lines, wanted))
+        known = hash_table_add(&counter->line_index, hash, (uint32_t)counter->lines.count);
+    return known ? *known : 0;
 }
 
 /* Where the row touches the one before, each inlined copy that ends or begins there has a caller's
@@ -134,73 +159,69 @@ static void note_code(struct counter *counter, struct copy *copy, const struct r
     }
 }
 
-/* False when memory runs out. */
-static bool count_row(struct counter *counter)
+/* This and find_frame() are false when memory runs out. */
+static bool keep_texts(struct counter *counter)
 {
-    struct row *row = &counter->row;
-    int64_t runs = runs_most(&counter->runs, row->start, row->end);
-    struct copy wanted = {.function_address = row->function_address};
-    for (size_t depth = counter->frames.count; depth--;) {
-        const struct row_frame *frame = &counter->frames.items[depth];
-        wanted.name = frame->name;
-        wanted.decl_line = frame->decl_line;
-        uint32_t copy = find_copy(counter, &wanted), line = 0;
-        if (copy && frame->line)
-            line = find_line(counter, (struct copy_line){frame->file, copy, frame->line, 0});
-        if (!copy || (frame->line && !line))
+    const struct code_sweep *code = &counter->code;
+    while (counter->names.count < code->functions.count) {
+        const char *name = code->functions.items[counter->names.count].linkage_name;
+        const char *kept = name ? text_pool_keep(&counter->coverage->texts, name) : NULL;
+        if ((name && !kept) || !vec_push(&counter->names, kept))
             return false;
-        note_code(counter, copy_at(counter, copy), frame, runs);
-        if (line && !depth)
-            counter->lines.items[line - 1].runs = MAX(counter->lines.items[line - 1].runs, runs);
-        row->innermost = wanted.caller = copy;
-        wanted.call = line;
-        wanted.call_col = frame->col;
     }
-    note_borders(counter);
-    counter->previous = *row;
-    counter->frames.count = 0;
+    while (counter->files.count < code->files.count) {
+        const char *kept =
+            coverage_file(counter->coverage, code->files.items[counter->files.count]);
+        if (!kept || !vec_push(&counter->files, kept))
+            return false;
+    }
     return true;
 }
 
-#define FRAMES_QUERY                                                                               \
-    "SELECT l.start_addr, l.end_addr, ifnull(l.function_addr, l.start_addr), f.depth,"             \
-    " f.linkage_name, f.file, f.line, f.col, f.decl_line"                                          \
-    " FROM sym_lines(?1) AS l CROSS JOIN symbolize(?1, l.start_addr) AS f"
-
-/* A row's frames come together, innermost first. False when memory runs out. */
-static bool take_frame(struct counter *counter, sqlite3_stmt *query)
+static bool find_frame(struct counter *counter, const struct swept_frame *swept, uint32_t level)
 {
-    if (!sqlite3_column_int(query, 3)) {
-        if (counter->frames.count && !count_row(counter))
-            return false;
-        counter->row = (struct row){
-            .number = counter->row.number + 1,
-            .start = (uint64_t)sqlite3_column_int64(query, 0),
-            .end = (uint64_t)sqlite3_column_int64(query, 1),
-            .function_address = (uint64_t)sqlite3_column_int64(query, 2),
-        };
+    struct row_frame *frame = &counter->frames[level];
+    struct copy wanted = {counter->row.function_address, counter->names.items[swept->function],
+                          .decl_line = counter->code.functions.items[swept->function].decl_line};
+    if (level) {
+        wanted.caller = frame[-1].copy;
+        wanted.call = frame[-1].copy_line;
+        wanted.call_col = frame[-1].col;
     }
-    const char *name = (const char *)sqlite3_column_text(query, 4);
-    const char *file = (const char *)sqlite3_column_text(query, 5);
-    struct row_frame frame = {
-        .name = name ? text_pool_keep(&counter->coverage->texts, name) : NULL,
-        .file = file ? coverage_file(counter->coverage, file) : NULL,
-        .line = file ? (uint32_t)sqlite3_column_int64(query, 6) : 0,
-        .col = (uint32_t)sqlite3_column_int64(query, 7),
-        .decl_line = (uint32_t)sqlite3_column_int64(query, 8),
-    };
-    return (!name || frame.name) && (!file || frame.file) && vec_push(&counter->frames, frame);
+    bool is_same_copy = level < counter->depth && is_copy(&frame->copy, counter, &wanted);
+    *frame = (struct row_frame){swept->file ? counter->files.items[swept->file - 1] : NULL,
+                                swept->file ? swept->line : 0, swept->column,
+                                .copy = is_same_copy ? frame->copy : find_copy(counter, &wanted)};
+    if (frame->copy && frame->line)
+        frame->copy_line =
+            find_line(counter, (struct copy_line){frame->file, frame->copy, frame->line, 0});
+    return frame->copy && (!frame->line || frame->copy_line);
 }
 
-static bool read_rows(struct counter *counter, sqlite3_stmt *query, struct error *error)
+static bool count_row(void *context, const struct swept_row *swept, struct error *error)
 {
-    int status;
-    while ((status = sqlite3_step(query)) == SQLITE_ROW)
-        if (!take_frame(counter, query))
+    struct counter *counter = context;
+    struct row *row = &counter->row;
+    uint32_t shared = row->function_address == swept->function_address ? swept->shared : 0;
+    *row = (struct row){row->number + 1, swept->addresses.first, swept->addresses.last + 1,
+                        .function_address = swept->function_address};
+    if (!keep_texts(counter))
+        return fail_nomem(error);
+    int64_t runs = runs_most(&counter->runs, row->start, row->end);
+    for (uint32_t level = 0; level < swept->depth; level++) {
+        const struct row_frame *frame = &counter->frames[level];
+        if (level >= shared && !find_frame(counter, &swept->frames[level], level))
             return fail_nomem(error);
-    if (status != SQLITE_DONE)
-        return trace_db_failed(sqlite3_db_handle(query), error);
-    return !counter->frames.count || count_row(counter) || fail_nomem(error);
+        note_code(counter, copy_at(counter, frame->copy), frame, runs);
+        row->innermost = frame->copy;
+    }
+    counter->depth = swept->depth;
+    uint32_t line = counter->frames[swept->depth - 1].copy_line;
+    if (line)
+        counter->lines.items[line - 1].runs = MAX(counter->lines.items[line - 1].runs, runs);
+    note_borders(counter);
+    counter->previous = *row;
+    return true;
 }
 
 /* An inlined call has no one entry: its first instruction may have been moved out of the caller's
@@ -287,33 +308,38 @@ static bool bind_choice(sqlite3_stmt *query, const char *build, const char *even
 typedef bool query_reader(struct counter *counter, sqlite3_stmt *query, struct error *error);
 
 /* `builds` is on a row of BUILDS_QUERY. */
-static bool count_build(struct coverage *coverage, sqlite3_stmt *builds, const char *event,
-                        struct error *error)
+static bool count_build(struct coverage *coverage, struct engine *engine, sqlite3_stmt *builds,
+                        const char *event, struct error *error)
 {
     static const struct {
         const char *sql;
         query_reader *read;
-    } queries[] = {
-        {RANGES_QUERY, read_ranges}, {PARTS_QUERY, read_parts}, {FRAMES_QUERY, read_rows}};
+    } queries[] = {{RANGES_QUERY, read_ranges}, {PARTS_QUERY, read_parts}};
     sqlite3 *db = sqlite3_db_handle(builds);
-    struct counter counter = {coverage, .has_local_entries = sqlite3_column_int(builds, 1)};
+    struct counter counter = {coverage, .has_local_entries = sqlite3_column_int(builds, 1),
+                              .code = {.engine = engine}};
+    const char *hex = (const char *)sqlite3_column_text(builds, 0);
+    if (!hex || !build_id_parse(bytes_of_string(hex), &counter.code.key.id))
+        return fail_nomem(error);
+    build_key_finish(&counter.code.key);
     bool ok = true;
     for (size_t i = 0; ok && i < COUNT_OF(queries); i++) {
         sqlite3_stmt *query = trace_db_prepare(db, queries[i].sql, error);
-        ok = query &&
-             (bind_choice(query, (const char *)sqlite3_column_text(builds, 0), event) ||
-              trace_db_failed(db, error)) &&
+        ok = query && (bind_choice(query, hex, event) || trace_db_failed(db, error)) &&
              queries[i].read(&counter, query, error);
         sqlite3_finalize(query);
     }
-    ok = ok && (add_copies(&counter) || fail_nomem(error));
+    ok = ok && code_sweep_visit(&counter.code, ALL_ADDRESSES, count_row, &counter, error) &&
+         (add_copies(&counter) || fail_nomem(error));
     free(counter.parts.items);
     free(counter.runs.items);
     free(counter.copies.items);
     free(counter.lines.items);
-    free(counter.frames.items);
-    intern_clear(&counter.copy_keys);
-    intern_clear(&counter.line_keys);
+    free(counter.names.items);
+    free(counter.files.items);
+    code_sweep_clear(&counter.code);
+    hash_table_clear(&counter.copy_index);
+    hash_table_clear(&counter.line_index);
     return ok;
 }
 
@@ -328,7 +354,7 @@ bool coverage_count(struct coverage *coverage, const struct report *report, cons
     int status = SQLITE_DONE;
     bool ok = bind_choice(builds, exe, event) || trace_db_failed(report->db, error);
     while (ok && (status = sqlite3_step(builds)) == SQLITE_ROW)
-        ok = count_build(coverage, builds, event, error);
+        ok = count_build(coverage, report->engine, builds, event, error);
     ok = ok && (status == SQLITE_DONE || trace_db_failed(report->db, error));
     sqlite3_finalize(builds);
     return ok;

@@ -31,17 +31,24 @@ struct profile_function {
     bool is_unknown;
 };
 
+#define NO_FRAME UINT32_MAX
+
+/* Locations may share their outer frames. */
 struct profile_frame {
     uint32_t function;
     uint32_t line, column; /* 0 if unknown */
-    bool inlined;
-    const char *file; /* NULL if unknown */
+    uint32_t outer;        /* the frame that it is inlined into, or NO_FRAME */
+    const char *file;      /* NULL if unknown */
 };
 
-/* Has one frame or more, innermost first. */
+static inline bool frame_is_inlined(const struct profile_frame *frame)
+{
+    return frame->outer != NO_FRAME;
+}
+
 struct profile_location {
     uint32_t module;
-    uint32_t first_frame, frame_count;
+    uint32_t frame;   /* the innermost */
     uint64_t address; /* ELF's if it is known, else as recorded, else 0 */
 };
 
@@ -69,9 +76,15 @@ struct profile_filter {
     const char *event; /* by name; NULL for all */
     int64_t recording; /* 0 for all */
     bool hits_only;    /* take every weight as 0, which is faster for ranges */
+    bool for_summary;  /* the same, and their functions need not be demangled */
 };
 
-/* `db` has the trace tables and symlite's functions. Clear the profile even after a failure. */
-bool profile_load(sqlite3 *db, struct profile_filter filter, struct profile *ret,
-                  struct error *error);
+struct engine;
+
+/* A connection that has the trace tables and symlite's functions, and the engine behind those. */
+struct trace_source {
+    sqlite3 *db;
+    struct engine *engine;
+};
+
 void profile_clear(struct profile *profile);

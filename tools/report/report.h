@@ -9,6 +9,7 @@
 
 struct report {
     sqlite3 *db; /* the trace tables, read-only and without their views, and symlite's functions */
+    struct engine *engine;  /* behind those */
     const char *event;      /* the name of the event that is reported; it may have several rows */
     const char *unit;       /* of its weights; NULL if it has none */
     bool has_ranges;        /* the event is of executed ranges, not of samples */

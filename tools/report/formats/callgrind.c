@@ -6,6 +6,7 @@
 #include <ctype.h>
 #include <inttypes.h>
 
+#include "schema/base/sort.h"
 #include "tools/output/text.h"
 #include "tools/report/report.h"
 #include "tools/report/tree.h"
@@ -126,19 +127,23 @@ static bool gather_costs(struct writer *writer)
     return true;
 }
 
-static int compare_costs(const void *a, const void *b)
+static inline bool comes_before(const struct cost *a, const struct cost *b)
 {
-    const struct cost *x = a, *y = b;
-    return x->function != y->function ? COMPARE(x->function, y->function)
-           : x->line != y->line       ? COMPARE(x->line, y->line)
-                                      : COMPARE(y->callee, x->callee);
+    if (a->function != b->function)
+        return a->function < b->function;
+    return a->line != b->line ? a->line < b->line : a->callee > b->callee;
 }
+
+DEFINE_SORT(sort_costs, struct cost, comes_before)
 
 /* Every name has a number before it, so that one which begins with "(1)" is not taken for one. */
 static void put_name(struct buffer *out, const char *key, uint32_t number, const char *name,
                      bool *is_named)
 {
-    put_format(out, "%s=(%" PRIu64 ")", key, (uint64_t)number + 1);
+    put_text(out, key);
+    put_text(out, "=(");
+    put_decimal(out, (uint64_t)number + 1);
+    put_u8(out, ')');
     if (!*is_named) {
         name = name && *name ? name : "???";
         put_text(out, *name == ' ' ? " \\x20" : " ");
@@ -167,9 +172,12 @@ static void put_function(struct writer *writer, uint32_t number, uint32_t caller
 
 static void put_numbers(struct report *report, int64_t hits, int64_t weight)
 {
-    put_format(&report->out, " %" PRId64, hits);
-    if (report->unit)
-        put_format(&report->out, " %" PRId64, weight);
+    put_u8(&report->out, ' ');
+    put_decimal(&report->out, (uint64_t)hits);
+    if (report->unit) {
+        put_u8(&report->out, ' ');
+        put_decimal(&report->out, (uint64_t)weight);
+    }
     put_u8(&report->out, '\n');
 }
 
@@ -201,7 +209,7 @@ static bool put_costs(struct writer *writer, struct error *error)
             put_u8(&report->out, '\n');
             put_function(writer, sum.function, NO_FUNCTION);
         }
-        for (i++; i < writer->costs.count && !compare_costs(&sum, &costs[i]); i++) {
+        for (i++; i < writer->costs.count && !comes_before(&sum, &costs[i]); i++) {
             sum.calls += MIN(costs[i].calls, INT64_MAX - sum.calls);
             sum.hits += costs[i].hits;
             sum.weight += costs[i].weight;
@@ -234,7 +242,7 @@ bool write_callgrind(struct report *report, struct error *error)
                tree_build(profile, TREE_BY_LINE, &writer.tree) && gather_costs(&writer)) ||
               fail_nomem(error);
     if (ok) {
-        vec_sort(&writer.costs, compare_costs);
+        sort_costs(writer.costs.items, writer.costs.count);
         put_header(report);
         ok = put_costs(&writer, error);
     }

@@ -77,7 +77,7 @@ static bool put_nodes(struct report *report, struct json *json, const call_tree 
         const struct profile_frame *frame = &profile->frames.items[node->frame];
         const uint64_t numbers[] = {node->parent,
                                     frame->function,
-                                    frame->inlined,
+                                    frame_is_inlined(frame),
                                     (uint64_t)node->self_hits,
                                     (uint64_t)node->self_weight,
                                     node->first_child,

@@ -1,8 +1,7 @@
 /* A symbolized pprof profile. Protobuf messages that follow each other merge, so it is packed a few
  * fields at a time. */
-#include <limits.h>
+#include <isa-l/igzip_lib.h>
 #include <pprof.pb-c.h>
-#include <zlib.h>
 
 #include "schema/base/intern.h"
 #include "tools/report/report.h"
@@ -11,6 +10,9 @@ struct writer {
     const struct profile *profile;
     struct buffer packed; /* also fails when anything else runs out of memory */
     struct intern texts, functions;
+    uint32_t *frame_functions; /* by frame: the id of its function, or 0 */
+    VEC(Pprof__Frame) frames;  /* of one location */
+    VEC(Pprof__Frame *) frame_pointers;
 };
 
 static void put_part(struct writer *writer, const Pprof__Profile *part)
@@ -124,33 +126,43 @@ static uint64_t function_id(struct writer *writer, uint32_t frame_number)
     return function.id;
 }
 
+/* Fill in the writer's frames, innermost first. False when memory runs out. */
+static bool list_frames(struct writer *writer, uint32_t number)
+{
+    writer->frames.count = writer->frame_pointers.count = 0;
+    while (number != NO_FRAME) {
+        const struct profile_frame *known = &writer->profile->frames.items[number];
+        uint32_t *function = &writer->frame_functions[number];
+        *function = *function ?: (uint32_t)function_id(writer, number);
+        Pprof__Frame frame = PPROF__FRAME__INIT;
+        frame.function = *function;
+        frame.line = known->line;
+        frame.column = known->column;
+        if (!vec_push(&writer->frames, frame))
+            return false;
+        number = known->outer;
+    }
+    for (size_t i = 0; i < writer->frames.count; i++)
+        if (!vec_push(&writer->frame_pointers, &writer->frames.items[i]))
+            return false;
+    return true;
+}
+
 static void put_location(struct writer *writer, size_t number)
 {
     const struct profile *profile = writer->profile;
     const struct profile_location *known = &profile->locations.items[number];
-    const struct profile_frame *first = &profile->frames.items[known->first_frame];
-    Pprof__Frame *frames = array_create(known->frame_count, sizeof(*frames));
+    const struct profile_frame *first = &profile->frames.items[known->frame];
+    writer->packed.failed |= !list_frames(writer, known->frame);
     Pprof__Location location = PPROF__LOCATION__INIT;
-    location.frames = array_create(known->frame_count, sizeof(Pprof__Frame *));
-    if (frames && location.frames) {
-        location.id = number + 1;
-        location.mapping = (uint64_t)known->module + 1;
-        /* Any other address may be a process's or a file offset, and would mislead a symbolizer. */
-        if (profile->functions.items[first->function].linkage_name || first->line)
-            location.address = known->address;
-        location.n_frames = known->frame_count;
-        for (uint32_t i = 0; i < known->frame_count; i++) {
-            pprof__frame__init(location.frames[i] = &frames[i]);
-            frames[i].function = function_id(writer, known->first_frame + i);
-            frames[i].line = first[i].line;
-            frames[i].column = first[i].column;
-        }
-        PUT_ONE(writer, locations, &location);
-    } else {
-        writer->packed.failed = true;
-    }
-    free(location.frames);
-    free(frames);
+    location.id = number + 1;
+    location.mapping = (uint64_t)known->module + 1;
+    /* Any other address may be a process's or a file offset, and would mislead a symbolizer. */
+    if (profile->functions.items[first->function].linkage_name || first->line)
+        location.address = known->address;
+    location.n_frames = writer->frame_pointers.count;
+    location.frames = writer->frame_pointers.items;
+    PUT_ONE(writer, locations, &location);
 }
 
 static void put_texts(struct writer *writer)
@@ -163,25 +175,40 @@ static void put_texts(struct writer *writer)
 
 static bool put_gzip(struct buffer *out, struct bytes bytes)
 {
-    enum { GZIP_WINDOW = 16 + MAX_WBITS, MEMORY_LEVEL = 8, STEP = 64 << 10 };
-    z_stream stream = {.next_in = (uint8_t *)bytes.data};
-    int result = deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW, MEMORY_LEVEL,
-                              Z_DEFAULT_STRATEGY);
-    while (result == Z_OK && buffer_reserve(out, STEP)) {
-        size_t left = bytes.size - stream.total_in;
-        stream.avail_in = (unsigned)MIN(left, UINT_MAX);
-        stream.next_out = out->data + out->size;
-        stream.avail_out = STEP;
-        result = deflate(&stream, left == stream.avail_in ? Z_FINISH : Z_NO_FLUSH);
-        out->size += STEP - stream.avail_out;
+    enum { STEP = 64 << 10 };
+    struct {
+        struct isal_zstream stream;
+        uint8_t tables[ISAL_DEF_LVL2_DEFAULT];
+    } *deflater = malloc(sizeof(*deflater));
+    if (!deflater)
+        return false;
+    struct isal_zstream *stream = &deflater->stream;
+    isal_deflate_init(stream);
+    stream->gzip_flag = IGZIP_GZIP;
+    stream->level = 2;
+    stream->level_buf = deflater->tables;
+    stream->level_buf_size = sizeof(deflater->tables);
+    stream->next_in = (uint8_t *)bytes.data;
+    bool ok = true;
+    while (ok && stream->internal_state.state != ZSTATE_END && (ok = buffer_reserve(out, STEP))) {
+        size_t left = bytes.size - (size_t)(stream->next_in - bytes.data);
+        stream->avail_in = (uint32_t)MIN(left, INT32_MAX);
+        stream->end_of_stream = left == stream->avail_in;
+        stream->next_out = out->data + out->size;
+        stream->avail_out = STEP;
+        ok = isal_deflate(stream) == COMP_OK;
+        out->size += STEP - stream->avail_out;
     }
-    deflateEnd(&stream);
-    return result == Z_STREAM_END;
+    free(deflater);
+    return ok;
 }
 
 bool write_pprof(struct report *report, struct error *error)
 {
-    struct writer writer = {.profile = &report->profile};
+    struct writer writer = {&report->profile, .frame_functions = array_create(
+                                                  report->profile.frames.count, sizeof(uint32_t))};
+    if (!writer.frame_functions)
+        return fail_nomem(error);
     const char *event = report->event && *report->event ? report->event : "samples";
     if (report->unit)
         put_measure(&writer, report->has_ranges || !strcmp(event, "samples") ? "hits" : "samples",
@@ -195,6 +222,9 @@ bool write_pprof(struct report *report, struct error *error)
 
     bool ok = !writer.packed.failed && put_gzip(&report->out, buffer_bytes(&writer.packed));
     free(writer.packed.data);
+    free(writer.frame_functions);
+    free(writer.frames.items);
+    free(writer.frame_pointers.items);
     intern_clear(&writer.texts);
     intern_clear(&writer.functions);
     return ok || fail_nomem(error);
