@@ -25,8 +25,9 @@ JSON_LIB = $(call static_or,libyajl_s.a,-lyajl)
 sources = $(sort $(shell find $(1) -name '*.c'))
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 
+DEMANGLER_OBJECTS := $(addprefix $(BUILD)/obj/confined/,cxa_demangle.cpp.o d-demangle.o)
 EXTENSION_SOURCES := $(filter-out ext/api/%,$(call sources,schema ext))
-QUERY_OBJECTS := $(call objects,$(filter-out ext/sql/extension.c,$(call sources,schema ext)))
+QUERY_OBJECTS := $(call objects,$(filter-out ext/sql/extension.c,$(call sources,schema ext))) $(DEMANGLER_OBJECTS)
 INGEST_OBJECTS := $(call objects,$(call sources,ingest)) $(BUILD)/obj/pprof.pb-c.o
 USER_CACHE_OBJECTS := $(call objects,$(call sources,tools/cache))
 FINDER_OBJECTS := $(call objects,$(call sources,tools/builds tools/live tools/output)) $(USER_CACHE_OBJECTS)
@@ -70,9 +71,10 @@ $(BUILD)/bin/symlite: $(CLI_OBJECTS) $(INGEST_OBJECTS) $(QUERY_OBJECTS)
 	@mkdir -p $(@D)
 	$(LINK) $^ $(JSON_LIB) $(INGEST_LIBS) -lsqlite3 $(QUERY_LIBS) -o $@
 
-$(BUILD)/lib/symlite.so: $(call objects,$(addprefix loadable/,$(EXTENSION_SOURCES)))
+$(BUILD)/lib/symlite.so: $(call objects,$(addprefix loadable/,$(EXTENSION_SOURCES))) $(DEMANGLER_OBJECTS) \
+		ext/sql/extension.map
 	@mkdir -p $(@D)
-	$(LINK) -shared $^ $(QUERY_LIBS) -o $@
+	$(LINK) -shared -Wl,--version-script,ext/sql/extension.map $(filter %.o,$^) $(QUERY_LIBS) -o $@
 
 $(BUILD)/lib/libsymlite.so.$(VERSION): $(QUERY_OBJECTS) ext/api/symlite.map
 	@mkdir -p $(@D)
@@ -96,5 +98,5 @@ $(BUILD)/include/%.h: ext/include/%.h
 clean:
 	rm -rf $(BUILD)
 
-include $(sort $(wildcard tests/*.mk tests/*/*.mk tools/*/*.mk))
+include $(sort $(wildcard schema/*/*.mk tests/*.mk tests/*/*.mk tools/*/*.mk))
 -include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

@@ -4,12 +4,14 @@
 #include "ingest/dwarf/units.h"
 #include "ingest/elf/companions.h"
 #include "ingest/elf/fingerprint.h"
+#include "ingest/elf/identity.h"
 #include "ingest/elf/layout.h"
 #include "ingest/elf/open.h"
 #include "ingest/elf/plt.h"
 #include "ingest/elf/tables.h"
 #include "ingest/elf/unsized.h"
 #include "ingest/go/reader.h"
+#include "ingest/inputs/set.h"
 #include "ingest/parallel.h"
 
 static bool has_line_table(const struct elf_file *file)
@@ -33,6 +35,8 @@ bool binary_open(const struct job *job, const struct elf_file *input, struct bin
     }
     if (ret->found && (elf_has_dwarf(ret->found) || !elf_has_dwarf(input)))
         ret->debug = ret->found;
+    if (job->options->inputs && elf_debug_shift(input, ret->found ?: input))
+        input_set_mark_moved(job->options->inputs, elf_gnu_build_id(input));
     return true;
 }
 
@@ -273,6 +277,9 @@ bool binary_encode(struct job *job, struct binary *binary, struct layer_record *
         (model && elf_code_spans(file_with_sections(binary), &model->code)) || fail_nomem(error);
     if (ok) {
         model->is_relocatable = file->header.e_type == ET_REL;
+        model->is_rewritten = elf_is_rewritten(binary->debug);
+        model->placement = (struct placement){elf_debug_shift(binary->image, binary->debug),
+                                              file->header.e_machine == EM_MIPS};
         model->functions.text_limit = model->files.text_limit =
             (uint64_t)MAX(file->size, binary->debug->size) * TEXT_RATIO + TEXT_SLACK;
         struct loading loading = {model, .binary = binary};

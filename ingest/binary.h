@@ -6,7 +6,7 @@
 #include "schema/archive/record.h"
 
 /* Raise it with every change that makes stored answers better: ingest then redoes older builds. */
-enum { INGESTER_VERSION = 1 };
+enum { INGESTER_VERSION = 2 };
 
 struct binary {
     const struct elf_file *image; /* has the loaded bytes; NULL if the input is debug-only */

@@ -114,7 +114,8 @@ static bool keep_module(struct symlite_map *map, const struct symlite_module *gi
         map->modules.items[map->modules.count++] = memcpy(copy, &module, sizeof(module));
     else
         free(copy);
-    *ret = (struct map_entry){given->start, number ? map->modules.items[number - 1] : NULL};
+    *ret =
+        (struct map_entry){given->start, .module = number ? map->modules.items[number - 1] : NULL};
     return number || fail_nomem(error);
 }
 
@@ -131,7 +132,7 @@ bool map_catch_up(struct symlite_map *map, struct error *error)
         struct map_entry entry;
         if (!keep_module(map, module, map->regions.items, map->regions.count, &entry, error))
             return false;
-        map->entries.items[i] = entry;
+        map->entries.items[i].module = entry.module;
     }
     map->bias_generation = map->handle->engine->generation;
     return true;
@@ -143,14 +144,25 @@ static int compare_starts(const void *a, const void *b)
     return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
 }
 
-static bool check_order(const struct map_entry *entries, size_t entry_count,
-                        const struct symlite_region *regions, size_t region_count,
-                        struct error *error)
+static bool nest_entries(struct map_entry *entries, size_t count, struct error *error)
 {
-    for (size_t i = 1; i < entry_count; i++)
-        if (entries[i].start < entries[i - 1].module->shown.end)
-            return fail(error, FAULT_INVALID, "the modules %s and %s overlap",
-                        entries[i - 1].module->shown.path, entries[i].module->shown.path);
+    for (size_t i = 1; i < count; i++) {
+        const struct symlite_module *inner = &entries[i].module->shown;
+        size_t around = i;
+        while (around && inner->start >= entries[around - 1].module->shown.end)
+            around = entries[around - 1].around;
+        const struct symlite_module *outer = around ? &entries[around - 1].module->shown : NULL;
+        if (outer && (inner->start == outer->start || inner->end > outer->end))
+            return fail(error, FAULT_INVALID, "the modules %s and %s overlap", outer->path,
+                        inner->path);
+        entries[i].around = around;
+    }
+    return true;
+}
+
+static bool check_regions(const struct symlite_region *regions, size_t region_count,
+                          struct error *error)
+{
     for (size_t i = 0; i < region_count; i++)
         if (regions[i].start >= regions[i].end || (i && regions[i].start < regions[i - 1].end))
             return fail(error, FAULT_INVALID, "the region at 0x%llx is empty, or overlaps another",
@@ -165,7 +177,7 @@ enum symlite_status symlite_map_set(struct symlite_map *map, const struct symlit
     if ((module_count && !modules) || (region_count && !regions))
         return symlite_fail(SYMLITE_INVALID, "the modules or the regions are NULL");
     for (size_t i = 0; i < region_count; i++)
-        if (regions[i].flags & ~SYMLITE_EXECUTABLE)
+        if (regions[i].flags & ~(SYMLITE_EXECUTABLE | SYMLITE_FOREIGN))
             return symlite_fail(SYMLITE_INVALID, "a region has an unknown flag");
     struct error error;
     struct map_entry *entries = array_create(module_count, sizeof(*entries));
@@ -180,7 +192,8 @@ enum symlite_status symlite_map_set(struct symlite_map *map, const struct symlit
     if (ok) {
         qsort(entries, module_count, sizeof(*entries), compare_starts);
         qsort(copies, region_count, sizeof(*copies), compare_starts);
-        ok = check_order(entries, module_count, copies, region_count, &error);
+        ok = nest_entries(entries, module_count, &error) &&
+             check_regions(copies, region_count, &error);
     }
     free(ok ? map->entries.items : entries);
     free(ok ? map->regions.items : copies);
@@ -205,19 +218,16 @@ const struct symlite_module *symlite_map_module(struct symlite_map *map, size_t 
 const struct symlite_module *symlite_map_find(struct symlite_map *map, uint64_t address)
 {
     pthread_mutex_lock(&map->lock);
-    size_t count = vec_count_up_to(&map->entries, address);
-    const struct symlite_module *module =
-        count ? &map->entries.items[count - 1].module->shown : NULL;
+    const struct map_module *module = map_module_at(map, address);
     pthread_mutex_unlock(&map->lock);
-    return module && address < module->end ? module : NULL;
+    return module ? &module->shown : NULL;
 }
 
 int symlite_map_is_mapped(struct symlite_map *map, uint64_t address)
 {
     pthread_mutex_lock(&map->lock);
-    size_t count = vec_count_up_to(&map->regions, address);
-    bool has_regions = map->regions.count,
-         held = count && address < map->regions.items[count - 1].end;
+    bool is_mapped = map->regions.count ? map_region_at(map, address) != NULL
+                                        : map_module_at(map, address) != NULL;
     pthread_mutex_unlock(&map->lock);
-    return has_regions ? held : symlite_map_find(map, address) != NULL;
+    return is_mapped;
 }

@@ -165,13 +165,9 @@ struct known_build map_rules_of(struct symlite_map *map, const struct map_build 
 bool map_locate(struct symlite_map *map, uint64_t address, bool kind_only,
                 struct code_location *ret, struct error *error)
 {
-    size_t entries = vec_count_up_to(&map->entries, address);
-    size_t regions = vec_count_up_to(&map->regions, address);
-    const struct map_module *module = entries ? map->entries.items[entries - 1].module : NULL;
-    const struct symlite_region *region = regions ? &map->regions.items[regions - 1] : NULL;
-    bool is_code = region && address < region->end && region->flags & SYMLITE_EXECUTABLE;
-    if (module && address >= module->shown.end)
-        module = NULL;
+    const struct map_module *module = map_module_at(map, address);
+    const struct symlite_region *region = map_region_at(map, address);
+    bool is_code = region && region->flags & SYMLITE_EXECUTABLE;
     *ret = (struct code_location){.kind = CODE_NONE, .address = address};
     if (is_code || !map->regions.count)
         ret->kind = module ? CODE_MODULE : is_code ? CODE_ANONYMOUS : CODE_UNSURE;

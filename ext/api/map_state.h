@@ -29,6 +29,7 @@ struct map_module {
 struct map_entry {
     uint64_t start;
     struct map_module *module;
+    size_t around; /* the number, from 1, of the entry in whose gap it lies; or 0 */
 };
 
 struct symlite_map {
@@ -47,3 +48,24 @@ struct symlite_map {
     VEC(struct map_build *) builds;
     strings texts;
 };
+
+/* Each gives the one that holds an address, or NULL. */
+static inline const struct symlite_region *map_region_at(const struct symlite_map *map,
+                                                         uint64_t address)
+{
+    size_t count = vec_count_up_to(&map->regions, address);
+    return count && address < map->regions.items[count - 1].end ? &map->regions.items[count - 1]
+                                                                : NULL;
+}
+
+static inline const struct map_module *map_module_at(const struct symlite_map *map,
+                                                     uint64_t address)
+{
+    const struct symlite_region *region = map_region_at(map, address);
+    if (region && region->flags & SYMLITE_FOREIGN)
+        return NULL;
+    size_t number = vec_count_up_to(&map->entries, address);
+    while (number && address >= map->entries.items[number - 1].module->shown.end)
+        number = map->entries.items[number - 1].around;
+    return number ? map->entries.items[number - 1].module : NULL;
+}

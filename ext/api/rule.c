@@ -34,7 +34,8 @@ static struct symlite_recipe *copy_rule(const struct found_rule *found, const st
         found->function_start,
         found->function_end,
         (found->rule ? SYMLITE_HAS_RULE : 0) | (rule_is_outermost(rule) ? SYMLITE_OUTERMOST : 0) |
-            (rule->flags & RULE_SIGNAL_FRAME ? SYMLITE_SIGNAL_FRAME : 0) |
+            (rule->flags & (RULE_SIGNAL_FRAME | RULE_CALLER_INTERRUPTED) ? SYMLITE_SIGNAL_FRAME
+                                                                         : 0) |
             (rule->flags & RULE_SIGNED_RETURN ? SYMLITE_SIGNED_RETURN : 0),
         (enum symlite_arch)found->machine,
         copy_place(&rule->cfa, &text),

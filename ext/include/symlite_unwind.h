@@ -85,6 +85,8 @@ struct symlite_module {
 };
 
 #define SYMLITE_EXECUTABLE 0x1U
+/* It is no module's, though it lies between the segments of one. */
+#define SYMLITE_FOREIGN 0x2U
 
 /* Memory that is mapped, a module's or not. */
 struct symlite_region {
@@ -103,8 +105,10 @@ SYMLITE_API enum symlite_status symlite_map_create(const char *path,
 /* Accepts NULL. Its backtraces stay valid. */
 SYMLITE_API void symlite_map_destroy(struct symlite_map *map);
 
-/* Replace the map's contents at once; the order does not matter, but modules must not overlap, nor
- * regions. Regions are optional. With them, a walk can tell a JIT's code from a corrupt stack. */
+/* Replace the map's contents at once; the order does not matter. Regions must not overlap, nor
+ * modules, except that one may lie in a gap between another's segments: it starts later, ends no
+ * later, and has the addresses of its range. Regions are optional. With them, a walk can tell a
+ * JIT's code from a corrupt stack. */
 SYMLITE_API enum symlite_status
 symlite_map_set(struct symlite_map *map, const struct symlite_module *modules, size_t module_count,
                 const struct symlite_region *regions, size_t region_count);

@@ -4,6 +4,7 @@
 
 #include "ext/query/layouts.h"
 #include "ext/query/search.h"
+#include "schema/base/words.h"
 #include "schema/blocks/symbol_block.h"
 
 struct candidates {
@@ -162,6 +163,14 @@ static bool add_symbols_of(struct view view, uint32_t number, struct name_query 
     return entry;
 }
 
+/* ".llvm.1234" or ".1234". */
+static bool is_lto_suffix(struct bytes suffix)
+{
+    uint64_t number;
+    return take_prefix(&suffix, ".llvm.") ||
+           (take_prefix(&suffix, ".") && parse_integer(suffix, &number));
+}
+
 /* With `suffix`, those whose name goes on with it. */
 static bool add_symbols(struct view view, const char *suffix, struct name_query *query,
                         struct error *error)
@@ -172,8 +181,13 @@ static bool add_symbols(struct view view, const char *suffix, struct name_query 
     put_text(&name, suffix);
     bool ok = (!name.failed || fail_nomem(error)) &&
               search_stored_name(view, buffer_bytes(&name), *suffix, &entries, error);
-    for (size_t i = 0; ok && i < entries.count; i++)
-        ok = add_symbols_of(view, entries.items[i], query, error);
+    for (size_t i = 0; ok && i < entries.count; i++) {
+        const struct entry *entry = view_entry(view, entries.items[i], error);
+        ok = entry;
+        if (entry && (*suffix != '.' ||
+                      is_lto_suffix(text_from(text_bytes(&entry->name), query->name.size))))
+            ok = add_symbols_of(view, entries.items[i], query, error);
+    }
     free(name.data);
     free(entries.items);
     return ok;
@@ -208,10 +222,14 @@ static bool read_name(struct engine *engine, struct build *build, void *context,
         if (!add_symbols(view, "", query, error) ||
             (!query->found.count && !add_symbols(view, "@@", query, error)))
             return false;
+        /* A kernel that was built with clang's LTO prints names without its suffixes. */
+        if (query->size && !add_symbols(view, ".", query, error))
+            return false;
+        query->result.is_ambiguous = query->found.count > 1;
         struct candidates found =
             query->found.count > 1 && query->size ? query->of_size : query->found;
         if (found.count == 1 && !leaves_section(build->layers[i], found.address, query->offset))
-            query->result = (struct maybe_address){true, found.address + query->offset};
+            query->result = (struct maybe_address){true, .address = found.address + query->offset};
     }
     return true;
 }

@@ -10,6 +10,7 @@ struct engine;
 struct maybe_address {
     bool known;
     uint64_t address;
+    bool is_ambiguous; /* it is unknown because the name fits several */
 };
 
 struct mapped_address {

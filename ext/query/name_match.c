@@ -27,6 +27,8 @@ bool may_have_identifier(struct bytes mangled, struct bytes identifier)
     if (memmem(mangled.data, mangled.size, identifier.data, identifier.size) ||
         is_operator_name(identifier) || mangled.data[1] == 'R' || mangled.data[2] == 'T')
         return true;
+    if (mangled.data[1] == 'D')
+        return bytes_equal(identifier, bytes_of_string("this"));
     /* "Sa" is std::allocator, and so on. */
     const uint8_t *abbreviation = memchr(mangled.data, 'S', MIN(mangled.size, 6));
     return abbreviation && abbreviation[1] != 't';
@@ -44,7 +46,8 @@ static bool is_tail(const char *text, const char *wanted)
     int depth = 0;
     for (const char *at = text; at < start; at++)
         depth += bracket_step(*at);
-    return !depth && (start[-1] == ':' || (start[-1] == ' ' && strchr(wanted, '(')));
+    return !depth &&
+           (start[-1] == ':' || start[-1] == '.' || (start[-1] == ' ' && strchr(wanted, '(')));
 }
 
 /* In place. An ABI tag goes too, and the "::" of Rust's "f::<T>". */

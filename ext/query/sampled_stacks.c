@@ -76,7 +76,9 @@ static bool learn(struct walking *work, uint64_t address, struct known_address *
         return false;
     *known = (struct known_address){address, work->stack->map_version, .kind = location.kind};
     known->lacks_build = location.kind == CODE_MODULE && !found.rule && !found.has_eh_frame;
-    if (found.rule && found.machine == work->stack->machine && is_simple(found.rule)) {
+    /* The unwinder must see for itself whether a trampoline follows a function's last byte. */
+    if (found.rule && found.machine == work->stack->machine && is_simple(found.rule) &&
+        location.address + 1 != found.function_end) {
         known->has_rule = true;
         known->rule = *found.rule;
         known->rule.registers = memcpy(known->registers, found.rule->registers,

@@ -5,8 +5,10 @@
 #include "ext/engine/lookup.h"
 #include "ext/query/name_match.h"
 #include "schema/base/intern.h"
+#include "schema/names/confined_demangle.h"
 #include "schema/names/demangle.h"
 #include "schema/names/name_key.h"
+#include "schema/names/signature.h"
 
 static int compare_numbers(const void *a, const void *b)
 {
@@ -264,6 +266,34 @@ static bool search_identifier(const struct name_search *search, struct bytes ide
     return ok;
 }
 
+/* Format 1 did not post the names that only later demanglers read. Those of C++ are among so many
+ * that a large layer is scanned only when nothing else was found. */
+static bool search_unposted(const struct name_search *search, size_t found_before,
+                            struct error *error)
+{
+    enum { FEW_BLOCKS = 32 };
+    const struct directory *directory = search->view.layer->directory;
+    uint32_t count = directory_count(directory, BLOCK_FUNCTIONS);
+    if (directory_is_packed(directory) || !count)
+        return true;
+    bool wants_cplus = count <= FEW_BLOCKS || search->found->count == found_before;
+    uint32_t first, last;
+    if (!find_block(search->view, BLOCK_FUNCTIONS, bytes_of_string("_D0"), &first, error) ||
+        !find_block(search->view, BLOCK_FUNCTIONS, bytes_of_string(wants_cplus ? "_[" : "_Dn"),
+                    &last, error))
+        return false;
+    struct bytes name = name_without_signature(search->name);
+    char *own = strndup((const char *)name.data, name.size);
+    if (!own)
+        return fail_nomem(error);
+    bool ok = true;
+    for (uint32_t nth = first; ok && nth <= last; nth++)
+        ok = search_block(search, directory_by_name(directory, BLOCK_FUNCTIONS, nth),
+                          name_identifier(own), error);
+    free(own);
+    return ok;
+}
+
 /* Until one finds something. A return type or an expression can hide which is the name's own. */
 static bool search_each_identifier(const struct name_search *search, struct error *error)
 {
@@ -291,6 +321,7 @@ bool search_name(struct view view, const char *name, numbers *ret, struct error 
               search_identifier(&search, name_identifier(name), error);
     if (ok && ret->count == before && strpbrk(name, "( "))
         ok = search_each_identifier(&search, error);
+    ok = ok && search_unposted(&search, before, error);
     numbers_sort(ret);
     return ok;
 }
@@ -315,7 +346,10 @@ static bool search_demangled(struct view view, const char *name, numbers *ret, s
     if (!search_identifier(&search, name_identifier(name), error))
         return false;
     search.is_thorough = true;
-    return ret->count > before || search_each_identifier(&search, error);
+    if (ret->count == before && !search_each_identifier(&search, error))
+        return false;
+    search.is_thorough = false;
+    return ret->count > before || search_unposted(&search, before, error);
 }
 
 bool search_shown_name(struct view view, const char *name, numbers *ret, struct error *error)

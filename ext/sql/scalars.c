@@ -78,7 +78,7 @@ static bool run_from_offset(struct call *call)
     struct mapped_address found;
     if (!address_from_mapping(call->engine, &call->key, &mapping, offset, &found, &call->error))
         return false;
-    return result_address(call, (struct maybe_address){found.known, found.address});
+    return result_address(call, (struct maybe_address){found.known, .address = found.address});
 }
 
 static bool run_from_name(struct call *call)

@@ -129,9 +129,10 @@ static void column(struct cursor *base, sqlite3_context *context, int index)
     else if (index == OUTERMOST)
         sqlite3_result_int(context, rule_is_outermost(found->rule));
     else if (index == SIGNAL_FRAME || index == RA_SIGNED)
-        sqlite3_result_int(
-            context,
-            !!(found->rule->flags & (index == RA_SIGNED ? RULE_SIGNED_RETURN : RULE_SIGNAL_FRAME)));
+        sqlite3_result_int(context,
+                           !!(found->rule->flags &
+                              (index == RA_SIGNED ? RULE_SIGNED_RETURN
+                                                  : RULE_SIGNAL_FRAME | RULE_CALLER_INTERRUPTED)));
     else
         spell_column(found, context, index);
 }

@@ -84,7 +84,8 @@ bool step_by_rule(const struct symlite_registers *from, const struct unwind_rule
                sizeof(ret->values) / 2);
     ret->known = from->known & (from->arch == SYMLITE_AARCH64 ? UINT32_MAX : UINT16_MAX);
     ret->pointer_mask = from->pointer_mask;
-    ret->flags = rule->flags & RULE_SIGNAL_FRAME ? 0 : SYMLITE_PC_RETURNS;
+    ret->flags =
+        rule->flags & (RULE_SIGNAL_FRAME | RULE_CALLER_INTERRUPTED) ? 0 : SYMLITE_PC_RETURNS;
     register_set(ret, sp_number(from), cfa);
     for (size_t i = 0; i < rule->register_count; i++) {
         const struct place *place = &rule->registers[i];

@@ -63,6 +63,37 @@ static bool locate_frame(struct walk *walk, uint64_t address, struct error *erro
                   error);
 }
 
+/* Its code may be unreadable, as in a core whose binary is gone. */
+static bool has_trampoline_name(const struct walk *walk)
+{
+    static const char *const names[] = {"__kernel_rt_sigreturn",
+                                        "__restore_rt",
+                                        "runtime.sigreturn",
+                                        "runtime.sigreturn.abi0",
+                                        "runtime.sigreturn__sigaction",
+                                        "runtime.sigreturn__sigaction.abi0"};
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (has_name(walk, names[i], false))
+            return true;
+    return false;
+}
+
+/* Whether a return address that no call may precede is the start of a trampoline without rules. */
+static bool returns_to_trampoline(struct walk *walk, bool *ret, struct error *error)
+{
+    const struct walked_frame *frame = &walk->frame;
+    uint64_t address = frame->address;
+    *ret = false;
+    if (address == frame->pc || !frame->location.names.engine ||
+        (walk->found.rule &&
+         frame->location.address + (frame->pc - address) != walk->found.function_end))
+        return true;
+    if (!locate_frame(walk, frame->pc, error))
+        return false;
+    *ret = !walk->found.rule && !walk->answer.function_offset && has_trampoline_name(walk);
+    return *ret || locate_frame(walk, address, error);
+}
+
 /* A handler returns to the very start of the trampoline, with no call before it. */
 static bool describe_frame(struct walk *walk, struct error *error)
 {
@@ -82,9 +113,13 @@ static bool describe_frame(struct walk *walk, struct error *error)
         return true;
     }
     /* Where AArch64's trampoline has a rule, that leaves out most registers. */
-    bool flagged = rule && rule->flags & RULE_SIGNAL_FRAME;
-    if (flagged || (!rule && (is_signal_return(registers, &walk->target->memory) ||
-                              has_name(walk, "__kernel_rt_sigreturn", false)))) {
+    bool is_trampoline =
+        rule ? rule->flags & RULE_SIGNAL_FRAME
+             : is_signal_return(registers, &walk->target->memory) || has_trampoline_name(walk);
+    if (!is_trampoline && !returns_to_trampoline(walk, &is_trampoline, error))
+        return false;
+    rule = walk->found.rule;
+    if (is_trampoline) {
         frame->flags = SYMLITE_SIGNAL_FRAME;
         bool ok = locate_frame(walk, frame->pc, error);
         found_rule_clear(&walk->found);

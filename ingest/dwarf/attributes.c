@@ -113,32 +113,33 @@ uint64_t attribute_number(const struct attributes *attributes, enum attribute wh
     }
 }
 
-/* A split unit names no base. Its offsets start its section, in DWARF 5 after a header. */
-static uint64_t find_string_base(struct die_unit *unit)
+/* A split unit names no base. Its offsets start its section, in DWARF 5 after a header. In a large
+ * package that header may be of 64 bits though the unit is not. */
+static void find_string_base(struct die_unit *unit)
 {
     struct attributes attributes;
+    unit->string_offset_size = unit->header.encoding.offset_size;
     if (attributes_read(unit_first_die(unit), &attributes) &&
-        attribute_get(&attributes, AT_STR_OFFSETS_BASE))
-        return attribute_raw(&attributes, AT_STR_OFFSETS_BASE);
-    if (unit->header.encoding.version < 5)
-        return 0;
+        attribute_get(&attributes, AT_STR_OFFSETS_BASE)) {
+        unit->string_base = attribute_raw(&attributes, AT_STR_OFFSETS_BASE);
+        return;
+    }
     const struct debug_bytes *bytes = &unit->handle->bytes;
     struct reader header = reader_at(bytes->of[DEBUG_STR_OFFSETS], 0, bytes->big_endian);
     bool is_64_bit = read_uint(&header, 4) == UINT32_MAX;
     read_bytes(&header, is_64_bit ? 8 : 0);
-    if (read_uint(&header, 2) != 5)
-        return 0;
-    return is_64_bit ? 16 : 8;
+    if (unit->header.encoding.version < 5 || read_uint(&header, 2) != 5)
+        return;
+    unit->string_offset_size = is_64_bit ? 8 : 4;
+    unit->string_base = is_64_bit ? 16 : 8;
 }
 
 static const char *indexed_string(struct die_unit *unit, uint64_t index)
 {
-    if (!unit->has_string_base) {
-        unit->string_base = find_string_base(unit);
-        unit->has_string_base = true;
-    }
+    if (!unit->string_offset_size)
+        find_string_base(unit);
     const struct debug_bytes *bytes = &unit->handle->bytes;
-    size_t size = unit->header.encoding.offset_size;
+    size_t size = unit->string_offset_size;
     struct reader offsets =
         reader_at(bytes->of[DEBUG_STR_OFFSETS], unit->string_base, bytes->big_endian);
     read_bytes(&offsets, MIN(index, UINT32_MAX) * size);

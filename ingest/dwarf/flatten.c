@@ -1,14 +1,10 @@
 /* Lays a unit's scopes over its line table. A function is only ever given lines of its own unit,
  * and of the one sequence that fits it, whatever else the linker left at its address. */
+#include "ingest/dwarf/liveness.h"
 #include "ingest/dwarf/naming.h"
 #include "schema/base/hash.h"
 
 enum { MAX_COMPARED_ROWS = 64, MISFIT = 1 << 20 };
-
-static bool is_assembly(const struct unit *unit)
-{
-    return unit->language == DW_LANG_Mips_Assembler || unit->language == 0x31; /* DWARF 6's */
-}
 
 static bool spend(struct worker *worker, uint64_t steps)
 {
@@ -150,42 +146,25 @@ static bool emit_rows(struct worker *worker, uint64_t at, uint64_t end,
     return true;
 }
 
-static bool has_row_at(const struct worker *worker, uint64_t address)
+static bool measure_part(struct worker *worker, const struct span *part, uint32_t *ret)
 {
-    const struct line_table *table = &worker->lines;
-    size_t count = vec_count_up_to(&table->sequences, address);
-    const struct sequence *sequence = count ? &table->sequences.items[count - 1] : NULL;
-    return sequence && !sequence->is_doubtful && address < sequence->end &&
-           sequence_rows(table, sequence)[sequence_find(table, sequence, address)].address ==
-               address;
-}
-
-/* Low addresses may hold real code, discarded code or both. There a function is believed if a
- * symbol vouches for it, or a sequence that the linker did place. */
-static bool is_live(const struct worker *worker, const struct span *part,
-                    const struct description *function)
-{
-    if ((part->start && part->start >= worker->lines.doubt_limit) || worker->model->is_relocatable)
-        return true;
-    size_t count;
-    const struct symbol *symbols = symbols_at(&worker->model->symbols, part->start, &count);
-    for (size_t i = 0; i < count; i++)
-        if (symbol_names(&symbols[i], function) &&
-            (!symbols[i].size || symbols[i].size == part->end - part->start))
-            return true;
-    return part->start && has_row_at(worker, part->start);
+    const struct sequence *sequence;
+    uint64_t end = part->end, misfit = UINT32_MAX;
+    if (!choose_sequence(worker, part->start, &end, &sequence) ||
+        (sequence && !measure_misfit(worker, sequence, part->start, end, &misfit)))
+        return false;
+    *ret = (uint32_t)MIN(misfit, UINT32_MAX);
+    return true;
 }
 
 static bool emit_part(struct worker *worker, const struct span *part, uint32_t function)
 {
-    const struct symbol_table *symbols = &worker->model->symbols;
-    const struct span *covering = spans_find(&symbols->map, part->start);
-    const struct symbol *symbol = covering ? &symbols->list.items[covering->owner] : NULL;
-    bool confirmed =
-        symbol && symbol->address == part->start && symbol->size == part->end - part->start;
+    bool confirmed = part_is_confirmed(&worker->model->symbols, part);
     struct piece piece = {part->start, part->end,
                           part->start, worker->unit.number << 32 | part->owner,
                           function,    .rank = confirmed ? PIECE_DWARF_CONFIRMED : PIECE_DWARF};
+    if (worker->model->is_rewritten && !measure_part(worker, part, &piece.misfit))
+        return false;
     if (!fragment_add_piece(worker->fragment, piece))
         return fail_nomem(&worker->error);
     for (uint64_t at = part->start, end; at < part->end; at = end) {
@@ -204,9 +183,12 @@ static bool is_same_part(const uint32_t *position, const struct worker *worker,
     return earlier->start == part->start && earlier->end == part->end;
 }
 
-/* Add to the unit's live parts. Of many that were folded into one, only the first is kept. */
+/* Add to the unit's live parts. Of many that were folded into one, only the first is kept, unless
+ * the lines may be another's. */
 static bool add_part(struct worker *worker, const struct span *part)
 {
+    if (worker->model->is_rewritten)
+        return vec_push(&worker->parts, *part) || fail_nomem(&worker->error);
     hash_index *index = &worker->part_index;
     uint64_t hash = hash_mix(0, part->start);
     const uint32_t *entry = hash_table_find(index, hash, is_same_part, worker, part);
@@ -239,7 +221,7 @@ static bool flatten_root(struct worker *worker, const struct root *root)
         return false;
     size_t first = worker->parts.count;
     for (uint32_t i = 0; i < root->own_count; i++)
-        if (is_live(worker, &ranges[i], &function) && !add_part(worker, &ranges[i]))
+        if (part_is_live(worker, &ranges[i], &function) && !add_part(worker, &ranges[i]))
             return false;
     if (worker->parts.count == first)
         return true;
@@ -257,18 +239,6 @@ static bool flatten_root(struct worker *worker, const struct root *root)
         if (!emit_part(worker, &worker->parts.items[i], scope->identity.function))
             return false;
     return true;
-}
-
-/* A doubtful sequence is real if it ends where a symbol does, in a unit that describes no
- * functions. */
-static bool is_believable(const struct worker *worker, const struct sequence *sequence)
-{
-    if (!sequence->is_doubtful || worker->model->is_relocatable)
-        return true;
-    const struct symbol_table *symbols = &worker->model->symbols;
-    const struct span *last = spans_find(&symbols->map, sequence->end - 1);
-    return last && last->end == sequence->end && !spans_find(&worker->painted, sequence->start) &&
-           (is_assembly(&worker->unit) || !worker->scopes.count);
 }
 
 /* `painted` now maps the unit's functions. */
@@ -313,7 +283,7 @@ bool unit_flatten(struct worker *worker)
         return fail_nomem(&worker->error);
     for (size_t i = 0; i < worker->lines.sequences.count; i++) {
         const struct sequence *sequence = &worker->lines.sequences.items[i];
-        if (is_believable(worker, sequence) && !keep_loose_lines(worker, sequence))
+        if (sequence_is_live(worker, sequence) && !keep_loose_lines(worker, sequence))
             return false;
     }
     return true;

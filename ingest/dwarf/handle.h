@@ -16,7 +16,7 @@ struct die_unit {
     struct handle *handle;
     const struct abbreviation_table *table; /* NULL until a DIE of it is found */
     uint64_t string_base;                   /* in .debug_str_offsets; see attributes.c */
-    bool has_string_base;
+    uint8_t string_offset_size;             /* 0 until the base is known */
 };
 
 struct die {

@@ -10,14 +10,15 @@ struct machine {
     struct line_table *table;
     struct line_header *header;
     const spans *code;
+    struct placement placement;
     struct reader reader;
-    struct line_row row;
-    uint64_t operation; /* within a VLIW instruction */
-    size_t first_row;   /* of the open sequence */
-    bool discarded;     /* the address last set was not in code, whatever it has become */
-    bool from_zero;     /* the rows have gone on from 0 or 1, in code or not */
-    bool sets_each_row; /* gcc's own tables do, and have a sequence for each function */
-    uint64_t zero_end;  /* of the sequence before, if it was `from_zero` */
+    struct line_row row; /* with the address as the program has it */
+    uint64_t operation;  /* within a VLIW instruction */
+    size_t first_row;    /* of the open sequence */
+    bool discarded;      /* the address last set was not in code, whatever it has become */
+    bool from_zero;      /* the rows have gone on from 0 or 1, in code or not */
+    bool sets_each_row;  /* gcc's own tables do, and have a sequence for each function */
+    uint64_t zero_end;   /* of the sequence before, if it was `from_zero` */
     bool no_memory;
 };
 
@@ -31,6 +32,11 @@ void line_table_clear(struct line_table *table)
 {
     free(table->rows.items);
     free(table->sequences.items);
+}
+
+static inline uint64_t here(const struct machine *machine)
+{
+    return place_code(machine->placement, machine->row.address);
 }
 
 static void close_sequence(struct machine *machine, uint64_t end)
@@ -61,14 +67,16 @@ static void close_sequence(struct machine *machine, uint64_t end)
 static inline void add_row(struct machine *machine)
 {
     struct line_table *table = machine->table;
+    struct line_row row = machine->row;
+    row.address = here(machine);
     if (table->rows.count > machine->first_row) {
         uint64_t last = table->rows.items[table->rows.count - 1].address;
-        if (last == machine->row.address)
+        if (last == row.address)
             table->rows.count--;
-        else if (last > machine->row.address)
+        else if (last > row.address)
             close_sequence(machine, last);
     }
-    machine->no_memory |= !vec_push(&table->rows, machine->row);
+    machine->no_memory |= !vec_push(&table->rows, row);
     machine->row.discriminator = 0;
 }
 
@@ -84,18 +92,18 @@ static inline void advance(struct machine *machine, uint64_t operations)
 }
 
 /* Some producers set the address for every row, and the last one may be a section's end. */
-static void set_address(struct machine *machine, uint64_t address)
+static void set_address(struct machine *machine, uint64_t written)
 {
-    bool goes_on =
-        machine->table->rows.count > machine->first_row && address >= machine->row.address;
+    uint64_t address = place_code(machine->placement, written);
+    bool goes_on = machine->table->rows.count > machine->first_row && address >= here(machine);
     bool discarded = !spans_find(machine->code, address) &&
                      !(goes_on && !machine->discarded && spans_find(machine->code, address - 1));
     if (!goes_on || discarded != machine->discarded)
-        close_sequence(machine, machine->row.address);
+        close_sequence(machine, here(machine));
     machine->from_zero &= goes_on;
     machine->sets_each_row |= goes_on;
     machine->discarded = discarded;
-    machine->row.address = address;
+    machine->row.address = written;
     machine->operation = 0;
 }
 
@@ -111,7 +119,7 @@ static void run_extended(struct machine *machine)
     struct reader operands = reader_at(bytes, 0, machine->reader.big_endian);
     switch (read_u8(&operands)) {
     case DW_LNE_end_sequence:
-        close_sequence(machine, machine->row.address);
+        close_sequence(machine, here(machine));
         start_sequence(machine);
         break;
     case DW_LNE_set_address:
@@ -188,9 +196,10 @@ static void doubt_shared_starts(struct line_table *table)
     }
 }
 
-enum fault line_table_run(struct line_table *table, struct line_header *header, const spans *code)
+enum fault line_table_run(struct line_table *table, struct line_header *header, const spans *code,
+                          struct placement placement)
 {
-    struct machine machine = {table, header, code, .reader = header->program};
+    struct machine machine = {table, header, code, placement, .reader = header->program};
     start_sequence(&machine);
     while (reader_left(&machine.reader)) {
         uint8_t opcode = read_u8(&machine.reader);
@@ -203,7 +212,7 @@ enum fault line_table_run(struct line_table *table, struct line_header *header, 
         machine.row.line += (uint32_t)(header->line_base + special % header->line_range);
         add_row(&machine);
     }
-    close_sequence(&machine, machine.row.address);
+    close_sequence(&machine, here(&machine));
     if (machine.no_memory || machine.reader.failed)
         return machine.no_memory ? FAULT_NOMEM : FAULT_CORRUPT;
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "ingest/dwarf/line_header.h"
+#include "ingest/dwarf/placement.h"
 #include "ingest/spans.h"
 
 /* The last row at an address: the others own no bytes. */
@@ -31,7 +32,8 @@ void line_table_reset(struct line_table *table);
 void line_table_clear(struct line_table *table);
 
 /* Add a program's sequences to an empty table. `code` is painted. */
-enum fault line_table_run(struct line_table *table, struct line_header *header, const spans *code);
+enum fault line_table_run(struct line_table *table, struct line_header *header, const spans *code,
+                          struct placement placement);
 
 static inline const struct line_row *sequence_rows(const struct line_table *table,
                                                    const struct sequence *sequence)

@@ -2,6 +2,8 @@
 
 #include <dwarf.h>
 
+#include "ingest/dwarf/units.h"
+
 enum { MAX_COLUMNS = 16, MAX_PROBES = 4096 };
 
 struct package_index {
@@ -48,6 +50,21 @@ static uint64_t find_row(const struct package_index *index, uint64_t id)
     return 0;
 }
 
+/* The index has only the low 32 bits of an offset. */
+static uint64_t whole_offset(const struct debug_bytes *package, uint64_t low, uint64_t size,
+                             uint64_t id)
+{
+    struct bytes info = package->of[DEBUG_INFO];
+    for (uint64_t offset = low; info.size > UINT32_MAX && offset < info.size;
+         offset += UINT64_C(1) << 32) {
+        struct unit_header header;
+        if (unit_header_read(info, offset, package->big_endian, &header) &&
+            header.end - offset == size && (header.encoding.version < 5 || header.dwo_id == id))
+            return offset;
+    }
+    return low;
+}
+
 bool package_find(const struct debug_bytes *package, uint64_t id, struct debug_bytes *ret)
 {
     struct package_index index;
@@ -68,9 +85,12 @@ bool package_find(const struct debug_bytes *package, uint64_t id, struct debug_b
             which = DEBUG_RNGLISTS;
         else
             continue;
-        struct reader section =
-            reader_at(package->of[which], cell(&index, index.offsets, at, 4), false);
-        ret->of[which] = read_bytes(&section, cell(&index, index.sizes, at, 4));
+        uint64_t offset = cell(&index, index.offsets, at, 4),
+                 size = cell(&index, index.sizes, at, 4);
+        if (which == DEBUG_INFO)
+            offset = whole_offset(package, offset, size, id);
+        struct reader section = reader_at(package->of[which], offset, false);
+        ret->of[which] = read_bytes(&section, size);
     }
     return ret->of[DEBUG_INFO].size;
 }

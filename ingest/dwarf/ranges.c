@@ -11,7 +11,7 @@ struct list_reader {
 
 static uint64_t highest_address(const struct address_context *context)
 {
-    return context->encoding.address_size == 4 ? UINT32_MAX : UINT64_MAX;
+    return UINT64_MAX >> (64 - 8 * context->encoding.address_size);
 }
 
 static struct bytes from_offset(struct bytes bytes, uint64_t offset)
@@ -84,11 +84,11 @@ void address_context_init(struct address_context *context, const struct handle *
 void address_context_split(struct address_context *context, const struct handle *handle,
                            struct encoding encoding, struct attributes *skeleton)
 {
-    if (encoding.version >= 5) {
+    if (encoding.version < 5) {
+        context->lists = from_offset(context->lists, attribute_raw(skeleton, AT_GNU_RANGES_BASE));
+    } else if (handle->bytes.of[DEBUG_RNGLISTS].size) { /* gcc 10 leaves them with the skeleton */
         context->lists = handle->bytes.of[DEBUG_RNGLISTS];
         context->list_table = encoding.offset_size == 8 ? 20 : 12; /* just after the header */
-    } else {
-        context->lists = from_offset(context->lists, attribute_raw(skeleton, AT_GNU_RANGES_BASE));
     }
     context->handle = handle;
     context->encoding = encoding;
@@ -99,8 +99,11 @@ void address_context_split(struct address_context *context, const struct handle 
 static void add_range(struct list_reader *list, uint64_t base, uint64_t from, uint64_t to)
 {
     uint64_t highest = highest_address(list->context);
-    if (from < to && base < highest - 1 && to <= highest - base && base + from < highest - 1)
-        list->no_memory |= !vec_push(list->out, (struct span){base + from, base + to, list->owner});
+    if (from >= to || base >= highest - 1 || to > highest - base || base + from >= highest - 1)
+        return;
+    struct span span = {place_code(list->context->placement, base + from),
+                        place_code(list->context->placement, base + to), list->owner};
+    list->no_memory |= span.start < span.end && !vec_push(list->out, span);
 }
 
 /* Each gives false at the list's end. */

@@ -2,12 +2,14 @@
 #pragma once
 
 #include "ingest/dwarf/attributes.h"
+#include "ingest/dwarf/placement.h"
 #include "ingest/spans.h"
 
 /* What a unit's addresses and range lists are relative to. */
 struct address_context {
     const struct handle *handle; /* of the unit's DIEs */
     struct encoding encoding;
+    struct placement placement; /* is not set by the functions below */
     uint64_t base;
     struct bytes addresses; /* the unit's part of .debug_addr */
     struct bytes lists;     /* .debug_rnglists, or the unit's part of .debug_ranges */

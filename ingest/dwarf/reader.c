@@ -58,6 +58,7 @@ static bool read_unit(struct reading *reading, struct worker *worker)
         return true;
     unit->language = attribute_number(&attributes, AT_LANGUAGE);
     address_context_init(&unit->addresses, &worker->main, unit->header.encoding, &attributes);
+    unit->addresses.placement = worker->model->placement;
     if (!origin_line_header(worker, unit->die.unit, &unit->lines))
         return false;
     if (!unit->lines && attribute_get(&attributes, AT_STMT_LIST) &&
@@ -65,9 +66,9 @@ static bool read_unit(struct reading *reading, struct worker *worker)
         return worker_fail(worker, FAULT_CORRUPT, "the header of its line table");
 
     line_table_reset(&worker->lines);
-    enum fault fault = unit->lines
-                           ? line_table_run(&worker->lines, unit->lines, &worker->model->code)
-                           : FAULT_NONE;
+    enum fault fault = unit->lines ? line_table_run(&worker->lines, unit->lines,
+                                                    &worker->model->code, worker->model->placement)
+                                   : FAULT_NONE;
     if (fault)
         return worker_fail(worker, fault, "its line table");
     if (!join_split_unit(reading, worker, &attributes))

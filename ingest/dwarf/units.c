@@ -46,7 +46,7 @@ bool unit_header_read(struct bytes info, uint64_t offset, bool big_endian, struc
     ret->first_die = (uint64_t)(reader.at - info.data);
     ret->end = (uint64_t)(reader.end - info.data);
     return !reader.failed && ret->type >= DW_UT_compile && ret->type <= DW_UT_split_type &&
-           (encoding.address_size == 4 || encoding.address_size == 8);
+           (encoding.address_size == 2 || encoding.address_size == 4 || encoding.address_size == 8);
 }
 
 static bool only_zeros(struct bytes info, uint64_t offset)

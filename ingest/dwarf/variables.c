@@ -36,7 +36,8 @@ bool variable_read(struct worker *worker, const struct entry *entry)
     if (!fixed_address(worker, entry, &address))
         return true;
     const struct symbol_table *table = &worker->model->symbols;
-    const struct symbol *symbols = symbols_at(table, address, &count);
+    const struct symbol *symbols =
+        symbols_at(table, address + worker->model->placement.shift, &count);
     struct description variable;
     if (!count)
         return true;

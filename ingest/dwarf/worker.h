@@ -53,6 +53,11 @@ struct unit {
     uint64_t budget; /* of steps whose number the unit's size does not bound */
 };
 
+static inline bool is_assembly(const struct unit *unit)
+{
+    return unit->language == DW_LANG_Mips_Assembler || unit->language == 0x31; /* DWARF 6's */
+}
+
 struct file_table {
     const uint8_t *start;       /* with the compilation directory, what tells tables apart */
     struct line_header *header; /* NULL if it is damaged */

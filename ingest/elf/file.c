@@ -144,6 +144,16 @@ bool elf_has_layout(const struct elf_file *file)
     return false;
 }
 
+bool elf_is_rewritten(const struct elf_file *file)
+{
+    for (size_t i = 1; i < file->sections.count; i++) {
+        const char *name = file->sections.items[i].name;
+        if (!strncmp(name, ".bolt.org.", strlen(".bolt.org.")) || !strcmp(name, ".note.bolt_info"))
+            return true;
+    }
+    return false;
+}
+
 bool elf_has_dwarf(const struct elf_file *file)
 {
     return elf_debug_section(file, "info");

@@ -86,6 +86,9 @@ static inline uint64_t elf_section_end(const struct elf_section *section)
 /* Whether anything of it is ever loaded. Not so for .dwo, .dwp and dwz files. */
 bool elf_has_layout(const struct elf_file *file);
 
+/* Whether BOLT has rewritten it. */
+bool elf_is_rewritten(const struct elf_file *file);
+
 /* Whether it has units of DWARF. */
 bool elf_has_dwarf(const struct elf_file *file);
 

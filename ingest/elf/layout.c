@@ -92,3 +92,31 @@ bool elf_code_spans(const struct elf_file *file, spans *ret)
     free(input);
     return ok;
 }
+
+/* Whether it has bytes or not. */
+static const GElf_Shdr *find_text(const struct elf_file *file)
+{
+    for (size_t i = 1; file && file->header.e_type == ET_DYN && i < file->sections.count; i++)
+        if (!strcmp(file->sections.items[i].name, ".text"))
+            return &file->sections.items[i].header;
+    return NULL;
+}
+
+static uint64_t first_load_address(const struct elf_file *file)
+{
+    for (size_t i = 0; i < file->segments.count; i++)
+        if (file->segments.items[i].p_type == PT_LOAD)
+            return file->segments.items[i].p_vaddr;
+    return 0;
+}
+
+uint64_t elf_debug_shift(const struct elf_file *image, const struct elf_file *debug)
+{
+    const GElf_Shdr *before = image && image != debug ? find_text(debug) : NULL;
+    if (!before)
+        return 0;
+    if (image->made_sections)
+        return debug->segments.count ? first_load_address(image) - first_load_address(debug) : 0;
+    const GElf_Shdr *after = find_text(image);
+    return after ? after->sh_addr - before->sh_addr : 0;
+}

@@ -19,3 +19,7 @@ bool elf_code_sizes_differ(const struct elf_file *a, const struct elf_file *b);
 
 /* The executable sections, painted. */
 bool elf_code_spans(const struct elf_file *file, spans *ret);
+
+/* What to add to the addresses of `debug` for those of `image`, which prelink may have moved since
+ * they were split. `image` may be NULL. */
+uint64_t elf_debug_shift(const struct elf_file *image, const struct elf_file *debug);

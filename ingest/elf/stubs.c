@@ -59,9 +59,12 @@ static size_t decode_x86(const struct stub_code *code, uint64_t *ret_slot)
     *ret_slot = operand + (is_64 ? code->address + size : from_got ? code->got : 0);
     if (!size)
         return 0;
-    /* A stub without a lazy half is padded to 8 bytes. */
-    bool is_short =
-        (size == 6 && take_bytes(&in, "\x66\x90", 2)) || (size == 7 && read_u8(&in) == 0x90);
+    /* A stub without a lazy half is padded to 8 bytes. mold pads with int3, before its release 2
+     * to 16. */
+    bool is_short = size == 7 && read_u8(&in) == 0x90;
+    if (size == 6)
+        is_short = take_bytes(&in, "\x66\x90", 2) ||
+                   (take_bytes(&in, "\xcc\xcc", 2) && !take_bytes(&in, "\xcc", 1));
     return is_short ? 8 : 16;
 }
 

@@ -1,5 +1,6 @@
 #include "ingest/elf/symbols.h"
 
+#include "ingest/elf/layout.h"
 #include "ingest/elf/open.h"
 #include "ingest/elf/relocate.h"
 #include "schema/base/sort.h"
@@ -56,8 +57,9 @@ static bool convert(const struct elf_file *file, const struct descriptors *descr
         !(in.section->header.sh_flags & SHF_ALLOC) || is_bookkeeping(&in))
         return false;
     uint16_t machine = file->header.e_machine;
-    if (is_function && (machine == EM_ARM || machine == EM_MIPS))
-        in.value &= ~(uint64_t)1; /* Thumb, microMIPS */
+    bool is_label = in.type == STT_NOTYPE && elf_section_is_code(in.section);
+    if (machine == EM_MIPS ? is_function || is_label : is_function && machine == EM_ARM)
+        in.value &= ~(uint64_t)1; /* Thumb, microMIPS, MIPS16 */
     if (is_function && machine == EM_PPC64 && !strcmp(in.section->name, ".opd") &&
         !follow_descriptor(descriptors, &in))
         return false;
@@ -88,11 +90,14 @@ static bool read_table(struct symbol_table *table, const struct elf_file *file, 
     if (!elf_symbols_open(file, elf_section_of_type(file, type), &in, error))
         return false;
     bool ok = true;
+    uint64_t shift = elf_debug_shift(descriptors->file, file);
     uint64_t left = (uint64_t)file->size * NAMES_RATIO + NAMES_SLACK;
     for (size_t i = 1; ok && i < in.count; i++) {
         struct symbol symbol;
         if (!convert(file, descriptors, elf_symbol_at(&in, i), &symbol))
             continue;
+        symbol.address += shift;
+        symbol.limit += shift;
         if (__builtin_sub_overflow(left, strnlen(symbol.name, TEXT_MAX_SIZE), &left))
             ok = fail(error, FAULT_CORRUPT,
                       "the names of its symbols are beyond the limit of %d times its size",
@@ -136,7 +141,7 @@ bool symbols_read(struct symbol_table *table, struct job *job, const struct elf_
     }
     return read_table(table, image, SHT_SYMTAB, &descriptors, error) &&
            (debug == image || read_table(table, debug, SHT_SYMTAB, &descriptors, error)) &&
-           read_table(table, image, SHT_DYNSYM, &descriptors, error) &&
+           read_table(table, image ?: debug, SHT_DYNSYM, &descriptors, error) &&
            read_mini_debug_info(table, job, image, &descriptors, error);
 }
 
@@ -168,12 +173,21 @@ static uint64_t sized_end(const struct symbol *symbol)
     return symbol->address + MIN(symbol->size, symbol->limit - symbol->address);
 }
 
-/* One address's symbols are [first, next). Those with sizes all count, the best name last so that
- * it wins. One without a size counts only where none with a size reaches. */
+static int compare_extents(const void *left, const void *right)
+{
+    const struct span *a = left, *b = right;
+    return COMPARE(b->end, a->end) ?: COMPARE(b->owner, a->owner);
+}
+
+/* One address's symbols are [first, next). Those with sizes all count: last, so that they win, the
+ * smallest and of those the best name. Where there is a stub, only the names decide. One without a
+ * size counts only where none with a size reaches. */
 static bool add_extents(const struct symbol_table *table, size_t first, size_t next,
                         uint64_t *sized_reach, spans *ret)
 {
     const struct symbol *symbols = table->list.items, *unsized = NULL;
+    size_t before = ret->count;
+    bool has_stub = false;
     for (size_t i = next; i-- > first;) {
         const struct symbol *symbol = &symbols[i];
         if (symbol->address >= symbol->limit)
@@ -182,11 +196,14 @@ static bool add_extents(const struct symbol_table *table, size_t first, size_t n
             *sized_reach = MAX(*sized_reach, sized_end(symbol));
         if (symbol->kind == SYMBOL_DATA)
             continue;
+        has_stub |= symbol->kind == SYMBOL_STUB;
         if (!symbol->size)
             unsized = symbol;
         else if (!vec_push(ret, (struct span){symbol->address, sized_end(symbol), (uint32_t)i}))
             return false;
     }
+    if (ret->count - before > 1 && !has_stub)
+        qsort(ret->items + before, ret->count - before, sizeof(*ret->items), compare_extents);
     if (!unsized || unsized->address < *sized_reach)
         return true;
     uint64_t end =

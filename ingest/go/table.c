@@ -91,7 +91,9 @@ static const char *name_at(struct bytes names, uint64_t offset)
 static void read_inline_fields(const struct go_table *table, struct reader *in,
                                uint64_t table_count, struct go_function *ret)
 {
-    read_bytes(in, 3);
+    read_u8(in); /* its special role, numbered anew in each release */
+    ret->flags = read_u8(in);
+    read_u8(in);
     uint8_t data_count = read_u8(in);
     struct bytes tables = read_bytes(in, table_count * 4);
     struct reader index = reader_of(table, tables, INLINE_INDEX_TABLE * 4);
@@ -114,7 +116,8 @@ bool go_function_read(const struct go_table *table, uint64_t index, struct go_fu
     bool agrees = read_uint(&in, size) == entry;
     *ret = (struct go_function){table->text + entry, next - entry,
                                 .name = name_at(table->names, read_uint(&in, 4))};
-    read_bytes(&in, 12); /* its arguments, deferred calls and stack sizes */
+    read_bytes(&in, 8); /* its arguments and deferred calls */
+    ret->stack_values = (uint32_t)read_uint(&in, 4);
     ret->file_values = (uint32_t)read_uint(&in, 4);
     ret->line_values = (uint32_t)read_uint(&in, 4);
     uint64_t table_count = read_uint(&in, 4);

@@ -20,13 +20,17 @@ struct go_table {
     bool has_func_data;
 };
 
+enum go_flags { GO_TOP_FRAME = 1, GO_WRITES_SP = 2 };
+
 struct go_function {
     uint64_t entry, size; /* the size reaches to the next function */
     const char *name;
-    uint32_t file_values, line_values, inline_values; /* offsets for go_values_start(); 0 if none */
+    uint32_t stack_values, file_values, line_values,
+        inline_values; /* offsets for go_values_start(); 0 if none */
     uint32_t unit, start_line;
     uint64_t inline_tree; /* from the table's func_data */
     bool has_inline_tree;
+    uint8_t flags; /* 0 before Go 1.17 */
 };
 
 struct go_call {

@@ -19,21 +19,15 @@ struct digest {
     char expected[2 * SHA256_DIGEST_SIZE + 1]; /* in hex */
 };
 
+enum digest_kind { DIGEST_MD5, DIGEST_SHA256 };
+
+/* `hex` has all the digits of that kind. */
+bool digest_start(struct digest *digest, enum digest_kind kind, const char *hex,
+                  struct error *error);
 void digest_add(struct digest *digest, struct bytes bytes);
 
 /* Whether the bytes were the expected ones. It then expects nothing again. */
 bool digest_finish(struct digest *digest);
-
-/* Zero it, and free `headers.data`. */
-struct rpm_check {
-    struct buffer headers; /* from the file's start, until they are whole */
-    bool is_in_payload;
-    struct digest digest;
-};
-
-/* Give it all of an .rpm file, in order. */
-bool rpm_check_add(struct rpm_check *check, struct bytes bytes, struct error *error);
-bool rpm_check_finish(struct rpm_check *check, struct error *error);
 
 /* The lines of a .deb's md5sums file. Zero it. */
 struct md5sums {

@@ -3,32 +3,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/sysmacros.h>
-
-bool strip_deleted(char *path)
-{
-    static const char mark[] = " (deleted)";
-    size_t size = strlen(path), mark_size = sizeof(mark) - 1;
-    bool is_deleted = size > mark_size && !strcmp(path + size - mark_size, mark);
-    if (is_deleted)
-        path[size - mark_size] = 0;
-    return is_deleted;
-}
-
-bool mapping_parse(char *line, struct mapping *ret)
-{
-    int path_at = 0;
-    line[strcspn(line, "\n")] = 0;
-    unsigned major, minor;
-    if (sscanf(line, "%" SCNx64 "-%" SCNx64 " %4s %" SCNx64 " %x:%x %" SCNu64 " %n", &ret->start,
-               &ret->end, ret->permissions, &ret->offset, &major, &minor, &ret->inode,
-               &path_at) != 7)
-        return false;
-    ret->device = makedev(major, minor);
-    ret->path = line + path_at;
-    ret->deleted = strip_deleted(ret->path);
-    return true;
-}
 
 /* The path as it is here comes first, since debug files lie around it. The process's own root is
  * for containers. The last two reach deleted files, and the first of those needs privileges. */

@@ -1,38 +1,18 @@
 /* Packages and other file archives, through libarchive. */
-#include <archive.h>
-#include <archive_entry.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <locale.h>
 #include <stdio.h>
 #include <unistd.h>
 
-#include "ingest/inputs/digests.h"
 #include "ingest/inputs/gather.h"
 #include "ingest/inputs/gunzip.h"
-#include "ingest/inputs/library.h"
+#include "ingest/inputs/libarchive.h"
 #include "ingest/inputs/links.h"
+#include "ingest/inputs/rpm.h"
 #include "ingest/stable_file.h"
 #include "schema/base/path.h"
-
-/* clang-format off */
-#define LIBARCHIVE(F) \
-    F(archive_read_new) F(archive_read_free) F(archive_read_open) F(archive_read_open_fd) \
-    F(archive_read_set_options) F(archive_read_next_header) F(archive_read_data) \
-    F(archive_read_support_filter_gzip) F(archive_read_support_filter_bzip2) \
-    F(archive_read_support_filter_xz) F(archive_read_support_filter_lzma) \
-    F(archive_read_support_filter_zstd) F(archive_read_support_filter_lz4) \
-    F(archive_read_support_filter_rpm) F(archive_read_support_format_ar) \
-    F(archive_read_support_format_cpio) F(archive_read_support_format_tar) \
-    F(archive_read_support_format_zip) F(archive_read_support_format_raw) F(archive_format) \
-    F(archive_error_string) F(archive_set_error) \
-    F(archive_entry_pathname) F(archive_entry_filetype) F(archive_entry_hardlink) \
-    F(archive_entry_symlink)
-/* clang-format on */
-
-static struct {
-    LIBARCHIVE(LIBRARY_FIELD)
-} lib;
+#include "schema/base/words.h"
 
 enum {
     CHUNK_SIZE = 64 << 10,
@@ -67,7 +47,8 @@ struct container {
     bool failed;        /* while a container inside it was reading */
     bool lacks_payload; /* a .deb, until its data.tar */
     links links;
-    struct rpm_check rpm;
+    struct rpm rpm;
+    uint64_t left;          /* of the current member, where libarchive does not know its end */
     struct md5sums md5sums; /* of a .deb, from its control.tar */
     struct digest digest;   /* of the current member */
     size_t held; /* bytes of the current member that are in `chunk` and not yet passed on */
@@ -75,39 +56,23 @@ struct container {
     uint8_t packed[CHUNK_SIZE]; /* from the file, for `gunzip` */
 };
 
-static bool ends_with(const char *name, const char *end)
-{
-    size_t size = strlen(name), end_size = strlen(end);
-    return size >= end_size && !strcasecmp(name + size - end_size, end);
-}
-
-bool is_named_like_package(const char *name)
-{
-    static const char *const ends[] = {
-        ".deb",    ".ddeb",    ".udeb",    ".rpm",      ".apk",     ".aab",   ".aar",   ".apks",
-        ".whl",    ".zip",     ".tar",     ".tgz",      ".txz",     ".tbz2",  ".tzst",  ".tar.gz",
-        ".tar.xz", ".tar.bz2", ".tar.zst", ".tar.lzma", ".tar.lz4", ".ko.xz", ".ko.gz", ".ko.zst"};
-    for (size_t i = 0; i < COUNT_OF(ends); i++)
-        if (ends_with(name, ends[i]))
-            return true;
-    return false;
-}
-
 static bool damaged(const struct container *container)
 {
     return !container->source_failed &&
            fail(container->package->error, FAULT_CORRUPT, "the package is truncated or damaged: %s",
-                lib.archive_error_string(container->reader) ?: "it ends early");
+                libarchive.archive_error_string(container->reader) ?: "it ends early");
 }
 
 /* Fill the chunk from the current member; it stays empty at the member's end. */
 static bool read_chunk(struct container *container)
 {
     struct package *package = container->package;
-    ssize_t size = lib.archive_read_data(container->reader, container->chunk, CHUNK_SIZE);
+    ssize_t size = libarchive.archive_read_data(container->reader, container->chunk,
+                                                (size_t)MIN(CHUNK_SIZE, container->left));
     if (size < 0)
         return damaged(container);
     container->held = (size_t)size;
+    container->left -= container->held;
     digest_add(&container->digest, (struct bytes){container->chunk, container->held});
     package->set->events.progress(package->set->events.context, package->path, "unpacking",
                                   (uint64_t)lseek(package->descriptor, 0, SEEK_CUR), package->size);
@@ -141,7 +106,7 @@ static bool read_checked(struct container *container, struct bytes *ret, struct 
         return gunzip_read(container->gunzip, ret, error);
     if (!read_packed(container, ret, error))
         return false;
-    return !container->is_rpm || rpm_check_add(&container->rpm, *ret, error);
+    return !container->is_rpm || rpm_add(&container->rpm, *ret, error);
 }
 
 static ssize_t read_source(struct archive *reader, void *context, const void **ret)
@@ -151,7 +116,7 @@ static ssize_t read_source(struct archive *reader, void *context, const void **r
     struct bytes bytes;
     if (container->source_failed || !read_checked(container, &bytes, error)) {
         container->source_failed = true;
-        lib.archive_set_error(reader, EIO, "%s", error->message);
+        libarchive.archive_set_error(reader, EIO, "%s", error->message);
         return ARCHIVE_FATAL;
     }
     *ret = bytes.data;
@@ -170,8 +135,7 @@ static bool verify_source(struct container *container)
     const void *unused;
     while (is_fed(container) && read_source(container->reader, container, &unused) > 0)
         continue;
-    return !container->source_failed &&
-           rpm_check_finish(&container->rpm, container->package->error);
+    return !container->source_failed && rpm_finish(&container->rpm, container->package->error);
 }
 
 static bool unpack_member(struct container *container, const char *name, const char *path)
@@ -218,7 +182,7 @@ static bool read_inner(struct container *container, const char *name, const char
 static enum role follow_deb(struct container *container, const char *path)
 {
     if (!container->lacks_payload) {
-        int format = lib.archive_format(container->reader) & ARCHIVE_FORMAT_BASE_MASK;
+        int format = libarchive.archive_format(container->reader) & ARCHIVE_FORMAT_BASE_MASK;
         container->lacks_payload = container->depth < MAX_NESTING && format == ARCHIVE_FORMAT_AR &&
                                    !strcmp(path, "/debian-binary");
         return ROLE_PACKAGE;
@@ -288,12 +252,12 @@ static bool read_member(struct container *container, struct archive_entry *entry
                         bool is_raw)
 {
     struct error *error = container->package->error;
-    const char *symlink = lib.archive_entry_symlink(entry),
-               *hard = lib.archive_entry_hardlink(entry);
+    const char *symlink = libarchive.archive_entry_symlink(entry),
+               *hard = libarchive.archive_entry_hardlink(entry);
     if ((symlink || hard) && !links_add(&container->links, path, symlink ?: hard, !symlink))
         return fail_nomem(error);
     /* In cpio, it is the last of several hard links that has the bytes. */
-    if (symlink || (!hard && lib.archive_entry_filetype(entry) != AE_IFREG))
+    if (symlink || (!hard && libarchive.archive_entry_filetype(entry) != AE_IFREG))
         return true;
     if (needs_md5sums(container) && !hard &&
         !md5sums_expect(&container->outer->md5sums, path, &container->digest, error))
@@ -307,7 +271,7 @@ static char *member_path(const struct container *container, struct archive_entry
                          bool is_raw)
 {
     if (!is_raw)
-        return path_join("/", lib.archive_entry_pathname(entry) ?: "?");
+        return path_join("/", libarchive.archive_entry_pathname(entry) ?: "?");
     char *path = path_absolute(container->member),
          *dot = path ? strrchr(basename(path), '.') : NULL;
     if (dot)
@@ -315,15 +279,77 @@ static char *member_path(const struct container *container, struct archive_entry
     return path;
 }
 
+/* Exactly so many bytes, of which the chunk keeps the last. */
+static bool read_exactly(struct container *container, uint64_t size)
+{
+    for (container->left = size; container->left;)
+        if (!read_chunk(container) || (!container->held && !damaged(container)))
+            return false;
+    return true;
+}
+
+static char *rpm_path(const struct rpm_file *file)
+{
+    char *joined, *path;
+    if (asprintf(&joined, "%s%s", file->directory, file->name) < 0)
+        return NULL;
+    path = path_join("/", joined);
+    free(joined);
+    return path;
+}
+
+static bool read_rpm_file(struct container *container, const struct rpm_file *file)
+{
+    const struct rpm_file *holder = &container->rpm.files.items[file->holder];
+    char *path = rpm_path(file), *hard = holder == file ? NULL : rpm_path(holder);
+    const char *target = file->symlink ?: hard;
+    bool ok = (path && (hard || holder == file) &&
+               (!target || links_add(&container->links, path, target, hard))) ||
+              fail_nomem(container->package->error);
+    container->left = file->size;
+    if (ok && file->is_regular)
+        ok = read_chunk(container) && read_contents(container, path, false);
+    free(path);
+    free(hard);
+    return ok && read_exactly(container, container->left) &&
+           read_exactly(container, -file->size % 4);
+}
+
+/* rpm's format 6 has a cpio of its own, which libarchive only unpacks. A member's header is a magic
+ * number and its place in the package's list of files. An ordinary cpio trailer ends it. */
+static bool read_rpm_payload(struct container *container)
+{
+    enum { HEADER_SIZE = 16, DIGITS = 8 };
+    struct error *error = container->package->error;
+    if (!rpm_list_files(&container->rpm, error))
+        return false;
+    while (read_exactly(container, HEADER_SIZE)) {
+        struct bytes header = {container->chunk, container->held};
+        uint64_t number;
+        if (take_prefix(&header, "070701"))
+            return true;
+        if (!take_prefix(&header, "07070X") ||
+            !hex_parse_u64(text_before(header, MIN(header.size, DIGITS)), &number) ||
+            number >= container->rpm.files.count)
+            return fail(error, FAULT_CORRUPT,
+                        "the package is truncated or damaged: it has no cpio payload");
+        if (!read_rpm_file(container, &container->rpm.files.items[number]))
+            return false;
+    }
+    return false;
+}
+
 static bool read_members(struct container *container)
 {
     struct error *error = container->package->error;
     struct archive_entry *entry;
-    for (int result;
-         (result = lib.archive_read_next_header(container->reader, &entry)) != ARCHIVE_EOF;) {
+    for (int result; (result = libarchive.archive_read_next_header(container->reader, &entry)) !=
+                     ARCHIVE_EOF;) {
         if (result != ARCHIVE_OK && result != ARCHIVE_WARN)
             return damaged(container);
-        bool is_raw = lib.archive_format(container->reader) == ARCHIVE_FORMAT_RAW;
+        bool is_raw = libarchive.archive_format(container->reader) == ARCHIVE_FORMAT_RAW;
+        if (is_raw && container->is_rpm)
+            return read_rpm_payload(container) && verify_source(container);
         char *path = member_path(container, entry, is_raw);
         bool ok = path ? read_member(container, entry, path, is_raw) : fail_nomem(error);
         free(path);
@@ -333,25 +359,6 @@ static bool read_members(struct container *container)
     return verify_source(container) &&
            (!container->lacks_payload ||
             fail(error, FAULT_CORRUPT, "the package is truncated or damaged: it has no data.tar"));
-}
-
-/* Only filters that libarchive has built in: it would run other programs for the rest. */
-static struct archive *create_reader(void)
-{
-    int (*const supports[])(struct archive *) = {
-        lib.archive_read_support_filter_gzip, lib.archive_read_support_filter_bzip2,
-        lib.archive_read_support_filter_xz,   lib.archive_read_support_filter_lzma,
-        lib.archive_read_support_filter_zstd, lib.archive_read_support_filter_lz4,
-        lib.archive_read_support_filter_rpm,  lib.archive_read_support_format_ar,
-        lib.archive_read_support_format_cpio, lib.archive_read_support_format_tar,
-        lib.archive_read_support_format_zip,  lib.archive_read_support_format_raw};
-    struct archive *reader = lib.archive_read_new();
-    for (size_t i = 0; reader && i < COUNT_OF(supports); i++)
-        supports[i](reader);
-    /* Alpine's .apk is several tar files in a row. */
-    if (reader)
-        lib.archive_read_set_options(reader, "tar:read_concatenated_archives");
-    return reader;
 }
 
 static bool read_whole(struct container *container)
@@ -366,9 +373,10 @@ static bool read_whole(struct container *container)
         !gunzip_create("package", read_packed, container, &container->gunzip, package->error))
         return false;
     container->is_rpm = !memcmp(magic, "\xed\xab\xee\xdb", 4);
-    int result = is_fed(container)
-                     ? lib.archive_read_open(container->reader, container, NULL, read_source, NULL)
-                     : lib.archive_read_open_fd(container->reader, package->descriptor, CHUNK_SIZE);
+    int result =
+        is_fed(container)
+            ? libarchive.archive_read_open(container->reader, container, NULL, read_source, NULL)
+            : libarchive.archive_read_open_fd(container->reader, package->descriptor, CHUNK_SIZE);
     if (result == ARCHIVE_OK ? read_members(container) : damaged(container))
         return true;
     if (package->error->fault == FAULT_FORMAT && container->is_rpm)
@@ -382,7 +390,7 @@ static bool read_container(struct package *package, struct container *outer, con
                            const char *member, enum role role)
 {
     struct container *container = calloc(1, sizeof(*container));
-    if (!container || !(container->reader = create_reader())) {
+    if (!container || !(container->reader = libarchive_create_reader())) {
         free(container);
         return fail_nomem(package->error);
     }
@@ -391,6 +399,7 @@ static bool read_container(struct package *package, struct container *outer, con
     container->name = name;
     container->member = member;
     container->role = role;
+    container->left = UINT64_MAX;
     container->depth = outer ? outer->depth + 1 : 1;
     size_t first = package->set->inputs.count;
     bool ok = read_whole(container) &&
@@ -401,8 +410,8 @@ static bool read_container(struct package *package, struct container *outer, con
         input_drop_last(package->set);
     links_clear(&container->links);
     md5sums_clear(&container->md5sums);
-    free(container->rpm.headers.data);
-    lib.archive_read_free(container->reader);
+    rpm_clear(&container->rpm);
+    libarchive.archive_read_free(container->reader);
     gunzip_destroy(container->gunzip);
     free(container);
     return ok;
@@ -410,8 +419,7 @@ static bool read_container(struct package *package, struct container *outer, con
 
 bool gather_package(struct input_set *set, const char *path, struct error *error)
 {
-    static const char *const names[] = {LIBARCHIVE(LIBRARY_NAME) NULL};
-    if (!library_load("libarchive.so.13", "libarchive13", names, &lib, error)) {
+    if (!libarchive_load(error)) {
         error->fault = is_named_like_package(path) ? FAULT_IO : FAULT_FORMAT;
         return false;
     }

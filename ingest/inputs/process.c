@@ -7,6 +7,37 @@
 
 #include "ingest/inputs/gather.h"
 #include "ingest/inputs/maps.h"
+#include "ingest/inputs/zip_member.h"
+
+/* Up to `size` bytes from where the descriptor stands. */
+static bool add_copy(struct input_set *set, const char *path, int descriptor, uint64_t size,
+                     struct error *error)
+{
+    struct input *input;
+    if (!input_add_scratch(set, path, &input, error))
+        return false;
+    if ((input_add_path(input, path) || fail_nomem(error)) &&
+        input_append_file(set, descriptor, size, error))
+        return true;
+    input_drop_last(set);
+    return false;
+}
+
+static bool add_mapped_member(struct input_set *set, const char *location,
+                              const struct mapping *mapping, struct error *error)
+{
+    int descriptor = open(location, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (descriptor < 0)
+        return fail(error, FAULT_IO, "%s", strerror(errno));
+    struct zip_member member;
+    bool ok = true;
+    if (zip_member_at(descriptor, mapping->path, mapping->offset, &member)) {
+        lseek(descriptor, (off_t)member.start, SEEK_SET);
+        ok = add_copy(set, member.path, descriptor, member.size, error);
+    }
+    close(descriptor);
+    return ok;
+}
 
 static bool add_mapped_file(struct input_set *set, pid_t pid, const struct mapping *mapping,
                             struct error *error)
@@ -22,7 +53,8 @@ static bool add_mapped_file(struct input_set *set, pid_t pid, const struct mappi
     if (S_ISREG(status.st_mode) && !starts_like_elf(location, &is_elf, error))
         return !is_code;
     if (!is_elf)
-        return true;
+        return !is_code || !is_named_like_apk(mapping->path) ||
+               add_mapped_member(set, location, mapping, error);
     struct input *input = input_add_file(set, mapping->path, location, &status);
     return (input && input_add_path(input, mapping->path)) || fail_nomem(error);
 }
@@ -60,11 +92,7 @@ static bool add_vdso(struct input_set *set, pid_t pid, const struct mapping *map
     int descriptor = open_vdso(pid, mapping);
     if (descriptor < 0)
         return fail(error, FAULT_IO, "cannot read the memory of process %d", pid);
-    struct input *input;
-    bool ok = input_add_scratch(set, mapping->path, &input, error);
-    if (ok && !(ok = (input_add_path(input, mapping->path) || fail_nomem(error)) &&
-                     input_append_file(set, descriptor, mapping->end - mapping->start, error)))
-        input_drop_last(set);
+    bool ok = add_copy(set, mapping->path, descriptor, mapping->end - mapping->start, error);
     close(descriptor);
     return ok;
 }

@@ -58,8 +58,8 @@ static bool ingest_task(void *context, size_t task, unsigned worker, struct erro
     const struct gather_events *events = &run->set->events;
     struct elf_file *file = NULL;
     struct ingest_result result = {.outcome = INGEST_COMPANION};
-    /* A debug file without an id has gone in with its binary, and must not get one of its own. */
-    bool ok = input->taken && !input->id && !input->has_image;
+    /* It has gone in with its binary. Alone it would get another id, or have other addresses. */
+    bool ok = input->taken && !input->has_image && (!input->id || input->binary_has_moved);
     if (!ok && input_open(run->set, input, &file, error))
         ok = ingest_elf(run->target, file, input->name, &input->paths, &options, &result, error);
     else if (!ok)

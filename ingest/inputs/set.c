@@ -254,3 +254,11 @@ const struct input_key *inputs_with_key(const input_keys *keys, struct bytes key
     *ret_count = key.size ? end - first : 0;
     return *ret_count ? &keys->items[first] : NULL;
 }
+
+void input_set_mark_moved(const struct input_set *set, struct bytes id)
+{
+    size_t count;
+    const struct input_key *keys = inputs_with_key(&set->by_id, id, &count);
+    for (size_t i = 0; i < count; i++)
+        keys[i].input->binary_has_moved = true;
+}

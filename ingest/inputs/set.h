@@ -24,6 +24,7 @@ struct input {
     bool has_image, has_dwarf;
     bool is_repeat;    /* an earlier input has its id, and is also a binary or also not */
     atomic_bool taken; /* as another's companion */
+    atomic_bool binary_has_moved; /* since this debug file was split off */
 };
 
 /* What gathering tells its caller. Gathering goes on after a failure. */
@@ -85,6 +86,9 @@ bool input_set_survey(struct input_set *set, unsigned threads);
 
 /* Note that the file at `path`, if it is an input, has served as a companion. */
 void input_set_mark_taken(const struct input_set *set, const char *path);
+
+/* Note that prelink has moved the binary that has this id. */
+void input_set_mark_moved(const struct input_set *set, struct bytes id);
 
 /* The inputs that may have an id or a file name, and how many they are. */
 const struct input_key *inputs_with_key(const input_keys *keys, struct bytes key,

@@ -2,6 +2,7 @@
  * Each thread fills a fragment of its own; functions and files are ids from the shared sets. */
 #pragma once
 
+#include "ingest/dwarf/placement.h"
 #include "ingest/elf/symbols.h"
 #include "ingest/job.h"
 #include "ingest/model/names.h"
@@ -41,6 +42,7 @@ struct piece {
     uint64_t order; /* the lowest wins among equals; it must not depend on timing */
     uint32_t function;
     uint32_t first_row, row_count;
+    uint32_t misfit; /* how badly its lines fit it, where that is measured */
     uint16_t fragment;
     uint8_t rank;
 };
@@ -81,8 +83,11 @@ struct model {
     struct symbol_table symbols;
     struct fragment *fragments; /* one for each of the job's threads */
     bool is_relocatable;        /* so nothing was discarded, and 0 is an address like any other */
-    spans code;                 /* the executable sections, painted */
-    keyed_blocks unwind;        /* finished, since they share nothing with the rest */
+    bool
+        is_rewritten; /* by BOLT, which keeps the DIEs of all that it folds, but one set of lines */
+    struct placement placement;
+    spans code;          /* the executable sections, painted */
+    keyed_blocks unwind; /* finished, since they share nothing with the rest */
     pthread_mutex_t missing_lock;
     VEC(uint64_t) missing_parts;
 };

@@ -10,15 +10,18 @@ struct loose_map {
     VEC(uint64_t) contested; /* addresses at which two sequences start different lines */
 };
 
-/* Winners last: the higher rank, then the inner of two nested pieces, then the first in the file,
- * which of duplicate COMDAT copies is the one that the linker kept. */
+/* Winners last: the higher rank, then the inner of two nested pieces, then the one that its lines
+ * fit best, then the first in the file, which of duplicate COMDAT copies is the one that the linker
+ * kept. */
 static inline bool piece_before(const struct piece *a, const struct piece *b)
 {
     if (a->rank != b->rank)
         return a->rank < b->rank;
     if (a->start != b->start)
         return a->start < b->start;
-    return a->end != b->end ? a->end > b->end : a->order > b->order;
+    if (a->end != b->end)
+        return a->end > b->end;
+    return a->misfit != b->misfit ? a->misfit > b->misfit : a->order > b->order;
 }
 
 DEFINE_SORT(sort_pieces, struct piece, piece_before)

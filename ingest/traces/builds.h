@@ -5,6 +5,7 @@
 #include <limits.h>
 
 #include "ingest/inputs/clues.h"
+#include "ingest/inputs/zip_member.h"
 #include "schema/blocks/directory.h"
 #include "schema/traces/sampled_stack.h"
 
@@ -54,4 +55,7 @@ struct trace_builds {
     bool (*find_jit_map)(void *context, const struct jit_process *process, char ret[PATH_MAX]);
     bool (*unwind)(void *context, const struct sampled_stack *stack, enum stack_end *ret,
                    struct error *error);
+    /* The library in an APK that the clues' range is of. Its id is empty if nothing shows which. */
+    bool (*find_in_apk)(void *context, const struct module_clues *clues, struct zip_member *ret,
+                        struct build_id *ret_id, struct error *error);
 };

@@ -192,6 +192,7 @@ static bool remove_recording(sqlite3 *db, int64_t recording, struct error *error
     static const char *const removals[] = {
         "DELETE FROM samples WHERE event_id IN (SELECT id FROM events WHERE recording_id = ?1)",
         "DELETE FROM ranges WHERE event_id IN (SELECT id FROM events WHERE recording_id = ?1)",
+        "DELETE FROM sample_labels WHERE recording_id = ?1",
         "DELETE FROM events WHERE recording_id = ?1",
         "DELETE FROM threads WHERE recording_id = ?1",
         "DELETE FROM modules WHERE recording_id = ?1",

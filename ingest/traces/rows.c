@@ -8,8 +8,8 @@ static const struct {
     const char *name;
     int columns;
 } tables[TRACE_TABLES] = {
-    {"events", 4},    {"threads", 5}, {"modules", 5},  {"mappings", 7},
-    {"locations", 8}, {"stacks", 4},  {"samples", 10}, {"ranges", 8},
+    {"events", 4}, {"threads", 5},       {"modules", 5},  {"mappings", 7}, {"locations", 8},
+    {"stacks", 4}, {"sample_labels", 6}, {"samples", 10}, {"ranges", 8},
 };
 
 static bool db_failed(struct trace *trace, struct error *error)

@@ -230,8 +230,24 @@ bool trace_sample(struct trace *trace, const struct trace_sample *given, struct 
     sample.weight = cost.weight;
     if (trace->options->totals_only)
         return add_to_stack(trace, cost, error);
+    trace->sample_count++;
     trace->waiting[trace->waiting_count++] = sample;
     return trace->waiting_count < BULK_ROWS || write_waiting_samples(trace, error);
+}
+
+bool trace_label(struct trace *trace, const struct trace_label *label, struct error *error)
+{
+    if (trace->options->totals_only)
+        return true;
+    struct row row = row_begin(trace, TABLE_LABELS, 0);
+    row_add_number(&row, trace->bases[TABLE_SAMPLES] + trace->sample_count);
+    row_add_text(&row, label->key);
+    if (label->text)
+        row_add_text(&row, label->text);
+    else
+        row_add_if(&row, true, label->number);
+    row_add_text(&row, label->unit);
+    return row_end(&row, error);
 }
 
 bool trace_range(struct trace *trace, const struct trace_range *range, struct error *error)
@@ -296,6 +312,11 @@ bool trace_finish(struct trace *trace, struct error *error)
 const char *trace_jit_directory(const struct trace *trace)
 {
     return trace->options->jit_directory;
+}
+
+bool trace_is_unchained(const struct trace *trace)
+{
+    return trace->options->is_unchained;
 }
 
 void trace_opened(const struct trace *trace, const struct stat *status)

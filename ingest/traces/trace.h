@@ -22,6 +22,9 @@ bool trace_thread(struct trace *trace, int64_t pid, int64_t tid, const char *nam
 /* Where to look for perf-PID.map files before /tmp; NULL if the user named no folder. */
 const char *trace_jit_directory(const struct trace *trace);
 
+/* Whether the user says that an etrace file was recorded without block chaining. */
+bool trace_is_unchained(const struct trace *trace);
+
 /* Say that a further file is read for this recording. */
 void trace_opened(const struct trace *trace, const struct stat *status);
 
@@ -61,6 +64,15 @@ bool trace_stack(struct trace *trace, uint32_t caller, uint32_t location, uint32
                  struct error *error);
 
 bool trace_sample(struct trace *trace, const struct trace_sample *sample, struct error *error);
+
+/* Label the latest sample. The value is `text`, or if that is NULL a number, which may have a unit.
+ */
+struct trace_label {
+    const char *key, *text;
+    int64_t number;
+    const char *unit;
+};
+bool trace_label(struct trace *trace, const struct trace_label *label, struct error *error);
 
 /* Add to the totals of [start, end), which ran from end to end `hits` times. The addresses are the
  * module's ELF addresses, or with module 0 as recorded. It must have 1 to 2^31 bytes and not cross

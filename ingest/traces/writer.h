@@ -14,6 +14,7 @@ enum trace_table {
     TABLE_MAPPINGS,
     TABLE_LOCATIONS,
     TABLE_STACKS,
+    TABLE_LABELS,
     TABLE_SAMPLES,
     TABLE_RANGES,
     TRACE_TABLES
@@ -67,6 +68,7 @@ struct trace {
     hash_index stack_index;
     struct trace_sample waiting[BULK_ROWS];
     size_t waiting_count;
+    int64_t sample_count;
     VEC(struct total) stack_totals, range_totals;
     int64_t hits, weight; /* of all events, so that no sum of them can overflow */
 

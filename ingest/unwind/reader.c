@@ -1,7 +1,8 @@
 #include "ingest/unwind/reader.h"
 
 #include "ingest/elf/inflate.h"
-#include "ingest/unwind/program.h"
+#include "ingest/elf/layout.h"
+#include "ingest/go/frames.h"
 #include "schema/archive/record.h"
 
 /* Real rules take up to ten bytes for each of their section's. */
@@ -42,7 +43,9 @@ int64_t unwind_survey(const struct elf_file *image, const struct elf_file *debug
     if (!is_supported(debug))
         return 0;
     /* An empty .eh_frame still has its terminator. */
-    return (find_eh_frame(image).bytes.size > 4 ? CONTENTS_EH_FRAME : 0) |
+    struct go_table table;
+    bool has_loaded_rules = find_eh_frame(image).bytes.size > 4 || !go_table_find(image, &table);
+    return (has_loaded_rules ? CONTENTS_EH_FRAME : 0) |
            (elf_debug_section(debug, "frame") || elf_debug_section(image, "frame")
                 ? CONTENTS_DEBUG_FRAME
                 : 0);
@@ -94,6 +97,8 @@ static bool choose_functions(const function_entries *entries, const spans *code,
 
 struct writing {
     struct frame_machine machine;
+    struct go_table go; /* with no functions if there is none */
+    uint64_t debug_shift;
     struct packer packer;
     struct unwind_writer writer;
     uint64_t key, end;
@@ -114,16 +119,19 @@ static bool finish_block(struct writing *work, keyed_blocks *ret)
 static bool write_function(struct writing *work, const struct function_entry *function,
                            keyed_blocks *ret)
 {
-    enum fault fault = frame_machine_run(&work->machine, function);
-    if (fault) {
-        work->damaged++;
+    enum fault fault = function->section ? frame_machine_run(&work->machine, function)
+                                         : go_frames_run(&work->go, function, &work->machine);
+    if (fault || !work->machine.rows.count) {
+        work->damaged += fault != FAULT_NONE;
         return fault != FAULT_NOMEM;
     }
     if (!work->writer.functions)
         work->key = work->end = function->start;
     unwind_writer_function(&work->writer, function->start - work->end, work->machine.rows.items,
                            work->machine.rows.count, work->machine.rules.data);
-    work->end = function->end;
+    work->end = function->start;
+    for (size_t i = 0; i < work->machine.rows.count; i++)
+        work->end += work->machine.rows.items[i].length;
     return (work->writer.rows < UNWIND_BLOCK_ROWS &&
             work->writer.rules.keys.size < BLOCK_RULE_BYTES) ||
            finish_block(work, ret);
@@ -134,10 +142,16 @@ static bool write_blocks(struct writing *work, const struct frame_section sectio
 {
     function_entries entries = {0};
     spans chosen = {0};
-    work->machine.budget = (sections[0].bytes.size + sections[1].bytes.size) * BUDGET_PER_BYTE;
-    bool ok = entries_list(&sections[0], &entries, &work->damaged) &&
-              entries_list(&sections[1], &entries, &work->damaged) &&
-              choose_functions(&entries, code, &chosen);
+    work->machine.budget =
+        (sections[0].bytes.size + sections[1].bytes.size + work->go.values.size) * BUDGET_PER_BYTE;
+    bool ok = entries_list(&sections[0], &entries, &work->damaged);
+    for (size_t i = 0; i < entries.count; i++) {
+        entries.items[i].start += work->debug_shift;
+        entries.items[i].end += work->debug_shift;
+    }
+    ok = ok && go_frames_list(&work->go, &entries) &&
+         entries_list(&sections[1], &entries, &work->damaged) &&
+         choose_functions(&entries, code, &chosen);
     for (size_t i = 0; ok && i < chosen.count; i++)
         ok = write_function(work, &entries.items[chosen.items[i].owner], ret);
     free(entries.items);
@@ -161,7 +175,11 @@ bool unwind_read(struct job *job, const struct elf_file *image, const struct elf
     struct writing work = {.machine.machine = debug->header.e_machine,
                            .writer = {&work.packer, .machine = debug->header.e_machine}};
     const struct frame_section sections[] = {{.bytes = data.bytes}, find_eh_frame(image)};
-    bool ok = write_blocks(&work, sections, code, ret);
+    work.debug_shift = elf_debug_shift(image, holder);
+    enum fault go_fault = go_table_find(image, &work.go) ?: go_table_locate(&work.go);
+    if (go_fault)
+        work.go = (struct go_table){0};
+    bool ok = go_fault != FAULT_NOMEM && write_blocks(&work, sections, code, ret);
     if (ok && work.damaged)
         job_warn(
             job,

@@ -1,4 +1,4 @@
-/* From a binary's .eh_frame and .debug_frame to unwind blocks. */
+/* From a binary's .eh_frame, .debug_frame and .gopclntab to unwind blocks. */
 #pragma once
 
 #include "ingest/elf/file.h"

@@ -13,7 +13,7 @@ enum { BUILD_MAX_LAYERS = 8, BUILD_MAX_LAYOUTS = 4096, ARCH_MAX_SIZE = 32 };
  * later release adds are kept, and must be covered, but rank below all of these. */
 enum contents {
     CONTENTS_DEBUG_FRAME = 1 << 0,
-    CONTENTS_EH_FRAME = 1 << 1,
+    CONTENTS_EH_FRAME = 1 << 1,     /* or the rules of Go's table */
     CONTENTS_RELOCATABLE = 1 << 2,  /* the sections' addresses are our own */
     CONTENTS_KALLSYMS = 1 << 3,     /* the kernel's own list of its symbols, and nothing else */
     CONTENTS_SEGMENTS = 1 << 4,     /* file offsets that can be trusted */

@@ -33,6 +33,8 @@ struct place {
 enum rule_flags {
     RULE_SIGNAL_FRAME = 1,
     RULE_SIGNED_RETURN = 2, /* with AArch64's pointer authentication */
+    RULE_CALLER_INTERRUPTED =
+        4, /* as that of a signal frame is, though this is a function like any */
 };
 
 struct unwind_rule {

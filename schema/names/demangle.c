@@ -8,10 +8,9 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-#include "schema/base/bytes.h"
+#include "schema/names/confined_demangle.h"
 
 enum {
-    FEW_REFERENCES = 32,
     /* libiberty keeps its tree on the stack and so refuses longer C++ names, which real programs
      * have. Those get a thread whose stack is made to measure. */
     HOST_STACK_NAME_SIZE = 1024,
@@ -100,10 +99,8 @@ static bool count_nodes(const struct demangle_component *node, size_t *left)
 static bool demangle_cplus(struct job *job)
 {
     const char *name = job->name;
-    size_t references = 0, left = DEMANGLED_MAX_SIZE;
-    for (const char *at = name; (at = strchr(at + 1, 'S'));)
-        references++;
-    if (references > FEW_REFERENCES &&
+    size_t left = DEMANGLED_MAX_SIZE;
+    if (has_many_references(name) &&
         (strstr(name, "Dp") || strstr(name, "sp") || strstr(name, "sZ"))) {
         errno = 0;
         const struct demangle_component *tree =
@@ -116,17 +113,19 @@ static bool demangle_cplus(struct job *job)
     return cplus_demangle_v3_callback(name, job->options, append, job);
 }
 
-/* Only the callback forms are safe: the others exit when memory runs out. Legacy Rust names are
- * valid C++ names too, so Rust goes first. */
+/* Of libiberty's forms, only those with callbacks are safe: the others exit when memory runs out.
+ * Legacy Rust names are valid C++ names too, so Rust goes first. */
 static void *run_job(void *context)
 {
     struct job *job = context;
     if (setjmp(job->give_up))
         return NULL;
-    if (job->name[1] == 'R' || strstr(job->name, "17h"))
+    if (job->name[1] == 'R' || (job->name[1] == 'Z' && strstr(job->name, "17h")))
         job->done = demangle_rust(job);
     if (!job->done && job->name[1] == 'Z')
         job->done = demangle_cplus(job);
+    if (!job->done && job->name[1] != 'R')
+        job->done = demangle_confined(job->name, job->options & DMGL_PARAMS, &job->out);
     return NULL;
 }
 

@@ -1,14 +1,17 @@
-/* C++ and Rust names, through libiberty. */
+/* C++, Rust and D names, through libiberty, and through LLVM's demangler where that fails. */
 #pragma once
+
+#include <string.h>
 
 #include "schema/base/error.h"
 
-/* Back-references let a short name expand exponentially. */
-enum { DEMANGLED_MAX_SIZE = 1 << 20 };
-
 static inline bool is_mangled(const char *name)
 {
-    return name[0] == '_' && (name[1] == 'Z' || name[1] == 'R');
+    if (name[0] != '_')
+        return false;
+    if (name[1] == 'D')
+        return (name[2] >= '1' && name[2] <= '9') || !strncmp(name + 2, "main", 4);
+    return name[1] == 'Z' || name[1] == 'R';
 }
 
 enum demangle_style {

@@ -3,30 +3,8 @@
  * their definition, in docs/format-blocks.md, is part of the format. */
 #pragma once
 
-#include "schema/base/bytes.h"
 #include "schema/base/error.h"
-
-/* Letters, digits, '_', '$' and all beyond ASCII. */
-static inline bool is_identifier_byte(uint8_t byte)
-{
-    return (uint8_t)((byte | 0x20) - 'a') < 26 || (uint8_t)(byte - '0') < 10 || byte == '_' ||
-           byte == '$' || byte >= 0x80;
-}
-
-/* 1 for an opening bracket of any kind, -1 for a closing one, else 0. */
-static inline int bracket_step(char character)
-{
-    return (character == '<' || character == '(' || character == '[' || character == '{') -
-           (character == '>' || character == ')' || character == ']' || character == '}');
-}
-
-/* The identifier, or operator, that starts at `text`; empty if none does. */
-struct bytes identifier_at(const char *text);
-
-bool is_operator_name(struct bytes identifier);
-
-/* The identifier of a demangled name. Parameters and qualifiers may follow it. */
-struct bytes name_identifier(const char *text);
+#include "schema/names/identifier.h"
 
 uint32_t name_key(struct bytes identifier);
 

@@ -6,9 +6,13 @@
 
 #include "schema/archive/archive.h"
 
-enum { TABLE_COUNT = 10, PATIENCE_MS = 60 * 1000 };
+enum { TABLES_OF_FORMAT_1 = 10, PATIENCE_MS = 60 * 1000 };
 
-#define INDEX_OF_MAPPINGS "CREATE INDEX IF NOT EXISTS mappings_by_module ON mappings(module_id);\n"
+#define SINCE_FORMAT_2                                                                             \
+    "CREATE INDEX IF NOT EXISTS mappings_by_module ON mappings(module_id);\n"                      \
+    "CREATE TABLE sample_labels(id INTEGER PRIMARY KEY, recording_id INTEGER, sample_id INTEGER,"  \
+    " key TEXT, value, unit TEXT);\n"                                                              \
+    "CREATE INDEX labels_by_sample ON sample_labels(sample_id);\n"
 
 static const char tables[] =
     "CREATE TABLE trace_meta(key TEXT PRIMARY KEY, value) WITHOUT ROWID;\n"
@@ -30,11 +34,11 @@ static const char tables[] =
     " build_id TEXT, addr INTEGER);\n"
     "CREATE TABLE ranges(id INTEGER PRIMARY KEY, event_id INTEGER, module_id INTEGER,"
     " build_id TEXT, start_addr INTEGER, end_addr INTEGER, hits INTEGER, weight "
-    "INTEGER);\n" INDEX_OF_MAPPINGS "INSERT INTO trace_meta VALUES ('format', 2);\n";
+    "INTEGER);\n" SINCE_FORMAT_2 "INSERT INTO trace_meta VALUES ('format', 2);\n";
 
 /* The views are made anew after it. */
 static const char from_format_1[] =
-    "ALTER TABLE recordings ADD digest TEXT;\n" INDEX_OF_MAPPINGS
+    "ALTER TABLE recordings ADD digest TEXT;\n" SINCE_FORMAT_2
     "DROP VIEW IF EXISTS location_frames; DROP VIEW IF EXISTS stack_locations;\n"
     "DROP VIEW IF EXISTS stack_frames; DROP VIEW IF EXISTS range_parts;\n"
     "DROP VIEW IF EXISTS address_costs; DROP VIEW IF EXISTS function_costs;\n"
@@ -261,7 +265,7 @@ static bool query_number(sqlite3 *db, const char *sql, int *ret, struct error *e
 static bool check_tables(sqlite3 *db, int *ret_version, struct error *error)
 {
     enum { ABSENT, NO_TABLE, TABLE };
-    int meta, version = 0, real;
+    int meta, version = 0, real, labels;
     *ret_version = 0;
     if (!query_number(db,
                       "SELECT 1 + " IS_TABLE " FROM sqlite_master AS m WHERE name = 'trace_meta'",
@@ -275,14 +279,17 @@ static bool check_tables(sqlite3 *db, int *ret_version, struct error *error)
                       "SELECT sum(" IS_TABLE ") FROM sqlite_master AS m WHERE"
                       " name IN ('trace_meta', 'recordings', 'events', 'threads', 'modules',"
                       " 'mappings', 'locations', 'stacks', 'samples', 'ranges')",
-                      &real, error))
+                      &real, error) ||
+        !query_number(db,
+                      "SELECT " IS_TABLE " FROM sqlite_master AS m WHERE name = 'sample_labels'",
+                      &labels, error))
         return false;
     if (version > TRACE_FORMAT_VERSION)
         return fail(error, FAULT_VERSION,
                     "%s: the trace database has format %d, and this symlite reads up to %d: "
                     "upgrade symlite",
                     name_of(db), version, TRACE_FORMAT_VERSION);
-    if (version < 1 || real != TABLE_COUNT)
+    if (version < 1 || real != TABLES_OF_FORMAT_1 || (version > 1 && !labels))
         return fail(error, FAULT_CORRUPT, "%s: the trace database is damaged: %s", name_of(db),
                     version < 1 ? "it has no format version"
                                 : "a table is missing, or is no plain table");

@@ -104,7 +104,7 @@ def new_rule_flags(edit):
         old, new = Column(columns[6]), b""
         while old.more():
             start = old.tell()
-            flags = format_reader.rule(old).flags | 4 | 128 | 1 << 20
+            flags = format_reader.rule(old).flags | 8 | 128 | 1 << 20
             new += varints(flags) + columns[6][start + 1:old.tell()]
         columns[6] = new
 

@@ -70,7 +70,8 @@ def listed(*arguments, **options):
 
 
 def test_list_by_label_is_in_order_of_date(archive):
-    assert listed("--label", "nightly", archive) == [program(name).id for name in ("dog", "bee", "cat", "ant")]
+    assert listed("--label", "nightly", archive) == [program(name).id
+                                                     for name in ("dog", "bee", "cat", "ant")]
     assert listed("--label=n3", "--label=n1", archive) == [program(name).id for name in ("dog", "elk", "cat")]
     table = symlite("list", "--label", "nightly", archive).stdout.splitlines()[1:]
     assert [line.split()[5] for line in table] == ["2023-11-16", "2023-11-17", "2023-11-18", "2023-11-19"]
@@ -83,8 +84,10 @@ def test_sym_builds_has_the_labels_of_all_copies_and_the_date(archive, tmp_path)
     store(tmp_path / "other.db", "gnu", tmp_path / "bin/bare", day=9)
     with closing(connect(archive)) as connection:
         connection.execute("SELECT sym_open(?)", (str(tmp_path / "other.db"),))
-        found = {row[0]: row[1:] for row in connection.execute("SELECT build_id, labels, added FROM sym_builds")}
-        later = connection.execute("SELECT build_id FROM sym_builds, json_each(labels) WHERE value = 'nightly'"
+        found = {row[0]: row[1:]
+                 for row in connection.execute("SELECT build_id, labels, added FROM sym_builds")}
+        later = connection.execute("SELECT build_id FROM sym_builds, json_each(labels)"
+                                   " WHERE value = 'nightly'"
                                    " AND added >= date('2023-11-18') ORDER BY added").fetchall()
     assert json.loads(found[program("bee").id][0]) == [odd, "n2", "nightly"]
     assert found[program("gnu").id] == ("[]", "2023-11-24 00:00:00")

@@ -114,7 +114,8 @@ def test_many_units_of_one_dwo_file(tmp_path, jobs):
     (tmp_path / "main.s").write_text(f"""
 .text\n.globl _start\n_start: .fill {count},1,0xc3
 .section .debug_abbrev\n.byte 1,0x4a,0, 0x10,0x17, 0x76,0x08, 0x11,0x01, 0x12,0x0b, 0x73,0x17, 0,0, 0
-.section .debug_line\n.long 1f-0f\n0: .short 4\n.long 1f-2f\n2: .byte 1,1,1,-5,14,13,0,1,1,1,1,0,0,0,1,0,0,1,0,0\n1:
+.section .debug_line\n.long 1f-0f\n0: .short 4\n.long 1f-2f
+2: .byte 1,1,1,-5,14,13,0,1,1,1,1,0,0,0,1,0,0,1,0,0\n1:
 .section .debug_addr\n.long 4+8*{count}\n.short 5\n.byte 8,0
 {skeletons}""")
     (tmp_path / "dwo.s").write_text(f"""
@@ -133,7 +134,8 @@ def test_function_costs_sorts_no_name_for_each_frame(tmp_path):
     names = [f"f{number}_{'x' * 2000}" for number in range(4)]
     (tmp_path / "a.s").write_text("".join(
         f".type {name},@function\n{name}:\n" + "nop\n" * 1000 + f".size {name},1000\n" for name in names))
-    run("gcc", "-g", "-nostdlib", "-static", "-Wl,--build-id,-Ttext=0x500000,-e,0", "a.s", "-o", "a", cwd=tmp_path)
+    run("gcc", "-g", "-nostdlib", "-static", "-Wl,--build-id,-Ttext=0x500000,-e,0", "a.s", "-o", "a",
+        cwd=tmp_path)
     starts = [0x500000 + 1000 * function + offset for function in range(4) for offset in range(0, 980, 2)]
     (tmp_path / "run.etrace").write_bytes(Etrace().file([(20, start, start + 20) for start in starts]))
     symlite("ingest", "s.db", "a", cwd=tmp_path)

@@ -1,14 +1,13 @@
 """Go binaries: from DWARF, and from the runtime's own table when they are stripped."""
 
-import fcntl
 import functools
 import json
-import os
 import re
 
 import pytest
 
 from support.common import builds, connect, copy_fixture, frame, frames, marks, run, symlite
+from support.go import run_go
 from support.target import disassemble
 
 SOURCE = "go/main.go"
@@ -26,24 +25,16 @@ KINDS = {
     "cgo": ([], "-linkmode=external", {"CGO_ENABLED": "1"}),
     "cgo-pie-lld": (["-buildmode=pie"], "-linkmode=external -extld=clang-22 -extldflags=-fuse-ld=lld-22",
                     {"CGO_ENABLED": "1"}),
+    "cgo-pie-android": (["-buildmode=pie"], "-linkmode=external -extld=clang-22 "
+                        "-extldflags '-fuse-ld=lld-22 -Wl,--pack-dyn-relocs=android'", {"CGO_ENABLED": "1"}),
     "mips": ([], "", {"GOARCH": "mips"}),
 }
 
 
 @pytest.fixture(scope="module")
 def go(tmp_path_factory):
-    """Runs the go command, offline, with one cache for all of pytest's workers."""
     directory = copy_fixture("go", tmp_path_factory.mktemp("go"))
-    shared = tmp_path_factory.getbasetemp()
-    if "PYTEST_XDIST_WORKER" in os.environ:
-        shared = shared.parent
-    settings = {"PATH": os.environ["PATH"], "GOCACHE": shared / "go-cache", "GOPATH": shared / "go-path",
-                "GOPROXY": "off", "GOENV": "off", "CGO_ENABLED": "0"}
-
-    def command(*arguments, env={}, **options):
-        with open(shared / "go.lock", "w") as lock:  # or each worker compiles the runtime
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            return run("go", *arguments, cwd=directory, env={**settings, **env}, **options).stdout
+    command = functools.partial(run_go, tmp_path_factory, cwd=directory)
     command.directory = directory
     return command
 
@@ -59,6 +50,7 @@ def program(go):
         header = run("readelf", "-h", binary).stdout
         assert ("DYN" in header) == ("pie" in kind)
         assert ("ELF32" in header) == ("big endian" in header) == (kind == "mips")
+        assert ("LOOS+0x2" in sections(binary)) == ("android" in kind)
         assert (b"GCC: (" in binary.read_bytes()) == ("cgo" in kind)
         return binary
     return build
@@ -116,8 +108,9 @@ def test_stripped(go, program, tmp_path, kind, how):
     connection, (listed,) = connect(tmp_path / "go.db"), builds(tmp_path / "go.db")
     assert_frames(connection, listed["go_build_id"], addresses)
     if "cgo" in kind:
-        # C code is not in Go's table, but this function is exported.
-        assert frames(connection, listed["go_build_id"], addresses[5]) == [("in_c", None, None)]
+        # C code is not in Go's table, but older releases export this function.
+        is_exported = " in_c\n" in run("nm", "-D", whole).stdout
+        assert frames(connection, listed["go_build_id"], addresses[5]) == [("in_c", None, None)] * is_exported
 
 
 def go_functions(go, binary):
@@ -158,6 +151,8 @@ def test_names_give_addresses(go, program, tmp_path, ldflags):
 @pytest.mark.parametrize("gnu_id", [None, "5eed00005eed00015eed00025eed00035eed0004"])
 def test_gos_own_build_id(go, program, tmp_path, gnu_id):
     binary = program("plain", f"-B=0x{gnu_id}" if gnu_id else "")
+    if not gnu_id:  # Go 1.24 and later make one unasked
+        run("llvm-objcopy-22", "--remove-section=.note.gnu.build-id", binary, binary := tmp_path / "prog")
     assert ("NT_GNU_BUILD_ID" in run("readelf", "-n", binary).stdout) == bool(gnu_id)
     connection, go_id = ingest(go, binary, tmp_path)
     (listed,) = builds(tmp_path / "go.db")

@@ -4,7 +4,7 @@ import re
 
 import pytest
 from support.frames import CLANG, Program, each_compiler
-from support.common import CHAIN, assert_marks
+from support.common import CHAIN, RUSTC, assert_marks
 
 LEVELS = [("gcc", "-gdwarf-4"), ("gcc", "-gdwarf-5"), ("gcc", "-g1"),
           (CLANG, "-gdwarf-4"), (CLANG, "-gdwarf-5"), (CLANG, "-gmlt")]
@@ -70,7 +70,7 @@ def test_cxx_methods_lambdas_and_local_classes(program, compiler, level, optimiz
 @pytest.mark.parametrize("debuginfo", [1, 2])
 @pytest.mark.parametrize("mangling, prefix", [("legacy", "_ZN"), ("v0", "_R")])
 def test_rust_generics_and_closures(program, mangling, prefix, debuginfo):
-    program.run("/usr/bin/rustc", "--edition=2021", "--crate-name=demo", "--crate-type=lib", "--emit=obj",
+    program.run(RUSTC, "--edition=2021", "--crate-name=demo", "--crate-type=lib", "--emit=obj",
                 "-O", f"-Cdebuginfo={debuginfo}", "-Ccodegen-units=1",
                 *["-Csymbol-mangling-version=v0"] * (mangling == "v0"), "lib.rs", "-o", "lib.o")
     program.link("gcc", "-shared", "-nostdlib", "lib.o").ingest()

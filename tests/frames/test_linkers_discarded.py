@@ -1,7 +1,7 @@
 """Debug info of code that the linker dropped never answers for the code that it kept."""
 
 import pytest
-from support.frames import CLANG, Program, each_compiler, each_linker
+from support.frames import CLANG, Program, each_compiler, each_linker, each_script_linker
 
 LIVE = {1: ["main.c:0x5eed0001", "main.c:live_step();"], 2: ["main.c:0x5eed0002"],
         3: ["main.c:0x5eed0003"], 4: ["main.c:0x5eed0004"]}
@@ -70,7 +70,7 @@ def drop_symbols(program):
 
 
 @each_compiler
-@each_linker
+@each_script_linker
 @pytest.mark.parametrize("flags", [["-gdwarf-4"], ["-gdwarf-5"], ["-g1"]], ids=" ".join)
 def test_real_code_at_zero_under_dead_code(tmp_path, compiler, linker, flags):
     program = firmware(tmp_path, compiler, linker, *DEAD, *flags).ingest()
@@ -99,7 +99,7 @@ def test_real_code_at_zero_alone(tmp_path, compiler, sections):
 
 
 @each_compiler
-@each_linker
+@each_script_linker
 def test_without_symbols_functions_at_zero_give_no_wrong_frame(tmp_path, compiler, linker):
     program = firmware(tmp_path, compiler, linker, *DEAD)
     assert {("reset", 0), ("dead_twin", 0)} <= set(program.functions())
@@ -109,7 +109,7 @@ def test_without_symbols_functions_at_zero_give_no_wrong_frame(tmp_path, compile
 
 
 @each_compiler
-@each_linker
+@each_script_linker
 @pytest.mark.parametrize("sized", ["-DSIZED", "-USIZED"])
 def test_assembly_start_up_code_at_zero_under_dead_code(tmp_path, compiler, linker, sized):
     program = firmware(tmp_path, compiler, linker, *DEAD, sized, "start.S").ingest()
@@ -129,7 +129,7 @@ def test_padded_start_up_code_without_a_size_takes_no_dead_lines(tmp_path, compi
 
 
 @each_compiler
-@each_linker
+@each_script_linker
 @pytest.mark.parametrize("level", ["-g", "-g1"])
 def test_start_up_code_without_debug_info_takes_no_dead_lines(tmp_path, compiler, linker, level):
     Program("linkers/firmware", tmp_path).run(compiler, "-c", "start.S")

@@ -162,3 +162,17 @@ def test_a_tail_call_through_the_slot_is_no_stub(tmp_path):
     binary = link_for("ppc64le", "bfd", tmp_path / "prog", "-shared", tmp_path / "tail.o", library)
     (load,) = [each for each in disassemble(binary) if each.text.startswith("pld") and each.label == "tail"]
     assert frames(*ingested(binary), load.address) == [("tail", None, None)]
+
+
+def test_stubs_of_eight_bytes_that_are_padded_as_by_mold_2(tmp_path):
+    source = "".join(f"void {name}(void); void *at_{name}(void) {{ return {name}; }}\n"
+                     f"void via_{name}(void) {{ {name}(); __asm__(\"\"); }}\n" for name in "abc")
+    binary = tmp_path / "prog"
+    run("gcc", "-O2", "-fPIC", "-shared", "-nostdlib", "-Wl,--build-id", "-xc", "-", "-o", binary,
+        input=source)
+    stubs = find_stubs(binary, "x86-64", "bfd", {name: name for name in "abc"})
+    padded, count = re.subn(rb"(?s)(\xff\x25....)\x66\x90", lambda stub: stub[1] + b"\xcc\xcc",
+                            binary.read_bytes())
+    assert count == 3
+    binary.write_bytes(padded)
+    assert_named(binary, stubs)

@@ -10,6 +10,7 @@
 int LLVMFuzzerInitialize(const int *argc, char ***argv);
 
 static struct finder finder;
+static struct saved_map saved;
 
 int LLVMFuzzerInitialize(const int *argc, char ***argv)
 {
@@ -21,6 +22,8 @@ int LLVMFuzzerInitialize(const int *argc, char ***argv)
     struct error error;
     finder.archive = path;
     require(finder_open(&finder, &error));
+    const char *map = "7f0000001000-7f0000002000 r-xp 1000 00:00 0 /bin/prog";
+    require(memory_map_parse(bytes_of_string(map), &saved.map, &error));
     return 0;
 }
 
@@ -39,8 +42,8 @@ static void on_failure(void *out, const struct error *error)
 static struct buffer filtered(struct bytes log, size_t piece_size)
 {
     struct buffer out = {0};
-    struct filter_options options = {&finder, .context = &out, .write = collect,
-                                     .failed = on_failure};
+    struct filter_options options = {&finder, log.size % 3 ? NULL : &saved, .context = &out,
+                                     .write = collect, .failed = on_failure};
     struct filter *filter = filter_create(&options);
     require(filter);
     for (size_t at = 0; at < log.size; at += piece_size) {

@@ -4,6 +4,7 @@
 #include <libgen.h>
 
 #include "schema/base/build_id.h"
+#include "schema/base/memory_map.h"
 #include "schema/names/demangle.h"
 #include "tests/fuzz/harness.h"
 #include "tools/cli/address_list.h"
@@ -66,6 +67,16 @@ static void try_build_id(struct bytes text)
     drain(host, "SELECT sym_status(CAST(?1 AS BLOB), 0x1001), sym_status(?1, 0x1001)", text);
 }
 
+static void try_memory_map(struct bytes text)
+{
+    struct memory_map map = {0};
+    struct error error;
+    bool ok = memory_map_parse(text, &map, &error);
+    for (size_t i = 0; ok && i < map.all.count; i++)
+        require(memory_map_at(&map, map.all.items[i].mapping.end - 1) == &map.all.items[i]);
+    memory_map_clear(&map);
+}
+
 /* Whatever a name is, what is written for it has no control characters. */
 static void try_writing(const char *text)
 {
@@ -96,6 +107,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         break;
     case 'l':
         try_address_list(text);
+        break;
+    case 'm':
+        try_memory_map(text);
         break;
     case 'n':
         require(drain(host, "SELECT sym_from_name('" SEED_ID "', ?1)", text));

@@ -267,7 +267,7 @@ def doubling(levels, earlier=0):
 HARD_NAMES = {
     "doubling": "_Z1f" + doubling(60),
     "doubling in a pack": f"_Z1fDp1bI{doubling(60, 1)}E",
-    "deep pointers": "_Z1f" + "P" * 60_000 + "i",
+    "doubling with a constraint": "_Z1fITk1CiEv" + doubling(60, 1),
     "deep Rust types": "_RINvC1a1f" + "R" * 60_000 + "hE",
     "Rust reference to itself": "_RNvB_1f",
     "Rust crate without a name": "_RCsB2PD5_0",
@@ -329,3 +329,9 @@ def test_debug_info_that_ends_inside_a_die_at_the_end_of_the_file(tmp_path):
     binary.write_bytes(image + info)
     assert ingest(binary).count("is left out") == 1
     assert odd_frames(binary) == [("odd", None, None)]
+
+
+def test_a_very_deep_name(tmp_path):
+    ingest(assemble(tmp_path, ".text\n_Z1f" + "P" * 60_000 + "i: nop\n"))
+    found = capped(SYMLITE, "lookup", tmp_path / "out.db", BUILD_ID, hex(ODD + ODD_SIZE)).stdout
+    assert found.split()[1] == "f(int" + "*" * 60_000 + ")"

@@ -56,7 +56,8 @@ def test_aliases_parts_and_unsized_functions(tmp_path):
     build(tmp_path, "new", {"a.s": code(30, "copy", "__GI_copy", "b") + code(7, "same") + code(2, "fresh") +
                             code(5, "split") + code(6, "split.cold") + code(8, "bare", is_sized=False) +
                             code(6, "static_one.llvm.222")})
-    assert rows(tmp_path) == [("copy", 10, 30), ("bare", 4, 8), ("split", 8, 11), ("fresh", 0, 2), ("gone", 9, 0)]
+    assert rows(tmp_path) == [("copy", 10, 30), ("bare", 4, 8), ("split", 8, 11), ("fresh", 0, 2),
+                              ("gone", 9, 0)]
     done = diff(tmp_path, "-n", "2")
     assert [line.split() for line in done.stdout.splitlines()] == [
         ["GROWTH", "OLD", "NEW", "FUNCTION"], ["+20", "10", "30", "copy"], ["-9", "9", "-", "gone"]]
@@ -67,8 +68,10 @@ def test_files_are_paired_across_build_directories(tmp_path):
     build(tmp_path, "old", {"a/util.s": code(10, "a"), "b/util.s": code(20, "b"), "gone.s": code(3, "c")})
     build(tmp_path, "new", {"a/util.s": code(10, "a"), "b/util.s": code(25, "b"), "more.s": code(4, "d")})
     assert rows(tmp_path, "--by", "file") == [
-        (f"{tmp_path}/new/b/util.s", 20, 25), (f"{tmp_path}/new/more.s", 0, 4), (f"{tmp_path}/old/gone.s", 3, 0)]
-    assert json.loads(diff(tmp_path, "--json", "--by=file").stdout)[0]["old_name"] == f"{tmp_path}/old/b/util.s"
+        (f"{tmp_path}/new/b/util.s", 20, 25), (f"{tmp_path}/new/more.s", 0, 4),
+        (f"{tmp_path}/old/gone.s", 3, 0)]
+    assert json.loads(diff(tmp_path, "--json",
+                           "--by=file").stdout)[0]["old_name"] == f"{tmp_path}/old/b/util.s"
 
 
 def test_variables(tmp_path):
@@ -78,7 +81,8 @@ def test_variables(tmp_path):
     assert rows(tmp_path) == [] and diff(tmp_path).stdout == ""
 
 
-@pytest.mark.parametrize("unit, cause", [("function", "has only its exported names"), ("file", "has no source lines")])
+@pytest.mark.parametrize("unit, cause",
+                         [("function", "has only its exported names"), ("file", "has no source lines")])
 def test_a_stripped_build_is_not_taken_for_a_smaller_one(tmp_path, unit, cause):
     build(tmp_path, "old", {"a.c": "static int g(void) { return 1; } int f(void) { return g(); }"})
     build(tmp_path, "new", {"a.c": "static int g(void) { return 2; } int f(void) { return g(); }"}, "-s")

@@ -20,6 +20,7 @@ SYMLITE = BUILD / "bin" / "symlite"
 EXTENSION = BUILD / "lib" / "symlite.so"
 # What a C program must be built with to load the libraries: the sanitizers, if they have them.
 PROGRAM_FLAGS = os.environ.get("SYMLITE_TEST_FLAGS", "").split()
+RUSTC = os.environ.get("SYMLITE_TEST_RUSTC", "/usr/bin/rustc")
 SANITIZED = any("sanitize=address" in flag for flag in PROGRAM_FLAGS)
 
 # A sanitizer's report must never pass for symlite's own exit status 1.

@@ -6,6 +6,7 @@ from support.common import BUILD, copy_fixture, run, symlite
 
 COMPAT = BUILD / "compat"
 SYMBOLIZER, ADDR2LINE = COMPAT / "llvm-symbolizer", COMPAT / "addr2line"
+LLVM_ADDR2LINE = COMPAT / "llvm-addr2line"
 
 
 def build_shapes(directory):

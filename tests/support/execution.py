@@ -52,8 +52,8 @@ def report(built, recording, form, *options, **more):
                    **more)
 
 
-def imported(built, recording, database, **more):
-    return symlite("import", built.archive, database, recording, "--exe", built.path, **more)
+def imported(built, recording, database, *options, **more):
+    return symlite("import", built.archive, database, recording, "--exe", built.path, *options, **more)
 
 
 def rows(database, query):

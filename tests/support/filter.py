@@ -34,6 +34,7 @@ class Program(NamedTuple):
     sizes: list  # from each of those to the next symbol, as the kernel counts
     symbols: dict
     logs: list
+    code: list  # the offset, address and size of its segment
 
 
 @functools.cache
@@ -51,11 +52,13 @@ def program(*flags, compiler="gcc", name="prog", runs=()):
     sizes = [min([other - start for other in code if other > start] + [0x1000]) for start in starts]
     addresses = [] if runs else [found for _, (found,) in sorted(marks(path).items())]
     identity = build_id(path)
+    segment = re.search(r"LOAD +(\w+) (\w+) \w+ (\w+) \w+ R E", run("readelf", "-lW", path).stdout)
     run("objcopy", "--strip-debug", path)
     logs = [run(path, *arguments, env={**os.environ, variable: value}, status=None).stderr
             for variable, value, *arguments in runs]
     path.unlink()
-    return Program(path, identity, archive, addresses, starts, sizes, symbols, logs)
+    return Program(path, identity, archive, addresses, starts, sizes, symbols, logs,
+                   segment and [int(number, 16) for number in segment.groups()])
 
 
 def kernel():

@@ -11,9 +11,10 @@ from support.common import FIXTURES, build_id, connect, copy_fixture, frames, li
 
 CLANG = "clang-22"
 COMPILERS = ["gcc", CLANG]
-LINKERS = ["bfd", "gold", "lld"]
+LINKERS = ["bfd", "gold", "lld", *os.environ.get("SYMLITE_TEST_LINKERS", "").split()]
 each_compiler = pytest.mark.parametrize("compiler", COMPILERS)
 each_linker = pytest.mark.parametrize("linker", LINKERS)
+each_script_linker = pytest.mark.parametrize("linker", [name for name in LINKERS if name != "mold"])
 
 
 def link_with(linker):
@@ -53,6 +54,8 @@ class Program:
         return run(*command, cwd=self.directory).stdout
 
     def link(self, compiler, *arguments, linker="bfd"):
+        if linker == "mold" and "clang" not in compiler:  # it cannot read gcc 16's scripts for these
+            arguments += ("-shared-libgcc" if compiler == "g++" else "-static-libgcc", "-fno-link-libatomic")
         self.run(compiler, *arguments, *link_with(linker), "-o", "prog")
         return self
 

@@ -4,8 +4,11 @@ import functools
 import json
 import os
 import shutil
+import stat
+import struct
 from collections import namedtuple
 from contextlib import closing
+from hashlib import sha256
 from pathlib import Path
 
 from support.debug_files import by_id, chain, put, separate
@@ -98,3 +101,29 @@ def source_files(archive, program):
     with closing(connect(archive)) as connection:
         return {file for addresses in program.marks.values() for (file,) in
                 connection.execute("SELECT file FROM symbolize(?, ?)", (program.id, addresses[0]))}
+
+
+def rpm_6(target, files, pack=bytes):
+    """rpm's format 6, which Debian 12 cannot write. A file is (path, mode, inode, bytes)."""
+    def header(tags):
+        entries, values = b"", b""
+        for tag, (kind, layout, items) in sorted(tags.items()):
+            values += bytes(-len(values) % struct.calcsize(layout or "B"))
+            entries += struct.pack(">4I", tag, kind, len(values), len(items))
+            values += b"".join(struct.pack(">" + layout, item) if layout else item + b"\0" for item in items)
+        return b"\x8e\xad\xe8\x01" + struct.pack(">3I", 0, len(tags), len(values)) + entries + values
+
+    def padded(data):
+        return data + bytes(-len(data) % 4)
+
+    paths, modes, inodes, contents = zip(*files)
+    payload = b"".join(padded(b"07070X%08x" % n) + padded(b"" if inode in inodes[n + 1:] else data)
+                       for n, (_, _, inode, data) in enumerate(files))
+    payload = pack(payload + padded(b"070701" + b"0" * 88 + b"0000000b00000000TRAILER!!!\0"))
+    tags = {1030: (3, "H", modes), 1096: (4, "I", inodes), 1116: (4, "I", range(len(files))),
+            1036: (8, "", [data * stat.S_ISLNK(mode) for mode, data in zip(modes, contents)]),
+            1117: (8, "", [os.path.basename(path).encode() for path in paths]),
+            1118: (8, "", [os.path.dirname(path).encode() + b"/" for path in paths]),
+            5008: (5, "Q", list(map(len, contents))), 5092: (8, "", [sha256(payload).hexdigest().encode()])}
+    target.write_bytes(b"\xed\xab\xee\xdb\x04".ljust(96, b"\0") + header({}) + header(tags) + payload)
+    return target

@@ -40,7 +40,7 @@ class Recording:
 
     def __init__(self, *events, order="<", arch="x86_64"):
         self.events, self.order, self.arch = events or (Event(),), order, arch
-        self.records, self.id_table, self.clock = [], [], 1000
+        self.records, self.id_table, self.clock, self.more_features = [], [], 1000, {}
 
     def pack(self, layout, *values):
         return struct.pack(self.order + layout, *values)
@@ -121,7 +121,7 @@ class Recording:
         names = b"".join(self.attr(event) + self.pack("I", 1) + self.string(event.name) + self.words(event.id)
                          for event in self.events)
         return {2: b"".join(self.id_table), 3: self.string("host"), 6: self.string(self.arch),
-                12: self.pack("II", len(self.events), 128) + names}
+                12: self.pack("II", len(self.events), 128) + names, **self.more_features}
 
     def as_file(self):
         magic, count = self.words(0x32454c4946524550), len(self.events)
@@ -135,7 +135,8 @@ class Recording:
             table += self.words(at, len(body))
             at += len(body)
         header = self.words(104, 144, 104 + 8 * count, len(attrs), start, len(data), 0, 0,
-                            sum(1 << bit for bit in features), 0, 0, 0)
+                            *(sum(1 << bit for bit in features) >> 64 * word & 2**64 - 1
+                              for word in range(4)))
         return magic + header + ids + attrs + data + table + b"".join(features.values())
 
     def as_pipe(self):

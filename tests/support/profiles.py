@@ -124,8 +124,9 @@ def message(*fields):
 
 
 def pprof(samples, mappings=(), types=(("samples", "count"), ("cpu", "nanoseconds")), default=""):
-    """A profile, in pprof's order of fields. A sample is (locations, values); a location is (mapping number,
-    address, function name...); a mapping is (start, end, offset, path, build id)."""
+    """A profile, in pprof's order of fields. A sample is (locations, values, label...); a location is
+    (mapping number, address, function name...); a mapping is (start, end, offset, path, build id); a label is
+    (key, text) or (key, number, unit)."""
     texts, locations, functions = {"": 0}, {}, {}
 
     def text(value):
@@ -135,9 +136,12 @@ def pprof(samples, mappings=(), types=(("samples", "count"), ("cpu", "nanosecond
         return 3 * table.setdefault(key, len(table) + 1)
 
     fields = [(1, message((1, text(name)), (2, text(unit)))) for name, unit in types]
-    for places, values in samples:
+    for places, values, *labels in samples:
         ids = b"".join(varint(number(locations, place)) for place in places)
-        fields.append((2, message((1, ids), *[(2, value) for value in values])))
+        labels = [(3,
+                   message((1, text(key)), *([(3, value), (4, text(*unit))] if unit else [(2, text(value))])))
+                  for key, value, *unit in labels]
+        fields.append((2, message((1, ids), *[(2, value) for value in values], *labels)))
     for index, (start, end, offset, path, build) in enumerate(mappings, 1):
         fields.append((3, message((1, index), (2, start), (3, end), (4, offset), (5, text(path)),
                                   (6, text(build)))))

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from support.drop_ins import ADDR2LINE, SYMBOLIZER, build_shapes
+from support.drop_ins import ADDR2LINE, LLVM_ADDR2LINE, SYMBOLIZER, build_shapes
 from support.common import PRELOAD, build_chain, build_id, builds, marks, run, symlite
 
 LLVM = ["llvm-symbolizer-22", "--disable-gsym", "--no-debuginfod"]
@@ -289,3 +289,12 @@ def test_a_long_name_stays_mangled_without_a_thread(tmp_path):
     without = os.environ | {"LD_PRELOAD": f"{PRELOAD or ''} {tmp_path}/no-threads.so"}
     assert run(*command, env=without).stdout.startswith(f"_Z{len(name)}{name}v\n")
     assert run(*command).stdout.startswith(f"{name}()\n")
+
+
+@pytest.mark.parametrize("flags", ["", "-afi", "-fCsp", "-f --output-style=LLVM", "-i --output-style=JSON"])
+def test_llvm_addr2line(places, shapes, flags):
+    lines = "".join(f"{address[2 * (i % 2):]}\n" for i, address in enumerate(places[shapes])) + "main\n"
+    options = {"input": lines,
+               "env": {**os.environ, "LLVM_ADDR2LINE_OPTS": flags, "LLVM_SYMBOLIZER_OPTS": "-i"}}
+    expected = run("llvm-addr2line-22", *LLVM[1:], "-e", shapes, **options).stdout
+    assert comparable(run(LLVM_ADDR2LINE, "-e", shapes, **options).stdout) == comparable(expected)

@@ -31,7 +31,7 @@ def libc(tmp_path_factory):
 def test_gcc_sanitizers(sanitizer, variable):
     built = program(f"-fsanitize={sanitizer}", runs=((variable, "symbolize=0"),))
     frames, messages = filtered(built.archive, built.logs[0], "--trust-paths")
-    assert frames == STACK
+    assert frames == [*STACK, FAULT]
     assert re.search(r"missing build for \S*libc.so.6 \(2 frames\)", messages)
 
 
@@ -39,7 +39,7 @@ def test_clang_sanitizer_with_and_without_names():
     built = clang_asan()
     assert " in hidden (" in built.logs[1] and " in hidden" not in built.logs[0]
     for log in built.logs[:2]:
-        assert filtered(built.archive, log)[0] == STACK
+        assert filtered(built.archive, log)[0] == [*STACK, FAULT]
 
 
 def test_sanitizer_frames_that_have_their_source_are_left():

@@ -131,3 +131,12 @@ def test_refusals_store_nothing(data, cause, tmp_path):
 def test_the_build_must_be_named(tmp_path):
     done = symlite("report", bare().archive, written(tmp_path, ETRACE.file([])), status=1)
     assert "--exe BUILD" in done.stderr
+
+
+def test_the_inverted_flag_of_old_writers_can_be_overruled(tmp_path):
+    entries = [(1, *symbols(bare().path)["fib"])]
+    _, expected = import_bytes(tmp_path, ETRACE.file(entries))
+    path = written(tmp_path, ETRACE.info(flags=1) + ETRACE.arch() + ETRACE.executed(entries))
+    assert "--unchained" in imported(bare(), path, tmp_path / "old.db", status=1).stderr
+    imported(bare(), path, tmp_path / "old.db", "--unchained")
+    assert rows(tmp_path / "old.db", RANGES) == rows(expected, RANGES) != []

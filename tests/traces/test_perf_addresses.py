@@ -10,6 +10,7 @@ from hypothesis import given, strategies as st
 
 from support import perf as p
 from support.perf import BASE, IN_KERNEL, IN_USER, KERNEL, PID, Event, Imported, Program, Recording
+from support.profiles import perfetto_export, pprof
 from support.common import build_id, copy_fixture, line_of, run, symlite
 
 TEXT, SLIDE, MODULE_BASE = 0xffffffff81000000, 0x1a400000, 0xffffffffc0a00000
@@ -24,7 +25,8 @@ def world(tmp_path_factory):
 def kernel(world, tmp_path_factory):
     """The `chain` fixture, linked where Linux is."""
     directory = tmp_path_factory.mktemp("kernel")
-    (directory / "head.s").write_text('.section .text.unlikely,"ax"\n.globl _text\n_text: nop\n')
+    (directory / "head.s").write_text('.section .text.unlikely,"ax"\n.globl _text, _stext\n'
+                                      '_text: _stext: nop\n')
     image = Program(directory, "-nostdlib", "-static", "-fno-pie", "-mcmodel=kernel", "head.s",
                     f"-Wl,-Ttext={TEXT:#x},-e,main", name="vmlinux")
     assert image.symbols["_text"] == TEXT
@@ -270,6 +272,66 @@ def test_deferred_user_frames_join_their_samples(world, kernel, tmp_path):
         ["main"], ["outer", "outer", "main"], ["main"], ["second", "outer", "main"]]
     assert [frame.addr for frame in samples[1].frames[1:]] == [program.symbols["outer"],
                                                                program.after_call - 1]
+
+
+@pytest.mark.parametrize("chain_comes", [True, False])
+def test_a_deferred_sample_in_user_mode_has_its_leaf_once(world, tmp_path, chain_comes):
+    archive, program, _ = world
+    recording = Recording()
+    program.map(recording)
+    recording.sample(program.at("outer"), chain=[p.USER_DEFERRED, 7])
+    if chain_comes:
+        recording.stamped(22, recording.words(7, 2, program.at("outer"), program.at(program.after_call)))
+    assert Imported(archive, tmp_path, recording.as_file()).stacks() == [["outer", "main"][:1 + chain_comes]]
+
+
+def test_an_off_cpu_sample_is_that_of_the_sleeper(world, tmp_path):
+    archive, program, _ = world
+    recording = Recording(Event("offcpu-time", fields=p.IP | p.TID | p.TIME | p.PERIOD | p.RAW, config=10))
+    program.map(recording)
+    raw = recording.pack("ii", PID, PID + 1) + recording.words(
+        3 * 10**9, 3, IN_USER, program.at("outer"), program.at(program.after_call), 0) + bytes(4)
+    recording.sample(TEXT, mode=KERNEL, pid=0, period=1, more={p.RAW: recording.pack("I", len(raw)) + raw})
+    imported = Imported(archive, tmp_path, recording.as_file())
+    (sample,) = imported.samples()
+    assert (sample.pid, sample.tid, sample.weight) == (PID, PID + 1, 3 * 10**9)
+    assert [frame.addr for frame in sample.frames] == [program.symbols["outer"], program.after_call - 1]
+    assert imported.rows("SELECT unit FROM events") == [("nanoseconds",)]
+
+
+def test_simpleperf_has_moved_its_callers_and_names_no_kernel_symbol(world, kernel, tmp_path):
+    archive, program, _ = world
+    recording = Recording()
+    recording.more_features[129] = b"simpleperf_version\x001\0"
+    recording.kernel_mmap("[kernel.kallsyms]", TEXT + SLIDE, 0x100000)
+    recording.list_id("[kernel.kallsyms]", kernel.id, mode=KERNEL)
+    program.map(recording)
+    inside = [kernel.symbols["outer"], kernel.after_call - 1]
+    outside = [program.symbols["outer"], program.after_call - 1]
+    recording.sample(inside[0] + SLIDE, mode=KERNEL, chain=[
+        IN_KERNEL, *(address + SLIDE for address in inside), IN_USER, IN_USER, *map(program.at, outside)])
+    imported = Imported(archive, tmp_path, recording.as_file())
+    assert [frame.addr % 2**64 for frame in imported.samples()[0].frames] == inside + outside
+    assert "warning" not in imported.messages
+
+
+@pytest.mark.parametrize("writer", ["pprof", "perfetto"])
+@pytest.mark.parametrize("symbol, skew, known", [("_text", 0, True), ("outer", 0, True), ("", 0, True),
+                                                 ("", 0x1000, False)])
+def test_kernel_addresses_of_other_formats(world, kernel, tmp_path, writer, symbol, skew, known):
+    start, name = kernel.symbols[symbol or "_text"] + SLIDE - skew, f"[kernel.kallsyms]{symbol}"
+    address, path = kernel.marks[3][0] + SLIDE, tmp_path / "recording"
+    if writer == "pprof":
+        mapping = (start, start + 0x100000, 0, name, kernel.id.hex())
+        path.write_bytes(pprof([([(1, address)], [1, 1])], [mapping]))
+    else:
+        start, address = start - 2**64, address - 2**64
+        perfetto_export(path, [(kernel.id.hex(), start, 0, start, start + 0x100000, 0, "/" + name)],
+                        [(1, None, 0, [("", 0, address)])])
+    imported = Imported(world[0], tmp_path, path)
+    ((frame,),) = [sample.frames for sample in imported.samples()]
+    assert (frame.module, frame.addr) == ("[kernel.kallsyms]", kernel.marks[3][0] - 2**64 if known else None)
+    assert ("at which symbol" in imported.messages) != known
 
 
 def generated(*addresses, pid=PID):

@@ -28,14 +28,14 @@ def busy(programs):
     return programs["lld"]
 
 
-def export(busy, directory, script="", with_bias=True, within=0, back=1, build=None, more=()):
+def export(busy, directory, script="", with_bias=True, within=0, build=None, more=()):
     """rel_pc is as libunwindstack makes it: the offset in the ELF file, plus the bias that it found."""
     start, end, offset = mapping_of(busy)
     bias = busy.address - busy.offset
     found = bias if with_bias else 0
     mappings = [(busy.id if build is None else build, within + offset, within, start, end, found,
                  str(busy.path)), ("", 0, 0, 0, 0, 0, "/kernel"), ("", 0, 0, 0, 0, 0, "")]
-    samples = [(100 + n, 1, n, [("", 0, address - bias + found) for address in stack(busy, way, back)])
+    samples = [(100 + n, 1, n, [("", 0, address - bias + found) for address in stack(busy, way)])
                for way, count in COUNTS.items() for n in range(count)]
     return perfetto_export(directory / "export.db", mappings, samples + list(more), script)
 
@@ -51,10 +51,10 @@ def test_addresses(programs, tmp_path, linker, with_bias, within):
     assert path.read_bytes() == before
 
 
-@pytest.mark.parametrize("kind, back", [("proto", 1), ("perf", 0), ("perf_data", 0)])
-def test_only_the_callers_of_a_loaded_perf_data_file_are_moved(busy, tmp_path, kind, back):
+@pytest.mark.parametrize("kind", ["proto", "perf"])
+def test_no_caller_is_moved_again(busy, tmp_path, kind):
     script = f"CREATE TABLE metadata AS SELECT 'trace_type' AS name, '{kind}' AS str_value"
-    path = export(busy, tmp_path, script, with_bias=False, back=back)
+    path = export(busy, tmp_path, script, with_bias=False)
     assert_ways(busy, imported(busy.archive, path)[0], COUNTS)
 
 
@@ -97,6 +97,34 @@ def test_threads_sessions_and_allocations(busy, tmp_path):
         ("cpu-clock", 100, 0, 3, None, *thread), ("faults", 101, 1, 2, None, *thread),
         ("samples-2", 102, 2, 1, None, *thread), ("alloc_space", 5, None, 4, 4096, None, None, None)]
     assert folded(busy.archive, database, "--event=alloc_space").keys() == {"main;left;spin;churn"}
+
+
+OTHER_SAMPLES = """
+CREATE TABLE thread AS SELECT 1 AS utid, 4243 AS tid, 'main' AS name, NULL AS upid;
+CREATE TABLE cpu_profile_stack_sample AS SELECT 7 AS ts, 1 AS utid, 2 AS callsite_id;
+CREATE TABLE instruments_sample AS SELECT 8 AS ts, 1 AS utid, 2 AS callsite_id;
+CREATE TABLE stack_sample_task_context AS SELECT 5 AS id, 1 AS utid;"""
+ALL_SOURCES = """CREATE TABLE stack_sample(ts, source, {}, callsite_id);
+INSERT INTO stack_sample VALUES (100, 'linux.perf', {task}, 2), (7, 'chrome', {task}, 2);"""
+
+
+@pytest.mark.parametrize("script, rows", [
+    ("", [("cpu_profile", 7, 4243), ("instruments", 8, 4243)]),
+    (ALL_SOURCES.format("utid", task=1), [("chrome", 7, 4243)]),
+    (ALL_SOURCES.format("task_context_id", task=5), [("chrome", 7, 4243)]),
+], ids=["older tables", "stack_sample", "with contexts"])
+def test_samples_of_other_sources_count_once(busy, tmp_path, script, rows):
+    database, messages = imported(busy.archive, export(busy, tmp_path, OTHER_SAMPLES + script))
+    assert "warning" not in messages
+    assert query(database, "SELECT e.name, timestamp, tid FROM samples JOIN events AS e ON e.id = event_id"
+                           " JOIN threads AS t ON t.id = thread_id WHERE e.name != 'samples'") == rows
+    assert folded(busy.archive, database, f"--event={rows[0][0]}") == {"main;left;spin;churn": 1}
+    assert sum(folded(busy.archive, database).values()) == 6
+
+
+def test_a_table_of_samples_that_cannot_be_read_is_named(busy, tmp_path):
+    path = export(busy, tmp_path, "CREATE VIEW cpu_profile_stack_sample AS SELECT * FROM only_in_perfetto")
+    assert "cpu_profile_stack_sample cannot be read" in imported(busy.archive, path)[1]
 
 
 def test_optional_views_that_only_perfetto_can_run_are_passed_over(busy, tmp_path):

@@ -258,3 +258,31 @@ WHOLE = pprof([([(0, 0, "f")], [1, 1])])
 def test_damage_is_a_clear_error(busy, save, tmp_path, data, cause):
     messages = symlite("import", busy.archive, tmp_path / "trace.db", save(data), status=1).stderr
     assert f"{tmp_path / 'profile'}: " in messages and cause in messages
+
+
+def test_labels_are_kept_and_tell_threads(busy, tmp_path):
+    places, path = [(0, 0, "work")], tmp_path / "labelled.pb"
+    path.write_bytes(pprof([
+        (places, [1, 10], ("route", "/a'; b"), ("bytes", 0, "bytes"), ("route", "again")),
+        (places, [2, 20]),
+        (places, [3, 30], ("pid", 7, ""), ("tid", 8, ""), ("thread_comm", "worker"),
+         ("timestamp_ns", 99, ""))]))
+    other = tmp_path / "other.pb"
+    other.write_bytes(pprof([(places, [4, 40], ("route", "/c"))]))
+    for recording in path, other, path:
+        symlite("import", busy.archive, tmp_path / "trace.db", recording)
+    assert query(tmp_path / "trace.db",
+                 "SELECT hits, key, value, unit FROM sample_labels LEFT JOIN samples AS s"
+                 " ON s.id = sample_id WHERE hits IS NOT 3 ORDER BY 1, 2, 3") == [
+        (1, "bytes", 0, "bytes"), (1, "route", "/a'; b", None), (1, "route", "again", None),
+        (4, "route", "/c", None)]
+    assert query(tmp_path / "trace.db", "SELECT hits, timestamp, pid, tid, name FROM samples"
+                                        " JOIN threads AS t ON t.id = thread_id") == [(3, 99, 7, 8, "worker")]
+
+
+def test_a_profile_of_old_go_is_whole_without_a_map(programs, tmp_path):
+    busy, path = programs["fixed"], tmp_path / "cpu.prof"
+    path.write_bytes(gperftools([(3, stack(busy, "left", back=0))], []))
+    database, messages = imported(busy.archive, path, "--exe", busy.id)
+    assert "cut short" not in messages and query(database, "SELECT complete FROM recordings") == [(1,)]
+    assert_ways(busy, database, {"left": 3})

@@ -218,7 +218,7 @@ def test_bad_arguments_change_nothing():
         for bad in [module(None, 1, 2), module("empty", 2, 2), module("flag", 1, 2, flags=8),
                     module("long id", 1, 2, build="ab" * 1000), module("overlap", 19, 30)]:
             assert found.set([good, bad]) == INVALID
-        for regions in [[Region(2, 2)], [Region(1, 5), Region(4, 6)], [Region(1, 2, 2)]]:
+        for regions in [[Region(2, 2)], [Region(1, 5), Region(4, 6)], [Region(1, 2, 4)]]:
             assert found.set([], regions) == INVALID
         assert lib.symlite_map_set(found.map, None, one, None, one) == INVALID
         assert lib.symlite_map_check(found.map, None) == INVALID

@@ -74,7 +74,7 @@ def test_compressed(programs, dump, tmp_path):
 
 def test_a_limit_on_file_size_does_not_end_a_library_s_host(dump, tmp_path):
     run("zstd", "-1", dump.path, "-o", tmp_path / "core.zst")
-    run("gcc", *PROGRAM_FLAGS, "-xc", "-", f"-I{BUILD}/include", f"-L{BUILD}/lib", f"-Wl,-rpath,{BUILD}/lib",
+    run("cc", *PROGRAM_FLAGS, "-xc", "-", f"-I{BUILD}/include", f"-L{BUILD}/lib", f"-Wl,-rpath,{BUILD}/lib",
         "-lsymlite-live", "-lsymlite", "-o", tmp_path / "host", input="""
         #include <stdio.h>
         #include <symlite_live.h>

@@ -3,11 +3,13 @@
 import ctypes
 import re
 import sqlite3
+from contextlib import closing
 from ctypes import POINTER, byref, c_void_p
 from pathlib import Path
 
 import pytest
 from support.damage import sections
+from support.go import run_go
 from support.common import FIXTURES, build_id, builds, connect, run, symbols, symlite
 from support.unwind import (AARCH64, HAS_RULE, OUTERMOST, SIGNAL_FRAME, SIGNED_RETURN, X86_64, Recipe,
                             Request, assert_equals_readelf, assert_rules, check, lib, readelf_rules,
@@ -132,12 +134,20 @@ def test_discarded_functions_have_no_rules(tmp_path, linker):
     assert_equals_readelf(ingest(tmp_path, binary), binary)
 
 
-def test_go(tmp_path):
-    (tmp_path / "main.go").write_text("package main\n\nfunc main() { println(1) }\n")
-    run("go", "build", "-ldflags=-B 0x5eed5eed5eed5eed", "-o", "prog", "main.go", cwd=tmp_path,
-        env={"PATH": "/usr/bin:/bin", "GOCACHE": tmp_path / "cache", "GOPATH": tmp_path / "path",
-             "GOPROXY": "off", "GOENV": "off", "CGO_ENABLED": "0"})
-    assert len(assert_equals_readelf(ingest(tmp_path, tmp_path / "prog"), tmp_path / "prog")) > 2000
+@pytest.mark.parametrize("arch", ["amd64", "arm64"])
+def test_go_s_own_table_gives_the_frames_that_its_dwarf_does(tmp_path, tmp_path_factory, arch):
+    """It has no rule in the few functions that switch stacks."""
+    binary = tmp_path / "prog"
+    run_go(tmp_path_factory, "build", "-ldflags=-B 0x5eed5eed5eed5eed", "-o", binary,
+           FIXTURES / "go/crash.go",
+           env={"GOARCH": arch})
+    expected = {rule.start_addr: rule.cfa for rule in readelf_rules(binary)}
+    run("llvm-strip-22", binary)
+    with closing(connect(ingest(tmp_path, binary))) as db:
+        found = dict(db.execute("SELECT value, cfa FROM json_each(?), sym_unwind(?, value) WHERE cfa NOT NULL"
+                                " AND NOT signal_frame", (str(list(expected)), build_id(binary))))
+    assert len(found) > 0.95 * len(expected) > 2000
+    assert found == {address: expected[address] for address in found}
 
 
 @pytest.mark.parametrize("linker", ["bfd", "lld"])

@@ -4,7 +4,7 @@
 
 #include "schema/base/words.h"
 #include "schema/names/demangle.h"
-#include "schema/names/name_key.h"
+#include "schema/names/identifier.h"
 
 /* Demanglers differ, and debug information lacks scopes, so the name's own identifier decides. */
 bool names_agree(const char *given, const char *name, const char *linkage_name)

@@ -16,7 +16,8 @@
 enum { READ_SIZE = 128 << 10, MAX_MESSAGES = 10 };
 
 struct filtering {
-    const char *archive; /* may be NULL */
+    const char *archive, *maps; /* may be NULL */
+    struct saved_map map;
     struct finder_flags finder_flags;
     struct filter_options options;
     struct filter *filter;
@@ -128,6 +129,17 @@ static bool wait_for_log(struct filtering *work, int file, long *pause)
     return wait_for(&log, NULL);
 }
 
+static void say_no_frame(const struct filtering *work, const char *name)
+{
+    if (work->maps)
+        say("%s: no stack frame was recognised, or none lies in the code that %s lists", name,
+            work->maps);
+    else
+        say("%s: no stack frame was recognised; bare addresses need --maps FILE, and valgrind's -v "
+            "-v",
+            name);
+}
+
 /* Gives what went wrong, or NULL. */
 static const char *copy_file(struct filtering *work, int file, const char *name, bool more_follows)
 {
@@ -145,7 +157,9 @@ static const char *copy_file(struct filtering *work, int file, const char *name,
             filter_feed(work->filter, (struct bytes){text, (size_t)size});
         } else if (!size || (errno != EAGAIN && errno != EINTR)) {
             int cause = size ? errno : 0;
-            filter_end_log(work->filter, more_follows);
+            if (!filter_end_log(work->filter, more_follows) && !is_first && !cause &&
+                work->options.finder)
+                say_no_frame(work, name);
             return cause ? strerror(cause) : NULL;
         }
     }
@@ -188,9 +202,13 @@ static bool open_archive(struct filtering *work, bool has_logs)
 
 static void parse_options(struct filtering *work, const struct verb *verb, int argc, char **argv)
 {
-    static const struct option options[] = {EVIDENCE_OPTIONS, SEARCH_OPTIONS, HELP_OPTION, {0}};
+    static const struct option options[] = {
+        {"maps", required_argument, NULL, 'M'}, EVIDENCE_OPTIONS, SEARCH_OPTIONS, HELP_OPTION, {0}};
     for (int option; (option = next_option(verb, argc, argv, ":h", options)) != -1;)
-        finder_flags_option(&work->finder_flags, verb, option);
+        if (option == 'M')
+            work->maps = optarg;
+        else
+            finder_flags_option(&work->finder_flags, verb, option);
     if (optind < argc && strcmp(argv[optind], "-") != 0)
         work->archive = argv[optind++];
 }
@@ -213,15 +231,28 @@ static void copy_logs(struct filtering *work, char **paths, int count)
     filter_destroy(work->filter);
 }
 
+static bool read_map(struct filtering *work)
+{
+    struct error error;
+    if (!work->maps)
+        return true;
+    work->options.map = &work->map;
+    if (saved_map_read(work->maps, &work->map, &error))
+        return true;
+    say_once(work, &error);
+    return false;
+}
+
 static int run(const struct verb *verb, int argc, char **argv)
 {
     struct filtering work = {
         .options = {
             .sees_processes = true, .context = &work, .write = write_out, .failed = say_once}};
     parse_options(&work, verb, argc, argv);
-    if (open_archive(&work, optind < argc))
+    if (open_archive(&work, optind < argc) && read_map(&work))
         copy_logs(&work, argv + optind, argc - optind);
     finder_flags_close(&work.finder_flags, NULL);
+    memory_map_clear(&work.map.map);
     intern_clear(&work.said);
     if (interruption)
         raise(interruption);
@@ -233,10 +264,12 @@ const struct verb filter_verb = {
     "usage: symlite filter [OPTION...] [ARCHIVE [LOG...]]\n\n"
     "Copies each LOG, or standard input, to standard output as it comes, and adds the function,\n"
     "file, line and inlined calls under each frame whose build is known. It reads Android\n"
-    "tombstones, sanitizer reports, glibc backtraces, systemd-coredump's stacks, kernel oopses\n"
-    "and LLVM symbolizer markup. At the end it lists the missing builds on standard error.\n"
-    "Without ARCHIVE, the builds come from SYMLITE_PATH and from this machine.\n\n" EVIDENCE_HELP
-        SEARCH_HELP "\nExamples:\n"
+    "tombstones, sanitizer reports, glibc backtraces, systemd-coredump's stacks, the kernel's\n"
+    "oopses and segfault lines, JVM hs_err files, valgrind -v -v and LLVM symbolizer markup.\n"
+    "At the end it lists the missing builds on standard error.\n"
+    "Without ARCHIVE, the builds come from SYMLITE_PATH and from this machine.\n\n"
+    "  --maps FILE          the process's memory map, for the logs of glog, absl, gdb and "
+    "Rust\n" EVIDENCE_HELP SEARCH_HELP "\nExamples:\n"
     "  ./server 2>&1 | symlite filter\n"
     "  symlite filter symbols.db tombstone_03\n"
     "  journalctl -f | symlite filter symbols.db\n",

@@ -5,6 +5,7 @@
 
 #include "ext/query/handle.h"
 #include "ext/query/parts.h"
+#include "tools/builds/apk.h"
 #include "tools/builds/choose.h"
 #include "tools/builds/clock.h"
 #include "tools/builds/supply.h"
@@ -122,6 +123,18 @@ static bool supply_from_memory(struct finder *finder, const struct found_module 
     return ok;
 }
 
+/* A core has no headers of what is mapped from the middle of a file. */
+static bool identify_in_apk(struct finder *finder, const struct found_module *module,
+                            struct module_clues *clues, struct error *error)
+{
+    struct zip_member member;
+    if (!apk_find_library(finder, clues, &member, &clues->id, error))
+        return false;
+    if (clues->id.size)
+        clues->range.offset = *module->file_offset -= member.start;
+    return true;
+}
+
 static bool identify(void *context, const struct found_module *module, struct build_id *id,
                      struct error *error)
 {
@@ -131,6 +144,13 @@ static bool identify(void *context, const struct found_module *module, struct bu
     if (module->mapping->deleted) {
         snprintf(deleted, sizeof(deleted), "%s (deleted)", clues.path);
         clues.mapped_path = deleted;
+    }
+    if (!module->image && is_named_like_apk(clues.path)) {
+        if (!identify_in_apk(finder, module, &clues, error))
+            return false;
+        *id = clues.id;
+        if (!id->size)
+            return true;
     }
     struct header_check check = {.image = module->image};
     struct frame_judge judge = {judge_headers, .context = &check};

@@ -1,6 +1,6 @@
 #include "tools/cli/recordings.h"
 
-#include "ingest/traces/perf/files.h"
+#include "ingest/traces/kernel.h"
 #include "tools/builds/named.h"
 #include "tools/builds/supply.h"
 #include "tools/cli/outputs.h"
@@ -12,6 +12,8 @@ void recordings_option(struct recordings *recordings, const struct verb *verb, i
         recordings->exe = optarg;
     else if (option == 'D')
         recordings->options.jit_directory = optarg;
+    else if (option == 'U')
+        recordings->options.is_unchained = true;
     else
         finder_flags_option(&recordings->finder_flags, verb, option);
 }

@@ -8,12 +8,14 @@
 
 // clang-format off
 #define RECORDING_OPTIONS                                                                          \
-    EVIDENCE_OPTIONS, {"exe", required_argument, NULL, 'x'}, {"jit-dir", required_argument, NULL, 'D'}
+    EVIDENCE_OPTIONS, {"exe", required_argument, NULL, 'x'}, {"jit-dir", required_argument, NULL, 'D'}, \
+    {"unchained", no_argument, NULL, 'U'}
 // clang-format on
 
 #define RECORDING_HELP                                                                             \
     EVIDENCE_HELP                                                                                  \
     "  --exe BUILD          the program that a QEMU log or etrace file is of\n"                    \
+    "  --unchained          the etrace file was recorded with -d nochain, whatever it says\n"      \
     "  --jit-dir DIR        where the recording's perf-PID.map files are\n"
 
 /* Zero it. */

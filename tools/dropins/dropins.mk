@@ -1,8 +1,11 @@
-# The drop-ins for llvm-symbolizer and addr2line.
+# The drop-ins for llvm-symbolizer, llvm-addr2line and addr2line.
 
 DROP_INS := $(BUILD)/compat/llvm-symbolizer $(BUILD)/compat/addr2line
 
-all: $(DROP_INS)
+all: $(DROP_INS) $(BUILD)/compat/llvm-addr2line
+
+$(BUILD)/compat/llvm-addr2line: | $(BUILD)/compat/llvm-symbolizer
+	ln -sf llvm-symbolizer $@
 
 $(BUILD)/compat/llvm-symbolizer: $(call objects,$(wildcard tools/dropins/llvm_*.c))
 $(BUILD)/compat/addr2line: $(call objects,tools/dropins/addr2line.c)

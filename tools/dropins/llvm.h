@@ -1,4 +1,4 @@
-/* The drop-in for llvm-symbolizer. */
+/* The drop-in for llvm-symbolizer and llvm-addr2line. */
 #pragma once
 
 #include "tools/dropins/details.h"
@@ -10,7 +10,7 @@ enum function_names { NAMES_NONE, NAMES_SHORT, NAMES_LINKAGE };
 struct symbolizer {
     struct session session;
     const char *module; /* of all requests, or NULL if each names its own */
-    bool module_is_id;
+    bool module_is_id, is_addr2line;
     enum output_style style;
     enum function_names names;
     bool addresses, basenames, demangle, inlines, pretty, verbose;

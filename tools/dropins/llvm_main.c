@@ -1,4 +1,4 @@
-/* llvm-symbolizer's requests. */
+/* The requests of llvm-symbolizer, and of llvm-addr2line, which is the same with other defaults. */
 #include <ctype.h>
 
 #define HAVE_DECL_BASENAME 1
@@ -42,6 +42,15 @@ static char *take_module(char **text)
     return name + quoted;
 }
 
+static bool parse_address(const struct symbolizer *tool, const char *word, uint64_t *ret)
+{
+    if (!tool->is_addr2line)
+        return llvm_parse_number(word, ret);
+    struct bytes digits = bytes_of_string(word);
+    hex_strip_prefix(&digits);
+    return hex_parse_u64(digits, ret);
+}
+
 static void parse(struct session *session, char *line, struct request *ret)
 {
     const struct symbolizer *tool = (struct symbolizer *)session;
@@ -55,7 +64,7 @@ static void parse(struct session *session, char *line, struct request *ret)
         return;
     ret->module = session_module(session, name, by_id);
     line[strcspn(line, blanks)] = 0;
-    if (llvm_parse_number(line, &ret->given)) {
+    if (parse_address(tool, line, &ret->given)) {
         ret->kind = kind;
         ret->has_address = true;
         ret->address = ret->given - tool->adjustment;
@@ -93,11 +102,14 @@ static int run(struct symbolizer *tool)
 
 int main(int count, char **arguments)
 {
+    bool is_addr2line = count > 0 && strstr(lbasename(arguments[0]), "addr2line");
     struct symbolizer tool = {.session = {.parse = parse, .reply = llvm_reply},
-                              .names = NAMES_LINKAGE,
-                              .demangle = true,
-                              .inlines = true};
-    const char *preset = getenv("LLVM_SYMBOLIZER_OPTS");
+                              .is_addr2line = is_addr2line,
+                              .style = is_addr2line ? STYLE_GNU : STYLE_LLVM,
+                              .names = is_addr2line ? NAMES_NONE : NAMES_LINKAGE,
+                              .demangle = !is_addr2line,
+                              .inlines = !is_addr2line};
+    const char *preset = getenv(is_addr2line ? "LLVM_ADDR2LINE_OPTS" : "LLVM_SYMBOLIZER_OPTS");
     char **preset_words = preset && preset[strspn(preset, " \t\r\n")] ? buildargv(preset) : NULL;
     if (preset_words)
         llvm_read_options(&tool, preset_words);

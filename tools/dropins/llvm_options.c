@@ -5,8 +5,8 @@
 #include "tools/dropins/llvm.h"
 
 static const char usage[] =
-    "OVERVIEW: llvm-symbolizer, answered by symlite\n\n"
-    "USAGE: llvm-symbolizer [options] addresses...\n\n"
+    "OVERVIEW: %s, answered by symlite\n\n"
+    "USAGE: %s [options] addresses...\n\n"
     "Without addresses, each line of standard input is a request:\n"
     "  [CODE|DATA|FRAME] [PATH|\"PATH\"|BUILDID:ID] ADDRESS\n\n"
     "OPTIONS:\n"
@@ -96,7 +96,8 @@ static void apply(struct symbolizer *tool, const struct flag *flag, const char *
                     : flag->key == 'p'     ? &tool->pretty
                     : flag->key == VERBOSE ? &tool->verbose
                                            : NULL;
-    const char *text = value ?: "";
+    const char *text = value ?: "",
+               *name = tool->is_addr2line ? "llvm-addr2line" : "llvm-symbolizer";
     if (setting) {
         *setting = on;
     } else if (flag->key == 'e' || flag->key == BUILD_ID) {
@@ -112,11 +113,11 @@ static void apply(struct symbolizer *tool, const struct flag *flag, const char *
                (flag->key == ONLY_TRUE && !on)) {
         die(EXIT_USAGE, "--%s=%s is not supported", flag->name, text);
     } else if (flag->key == 'h') {
-        exit(fputs(usage, stdout) < 0);
+        exit(printf(usage, name, name) < 0);
     } else if (flag->key == 'v') {
         /* Clients look for "LLVM version N" to learn what they may ask. */
-        exit(puts("llvm-symbolizer\nsymlite " SYMLITE_VERSION
-                  ", compatible with LLVM version 22.1.0") < 0);
+        exit(printf("%s\nsymlite " SYMLITE_VERSION ", compatible with LLVM version 22.1.0\n",
+                    name) < 0);
     }
 }
 

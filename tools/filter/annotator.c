@@ -58,6 +58,10 @@ static void inquiry_start(struct inquiry *inquiry, struct annotator *annotator,
     snprintf(inquiry->path, sizeof(inquiry->path), "%.*s", (int)MIN(frame->module.size, MAX_NAME),
              frame->module.size ? (const char *)frame->module.data : "");
     inquiry->clues = (struct module_clues){frame->kind, inquiry->path, .id = frame->id};
+    if (frame->listed)
+        inquiry->clues = saved_map_clues(annotator->options->map, frame->listed);
+    else if (frame->origin == FROM_FILE)
+        inquiry->clues.range = frame->range;
     if (frame->kind != MODULE_FILE) {
         snprintf(inquiry->recorder.release, MACHINE_TEXT_SIZE, "%s", frame->release);
         inquiry->clues.recorder = &inquiry->recorder;
@@ -193,7 +197,7 @@ static enum verdict own_verdict(struct inquiry *inquiry, struct frame_check *che
     const struct log_frame *frame = inquiry->frame;
     if (!frame->function.size)
         return VERDICT_SILENT;
-    if (!reading->source && frame->origin == FROM_FUNCTION && check_has_namesakes(check, frame)) {
+    if (check->has_namesakes) {
         inquiry->has_namesakes = true;
         return VERDICT_SILENT;
     }
@@ -311,14 +315,13 @@ static bool is_certain(const struct inquiry *inquiry, struct frame_check *check,
 static void put_code(struct inquiry *inquiry, struct frame_check *check)
 {
     struct annotator *annotator = inquiry->annotator;
-    const struct log_frame *frame = inquiry->frame;
     struct reading reading = read_frame(inquiry, check);
     if (reading.is_signal_return)
         annotator->departure = LEFT_BY_SIGNAL;
     else if (annotator->departure == LEFT_BY_EITHER && check_has_rule(check, reading.address))
         annotator->departure = LEFT_BY_CALL;
-    if (!reading.source && frame->origin == FROM_FUNCTION && check_has_namesakes(check, frame))
-        summary_count_namesakes(&annotator->summary, frame);
+    if (check->has_namesakes)
+        summary_count_namesakes(&annotator->summary, inquiry->frame);
     else if (is_certain(inquiry, check, &reading) && !check->error.fault)
         put_source(inquiry, reading.source, &annotator->added);
     symlite_result_free(reading.source);
@@ -365,6 +368,7 @@ void annotate(struct annotator *annotator, const struct log_frame *frame)
     inquiry_start(&inquiry, annotator, frame);
     inquiry.departure = frame->minds_signals ? annotator->departure : LEFT_BY_CALL;
     annotator->departure = guess_departure(frame);
+    annotator->has_seen_frame = true;
     annotator->stack += !frame->continues_stack;
     held_begin_frame(&annotator->held, frame->continues_stack && annotator_is_in_stack(annotator));
     annotator->has_frame = !text_is(frame->function, "_start");

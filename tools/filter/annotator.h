@@ -30,6 +30,7 @@ struct annotator {
     VEC(struct testimony) testimonies;
     uint64_t stack;                /* counts them */
     enum departure departure;      /* of the next frame */
+    bool has_seen_frame;           /* in this log */
     bool has_frame, follows_frame; /* this line, and the one before */
 
     struct buffer added; /* for the current line */

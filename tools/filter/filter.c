@@ -108,7 +108,8 @@ static struct bytes uncolour(struct filter *filter, struct bytes line)
 static void try_formats(struct log *log, struct bytes text)
 {
     static bool (*const formats[])(struct log *, struct bytes) = {
-        read_markup, read_tombstone, read_coredump, read_sanitizer, read_glibc, read_kernel};
+        read_java,     read_markup,   read_tombstone, read_coredump, read_sanitizer,
+        read_valgrind, read_segfault, read_glibc,     read_kernel,   read_bare};
     for (size_t i = 0; i < COUNT_OF(formats) && !formats[i](log, bytes_trim(text)); i++)
         continue;
 }
@@ -149,7 +150,8 @@ static bool read_unfinished(struct filter *filter, bool is_whole)
 {
     struct bytes line = {filter->unfinished, filter->unfinished_size};
     filter->unfinished_size = 0;
-    if (line.size <= MAX_LINE && find_marker(line) < line.size)
+    if (line.size && line.size <= MAX_LINE &&
+        (log_reads_every_line(&filter->log) || find_marker(line) < line.size))
         return read_line(filter, line, is_whole);
     annotator_skip_lines(&filter->annotator);
     return false;
@@ -185,7 +187,7 @@ void filter_feed(struct filter *filter, struct bytes text)
     }
     while (at < lines.size) {
         struct bytes rest = text_from(lines, at);
-        size_t end = find_marker(rest);
+        size_t end = log_reads_every_line(&filter->log) ? 0 : find_marker(rest);
         if (line_size(rest) < end)
             annotator_skip_lines(&filter->annotator);
         if (end == rest.size)
@@ -224,7 +226,7 @@ void filter_watch_writers(struct filter *filter, int descriptor)
     processes_watch_writers(&filter->annotator.processes, descriptor);
 }
 
-void filter_end_log(struct filter *filter, bool more_follows)
+bool filter_end_log(struct filter *filter, bool more_follows)
 {
     if (read_unfinished(filter, false)) {
         struct bytes added = buffer_bytes(&filter->annotator.added);
@@ -238,6 +240,9 @@ void filter_end_log(struct filter *filter, bool more_follows)
     filter->crlf = false;
     filter->annotator.departure = LEFT_BY_CALL;
     annotator_skip_lines(&filter->annotator);
+    bool had_frame = filter->annotator.has_seen_frame;
+    filter->annotator.has_seen_frame = false;
+    return had_frame;
 }
 
 bool filter_summary(const struct filter *filter, strings *ret)

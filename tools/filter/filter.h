@@ -24,8 +24,9 @@ void filter_date_log(struct filter *filter, int64_t written);
 void filter_watch_writers(struct filter *filter, int descriptor);
 
 /* Handle a last line that has no line break, and forget the log's modules. What is added to such a
- * line ends with a break only if `more_follows`. */
-void filter_end_log(struct filter *filter, bool more_follows);
+ * line ends with a break only if `more_follows`. Gives whether the log had any frame that was
+ * recognised. */
+bool filter_end_log(struct filter *filter, bool more_follows);
 
 /* Append a sentence for each module that was missing, ambiguous or of another build. */
 bool filter_summary(const struct filter *filter, strings *ret);

@@ -1,5 +1,7 @@
 #include "tools/filter/frame_check.h"
 
+#include <elf.h>
+
 #include "ext/query/addresses.h"
 #include "ext/query/parts.h"
 #include "schema/base/words.h"
@@ -29,8 +31,7 @@ static sqlite3_stmt *prepare(struct frame_check *check, enum check_query which)
         [SYMBOLS_AT] = "SELECT name, linkage_name, addr, size, file, line FROM sym_symbols(?1, ?2)",
         [NEXT_SYMBOL] =
             "SELECT addr FROM sym_symbols(?1) WHERE addr > ?2 AND addr <= ?3 ORDER BY 1",
-        [SIGNAL_FRAME] = "SELECT signal_frame FROM sym_unwind(?1, ?2)",
-        [NAMESAKES] = "SELECT count(DISTINCT addr) FROM sym_symbols(?1) WHERE linkage_name = ?2"};
+        [SIGNAL_FRAME] = "SELECT signal_frame FROM sym_unwind(?1, ?2)"};
     sqlite3_stmt **query = &check->queries[which];
     if (!*query && sqlite3_prepare_v2(check->handle->db, texts[which], -1, query, NULL))
         error_set(&check->error, FAULT_IO, "%s", sqlite3_errmsg(check->handle->db));
@@ -90,14 +91,48 @@ static bool address_in_function(struct frame_check *check, const struct log_fram
                           &check->error);
     free(text.data);
     *ret = found.address;
+    check->has_namesakes = found.is_ambiguous;
     return found.known;
+}
+
+static bool address_in_file(struct frame_check *check, const struct log_frame *frame, uint64_t *ret)
+{
+    struct mapped_address found = {0};
+    address_from_mapping(check->handle->engine, &check->build, &frame->range, frame->value, &found,
+                         &check->error);
+    *ret = found.address;
+    return found.known;
+}
+
+/* The range must have the size of just one executable segment. */
+static bool address_in_code(struct frame_check *check, const struct log_frame *frame, uint64_t *ret)
+{
+    segment_list segments = {0};
+    bool true_offsets;
+    size_t fitting = 0;
+    query_segments(check->handle->engine, &check->build.id, &segments, &true_offsets,
+                   &check->error);
+    for (size_t i = 0; i < segments.count; i++) {
+        const struct segment *segment = &segments.items[i];
+        uint64_t start = segment->address / PAGE * PAGE;
+        uint64_t end = (segment->address + segment->memory_size + PAGE - 1) / PAGE * PAGE;
+        if (segment->flags & PF_X && end - start == frame->range.end - frame->range.start) {
+            *ret = start + frame->value;
+            fitting++;
+        }
+    }
+    free(segments.items);
+    return fitting == 1;
 }
 
 bool check_address(struct frame_check *check, const struct log_frame *frame, uint64_t *ret)
 {
     *ret = frame->value;
+    check->has_namesakes = false;
     if (frame->origin == FROM_ELF)
         return true;
+    if (frame->origin == FROM_FILE)
+        return address_in_file(check, frame, ret);
     if (frame->origin == FROM_FUNCTION)
         return address_in_function(check, frame, ret);
     /* patchelf moves the first page of a program that is not position-independent, but no code. */
@@ -107,21 +142,11 @@ bool check_address(struct frame_check *check, const struct log_frame *frame, uin
         *ret = frame->run_time_address;
         return true;
     }
+    if (frame->origin == FROM_CODE)
+        return address_in_code(check, frame, ret);
     if (frame->origin == FROM_FIRST_PAGE)
         *ret += first_page;
     return layout.has_segments && (frame->origin == FROM_FIRST_PAGE || first_page);
-}
-
-bool check_has_namesakes(struct frame_check *check, const struct log_frame *frame)
-{
-    sqlite3_stmt *query = prepare(check, NAMESAKES);
-    if (!query)
-        return false;
-    sqlite3_bind_text(query, 2, (const char *)frame->function.data, (int)frame->function.size,
-                      SQLITE_TRANSIENT);
-    bool several = next_row(check, query) && number_at(query, 0) > 1;
-    sqlite3_reset(query);
-    return several;
 }
 
 bool is_signal_return_name(struct bytes function)

@@ -5,21 +5,19 @@
 #include "schema/base/bytes.h"
 #include "tools/filter/log_frame.h"
 
-enum check_query { SYMBOLS_AT, NEXT_SYMBOL, SIGNAL_FRAME, NAMESAKES, CHECK_QUERIES };
+enum check_query { SYMBOLS_AT, NEXT_SYMBOL, SIGNAL_FRAME, CHECK_QUERIES };
 
 /* Zero it, and set the handle. After a failure `error` has a fault, and answers are negative. */
 struct frame_check {
     struct symlite *handle;
     sqlite3_stmt *queries[CHECK_QUERIES];
     struct build_key build;
+    bool has_namesakes; /* the last frame has no address, since several symbols have its name */
     struct error error;
 };
 
 /* The frame's ELF address, not yet moved into the call. False if the build cannot tell. */
 bool check_address(struct frame_check *check, const struct log_frame *frame, uint64_t *ret);
-
-/* Whether several symbols have the name of the frame's function. */
-bool check_has_namesakes(struct frame_check *check, const struct log_frame *frame);
 
 /* Whether a signal handler returns to this function, or to this address. */
 bool is_signal_return_name(struct bytes function);

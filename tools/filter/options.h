@@ -2,10 +2,12 @@
 #pragma once
 
 #include "tools/builds/finder.h"
+#include "tools/builds/saved_map.h"
 
 struct filter_options {
-    struct finder *finder; /* NULL only copies */
-    bool sees_processes;   /* what runs on this machine may show a frame's file */
+    struct finder *finder;       /* NULL only copies */
+    const struct saved_map *map; /* for frames that are bare addresses; may be NULL */
+    bool sees_processes;         /* what runs on this machine may show a frame's file */
     void *context;
     void (*write)(void *context, struct bytes text);
     /* A lookup failed. The copy goes on. */

@@ -7,6 +7,7 @@
 #include "ext/query/parts.h"
 #include "ext/query/sampled_stacks.h"
 #include "ext/query/status.h"
+#include "tools/builds/apk.h"
 #include "tools/builds/choose.h"
 #include "tools/builds/names.h"
 
@@ -153,10 +154,17 @@ static bool find_jit_map(void *context, const struct jit_process *process, char 
     return finder->trusts_paths;
 }
 
+static bool find_in_apk(void *context, const struct module_clues *clues, struct zip_member *ret,
+                        struct build_id *ret_id, struct error *error)
+{
+    return apk_find_library(context, clues, ret, ret_id, error);
+}
+
 struct trace_builds builds_of(struct finder *finder)
 {
-    return (struct trace_builds){finder,    choose,           from_offset,  from_name,   segments,
-                                 symbol_at, name_kernel_code, find_jit_map, unwind_stack};
+    return (struct trace_builds){finder,       choose,     from_offset,      from_name,
+                                 segments,     symbol_at,  name_kernel_code, find_jit_map,
+                                 unwind_stack, find_in_apk};
 }
 
 bool attach_builds(sqlite3 *db, struct finder *finder, struct engine **ret, struct error *error)

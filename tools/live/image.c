@@ -28,6 +28,13 @@ static bool read_whole(const struct snapshot *snapshot, uint64_t address, void *
     return done == (ssize_t)size;
 }
 
+/* gdb and QEMU may leave the paths in a core relative. */
+bool is_file_mapping(const struct snapshot *snapshot, const struct mapping *mapping)
+{
+    const char *path = mapping->path;
+    return path[0] == '/' || (snapshot->process->core && path[0] && path[0] != '[');
+}
+
 /* Its code must be where the headers say, though it may have been moved to huge pages. */
 static bool is_loaded(const struct snapshot *snapshot, const struct mapping *first,
                       const struct image *image, const Elf64_Phdr *segment)
@@ -37,18 +44,29 @@ static bool is_loaded(const struct snapshot *snapshot, const struct mapping *fir
     if (!mapping || (segment->p_flags & PF_X && mapping->permissions[2] == '-'))
         return false;
     if (strcmp(mapping->path, first->path) != 0)
-        return segment->p_flags & PF_X && (mapping->path[0] != '/' || mapping->deleted);
+        return segment->p_flags & PF_X && (!is_file_mapping(snapshot, mapping) || mapping->deleted);
     return address - mapping->start + mapping->offset == first->offset + segment->p_offset;
+}
+
+static bool read_header(const struct snapshot *snapshot, const struct mapping *mapping,
+                        Elf64_Ehdr *ret)
+{
+    return read_whole(snapshot, mapping->start, ret, sizeof(*ret)) &&
+           !memcmp(ret->e_ident, ELFMAG, SELFMAG) && ret->e_ident[EI_CLASS] == ELFCLASS64 &&
+           ret->e_phentsize == sizeof(Elf64_Phdr) && ret->e_phnum <= IMAGE_MAX_SEGMENTS;
+}
+
+static bool read_segments(const struct snapshot *snapshot, const struct mapping *mapping,
+                          struct image *image)
+{
+    return read_whole(snapshot, mapping->start + image->header.e_phoff, image->segments,
+                      image->header.e_phnum * sizeof(Elf64_Phdr));
 }
 
 bool image_read(const struct snapshot *snapshot, const struct mapping *mapping, struct image *ret)
 {
-    Elf64_Ehdr *header = &ret->header;
-    if (!read_whole(snapshot, mapping->start, header, sizeof(*header)) ||
-        memcmp(header->e_ident, ELFMAG, SELFMAG) != 0 || header->e_ident[EI_CLASS] != ELFCLASS64 ||
-        header->e_phentsize != sizeof(Elf64_Phdr) || header->e_phnum > IMAGE_MAX_SEGMENTS ||
-        !read_whole(snapshot, mapping->start + header->e_phoff, ret->segments,
-                    header->e_phnum * sizeof(Elf64_Phdr)))
+    const Elf64_Ehdr *header = &ret->header;
+    if (!read_header(snapshot, mapping, &ret->header) || !read_segments(snapshot, mapping, ret))
         return false;
     const Elf64_Phdr *first = NULL, *telling = NULL;
     ret->start = ret->end = mapping->start;
@@ -64,6 +82,61 @@ bool image_read(const struct snapshot *snapshot, const struct mapping *mapping, 
             telling = segment;
     }
     return telling && ret->end > ret->start && is_loaded(snapshot, mapping, ret, telling);
+}
+
+bool image_holds(const struct image *image, const struct mapping *mapping)
+{
+    for (size_t i = 0; i < image->header.e_phnum; i++) {
+        const Elf64_Phdr *segment = &image->segments[i];
+        uint64_t start = image->bias + segment->p_vaddr;
+        if (segment->p_type == PT_LOAD && mapping->end > start &&
+            mapping->start < start + segment->p_memsz)
+            return true;
+    }
+    return false;
+}
+
+const struct mapping *image_source(const struct snapshot *snapshot, const struct mapping *first,
+                                   const struct image *image)
+{
+    if (is_file_mapping(snapshot, first) && !first->deleted)
+        return first;
+    for (size_t i = image->header.e_phnum; i--;) {
+        const Elf64_Phdr *segment = &image->segments[i];
+        uint64_t last = image->bias + segment->p_vaddr + segment->p_filesz - 1;
+        const struct mapping *mapping = mapping_at(snapshot->mappings, last);
+        if (segment->p_type == PT_LOAD && segment->p_filesz && mapping &&
+            is_file_mapping(snapshot, mapping) &&
+            last - mapping->start + mapping->offset == segment->p_offset + segment->p_filesz - 1)
+            return strcmp(mapping->path, first->path) ? mapping : first;
+    }
+    return first;
+}
+
+/* Linkers put the notes in the first page, which every core has, whatever the segments say. */
+static void find_unlisted_id(const struct snapshot *snapshot, uint64_t start, struct build_id *ret)
+{
+    uint8_t page[SMALLEST_PAGE];
+    if (!read_whole(snapshot, start, page, sizeof(page)))
+        return;
+    for (size_t at = sizeof(Elf64_Ehdr); at < sizeof(page) && !ret->size; at += 4) {
+        struct reader notes = reader_at((struct bytes){page, sizeof(page)}, at, false),
+                      head = notes;
+        uint64_t owner_size = read_uint(&head, 4), size = read_uint(&head, 4);
+        if (owner_size == sizeof(ELF_NOTE_GNU) && size <= BUILD_ID_MAX_SIZE &&
+            read_uint(&head, 4) == NT_GNU_BUILD_ID)
+            build_id_set(ret, notes_gnu_build_id(notes, 4));
+    }
+}
+
+bool image_lacks_segments(const struct snapshot *snapshot, const struct mapping *mapping,
+                          struct build_id *ret)
+{
+    struct image image;
+    ret->size = 0;
+    if (read_header(snapshot, mapping, &image.header) && !read_segments(snapshot, mapping, &image))
+        find_unlisted_id(snapshot, mapping->start, ret);
+    return ret->size;
 }
 
 void image_id(const struct snapshot *snapshot, const struct image *image, struct build_id *ret)
@@ -85,7 +158,9 @@ void image_id(const struct snapshot *snapshot, const struct image *image, struct
     go.size = go.size ? build_id_unpadded_size(&go) : 0;
     if (gnu.size)
         build_id_set(ret, gnu);
-    else if (go.size && build_id_is_go(&go))
+    else if (go.size) /* Go's linker lists only its own note */
+        find_unlisted_id(snapshot, image->start, ret);
+    if (!ret->size && go.size && build_id_is_go(&go))
         build_id_from_go(&go, ret);
 }
 

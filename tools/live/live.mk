@@ -7,7 +7,7 @@ all: $(BUILD)/lib/libsymlite-live.so $(BUILD)/include/symlite_live.h
 
 # It may have installed a signal handler, so it is never unloaded, and binds nothing lazily.
 $(BUILD)/lib/libsymlite-live.so.$(VERSION): $(call objects,$(call sources,tools/live schema)) \
-		$(INGEST_OBJECTS) $(BUILD)/lib/libsymlite.so tools/live/symlite_live.map
+		$(DEMANGLER_OBJECTS) $(INGEST_OBJECTS) $(BUILD)/lib/libsymlite.so tools/live/symlite_live.map
 	$(LINK) -shared -Wl,-soname,$(LIVE_SONAME),--version-script,tools/live/symlite_live.map,-z,nodelete,-z,now \
 		-Wl,-rpath,'$$ORIGIN' $(filter %.o,$^) -L$(@D) -lsymlite $(INGEST_LIBS) -lsqlite3 $(QUERY_LIBS) -o $@
 

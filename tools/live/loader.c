@@ -39,7 +39,7 @@ static bool is_the_module(const struct elf_file *file, const struct symlite_modu
 static bool open_file(const char *path, const struct symlite_module *module,
                       const struct image *image, struct elf_file **ret, struct error *error)
 {
-    if (module->path[0] != '/')
+    if (module->path[0] == '[')
         return fail(error, FAULT_NOT_FOUND, "it is no file");
     if (elf_file_open(path, ret, error) && is_the_module(*ret, module, image, error))
         return true;
@@ -67,9 +67,12 @@ static bool open_module(const struct snapshot *snapshot, const struct symlite_mo
 {
     bool is_running = !snapshot->process->core;
     const struct mapping *mapping = mapping_at(snapshot->mappings, module->start);
-    bool is_mapped = mapping && !strcmp(mapping->path, module->path);
     struct image image;
-    bool has_image = is_mapped && image_read(snapshot, mapping, &image);
+    bool has_image = mapping && image_read(snapshot, mapping, &image);
+    if (has_image)
+        mapping = image_source(snapshot, mapping, &image);
+    bool is_mapped = mapping && !strcmp(mapping->path, module->path);
+    has_image &= is_mapped;
     char located[PATH_MAX];
     struct stat status;
     bool is_located =

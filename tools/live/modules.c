@@ -2,11 +2,21 @@
 
 #include "ingest/elf/identity.h"
 #include "ingest/elf/open.h"
+#include "ingest/inputs/clues.h"
+#include "ingest/inputs/zip_member.h"
 #include "schema/base/hash.h"
 #include "tools/live/image.h"
 
-struct finder_flags {
+/* A module whose range has not ended yet. */
+struct open_module {
+    const char *path;
+    uint64_t end;
+    struct image image; /* has no segments if they are unknown */
+};
+
+struct module_search {
     const struct snapshot *snapshot;
+    VEC(struct open_module) open; /* each lies in a gap of the one before */
     VEC(struct symlite_module) modules;
     VEC(struct build_id) ids; /* one for each */
 };
@@ -57,14 +67,29 @@ static bool hash_memory(const struct snapshot *snapshot, const struct image *ima
 }
 
 /* Reading a device's memory can have effects, and a module is not mapped shared. */
-static bool may_be_module(const struct mapping *mapping)
+static bool may_be_module(const struct snapshot *snapshot, const struct mapping *mapping)
 {
     const char *path = mapping->path;
-    if (!strcmp(path, "[vdso]"))
+    if (!strcmp(path, VDSO_NAME))
         return true;
-    return path[0] == '/' && mapping->permissions[3] != 's' &&
-           strcmp(mapping->permissions, "---p") != 0 &&
-           (strncmp(path, "/dev/", 5) != 0 || !strncmp(path, "/dev/shm/", 9));
+    if (mapping->permissions[3] == 's' || !strcmp(mapping->permissions, "---p"))
+        return false;
+    if (!is_file_mapping(snapshot, mapping))
+        return mapping->permissions[2] == 'x' && (!path[0] || !strncmp(path, "[anon:", 6));
+    return strncmp(path, "/dev/", 5) != 0 || !strncmp(path, "/dev/shm/", 9);
+}
+
+/* Of the mappings of its file that follow one, with only anonymous memory between. */
+static uint64_t end_of_file(const struct mapping_list *list, const struct mapping *first)
+{
+    uint64_t end = first->end;
+    for (const struct mapping *next = first + 1; next < list->all.items + list->all.count; next++) {
+        if (next->offset && !strcmp(next->path, first->path))
+            end = next->end;
+        else if (next->path[0])
+            break;
+    }
+    return end;
 }
 
 static bool find_id(struct found_module *module, struct build_id *ret, struct error *error)
@@ -83,38 +108,90 @@ static bool find_id(struct found_module *module, struct build_id *ret, struct er
     return !process->identify || process->identify(process->identify_context, module, ret, error);
 }
 
-static bool add_module(struct finder_flags *finding, const struct mapping *mapping,
+/* gdb leaves out what a file holds unchanged, and with it the permissions. */
+static bool may_be_code(const struct mapping *mapping)
+{
+    return mapping->permissions[2] == 'x' ||
+           (mapping->permissions[2] == '?' && is_named_like_apk(mapping->path));
+}
+
+/* False if no module starts at the mapping. *ret_id is left empty unless only this can find it. */
+static bool describe_module(struct found_module *found, struct image *image,
+                            struct symlite_module *ret, struct build_id *ret_id)
+{
+    const struct snapshot *snapshot = found->snapshot;
+    const struct mapping *first = found->mapping;
+    *ret = (struct symlite_module){.start = first->start, first->end, first->offset};
+    if (image_read(snapshot, first, image)) {
+        ret->end = image->end;
+        ret->load_bias = image->bias;
+        found->image = image;
+        found->mapping = image_source(snapshot, first, image);
+    } else {
+        /* A core dump may lack the headers. */
+        image->header.e_phnum = 0;
+        ret->flags = SYMLITE_NO_BIAS;
+        if (snapshot->process->core && image_lacks_segments(snapshot, first, ret_id))
+            ret->end = end_of_file(snapshot->mappings, first);
+        else if (!may_be_code(first))
+            return false;
+    }
+    ret->path = found->mapping->path;
+    ret->flags |= found->mapping->deleted ? SYMLITE_DELETED : 0;
+    return is_file_mapping(snapshot, found->mapping) || !strcmp(ret->path, VDSO_NAME);
+}
+
+static bool add_module(struct module_search *search, const struct mapping *mapping,
                        struct error *error)
 {
-    const struct snapshot *snapshot = finding->snapshot;
-    struct symlite_module module = {mapping->path, mapping->start, mapping->end, mapping->offset,
-                                    .flags = mapping->deleted ? SYMLITE_DELETED : 0};
-    struct image image;
-    struct found_module found = {snapshot, .mapping = mapping};
-    if (image_read(snapshot, mapping, &image)) {
-        module.end = image.end;
-        module.load_bias = image.bias;
-        found.image = &image;
-    } else if (mapping->permissions[2] == 'x') {
-        /* A core dump may lack the headers. */
-        module.flags |= SYMLITE_NO_BIAS;
-    } else {
-        return true;
-    }
+    const struct snapshot *snapshot = search->snapshot;
+    struct open_module opened;
+    struct symlite_module module;
+    struct found_module found = {snapshot, mapping, .file_offset = &module.file_offset};
     struct build_id id = {0};
+    if (!describe_module(&found, &opened.image, &module, &id))
+        return true;
     if (!find_id(&found, &id, error))
         return false;
     if (!id.size && !(snapshot->process->flags & SYMLITE_TRUST_PATHS))
         module.flags |= SYMLITE_UNPROVEN;
-    return (vec_push(&finding->modules, module) && vec_push(&finding->ids, id)) ||
+    if (search->open.count)
+        module.end = MIN(module.end, search->open.items[search->open.count - 1].end);
+    opened.path = module.path;
+    opened.end = module.end;
+    return (vec_push(&search->modules, module) && vec_push(&search->ids, id) &&
+            vec_push(&search->open, opened)) ||
            fail_nomem(error);
+}
+
+static bool is_part_of(const struct open_module *module, const struct mapping *mapping)
+{
+    return !module->image.header.e_phnum || image_holds(&module->image, mapping) ||
+           !strcmp(mapping->path, module->path);
+}
+
+/* The kernel leaves the gaps between a file's segments unmapped, and puts other things there later.
+ */
+static bool place_mapping(struct module_search *search, const struct mapping *mapping,
+                          uint32_t *ret_flags, struct error *error)
+{
+    while (search->open.count && search->open.items[search->open.count - 1].end <= mapping->start)
+        search->open.count--;
+    size_t depth = search->open.count;
+    *ret_flags = mapping->permissions[2] == '-' ? 0 : SYMLITE_EXECUTABLE;
+    if (depth && is_part_of(&search->open.items[depth - 1], mapping))
+        return true;
+    if (may_be_module(search->snapshot, mapping) && !add_module(search, mapping, error))
+        return false;
+    *ret_flags |= depth && search->open.count == depth ? SYMLITE_FOREIGN : 0;
+    return true;
 }
 
 bool modules_find(const struct snapshot *snapshot, struct error *error)
 {
     const struct mapping *mappings = snapshot->mappings->all.items;
     size_t count = snapshot->mappings->all.count, region_count = 0;
-    struct finder_flags finding = {.snapshot = snapshot};
+    struct module_search search = {.snapshot = snapshot};
     struct symlite_region *regions = array_create(count, sizeof(*regions));
     bool ok = regions || fail_nomem(error);
     for (size_t i = 0; ok && i < count; i++) {
@@ -122,23 +199,20 @@ bool modules_find(const struct snapshot *snapshot, struct error *error)
         /* /proc is read a page at a time, and the process may change its mappings meanwhile. */
         if (region_count && mapping->start < regions[region_count - 1].end)
             continue;
-        regions[region_count++] = (struct symlite_region){
-            mapping->start, mapping->end,
-            .flags = mapping->permissions[2] == '-' ? 0 : SYMLITE_EXECUTABLE};
-        size_t known = finding.modules.count;
-        if (may_be_module(mapping) &&
-            (!known || mapping->start >= finding.modules.items[known - 1].end))
-            ok = add_module(&finding, mapping, error);
+        struct symlite_region *region = &regions[region_count++];
+        *region = (struct symlite_region){mapping->start, .end = mapping->end};
+        ok = place_mapping(&search, mapping, &region->flags, error);
     }
-    for (size_t i = 0; ok && i < finding.modules.count; i++) {
-        finding.modules.items[i].build_id = finding.ids.items[i].data;
-        finding.modules.items[i].build_id_size = finding.ids.items[i].size;
+    for (size_t i = 0; ok && i < search.modules.count; i++) {
+        search.modules.items[i].build_id = search.ids.items[i].data;
+        search.modules.items[i].build_id_size = search.ids.items[i].size;
     }
-    ok = ok && succeeded(symlite_map_set(snapshot->process->map, finding.modules.items,
-                                         finding.modules.count, regions, region_count),
+    ok = ok && succeeded(symlite_map_set(snapshot->process->map, search.modules.items,
+                                         search.modules.count, regions, region_count),
                          error);
-    free(finding.modules.items);
-    free(finding.ids.items);
+    free(search.open.items);
+    free(search.modules.items);
+    free(search.ids.items);
     free(regions);
     return ok;
 }

@@ -19,9 +19,10 @@ struct hashed_file {
 /* A module as the mappings show it. */
 struct found_module {
     const struct snapshot *snapshot;
-    const struct mapping *mapping; /* its first */
+    const struct mapping *mapping; /* its first, or the one that names its file */
     const struct image *image;     /* NULL if its headers cannot be read */
     bool has_own_id, is_hash_of_file;
+    uint64_t *file_offset; /* of the module, which identify() corrects if that is part of a file */
 };
 
 struct symlite_process {

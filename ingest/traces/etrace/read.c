@@ -19,7 +19,7 @@ enum { MAX_OPENING_SIZE = 255, FLAG_CHAINING = 1 };
 struct etrace {
     struct stream *stream;
     struct executed executed;
-    bool big_endian, is_cut;
+    bool big_endian, is_cut, is_unchained;
     size_t address_size; /* 0 before the arch record */
 };
 
@@ -69,16 +69,17 @@ static bool discard(struct etrace *etrace, uint64_t size, struct error *error)
     return true;
 }
 
-static bool read_info(struct reader *reader, struct error *error)
+static bool read_info(const struct etrace *etrace, struct reader *reader, struct error *error)
 {
     uint64_t flags = read_uint(reader, 8), major = read_uint(reader, 2);
     if (major)
         return fail(error, FAULT_VERSION, "etrace version %" PRIu64 "; only version 0 is read",
                     major);
-    if (flags & FLAG_CHAINING)
+    if (flags & FLAG_CHAINING && !etrace->is_unchained)
         return fail(error, FAULT_INVALID,
-                    "it was recorded with block chaining, which leaves out most executions; "
-                    "record it again with QEMU's -d nochain");
+                    "it says that it was recorded with block chaining, which leaves out most "
+                    "executions; record it again with QEMU's -d nochain. Xilinx's QEMU of 2017 to "
+                    "2021.2 writes that flag inverted: if it had -d nochain, give --unchained");
     return true;
 }
 
@@ -144,7 +145,7 @@ static bool read_payload(struct etrace *etrace, struct record record, struct err
         return false;
     if (etrace->is_cut)
         return true;
-    return (is_info ? read_info(&reader, error) : read_arch(etrace, &reader, error)) &&
+    return (is_info ? read_info(etrace, &reader, error) : read_arch(etrace, &reader, error)) &&
            discard(etrace, record.size, error);
 }
 
@@ -175,7 +176,7 @@ static bool read_records(struct etrace *etrace, struct error *error)
 
 static bool read_etrace(struct stream *stream, struct trace *trace, struct error *error)
 {
-    struct etrace etrace = {.stream = stream};
+    struct etrace etrace = {stream, .is_unchained = trace_is_unchained(trace)};
     bool ok = executed_begin(trace, "time", UNIT_TIME, &etrace.executed, error) &&
               read_records(&etrace, error);
     if (ok && etrace.is_cut)

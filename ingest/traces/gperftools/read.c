@@ -4,7 +4,7 @@
  *     hits, depth, that many addresses     for each stack: the sampled one, then return addresses
  *     0, 1, 0
  *
- * and then comes the text of /proc/self/maps. */
+ * and then comes the text of /proc/self/maps, except in the profiles that Go wrote before 1.8. */
 #include "ingest/inputs/maps.h"
 #include "ingest/traces/formats.h"
 #include "schema/base/hash.h"
@@ -23,7 +23,7 @@ struct importer {
     size_t word;
     int64_t period;        /* nanoseconds */
     const char *main_path; /* while the map is read */
-    uint32_t exe;          /* set only if the map has been cut off */
+    uint32_t exe;          /* set only if there is no map */
     VEC(struct region) regions;
 };
 
@@ -167,9 +167,11 @@ static bool read_gperftools(struct stream *stream, struct trace *trace, struct e
     if (!rest.failed && stack.size != importer.word)
         return fail(error, FAULT_CORRUPT, "a stack before byte %zu has no samples",
                     bytes.size - reader_left(&rest));
+    bool has_trailer = !rest.failed;
     struct bytes map = read_bytes(&rest, reader_left(&rest));
     bool ok = read_map(&importer, map, error) && store_stacks(&importer, stacks, error);
-    if (ok && (!map.size || map.data[map.size - 1] != '\n' || stream_was_cut(stream)))
+    if (ok &&
+        (!has_trailer || (map.size && map.data[map.size - 1] != '\n') || stream_was_cut(stream)))
         trace_cut_short(trace, bytes.size);
     free(importer.regions.items);
     return ok;

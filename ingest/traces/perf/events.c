@@ -168,8 +168,8 @@ static bool announce(struct perf_events *events, struct perf_event *event, struc
     if (++*uses > 1)
         snprintf(name + length, sizeof(name) - length, "#%" PRIu64, *uses);
 
-    bool is_time =
-        is_software(event, PERF_COUNT_SW_CPU_CLOCK) || is_software(event, PERF_COUNT_SW_TASK_CLOCK);
+    bool is_time = is_software(event, PERF_COUNT_SW_CPU_CLOCK) ||
+                   is_software(event, PERF_COUNT_SW_TASK_CLOCK) || is_off_cpu(event);
     return trace_event(trace, name, is_time ? UNIT_TIME : "events", &event->number, error);
 }
 

@@ -18,6 +18,13 @@ struct perf_event {
     uint32_t number;  /* in the trace; 0 until it is there */
 };
 
+/* Whether its samples are the times for which threads slept. */
+static inline bool is_off_cpu(const struct perf_event *event)
+{
+    return event->type == PERF_TYPE_SOFTWARE && event->config == PERF_COUNT_SW_BPF_OUTPUT &&
+           event->name && !strncmp(event->name, "offcpu-time", strlen("offcpu-time"));
+}
+
 /* A zeroed one has none. A pointer to an event holds until another is added. */
 struct perf_events {
     VEC(struct perf_event) list;

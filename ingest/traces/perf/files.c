@@ -72,14 +72,6 @@ struct perf_file *perf_file_get(struct perf_files *files, const char *text,
     return file;
 }
 
-bool is_kernel_module(const char *path)
-{
-    if (path[0] == '[')
-        return strncmp(path, KERNEL_NAME, strlen(KERNEL_NAME)) != 0;
-    const char *name = strrchr(path, '/'), *suffix = strstr(name ? name : path, ".ko");
-    return suffix && (!suffix[3] || suffix[3] == '.');
-}
-
 /* An older perf gives no size, and pads a short id with zeros. */
 bool perf_files_add_id(struct perf_files *files, struct perf_record *record, struct error *error)
 {
@@ -153,7 +145,7 @@ bool perf_file_module(struct perf_file *file, struct trace *trace, uint32_t *ret
 {
     if (!file->module || file->path_version != file->path->version) {
         file->path_version = file->path->version;
-        file->anchor_sought = false;
+        file->anchor.is_sought = false;
         if (!add_module(file, trace, error))
             return false;
     }
@@ -163,8 +155,10 @@ bool perf_file_module(struct perf_file *file, struct trace *trace, uint32_t *ret
 
 void perf_files_clear(struct perf_files *files)
 {
-    for (size_t i = 0; i < files->list.count; i++)
+    for (size_t i = 0; i < files->list.count; i++) {
+        free(files->list.items[i]->members.items);
         free(files->list.items[i]);
+    }
     for (size_t i = 0; i < files->paths.count; i++)
         free(files->paths.items[i]);
     free(files->list.items);

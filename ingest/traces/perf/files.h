@@ -4,9 +4,9 @@
  * or among the records of a pipe, where it may follow the mapping. */
 #pragma once
 
+#include "ingest/traces/kernel.h"
 #include "ingest/traces/perf/record.h"
 #include "ingest/traces/perf/word_map.h"
-#include "ingest/traces/trace.h"
 #include "schema/base/arena.h"
 
 enum { PERF_ID_MAX_SIZE = 20 };
@@ -35,17 +35,20 @@ struct perf_path {
     uint64_t version;           /* counts the changes of its id */
 };
 
+/* A range of an APK's bytes. */
+struct perf_member {
+    uint64_t start, size;
+    struct perf_file *file; /* NULL if nothing shows what is there */
+};
+
 struct perf_file {
     struct perf_path *path;
     enum file_kind kind;
     struct module_clues clues; /* with the mapping's own id, if it has one */
     uint32_t module;           /* in the trace; 0 until it is there */
     uint64_t path_version;     /* that the module was made from */
-
-    /* For the kernel and its modules: the ELF address of a known symbol, and the size from there.
-     */
-    bool anchor_sought, anchored;
-    uint64_t anchor, text_size;
+    struct kernel_anchor anchor;
+    VEC(struct perf_member) members; /* of an APK, as far as they have been mapped */
 };
 
 /* A zeroed one has none. Files and paths never move. */
@@ -74,8 +77,5 @@ void perf_files_kernel_id(const struct perf_files *files, struct build_id *ret);
 
 bool perf_file_module(struct perf_file *file, struct trace *trace, uint32_t *ret,
                       struct error *error);
-
-/* Whether a mapping in the kernel that has this name is one of its modules. */
-bool is_kernel_module(const char *path);
 
 void perf_files_clear(struct perf_files *files);

@@ -20,7 +20,8 @@ struct extent {
 struct file_header {
     uint64_t entry_size;
     struct extent events, records;
-    uint64_t features; /* the first 64, which are all that matter here */
+    uint64_t features; /* the first 64, which are all that are read */
+    bool has_simpleperf_features;
 };
 
 static bool has_magic(struct bytes head, const char *magic)
@@ -168,6 +169,8 @@ static bool parse_file_header(struct reader *reader, struct file_header *ret, st
     if (reader->big_endian && !(ret->features >> FEATURE_HOSTNAME & 1) &&
         ret->features >> (32 + FEATURE_HOSTNAME) & 1)
         ret->features = ret->features << 32 | ret->features >> 32;
+    read_u64(reader);
+    ret->has_simpleperf_features = read_u64(reader); /* numbered from 128 */
 
     if (ret->records.offset < FILE_HEADER_SIZE || ret->records.offset > INT64_MAX ||
         ret->records.size > INT64_MAX)
@@ -199,6 +202,7 @@ bool perf_read_header(struct perf *perf, struct stream *stream, struct perf_data
     if (!parse_file_header(&reader, &header, error) || !stream_as_file(stream, ret_file, error) ||
         !read_events(perf, ret_file, &header, error))
         return false;
+    perf->is_simpleperf = header.has_simpleperf_features;
     perf->in_parts = header.features >> FEATURE_DIRECTORY & 1;
     /* perf fills in the size as it ends, so one that was killed has left 0, and no features. */
     perf->unfinished = !header.records.size || !is_within(ret_file, header.records);

@@ -4,7 +4,7 @@
 #include "ingest/traces/perf/perf.h"
 
 enum { MISC_NOT_CODE = 1 << 13, MISC_HAS_BUILD_ID = 1 << 14 };
-enum { RECORDED_PROT_EXEC = 4, KSYMBOL_GONE = 1 };
+enum { RECORDED_PROT_EXEC = 4, KSYMBOL_GONE = 1, MAX_APK_MEMBERS = 1024 };
 
 struct mmap_record {
     struct perf_mapping mapping;
@@ -74,13 +74,17 @@ static enum file_kind classify_user(const struct perf *perf, struct mmap_record 
     return !mmap->identity.id.size && is_anonymous(mmap->path) ? FILE_ANONYMOUS : FILE_ORDINARY;
 }
 
-/* The kernel's own name is followed by that of a symbol. */
-static enum file_kind classify_kernel(struct mmap_record *mmap)
+/* simpleperf names no symbol, and starts the mapping at _stext unless that was hidden. */
+static enum file_kind classify_kernel(const struct perf *perf, struct mmap_record *mmap)
 {
     mmap->mapping.pid = TRACE_NONE;
-    if (!starts_with(mmap->path, KERNEL_NAME))
+    const char *symbol = kernel_symbol_in(mmap->path);
+    if (!symbol)
         return is_kernel_module(mmap->path) ? FILE_KERNEL_MODULE : FILE_GENERATED;
-    const char *symbol = mmap->path + strlen(KERNEL_NAME);
+    if (perf->is_simpleperf) {
+        symbol = *symbol ? symbol : "_stext";
+        mmap->mapping.offset = mmap->mapping.start;
+    }
     mmap->mapping.symbol = *symbol ? symbol : NULL;
     mmap->path = KERNEL_NAME;
     if (!mmap->mapping.end) /* hidden by kptr_restrict */
@@ -94,6 +98,51 @@ static void describe_kernel(struct recorder *recorder, const struct mmap_record 
     recorder->text_size = mmap->mapping.end - mmap->mapping.start;
     if (mmap->identity.id.size)
         build_id_set(&recorder->kernel, mmap->identity.id);
+}
+
+static bool find_member(struct perf *perf, const struct perf_mapping *mapping,
+                        struct perf_member *ret, struct error *error)
+{
+    const struct trace_builds *builds = trace_archive(perf->trace);
+    struct module_clues clues = mapping->file->clues;
+    clues.recorder = perf->recorder;
+    clues.range = perf_mapping_range(mapping);
+    clues.pid = mapping->pid;
+    struct zip_member member;
+    struct build_id id = {0};
+    *ret = (struct perf_member){mapping->offset, 1, NULL};
+    if (builds->find_in_apk && !builds->find_in_apk(builds->context, &clues, &member, &id, error))
+        return false;
+    if (!id.size)
+        return true;
+    struct file_identity identity = {.id = build_id_bytes(&id)};
+    *ret = (struct perf_member){member.start, member.size,
+                                perf_file_get(&perf->files, member.path, &identity)};
+    return ret->file || fail_nomem(error);
+}
+
+/* Make a mapping of an APK one of the library in it. */
+static bool enter_apk(struct perf *perf, struct perf_mapping *mapping, struct error *error)
+{
+    struct perf_file *apk = mapping->file;
+    size_t i = 0;
+    while (i < apk->members.count &&
+           mapping->offset - apk->members.items[i].start >= apk->members.items[i].size)
+        i++;
+    if (i == MAX_APK_MEMBERS)
+        return true;
+    if (i == apk->members.count) {
+        struct perf_member member;
+        if (!find_member(perf, mapping, &member, error))
+            return false;
+        if (!vec_push(&apk->members, member))
+            return fail_nomem(error);
+    }
+    if (apk->members.items[i].file) {
+        mapping->file = apk->members.items[i].file;
+        mapping->offset -= apk->members.items[i].start;
+    }
+    return true;
 }
 
 static bool add_mapping(struct perf *perf, struct mmap_record *mmap, enum file_kind kind,
@@ -113,6 +162,8 @@ static bool add_mapping(struct perf *perf, struct mmap_record *mmap, enum file_k
         file->clues.pid = mapping->pid;
         file->clues.time = perf->time;
     }
+    if (kind == FILE_ORDINARY && is_named_like_apk(mmap->path) && !enter_apk(perf, mapping, error))
+        return false;
     if (kind == FILE_KERNEL)
         describe_kernel(perf->recorder, mmap);
     if (mapping->symbol) {
@@ -132,7 +183,7 @@ bool perf_take_mmap(struct perf *perf, struct perf_record *record, struct error 
         return true;
     bool in_kernel =
         record_mode(record) == PERF_RECORD_MISC_KERNEL || mmap.mapping.pid == TRACE_NONE;
-    enum file_kind kind = in_kernel ? classify_kernel(&mmap) : classify_user(perf, &mmap);
+    enum file_kind kind = in_kernel ? classify_kernel(perf, &mmap) : classify_user(perf, &mmap);
     return add_mapping(perf, &mmap, kind, error);
 }
 

@@ -8,12 +8,13 @@
 
 typedef VEC(uint32_t) location_list;
 
-/* The samples of a thread in the kernel whose user frames come later, when it leaves the kernel. */
+/* The samples of a thread whose user frames come later, when it leaves the kernel. */
 struct deferred_samples {
     uint64_t cookie;
     VEC(struct deferred_sample {
         struct trace_sample sample;
         size_t depth;
+        bool in_user_mode; /* then its one location is also the first of those that come */
     }) samples;
     location_list locations; /* of each sample in turn, innermost first */
 };
@@ -22,9 +23,10 @@ struct perf {
     struct trace *trace;
     bool big_endian;
     struct recorder *recorder;
-    uint64_t time;   /* of the record in hand; 0 if it has none */
-    bool in_parts;   /* the records are in data.0, data.1 and so on, beside this file */
-    bool unfinished; /* the file lacks some of what follows the records */
+    uint64_t time;      /* of the record in hand; 0 if it has none */
+    bool in_parts;      /* the records are in data.0, data.1 and so on, beside this file */
+    bool is_simpleperf; /* which has moved each return address into its call */
+    bool unfinished;    /* the file lacks some of what follows the records */
 
     struct perf_events events;
     struct perf_files files;

@@ -77,6 +77,18 @@ static void read_user_state(struct reader *body, struct perf_sample *sample)
     }
 }
 
+/* A BPF program wrote it when the thread woke, so only its raw data is of the sleeper. */
+static bool read_sleep(struct reader raw, struct perf_sample *sample)
+{
+    sample->pid = (int32_t)read_u32(&raw);
+    sample->tid = (int32_t)read_u32(&raw);
+    sample->period = read_u64(&raw);
+    sample->chain = read_array(&raw, read_u64(&raw), WORD);
+    sample->mode = PERF_RECORD_MISC_USER;
+    sample->has_ip = false;
+    return !raw.failed;
+}
+
 bool perf_sample_parse(const struct perf_event *event, const struct perf_record *record,
                        struct perf_sample *ret)
 {
@@ -86,6 +98,7 @@ bool perf_sample_parse(const struct perf_event *event, const struct perf_record 
     ret->counters = ret->chain = ret->branches = ret->user_registers.values = none;
 
     skip_fields(&body, type, PERF_SAMPLE_IDENTIFIER);
+    ret->has_ip = type & PERF_SAMPLE_IP;
     ret->ip = read_field(&body, type, PERF_SAMPLE_IP);
     ret->pid = read_number(&body, type, PERF_SAMPLE_TID);
     ret->tid = read_number(&body, type, PERF_SAMPLE_TID);
@@ -98,8 +111,11 @@ bool perf_sample_parse(const struct perf_event *event, const struct perf_record 
         ret->counters = read_counters(&body, event->read_format);
     if (type & PERF_SAMPLE_CALLCHAIN)
         ret->chain = read_array(&body, read_u64(&body), WORD);
-    if (type & PERF_SAMPLE_RAW)
-        read_bytes(&body, read_u32(&body));
+    if (type & PERF_SAMPLE_RAW) {
+        struct reader raw = read_array(&body, read_u32(&body), 1);
+        if (is_off_cpu(event) && !read_sleep(raw, ret))
+            return false;
+    }
     if (type & PERF_SAMPLE_BRANCH_STACK)
         ret->branches = read_branches(&body, event->branch_sample_type);
     read_user_state(&body, ret);

@@ -9,9 +9,10 @@ struct perf_sample {
     unsigned mode;             /* as record_mode() */
     int64_t pid, tid, cpu;     /* or TRACE_NONE */
     uint64_t ip, time, period; /* or 0 */
-    struct reader counters;    /* for perf_next_counter() */
-    struct reader chain;       /* 64-bit addresses and context markers, innermost first */
-    struct reader branches;    /* from, to and flags, 64 bits each, latest first */
+    bool has_ip;
+    struct reader counters; /* for perf_next_counter() */
+    struct reader chain;    /* 64-bit addresses and context markers, innermost first */
+    struct reader branches; /* from, to and flags, 64 bits each, latest first */
     struct {
         uint64_t abi;         /* enum perf_sample_regs_abi */
         uint64_t mask;        /* the kernel's numbers of the registers; 0 if there are none */

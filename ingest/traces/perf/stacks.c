@@ -48,7 +48,7 @@ struct chain_walk {
     const struct perf_task *process;
     struct reader chain;
     unsigned mode;
-    bool is_deferred;
+    bool is_deferred, in_user_mode;
     uint64_t cookie;
 };
 
@@ -87,6 +87,10 @@ static bool add_chain(struct perf *perf, struct chain_walk *walk, struct error *
             exact = true;
             continue;
         }
+        /* simpleperf repeats the marker in front of the frames that it has unwound. */
+        if (perf->is_simpleperf && address == PERF_CONTEXT_USER)
+            continue;
+        exact |= perf->is_simpleperf;
         if (!exact && walk->mode == PERF_RECORD_MISC_KERNEL &&
             !is_exact_in_kernel(perf, callee, address, &exact, error))
             return false;
@@ -159,7 +163,7 @@ static bool collect_frames(struct perf *perf, const struct perf_sample *sample,
                 add_frame(perf, walk->process, sample->mode, sample->ip, error)) &&
                add_chain(perf, walk, error) && perf_unwind(perf, walk->process, sample, error);
     perf->unwound_none += sample->user_stack.size && !has_user_frames(sample->chain);
-    if (sample->event->sample_type & PERF_SAMPLE_IP && !chain_has_leaf(sample) &&
+    if (sample->has_ip && !chain_has_leaf(sample) &&
         !add_frame(perf, walk->process, sample->mode, sample->ip, error))
         return false;
     return add_chain(perf, walk, error) &&
@@ -184,8 +188,9 @@ static bool release_deferred(struct perf *perf, struct deferred_samples *deferre
     for (size_t i = 0; i < deferred->samples.count; i++) {
         struct deferred_sample *item = &deferred->samples.items[i];
         item->sample.stack = user_stack;
-        if (!extend_stack(perf->trace, &deferred->locations, first, item->depth,
-                          &item->sample.stack, error) ||
+        size_t depth = user_stack && item->in_user_mode ? 0 : item->depth;
+        if (!extend_stack(perf->trace, &deferred->locations, first, depth, &item->sample.stack,
+                          error) ||
             !trace_sample(perf->trace, &item->sample, error))
             return false;
         first += item->depth;
@@ -194,8 +199,8 @@ static bool release_deferred(struct perf *perf, struct deferred_samples *deferre
     return true;
 }
 
-static bool defer(struct perf *perf, int64_t tid, uint64_t cookie, const struct trace_sample *row,
-                  struct error *error)
+static bool defer(struct perf *perf, int64_t tid, const struct chain_walk *walk,
+                  const struct trace_sample *row, struct error *error)
 {
     uint64_t *number = word_map_put(&perf->deferred_by_tid, (uint64_t)tid);
     if (!number || (!*number && !vec_push(&perf->deferred, (struct deferred_samples){0})))
@@ -204,15 +209,16 @@ static bool defer(struct perf *perf, int64_t tid, uint64_t cookie, const struct 
     struct deferred_samples *deferred = &perf->deferred.items[*number - 1];
 
     /* Another cookie means that the thread has left the kernel since, and the record was lost. */
-    if ((deferred->cookie != cookie || deferred->locations.count > MAX_DEFERRED_FRAMES) &&
+    if ((deferred->cookie != walk->cookie || deferred->locations.count > MAX_DEFERRED_FRAMES) &&
         !release_deferred(perf, deferred, 0, error))
         return false;
-    deferred->cookie = cookie;
+    deferred->cookie = walk->cookie;
     for (size_t i = 0; i < perf->frames.count; i++) {
         if (!vec_push(&deferred->locations, perf->frames.items[i]))
             return fail_nomem(error);
     }
-    return vec_push(&deferred->samples, (struct deferred_sample){*row, perf->frames.count}) ||
+    return vec_push(&deferred->samples,
+                    (struct deferred_sample){*row, perf->frames.count, walk->in_user_mode}) ||
            fail_nomem(error);
 }
 
@@ -224,7 +230,7 @@ static bool store(struct perf *perf, const struct perf_event *event, int64_t tid
         return true;
     }
     row->event = event->number;
-    return walk->is_deferred ? defer(perf, tid, walk->cookie, row, error)
+    return walk->is_deferred ? defer(perf, tid, walk, row, error)
                              : trace_sample(perf->trace, row, error);
 }
 
@@ -284,7 +290,7 @@ bool perf_take_sample(struct perf *perf, struct perf_record *record, struct erro
     if (sample.mode == PERF_RECORD_MISC_USER)
         perf_process_runs(process);
 
-    struct chain_walk walk = {.process = process};
+    struct chain_walk walk = {process, .in_user_mode = sample.mode == PERF_RECORD_MISC_USER};
     struct trace_sample row;
     if (!perf_events_announce(&perf->events, perf->trace, error) ||
         !start_row(perf, &sample, &row, error) || !collect_frames(perf, &sample, &walk, error))

@@ -1,7 +1,7 @@
 /* The SQLite database that Perfetto's trace_processor exports.
  *
- * Perfetto's own profilers unwind with libunwindstack, which has moved each return address into its
- * call. A perf.data file that trace_processor has loaded keeps them as they were recorded. */
+ * Each return address has been moved into its call: by libunwindstack in Perfetto's own profilers,
+ * and by trace_processor when it loads a perf.data file. */
 #include <elf.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -46,21 +46,31 @@ static bool locate_mapping(struct importer *importer, struct mapping *mapping, s
     return ok;
 }
 
+static bool find_position(struct importer *importer, struct mapping *mapping,
+                          struct trace_position *position, struct error *error)
+{
+    position->module = mapping->module;
+    if (!mapping->has_addresses)
+        return true;
+    if (mapping->is_kernel) {
+        position->value += mapping->start - mapping->elf_offset - mapping->load_bias;
+        return position->value < mapping->start || position->value >= mapping->end ||
+               kernel_position(importer->trace, mapping->place, &mapping->anchor, position, error);
+    }
+    if (!mapping->is_located && !locate_mapping(importer, mapping, error))
+        return false;
+    position->kind = mapping->kind;
+    position->value += mapping->shift;
+    return true;
+}
+
 static bool store_frame(struct importer *importer, const struct pending *step, uint32_t *stack,
                         struct error *error)
 {
-    struct mapping *mapping = step->mapping;
     struct trace_position position = {0, POSITION_RAW, step->frame->rel_pc,
                                       .name = step->frame->name};
-    if (mapping) {
-        if (mapping->has_addresses && !mapping->is_located &&
-            !locate_mapping(importer, mapping, error))
-            return false;
-        position.module = mapping->module;
-        position.kind = mapping->kind;
-        position.value += mapping->shift;
-    }
-    position.value -= step->moved && position.value;
+    if (step->mapping && !find_position(importer, step->mapping, &position, error))
+        return false;
     uint32_t location;
     return trace_location(importer->trace, position, &location, error) &&
            trace_stack(importer->trace, *stack, location, stack, error);
@@ -100,26 +110,22 @@ static bool store_stack(struct importer *importer, uint64_t id, uint32_t *ret, s
 {
     *ret = 0;
     importer->has_samples = true;
-    for (bool is_leaf = true, callee_in_kernel = false; id != NO_ID; is_leaf = false) {
+    while (id != NO_ID) {
         struct pending step;
         if (!find_callsite(importer, id, &step, error))
             return false;
-        /* Where the kernel was entered is no return address either. */
-        bool in_kernel = step.mapping && step.mapping->is_kernel;
-        step.moved = importer->has_return_addresses && !is_leaf && (in_kernel || !callee_in_kernel);
-        if ((*ret = step.callsite->stacks[step.moved]))
+        if ((*ret = step.callsite->stack))
             break;
         if (!vec_push(&importer->pending, step))
             return fail_nomem(error);
         step.callsite->is_pending = true;
-        callee_in_kernel = in_kernel;
         id = step.callsite->parent;
     }
     while (importer->pending.count) {
         const struct pending *step = &importer->pending.items[--importer->pending.count];
         if (!store_frame(importer, step, ret, error))
             return false;
-        step->callsite->stacks[step->moved] = *ret;
+        step->callsite->stack = *ret;
         step->callsite->is_pending = false;
     }
     return true;
@@ -161,6 +167,18 @@ static bool store_sample(void *context, sqlite3_stmt *row, struct error *error)
            trace_sample(importer->trace, &sample, error);
 }
 
+static bool store_other_sample(void *context, sqlite3_stmt *row, struct error *error)
+{
+    struct importer *importer = context;
+    struct trace_sample sample = {
+        .timestamp = number_at(row, 0), .cpu = TRACE_NONE, .hits = 1, .weight = TRACE_NONE};
+    const char *source = (const char *)sqlite3_column_text(row, 3);
+    return trace_event(importer->trace, source ?: "samples", NULL, &sample.event, error) &&
+           store_thread(importer, id_at(row, 1), &sample.thread, error) &&
+           store_stack(importer, id_at(row, 2), &sample.stack, error) &&
+           trace_sample(importer->trace, &sample, error);
+}
+
 static bool store_allocation(void *context, sqlite3_stmt *row, struct error *error)
 {
     struct importer *importer = context;
@@ -173,17 +191,84 @@ static bool store_allocation(void *context, sqlite3_stmt *row, struct error *err
            trace_sample(importer->trace, &sample, error);
 }
 
+/* A table of samples, and the queries for its forms, the best first. */
+struct sample_table {
+    const char *name;
+    row_visitor *store;
+    const char *queries[3];
+};
+
+#define OF_OTHER_SOURCES " WHERE source IS NOT 'linux.perf'"
+
+static const struct sample_table perf_samples = {
+    "perf_sample",
+    store_sample,
+    {"SELECT ts, cpu, utid, callsite_id, perf_session_id FROM perf_sample",
+     "SELECT ts, cpu, utid, callsite_id FROM perf_sample"}};
+
+/* It has the rows of all the others, from v58. */
+static const struct sample_table stack_samples = {
+    "stack_sample",
+    store_other_sample,
+    {"SELECT ts, utid, callsite_id, source FROM stack_sample" OF_OTHER_SOURCES,
+     "SELECT ts, t.utid, callsite_id, source FROM stack_sample LEFT JOIN stack_sample_task_context "
+     "AS t ON t.id = task_context_id" OF_OTHER_SOURCES,
+     "SELECT ts, NULL, callsite_id, source FROM stack_sample" OF_OTHER_SOURCES}};
+
+static const struct sample_table older_tables[] = {
+    {"cpu_profile_stack_sample",
+     store_other_sample,
+     {"SELECT ts, utid, callsite_id, 'cpu_profile' FROM cpu_profile_stack_sample"}},
+    {"instruments_sample",
+     store_other_sample,
+     {"SELECT ts, utid, callsite_id, 'instruments' FROM instruments_sample"}}};
+
+/* Rows for frees are negative. */
+static const struct sample_table allocations = {
+    "heap_profile_allocation",
+    store_allocation,
+    {"SELECT ts, count, size, callsite_id FROM heap_profile_allocation WHERE size > 0"}};
+
+/* NULL if none can be run. */
+static const char *query_of(struct importer *importer, const struct sample_table *table)
+{
+    for (size_t i = 0; i < COUNT_OF(table->queries) && table->queries[i]; i++)
+        if (perfetto_db_can_run(&importer->export, table->queries[i]))
+            return table->queries[i];
+    return NULL;
+}
+
+static bool warn_of_table(void *context, sqlite3_stmt *row, struct error *error)
+{
+    (void)error;
+    trace_warn(context, "its table %s cannot be read, so any samples there are left out",
+               sqlite3_column_text(row, 0));
+    return true;
+}
+
+static bool store_table(struct importer *importer, const struct sample_table *table,
+                        struct error *error)
+{
+    const char *query = query_of(importer, table);
+    if (query)
+        return perfetto_db_each(&importer->export, query, table->store, importer, error);
+    char listed[128];
+    snprintf(listed, sizeof(listed), "SELECT name FROM sqlite_master WHERE name = '%s'",
+             table->name);
+    return perfetto_db_each(&importer->export, listed, warn_of_table, importer->trace, error);
+}
+
 static bool store_samples(struct importer *importer, struct error *error)
 {
-    const char *samples = "SELECT ts, cpu, utid, callsite_id, perf_session_id FROM perf_sample";
-    if (!perfetto_db_can_run(&importer->export, samples))
-        samples = "SELECT ts, cpu, utid, callsite_id FROM perf_sample";
-    /* Rows for frees are negative. */
-    return perfetto_db_each(&importer->export, samples, store_sample, importer, error) &&
-           perfetto_each_if_there(importer,
-                                  "SELECT ts, count, size, callsite_id FROM heap_profile_allocation"
-                                  " WHERE size > 0",
-                                  store_allocation, error);
+    /* Every export has this one, so SQLite is left to say what is wrong with it. */
+    const char *query = query_of(importer, &perf_samples) ?: perf_samples.queries[1];
+    if (!perfetto_db_each(&importer->export, query, store_sample, importer, error) ||
+        !store_table(importer, &stack_samples, error))
+        return false;
+    for (size_t i = 0; i < COUNT_OF(older_tables) && !query_of(importer, &stack_samples); i++)
+        if (!store_table(importer, &older_tables[i], error))
+            return false;
+    return store_table(importer, &allocations, error);
 }
 
 /* Any SQLite database comes here, so say what it is instead. */

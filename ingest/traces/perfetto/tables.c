@@ -20,35 +20,46 @@ static bool copy_name(struct importer *importer, const char *name, const char **
     return *ret || !*name;
 }
 
+static bool store_mapping(struct importer *importer, struct mapping *mapping, const char *path,
+                          const char *id_text, struct error *error)
+{
+    struct module_clues clues = {.path = path};
+    if (!build_id_parse(bytes_of_string(id_text), &clues.id))
+        clues.id.size = 0;
+    /* Perfetto puts a slash before any path. */
+    const char *bare = path + (*path == '/');
+    clues.path = !*bare ? id_text : *bare == '[' ? bare : path;
+    struct file_mapping range = {mapping->start, mapping->end, mapping->elf_offset, true};
+    mapping->is_kernel = kernel_mapping_parse(clues.path, &range, &mapping->place);
+    /* The kernel frames of its own profiler have names and no addresses. */
+    if (!strcmp(bare, "kernel") || (mapping->is_kernel && !mapping->place.address))
+        return trace_anonymous_module(importer->trace, "[kernel]", &mapping->module, error);
+    mapping->has_addresses = *bare || clues.id.size;
+    if (!mapping->has_addresses)
+        return true;
+    if (mapping->is_kernel)
+        kernel_clues(mapping->place, &clues);
+    if (!trace_module(importer->trace, &clues, &mapping->module, error))
+        return false;
+    struct trace_mapping stored = {mapping->module, TRACE_NONE, mapping->start, mapping->end,
+                                   mapping->is_kernel ? 0 : mapping->elf_offset};
+    return trace_mapping(importer->trace, &stored, error);
+}
+
 static bool load_mapping(void *context, sqlite3_stmt *row, struct error *error)
 {
     struct importer *importer = context;
-    struct trace *trace = importer->trace;
-    const char *path = text_at(row, 1), *id_text = text_at(row, 2);
     struct mapping mapping = {.id = id_at(row, 0),
                               .elf_offset = address_at(row, 3) - address_at(row, 4),
                               .load_bias = address_at(row, 5),
+                              .start = address_at(row, 6),
+                              .end = address_at(row, 7),
                               .kind = POSITION_RAW};
-    struct build_id id;
-    if (!build_id_parse(bytes_of_string(id_text), &id))
-        id.size = 0;
-    /* Perfetto's kernel frames have names and no addresses. It puts a slash before any path. */
-    const char *bare = path + (*path == '/');
-    mapping.is_kernel = !strcmp(bare, "kernel") || !strncmp(bare, "[kernel", strlen("[kernel"));
-    mapping.has_addresses = !mapping.is_kernel && (*bare || id.size);
-    if (mapping.is_kernel && !trace_anonymous_module(trace, "[kernel]", &mapping.module, error))
-        return false;
-    if (mapping.has_addresses) {
-        path = !*bare ? id_text : *bare == '[' ? bare : path;
-        struct module_clues clues = {.path = path, .id = id};
-        if (!trace_module(trace, &clues, &mapping.module, error))
-            return false;
-        struct trace_mapping stored = {mapping.module, TRACE_NONE, address_at(row, 6),
-                                       address_at(row, 7), mapping.elf_offset};
-        if (!trace_mapping(trace, &stored, error))
-            return false;
-    }
-    return vec_push(&importer->mappings, mapping) || fail_nomem(error);
+    const char *path = arena_copy(&importer->names, bytes_of_string(text_at(row, 1)));
+    if (!path)
+        return fail_nomem(error);
+    return store_mapping(importer, &mapping, path, text_at(row, 2), error) &&
+           (vec_push(&importer->mappings, mapping) || fail_nomem(error));
 }
 
 static bool load_frame(void *context, sqlite3_stmt *row, struct error *error)
@@ -74,15 +85,6 @@ static bool load_task(void *context, sqlite3_stmt *row, struct error *error)
     return (copy_name(importer, text_at(row, 3), &task.name) &&
             vec_push(importer->loading, task)) ||
            fail_nomem(error);
-}
-
-static bool note_perf_data(void *context, sqlite3_stmt *row, struct error *error)
-{
-    struct importer *importer = context;
-    (void)error;
-    const char *type = text_at(row, 0);
-    importer->has_return_addresses |= !strcmp(type, "perf") || !strcmp(type, "perf_data");
-    return true;
 }
 
 bool perfetto_each_if_there(struct importer *importer, const char *sql, row_visitor *visit,
@@ -123,8 +125,5 @@ bool perfetto_load_tables(struct importer *importer, struct error *error)
            load_tasks(importer,
                       "SELECT perf_session_id, NULL, NULL, name FROM perf_counter_track"
                       " WHERE is_timebase",
-                      &importer->sessions, error) &&
-           perfetto_each_if_there(importer,
-                                  "SELECT str_value FROM metadata WHERE name = 'trace_type'",
-                                  note_perf_data, error);
+                      &importer->sessions, error);
 }

@@ -1,8 +1,8 @@
 /* The tables of a Perfetto export that its samples refer to, in memory. */
 #pragma once
 
+#include "ingest/traces/kernel.h"
 #include "ingest/traces/perfetto/database.h"
-#include "ingest/traces/trace.h"
 #include "schema/base/arena.h"
 #include "schema/base/rows_by_id.h"
 
@@ -10,9 +10,11 @@
 #define NO_ID UINT64_MAX
 
 struct mapping {
-    uint64_t id, elf_offset, load_bias;
+    uint64_t id, elf_offset, load_bias, start, end;
     uint32_t module;
     bool is_kernel, has_addresses, is_located;
+    struct kernel_place place;
+    struct kernel_anchor anchor;
     enum position_kind kind; /* once located, of rel_pc + shift */
     uint64_t shift;
 };
@@ -24,7 +26,7 @@ struct frame {
 
 struct callsite {
     uint64_t id, parent, frame;
-    uint32_t stacks[2]; /* with its address as it is, and moved into the call */
+    uint32_t stack; /* 0 until it is stored */
     bool is_pending;
 };
 
@@ -41,13 +43,12 @@ struct pending {
     struct callsite *callsite;
     const struct frame *frame;
     struct mapping *mapping;
-    bool moved;
 };
 
 struct importer {
     struct trace *trace;
     struct perfetto_db export;
-    bool has_return_addresses, has_samples;
+    bool has_samples;
     VEC(struct mapping) mappings;
     VEC(struct frame) frames;
     VEC(struct callsite) callsites;

@@ -4,6 +4,7 @@
 
 #include <pprof.pb-c.h>
 
+#include "ingest/traces/kernel.h"
 #include "schema/base/arena.h"
 #include "schema/base/error.h"
 #include "schema/base/vec.h"
@@ -18,7 +19,12 @@ struct pprof_measure {
 struct pprof_mapping {
     uint64_t id, start, end, offset, path_text, build_id_text;
     bool is_main;
-    uint32_t module; /* for the importer */
+
+    /* For the importer. */
+    uint32_t module;
+    bool is_kernel;
+    struct kernel_place place;
+    struct kernel_anchor anchor;
 };
 
 struct pprof_location {

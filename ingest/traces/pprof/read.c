@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "ingest/traces/formats.h"
-#include "ingest/traces/pprof/file.h"
+#include "ingest/traces/pprof/labels.h"
 #include "schema/base/hash.h"
 #include "schema/base/rows_by_id.h"
 #include "schema/traces/trace_tables.h"
@@ -138,6 +138,9 @@ static bool store_mapping(struct importer *importer, struct pprof_mapping *mappi
     struct module_clues clues = {.path = *path ? path : id_text, .id = id};
     if (!spans_everything(mapping))
         clues.range = range_of(mapping);
+    mapping->is_kernel = kernel_mapping_parse(path, &clues.range, &mapping->place);
+    if (mapping->is_kernel)
+        kernel_clues(mapping->place, &clues);
     /* A path is not enough where the id that went with it has been cut off. */
     if (!mapping->module && id_text && (*path || id.size) &&
         !trace_module(trace, &clues, &mapping->module, error))
@@ -145,7 +148,7 @@ static bool store_mapping(struct importer *importer, struct pprof_mapping *mappi
     if (!mapping->module || spans_everything(mapping))
         return true;
     struct trace_mapping row = {mapping->module, TRACE_NONE, mapping->start, mapping->end,
-                                mapping->offset};
+                                mapping->is_kernel ? 0 : mapping->offset};
     return trace_mapping(trace, &row, error);
 }
 
@@ -170,8 +173,7 @@ static bool find_position(struct importer *importer, const struct pprof_location
 {
     uint64_t address = location->address;
     *ret = (struct trace_position){.kind = POSITION_RAW, .value = address};
-    const struct pprof_mapping *mapping =
-        vec_find_by_id(&importer->file.mappings, location->mapping);
+    struct pprof_mapping *mapping = vec_find_by_id(&importer->file.mappings, location->mapping);
     if (!mapping) {
         if (location->mapping && !allow_missing(importer, "mapping", location->mapping, error))
             return false;
@@ -184,16 +186,17 @@ static bool find_position(struct importer *importer, const struct pprof_location
     ret->module = mapping->module;
     if (!mapping->module || !address)
         return true;
-    /* The kernel's mapping has no true file offset. */
-    const char *path = text_or_empty(importer, mapping->path_text);
     if (spans_everything(mapping)) {
         ret->kind = POSITION_ADDRESS;
-    } else if (mapping->start <= address && address < mapping->end &&
-               strncmp(path, "[kernel", strlen("[kernel")) != 0) {
-        ret->kind = POSITION_FILE_OFFSET;
-        ret->value = address - mapping->start + mapping->offset;
-        ret->range = range_of(mapping);
+        return true;
     }
+    if (address < mapping->start || address >= mapping->end)
+        return true;
+    if (mapping->is_kernel)
+        return kernel_position(importer->trace, mapping->place, &mapping->anchor, ret, error);
+    ret->kind = POSITION_FILE_OFFSET;
+    ret->value = address - mapping->start + mapping->offset;
+    ret->range = range_of(mapping);
     return true;
 }
 
@@ -225,7 +228,7 @@ static bool store_frame(struct importer *importer, struct trace_position positio
     const struct pprof_function *function = vec_find_by_id(&importer->file.functions, function_id);
     if (!function && function_id && !allow_missing(importer, "function", function_id, error))
         return false;
-    position.name = function_name(importer, function);
+    position.name = function_name(importer, function) ?: position.name;
     uint32_t number;
     return trace_location(importer->trace, position, &number, error) &&
            (vec_push(&importer->stored, number) || fail_nomem(error));
@@ -282,10 +285,21 @@ static bool push_location(struct importer *importer, uint64_t id, uint32_t *stac
     return true;
 }
 
+static bool store_labels(struct importer *importer, const Pprof__Sample *sample,
+                         struct error *error)
+{
+    if (sample->n_labels > importer->frames_left)
+        return fail(error, FAULT_CORRUPT, "its samples have far more labels than it has bytes");
+    importer->frames_left -= sample->n_labels;
+    return pprof_labels_store(&importer->file, sample, importer->trace, error);
+}
+
 static bool store_sample(struct importer *importer, const Pprof__Sample *sample,
                          struct error *error)
 {
     struct trace_sample row = {.timestamp = TRACE_NONE, .cpu = TRACE_NONE};
+    if (!pprof_labels_describe(&importer->file, sample, importer->trace, &row, error))
+        return false;
     for (size_t i = sample->n_locations; i--;)
         if (!push_location(importer, sample->locations[i], &row.stack, error))
             return false;
@@ -298,7 +312,8 @@ static bool store_sample(struct importer *importer, const Pprof__Sample *sample,
             importer->negative_values++;
         else if (__builtin_mul_overflow(amount, event->scale, &row.weight))
             return fail(error, FAULT_CORRUPT, "a sample's time does not fit in 64 bits");
-        else if ((row.hits || amount) && !trace_sample(importer->trace, &row, error))
+        else if ((row.hits || amount) && !(trace_sample(importer->trace, &row, error) &&
+                                           store_labels(importer, sample, error)))
             return false;
     }
     return true;

@@ -10,3 +10,7 @@ bool read_coredump(struct log *log, struct bytes line);
 bool read_sanitizer(struct log *log, struct bytes line);
 bool read_glibc(struct log *log, struct bytes line);
 bool read_kernel(struct log *log, struct bytes line);
+bool read_segfault(struct log *log, struct bytes line);
+bool read_java(struct log *log, struct bytes line);
+bool read_valgrind(struct log *log, struct bytes line);
+bool read_bare(struct log *log, struct bytes line);

@@ -11,7 +11,7 @@
 #include "schema/base/hash.h"
 #include "tools/filter/formats/formats.h"
 
-enum { ID_DIGITS = 40 };
+enum { ID_DIGITS = 40, BPF_TAG_DIGITS = 16 };
 
 static bool set_release(struct log *log, struct bytes release)
 {
@@ -68,6 +68,22 @@ static bool take_module(struct bytes *after, struct log_frame *frame)
     return !take_through(&inside, " ", &frame->module) || parse_hex_id(inside, &frame->id);
 }
 
+/* BPF programs and trampolines are in no file. */
+static bool is_generated(const struct log_frame *frame)
+{
+    struct bytes name = frame->function, module = frame->module;
+    uint64_t number;
+    if (text_is(module, "bpf") || take_prefix(&module, "__builtin__"))
+        return true;
+    if (take_prefix(&name, "bpf_prog_")) {
+        size_t size = name.size;
+        return take_hex(&name, &number) && size - name.size == BPF_TAG_DIGITS;
+    }
+    if (take_prefix(&name, "bpf_trampoline_"))
+        return name.size && isdigit(name.data[0]);
+    return take_prefix(&name, "bpf__") || text_is(name, "bpf_dispatcher_xdp");
+}
+
 /* Of 32-bit Arm's "CALLEE from CALLER" this takes the last, which is the line's own frame. */
 static bool read_frame(struct log *log, struct bytes line)
 {
@@ -98,7 +114,9 @@ static bool read_frame(struct log *log, struct bytes line)
     else if (!text_has(before, "lr : ") && !text_has(before, "ra : ") && !text_has(before, "LR "))
         log->kernel.pc = 0;
     frame.is_return = !is_exact && frame.value;
-    annotate(log->annotator, &frame);
+    log->annotator->has_seen_frame = true;
+    if (!is_generated(&frame))
+        annotate(log->annotator, &frame);
     return true;
 }
 

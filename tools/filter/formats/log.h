@@ -6,11 +6,13 @@
 
 /* Of modules, and of mappings, in one report. Any more are not remembered. */
 enum { MAX_REMEMBERED = 8192 };
+enum { RECENT_TOP_FRAMES = 8 };
 
 struct log_module {
     uint64_t number;
     char *name;
     struct build_id id;
+    uint64_t bias; /* where the log gives one */
 };
 
 typedef VEC(struct log_module) log_modules;
@@ -37,7 +39,32 @@ struct log {
         struct build_id id;
         uint64_t pc; /* a hash of the last register dump's, until a trace begins */
     } kernel;
+    struct {
+        struct top_frame {
+            uint64_t hash, address;
+        } frames[RECENT_TOP_FRAMES]; /* for the summary line */
+        size_t count;
+    } sanitizer;
+    struct {
+        log_modules modules; /* numbered by process */
+    } valgrind;
+    struct {
+        bool in_stack, has_top;
+    } java;
+    struct {
+        uint64_t pc; /* that a signal interrupted, if the log has said so */
+        bool follows_signal;
+    } bare;
 };
+
+/* Whether lines without a marker may matter now. */
+static inline bool log_reads_every_line(const struct log *log)
+{
+    return log->annotator->options->map || log->valgrind.modules.count || log->java.in_stack;
+}
+
+/* Annotate a frame that has only its run-time address, by the user's map. */
+void log_annotate_mapped(struct log *log, struct log_frame *frame);
 
 /* Free all that it remembers. */
 void log_forget(struct log *log);

@@ -1,7 +1,8 @@
 #include "tools/filter/formats/markers.h"
 
-/* Every line that a format reads has one of these. With each go the places of two of its bytes
- * that are rare as a pair: only where both are found is the whole word compared. */
+/* Every line that a format reads has one of these, or follows one that has. With each go the places
+ * of two of its bytes that are rare as a pair: only where both are found is the whole word
+ * compared. */
 #define MARKERS(X)                                                                                 \
     X("+0x", 0, 2)                                                                                 \
     X("+ 0x", 0, 3)                                                                                \
@@ -12,6 +13,10 @@
     X("dumped core", 3, 7)                                                                         \
     X("Comm: ", 0, 4)                                                                              \
     X("Linux version ", 0, 4)                                                                      \
+    X("segfault at", 2, 3)                                                                         \
+    X("traps: ", 3, 5)                                                                             \
+    X("Native frames:", 0, 4)                                                                      \
+    X("Reading syms", 0, 9)                                                                        \
     X("Sanitizer:", 0, 6)                                                                          \
     X("runtime error:", 1, 13)
 

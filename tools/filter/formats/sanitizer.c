@@ -2,8 +2,10 @@
  *
  *     #1 0x55d4 in FUNCTION (PATH+0x255c) (BuildId: ID)
  *     #1 FUNCTION <null> (NAME+0x255c) (BuildId: ID)          ThreadSanitizer
+ *     SUMMARY: AddressSanitizer: KIND (PATH+0x255c) (BuildId: ID) in FUNCTION
  *
  * The offset is the ELF address, already moved into the call. */
+#include "schema/base/hash.h"
 #include "tools/filter/formats/formats.h"
 
 static struct bytes function_of(struct bytes text, uint64_t *ret_address)
@@ -16,7 +18,12 @@ static struct bytes function_of(struct bytes text, uint64_t *ret_address)
     return take_suffix(&text, " <null>") && !text_is(text, "<null>") ? text : (struct bytes){0};
 }
 
-bool read_sanitizer(struct log *log, struct bytes line)
+static uint64_t hash_of_frame(const struct log_frame *frame)
+{
+    return hash64(frame->module.data, frame->module.size, frame->value);
+}
+
+static bool read_frame(struct log *log, struct bytes line)
 {
     struct log_frame frame = {0};
     struct bytes offset;
@@ -31,6 +38,36 @@ bool read_sanitizer(struct log *log, struct bytes line)
     take_suffix(&frame.module, " (deleted)");
     frame.function = function_of(line, &frame.run_time_address);
     frame.continues_stack = number > 0;
+    if (!number)
+        log->sanitizer.frames[log->sanitizer.count++ % RECENT_TOP_FRAMES] =
+            (struct top_frame){hash_of_frame(&frame), frame.run_time_address};
     annotate(log->annotator, &frame);
     return true;
+}
+
+/* It repeats a top frame, whose run-time address shows its process. */
+static bool read_summary(struct log *log, struct bytes line)
+{
+    struct log_frame frame = {0};
+    if (!take_through(&line, "SUMMARY: ", NULL) || !take_through(&line, "Sanitizer: ", NULL) ||
+        !take_through(&line, " (", NULL) || !take_through(&line, "+0x", &frame.module) ||
+        !take_hex(&line, &frame.value) || !take_prefix(&line, ")") || !frame.module.size)
+        return false;
+    struct bytes remarks = line;
+    if (take_through(&line, " in ", &remarks))
+        frame.function = line;
+    if (!take_build_id(&remarks, &frame.id))
+        return true;
+    take_suffix(&frame.module, " (deleted)");
+    for (size_t i = log->sanitizer.count;
+         i && log->sanitizer.count - i < RECENT_TOP_FRAMES && !frame.run_time_address; i--)
+        if (log->sanitizer.frames[(i - 1) % RECENT_TOP_FRAMES].hash == hash_of_frame(&frame))
+            frame.run_time_address = log->sanitizer.frames[(i - 1) % RECENT_TOP_FRAMES].address;
+    annotate(log->annotator, &frame);
+    return true;
+}
+
+bool read_sanitizer(struct log *log, struct bytes line)
+{
+    return read_frame(log, line) || read_summary(log, line);
 }

@@ -1,0 +1,12 @@
+/* The parts of a demangled C++ or D name. */
+#pragma once
+
+#include "schema/base/bytes.h"
+
+/* LLVM leaves a template parameter as "T", "T0" and so on where a constraint used it first. The
+ * next such word in the return type or the parameters, at or after `from`; empty if there is none.
+ */
+struct bytes next_placeholder(const char *text, size_t from);
+
+/* The qualified name, without return type, parameters, qualifiers and constraints. */
+struct bytes name_without_signature(const char *text);
