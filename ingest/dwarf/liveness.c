@@ -42,10 +42,10 @@ static bool is_in_other_function(const struct symbol_table *symbols, const struc
         part_is_confirmed(symbols, part))
         return false;
     size_t count;
-    const struct symbol *here = symbols_at(symbols, part->start, &count);
+    symbols_at(symbols, part->start, &count);
     if (count && around->address != part->start)
         return false;
-    here = symbols_at(symbols, around->address, &count);
+    const struct symbol *here = symbols_at(symbols, around->address, &count);
     for (size_t i = 0; i < count; i++)
         if (i == MAX_ALIASES || symbol_names(&here[i], function))
             return false;

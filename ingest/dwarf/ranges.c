@@ -11,7 +11,8 @@ struct list_reader {
 
 static uint64_t highest_address(const struct address_context *context)
 {
-    return UINT64_MAX >> (64 - 8 * context->encoding.address_size);
+    unsigned size = context->encoding.address_size;
+    return size < 8 ? (UINT64_C(1) << 8 * size) - 1 : UINT64_MAX;
 }
 
 static struct bytes from_offset(struct bytes bytes, uint64_t offset)

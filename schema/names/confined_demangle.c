@@ -1,8 +1,10 @@
 #include "schema/names/confined_demangle.h"
 
 #include <libiberty/demangle.h>
+#include <stdio.h>
 #include <stdlib.h>
 
+#include "schema/base/vec.h"
 #include "schema/base/words.h"
 #include "schema/names/confined_heap.h"
 #include "schema/names/signature.h"
@@ -79,8 +81,9 @@ static void ask_for_argument(const char *name, const char *text, struct bytes pl
     put_text(&question, "Dp");
     put_bytes(&question, placeholder.data, placeholder.size);
     put_bytes(&question, "_", 2);
-    char as_class[] = {(char)('0' + placeholder.size), 'T',
-                       placeholder.size > 1 ? (char)placeholder.data[1] : 0, 0};
+    char as_class[16];
+    snprintf(as_class, sizeof(as_class), "%d%.*s", (int)placeholder.size,
+             (int)MIN(placeholder.size, 2), placeholder.data);
     const char *end = strrchr(text, ')');
     ret->failed = question.failed;
     bool is_known = !question.failed && end && placeholder.size <= 2 && !strstr(name, as_class) &&

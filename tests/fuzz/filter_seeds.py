@@ -16,7 +16,7 @@ def main(directory):
             "apk": tombstone(program(), "/base.apk!prog (offset 0x1000)", "", "\033[1mF DEBUG : "),
             "data": "Sanitizer:\r\n" + markup(program(), f"data:{LOADED + program().symbols['table']:#x}")}
     at = program().addresses[0]
-    logs["segfault"] = f"prog[7]: segfault at 0 ip {LOADED + at:x} sp 0 error 6 in prog[{at:x},{LOADED:x}+2000]\n"
+    logs["segfault"] = f"segfault at 0 ip {LOADED + at:x} sp 0 error 6 in prog[{at:x},{LOADED:x}+2000]\n"
     logs["java"] = f"Native frames: \nC  [prog+{at:#x}]  inner+0x1\nj  Main.main()V+0\nV  [prog+0x10]\n"
     logs["valgrind"] = ("--7-- Reading syms from /bin/prog\n--7--    svma 0x1000, avma 0x1000\n"
                         f"==7==    at {at:#x}: inner (in /bin/prog)\n")

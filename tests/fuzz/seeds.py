@@ -248,7 +248,8 @@ def text_seeds():
     build("names.o", "-std=c++23", "-c", FIXTURES / "names/modern.cc", compiler="clang-22", link=False)
     texts += ["d" + name for name in run("nm", "-j", "names.o").stdout.split()]
     texts += ["d_D5depot3Bay4loadMFiPaZv", "d_D5depot__T5stackTlZQjFNbNilZv",
-              "m1000-2000 r-xp 0 fe:00 7 /a b (deleted) (BuildId: 5eed)\nSize: 4 kB\n0x3000 0x4000 0x1000 0x0 r--p /c"]
+              "m1000-2000 r-xp 0 fe:00 7 /a b (deleted) (BuildId: 5eed)\nSize: 4 kB\n"
+              "0x3000 0x4000 0x1000 0x0 r--p /c"]
     yield from ((str(number), text.encode()) for number, text in enumerate(texts))
     yield "utf-16", b"l" + "0x1000\r\n2000".encode("utf-16")
 

@@ -1,5 +1,7 @@
 #include "tools/report/growth.h"
 
+#include <assert.h>
+
 #include "schema/base/words.h"
 #include "schema/names/demangle.h"
 
@@ -33,6 +35,7 @@ static bool find_row(struct survey *survey, int side, const char *name, size_t *
                     vec_push(&survey->builds, 0)))
         return false;
     *ret = number - 1;
+    assert(survey->builds.items);
     survey->builds.items[*ret] |= (uint8_t)(1 << side);
     return true;
 }
