@@ -44,7 +44,7 @@ struct credit_rule {
 static const struct credit_rule credit_rules[ITEM_KINDS] = {
     [ITEM_BUILD] = {4, 4, 31}, [ITEM_PACKED] = {0, 1, 7}, [ITEM_BLOCK] = {1, 1, 7},
     [ITEM_PIECE] = {0, 1, 1},  [ITEM_ENTRY] = {1, 4, 15}, [ITEM_SITES] = {0, 2, 7},
-    [ITEM_TEXT] = {1, 4, 15},  [ITEM_ROW] = {0, 2, 7}};
+    [ITEM_TEXT] = {1, 4, 15},  [ITEM_ROW] = {0, 2, 7},    [ITEM_MAP] = {4, 4, 31}};
 
 /* Gives the item, which may be NULL. */
 static inline void *cache_touch(struct item *const *found)

@@ -21,6 +21,7 @@ struct engine {
     size_t references;   /* from SQLite's functions and modules */
     size_t host_holders; /* of the statements that we keep on the host */
     bool reading;
+    bool trusts_paths; /* for the mappings of a map that have no id */
 };
 
 /* With one reference. The cache's bound comes from SYMLITE_CACHE_MB. */

@@ -59,6 +59,14 @@ static void clear_row(struct row *row)
     }
 }
 
+static void clear_map(struct process_map *map)
+{
+    for (size_t i = 0; map->builds && i < map->parsed.all.count; i++)
+        free(map->builds[i]);
+    free(map->builds);
+    memory_map_clear(&map->parsed);
+}
+
 void item_release(struct item *item)
 {
     if (!item || --item->references)
@@ -69,6 +77,9 @@ void item_release(struct item *item)
         break;
     case ITEM_ROW:
         clear_row((struct row *)item);
+        break;
+    case ITEM_MAP:
+        clear_map((struct process_map *)item);
         break;
     case ITEM_ENTRY:
         if ((struct item *)((struct text *)item)->shown != item)

@@ -5,6 +5,7 @@
 
 #include "ext/engine/archive_set.h"
 #include "schema/archive/record.h"
+#include "schema/base/memory_map.h"
 #include "schema/blocks/directory.h"
 #include "schema/blocks/function_block.h"
 
@@ -17,6 +18,7 @@ enum item_kind {
     ITEM_SITES,  /* one group of a long entry's */
     ITEM_TEXT,   /* a path, by the file's number */
     ITEM_ROW,    /* by the build's signature, and the high bits of its addresses */
+    ITEM_MAP,    /* by a hash of its text */
     ITEM_KINDS
 };
 
@@ -119,6 +121,13 @@ struct row {
     uint64_t function_address; /* from where the outermost function's offsets count */
     size_t count;
     struct frame frames[]; /* innermost first */
+};
+
+/* A memory map, parsed. */
+struct process_map {
+    struct item item;
+    struct memory_map parsed;
+    struct mapped_build **builds; /* by mapping; each is NULL until it is wanted */
 };
 
 struct layer {

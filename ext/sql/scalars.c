@@ -1,9 +1,10 @@
-/* The scalar functions: sym_status, sym_from_offset, sym_from_name, sym_hash, sym_open and
- * sym_config. */
+/* The scalar functions that read archives or change settings. */
 #include "ext/query/addresses.h"
 #include "ext/query/archives.h"
+#include "ext/query/build_names.h"
+#include "ext/sql/frame_columns.h"
 #include "ext/sql/functions.h"
-#include "schema/base/hash.h"
+#include "schema/base/words.h"
 
 enum { MAX_ARGUMENTS = 5 };
 
@@ -16,10 +17,12 @@ struct call {
     struct error error;
 };
 
+enum scalar_kind { TAKES_BUILD, TAKES_NAME, HAS_EFFECTS };
+
 struct scalar {
     const char *name;
     int argument_count;
-    bool takes_build; /* those that do not, open files or change settings */
+    enum scalar_kind kind;
     bool (*run)(struct call *call);
 };
 
@@ -34,10 +37,7 @@ static bool run_status(struct call *call)
     struct answer answer = {0};
     bool ok = value_to_address(&call->arguments[1], &address, &call->error) &&
               lookup(call->engine, &call->key, address, &answer, &call->error);
-    const char *status = answer.build_known ? "unknown-address" : "unknown-build";
-    if (answer.row)
-        status = answer.row->frames[0].line ? "ok" : "no-line-info";
-    sqlite3_result_text(call->context, status, -1, SQLITE_STATIC);
+    sqlite3_result_text(call->context, answer_status(&answer), -1, SQLITE_STATIC);
     answer_clear(&answer);
     return ok;
 }
@@ -91,6 +91,29 @@ static bool run_from_name(struct call *call)
            result_address(call, found);
 }
 
+/* SQLite keeps the id of a constant name for the rest of the statement. */
+static bool run_build(struct call *call)
+{
+    const struct value *name = &call->arguments[0];
+    const char *kept = sqlite3_get_auxdata(call->context, 0);
+    if (kept || name->type == SQLITE_NULL) {
+        result_known_text(call->context, bytes_of_string(kept ?: ""));
+        return true;
+    }
+    if (name->type != SQLITE_TEXT)
+        return fail(&call->error, FAULT_INVALID, "the name must be text, such as 'libc.so.6'");
+    struct build_id id = {0};
+    char hex[BUILD_ID_HEX_SIZE];
+    engine_begin(call->engine);
+    if (!build_name_resolve(call->engine, (const char *)name->bytes.data, false, &id,
+                            &call->error) &&
+        call->error.fault != FAULT_NOT_FOUND)
+        return false;
+    result_known_text(call->context, bytes_of_string(build_id_format(&id, hex)));
+    sqlite3_set_auxdata(call->context, 0, strdup(hex), free);
+    return true;
+}
+
 static bool run_open(struct call *call)
 {
     if (call->arguments[0].type != SQLITE_TEXT)
@@ -101,15 +124,31 @@ static bool run_open(struct call *call)
     return true;
 }
 
+static bool configure_trust(struct call *call)
+{
+    const struct value *setting = &call->arguments[1];
+    if (setting->type && (setting->type != SQLITE_INTEGER || (uint64_t)setting->integer > 1))
+        return fail(&call->error, FAULT_INVALID, "trust_paths must be 0 or 1");
+    if (setting->type && call->engine->trusts_paths != setting->integer) {
+        call->engine->trusts_paths = setting->integer;
+        engine_refresh(call->engine);
+    }
+    sqlite3_result_int(call->context, call->engine->trusts_paths);
+    return true;
+}
+
 static bool run_config(struct call *call)
 {
+    if (text_is(call->arguments[0].bytes, "trust_paths"))
+        return configure_trust(call);
     struct cache *cache = &call->engine->cache;
     struct bytes name = call->arguments[0].bytes;
     const struct value *setting = &call->arguments[1];
     bool is_limit = bytes_equal(name, bytes_of_string("cache_bytes"));
     if (!is_limit && (setting->type || !bytes_equal(name, bytes_of_string("cache_used_bytes"))))
-        return fail(&call->error, FAULT_INVALID,
-                    "the settings are 'cache_bytes' and, only to read, 'cache_used_bytes'");
+        return fail(
+            &call->error, FAULT_INVALID,
+            "the settings are 'cache_bytes', 'trust_paths' and, only to read, 'cache_used_bytes'");
     if (setting->type && (setting->type != SQLITE_INTEGER || setting->integer < 0))
         return fail(&call->error, FAULT_INVALID, "cache_bytes must be an integer, 0 or more");
     if (setting->type)
@@ -127,7 +166,7 @@ static bool run_call(struct call *call, const struct scalar *scalar, sqlite3_val
             return false;
     if (call->engine->reading)
         return fail(&call->error, FAULT_CORRUPT, "called by an archive's own tables");
-    if (!scalar->takes_build)
+    if (scalar->kind != TAKES_BUILD)
         return scalar->run(call);
     if (call->arguments[0].type == SQLITE_NULL || call->arguments[1].type == SQLITE_NULL)
         return true;
@@ -153,25 +192,6 @@ static void dispatch(sqlite3_context *context, int count, sqlite3_value **values
     }
 }
 
-static void run_hash(sqlite3_context *context, int count, sqlite3_value **values)
-{
-    uint64_t hash = 0;
-    for (int i = 0; i < count; i++) {
-        struct value value;
-        struct error error;
-        if (!value_read(values[i], &value, &error)) {
-            result_failure(context, &error);
-            return;
-        }
-        hash = hash_mix(hash, (uint64_t)value.type);
-        if (value.type == SQLITE_TEXT || value.type == SQLITE_BLOB)
-            hash = hash64(value.bytes.data, value.bytes.size, hash);
-        else if (value.type != SQLITE_NULL)
-            hash = hash64(&value.integer, sizeof(value.integer), hash);
-    }
-    sqlite3_result_int64(context, (sqlite3_int64)hash);
-}
-
 static void registration_destroy(void *registration)
 {
     engine_unref(((struct registration *)registration)->engine);
@@ -181,24 +201,24 @@ static void registration_destroy(void *registration)
 int scalars_register(struct engine *engine)
 {
     static const struct scalar scalars[] = {
-        {"sym_status", 2, true, run_status},
-        {"sym_from_offset", 2, true, run_from_offset},
-        {"sym_from_offset", 5, true, run_from_offset},
-        {"sym_from_name", 2, true, run_from_name},
-        {"sym_open", 1, false, run_open},
-        {"sym_config", 1, false, run_config},
-        {"sym_config", 2, false, run_config},
+        {"sym_status", 2, TAKES_BUILD, run_status},
+        {"sym_from_offset", 2, TAKES_BUILD, run_from_offset},
+        {"sym_from_offset", 5, TAKES_BUILD, run_from_offset},
+        {"sym_from_name", 2, TAKES_BUILD, run_from_name},
+        {"sym_build", 1, TAKES_NAME, run_build},
+        {"sym_open", 1, HAS_EFFECTS, run_open},
+        {"sym_config", 1, HAS_EFFECTS, run_config},
+        {"sym_config", 2, HAS_EFFECTS, run_config},
     };
-    int code = sqlite3_create_function(engine->archives.host, "sym_hash", -1,
-                                       SQLITE_UTF8 | SQLITE_INNOCUOUS | SQLITE_DETERMINISTIC, NULL,
-                                       run_hash, NULL, NULL);
+    int code = SQLITE_OK;
     for (size_t i = 0; code == SQLITE_OK && i < COUNT_OF(scalars); i++) {
         struct registration *registration = malloc(sizeof(*registration));
         if (!registration)
             return SQLITE_NOMEM;
         *registration = (struct registration){engine, &scalars[i]};
         engine->references++;
-        int flags = SQLITE_UTF8 | (scalars[i].takes_build ? SQLITE_INNOCUOUS : SQLITE_DIRECTONLY);
+        int flags =
+            SQLITE_UTF8 | (scalars[i].kind == HAS_EFFECTS ? SQLITE_DIRECTONLY : SQLITE_INNOCUOUS);
         code = sqlite3_create_function_v2(engine->archives.host, scalars[i].name,
                                           scalars[i].argument_count, flags, registration, dispatch,
                                           NULL, NULL, registration_destroy);

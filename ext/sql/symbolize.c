@@ -1,21 +1,8 @@
 /* symbolize(build_id, addr): a row for each frame. */
 #include "ext/query/build_names.h"
 #include "ext/sql/batch.h"
+#include "ext/sql/frame_columns.h"
 #include "ext/sql/functions.h"
-
-enum {
-    DEPTH,
-    FUNCTION,
-    LINKAGE_NAME,
-    FILE_PATH,
-    LINE,
-    COL,
-    DISCRIMINATOR,
-    INLINED,
-    FUNCTION_OFFSET,
-    DECL_LINE,
-    COLUMNS
-};
 
 struct symbolize_cursor {
     struct cursor base;
@@ -25,27 +12,6 @@ struct symbolize_cursor {
     struct batch_row batch_row;
     struct error *failure; /* the current request's, if it has rows but no answer */
 };
-
-static inline void prefetch_text(const struct text *text)
-{
-    if (!text)
-        return;
-    __builtin_prefetch(&text->item.references, 1);
-    __builtin_prefetch(&text->size);
-}
-
-/* Fetch the texts that are about to be lent side by side, rather than each as it is wanted. */
-static void take_answer(struct symbolize_cursor *cursor)
-{
-    const struct row *row = cursor->answer.row;
-    cursor->base.row_count = row ? row->count : 0;
-    bool wants_shown = cursor->base.columns_used >> FUNCTION & 1;
-    for (size_t i = 0; i < cursor->base.row_count; i++) {
-        const struct frame *frame = &row->frames[i];
-        prefetch_text(wants_shown && frame->shown ? frame->shown : frame->name);
-        prefetch_text(frame->file);
-    }
-}
 
 static bool start(struct cursor *base, struct error *error)
 {
@@ -65,7 +31,7 @@ static bool start(struct cursor *base, struct error *error)
         return false;
     if (!lookup(base->engine, key, address, &cursor->answer, error))
         return false;
-    take_answer(cursor);
+    base->row_count = prefetch_frames(&cursor->answer, base->columns_used);
     return true;
 }
 
@@ -110,57 +76,11 @@ static void pointer(struct cursor *base, sqlite3_context *context)
     sqlite3_result_pointer(context, &cursor->batch_row, BATCH_ROW_POINTER, NULL);
 }
 
-static void result_shown(sqlite3_context *context, struct engine *engine, struct frame *frame)
-{
-    if (!frame->name)
-        return;
-    struct text *shown = frame_shown(engine, frame);
-    if (shown)
-        result_cached_text(context, shown);
-    else
-        sqlite3_result_error_nomem(context);
-}
-
 static void column(struct cursor *base, sqlite3_context *context, int index)
 {
     struct symbolize_cursor *cursor = (struct symbolize_cursor *)base;
-    if (!cursor->answer.row)
-        return;
-    struct frame *frame = &cursor->answer.row->frames[base->row];
-    bool inlined = base->row + 1 < base->row_count;
-    switch (index) {
-    case DEPTH:
-        sqlite3_result_int64(context, (sqlite3_int64)base->row);
-        break;
-    case FUNCTION:
-        result_shown(context, base->engine, frame);
-        break;
-    case LINKAGE_NAME:
-        result_cached_text(context, frame->name);
-        break;
-    case FILE_PATH:
-        result_cached_text(context, frame->file);
-        break;
-    case LINE:
-        result_known_number(context, frame->line);
-        break;
-    case COL:
-        result_known_number(context, frame->column);
-        break;
-    case DISCRIMINATOR:
-        if (frame->file || frame->line)
-            sqlite3_result_int64(context, frame->discriminator);
-        break;
-    case INLINED:
-        sqlite3_result_int(context, inlined);
-        break;
-    case FUNCTION_OFFSET:
-        if (!inlined && frame->name)
-            sqlite3_result_int64(context, (sqlite3_int64)cursor->answer.function_offset);
-        break;
-    default:
-        result_known_number(context, frame->decl_line);
-    }
+    if (cursor->answer.row)
+        result_frame_column(context, base->engine, &cursor->answer, base->row, index);
 }
 
 static uint64_t identity(const struct cursor *base)
@@ -178,11 +98,9 @@ static void clear(struct cursor *base)
 const struct table_type symbolize_table = {
     .name = "symbolize",
     .usage = "symbolize(build_id, addr)",
-    .declaration = "CREATE TABLE x(depth INTEGER, function TEXT, linkage_name TEXT, file TEXT,"
-                   " line INTEGER, col INTEGER, discriminator INTEGER, inlined INTEGER,"
-                   " function_offset INTEGER, decl_line INTEGER,"
-                   " arg_build_id BLOB HIDDEN, arg_addr BLOB HIDDEN)",
-    .column_count = COLUMNS,
+    .declaration =
+        "CREATE TABLE x(" FRAME_DECLARATION ", arg_build_id BLOB HIDDEN, arg_addr BLOB HIDDEN)",
+    .column_count = FRAME_COLUMNS,
     .argument_count = 2,
     .required_count = 2,
     .typical_rows = 2,

@@ -1,28 +1,8 @@
-/* SQL values in and out: the spellings of ids and addresses, results, and errors. */
+/* The results and errors of the SQL functions. */
 #pragma once
 
 #include "ext/engine/lookup.h"
-
-/* A value that was passed to a function. The bytes are borrowed. */
-struct value {
-    int type; /* SQLITE_INTEGER and so on */
-    union {
-        int64_t integer;
-        double real;
-    };
-    struct bytes bytes; /* of text or a blob */
-};
-
-bool value_read(sqlite3_value *value, struct value *ret, struct error *error);
-
-/* Neither takes SQL's NULL. The messages say what to write instead. */
-bool value_to_key(const struct value *value, struct build_key *ret, struct error *error);
-bool value_to_address(const struct value *value, uint64_t *ret, struct error *error);
-
-/* value_to_key() for SQL, where an unknown build is no error, so a file's path must not pass for a
- * Go build id. */
-bool value_to_build(struct engine *engine, const struct value *value, struct build_key *ret,
-                    struct error *error);
+#include "ext/query/column_values.h"
 
 void result_value(sqlite3_context *context, const struct value *value);
 

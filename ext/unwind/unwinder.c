@@ -3,6 +3,7 @@
 #include "ext/engine/lookup.h"
 #include "ext/unwind/rule_lookup.h"
 #include "ext/unwind/steps.h"
+#include "schema/names/trampolines.h"
 
 enum {
     MAX_SIGNAL_FRAMES = 256, /* that lead to a lower stack */
@@ -66,16 +67,7 @@ static bool locate_frame(struct walk *walk, uint64_t address, struct error *erro
 /* Its code may be unreadable, as in a core whose binary is gone. */
 static bool has_trampoline_name(const struct walk *walk)
 {
-    static const char *const names[] = {"__kernel_rt_sigreturn",
-                                        "__restore_rt",
-                                        "runtime.sigreturn",
-                                        "runtime.sigreturn.abi0",
-                                        "runtime.sigreturn__sigaction",
-                                        "runtime.sigreturn__sigaction.abi0"};
-    for (size_t i = 0; i < COUNT_OF(names); i++)
-        if (has_name(walk, names[i], false))
-            return true;
-    return false;
+    return is_trampoline_name(text_bytes(answer_name(&walk->answer)));
 }
 
 /* Whether a return address that no call may precede is the start of a trampoline without rules. */

@@ -27,7 +27,7 @@ static bool detect(struct stream *stream, const struct trace_format **ret, struc
     }
     return fail(error, FAULT_FORMAT,
                 "not a recording: it is no perf.data, pprof profile, Perfetto SQLite export, "
-                "QEMU log or etrace file");
+                "QEMU log, etrace file or core dump");
 }
 
 /* Run one statement with up to four parameters: a text, and numbers that are NULL if negative. */
@@ -85,24 +85,25 @@ static bool replace_earlier(struct trace *trace, const char *path, struct stream
     return !trace->db_failed;
 }
 
-static bool store(struct trace *trace, const char *path, const struct trace_format *format,
+static bool store(struct trace *trace, const char *path, const struct trace_reader *reader,
                   struct stream *stream, struct import_result *ret, struct error *error)
 {
-    bool is_kept = !trace->options->totals_only;
+    bool is_kept = !trace->options->is_temporary;
     describe_file(stream, &trace->recorder);
     if (is_kept && !stream_begin_digest(stream, error))
         return false;
     if (!add_recording(trace, path, error) || !rows_start(trace, error))
         return false;
     trace->db_failed = is_kept && !repeats_recall(trace->db, path, &trace->proven, error);
-    if (trace->db_failed || !format->read(stream, trace, error))
+    if (trace->db_failed || !reader->read(reader->context, trace, error))
         return false;
     if (stream_was_cut(stream))
         trace_cut_short(trace, stream_offset(stream));
-    *ret = (struct import_result){trace->recording, format->name, .lost = trace->lost};
+    *ret = (struct import_result){trace->recording, reader->format, .lost = trace->lost,
+                                  trace->follows_frame_pointers};
     if (!trace_finish(trace, error) ||
         !run(trace, "UPDATE recordings SET format = ?1, complete = ?2, lost = ?3 WHERE id = ?4",
-             format->name, (int64_t[]){!trace->is_cut, (int64_t)trace->lost, trace->recording},
+             reader->format, (int64_t[]){!trace->is_cut, (int64_t)trace->lost, trace->recording},
              error))
         return false;
     return !is_kept || replace_earlier(trace, path, stream, ret, error);
@@ -118,20 +119,40 @@ bool is_recording(const char *path)
     return is_one;
 }
 
-bool trace_import(sqlite3 *db, const char *path, const struct import_options *options,
-                  struct import_result *ret, struct error *error)
+struct stream_reading {
+    const struct trace_format *format;
+    struct stream *stream;
+};
+
+static bool read_stream(void *context, struct trace *trace, struct error *error)
+{
+    const struct stream_reading *reading = context;
+    return reading->format->read(reading->stream, trace, error);
+}
+
+bool trace_import_with(sqlite3 *db, const char *path, const struct trace_reader *reader,
+                       const struct import_options *options, struct import_result *ret,
+                       struct error *error)
 {
     struct trace trace = {db, options, .name = strcmp(path, "-") ? path : "standard input"};
-    struct stream *stream = NULL;
-    const struct trace_format *format;
+    struct stream_reading reading = {0};
     *ret = (struct import_result){0};
-    bool ok = stream_open(path, &stream, error) && detect(stream, &format, error);
+    bool ok = stream_open(path, &reading.stream, error) &&
+              (reader || detect(reading.stream, &reading.format, error));
+    struct trace_reader detected = {reading.format ? reading.format->name : NULL, read_stream,
+                                    &reading};
     if (ok && (trace.db_failed = !trace_db_begin(db, error)))
         ok = false;
-    ok = ok && store(&trace, path, format, stream, ret, error);
+    ok = ok && store(&trace, path, reader ?: &detected, reading.stream, ret, error);
     if (!ok && !trace.db_failed)
         error_prefix(error, "%s", trace.name);
     trace_clear(&trace);
-    stream_close(stream);
+    stream_close(reading.stream);
     return trace_db_end(db, ok, error);
+}
+
+bool trace_import(sqlite3 *db, const char *path, const struct import_options *options,
+                  struct import_result *ret, struct error *error)
+{
+    return trace_import_with(db, path, NULL, options, ret, error);
 }

@@ -325,6 +325,11 @@ void trace_opened(const struct trace *trace, const struct stat *status)
         trace->options->opened(status);
 }
 
+void trace_note_frame_pointers(struct trace *trace)
+{
+    trace->follows_frame_pointers = true;
+}
+
 void trace_lost(struct trace *trace, uint64_t count)
 {
     trace->lost += MIN(count, INT64_MAX - trace->lost);

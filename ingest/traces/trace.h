@@ -84,6 +84,9 @@ struct trace_range {
 };
 bool trace_range(struct trace *trace, const struct trace_range *range, struct error *error);
 
+/* Say that the recorder found stacks by frame pointers. */
+void trace_note_frame_pointers(struct trace *trace);
+
 /* Count samples that the recorder itself says it lost. */
 void trace_lost(struct trace *trace, uint64_t count);
 

@@ -74,5 +74,5 @@ struct trace {
 
     uint64_t lost;
     unsigned warnings;
-    bool is_cut, db_failed;
+    bool is_cut, db_failed, follows_frame_pointers;
 };

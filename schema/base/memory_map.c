@@ -67,17 +67,25 @@ static bool is_remark(struct bytes line)
     return isalpha(line.data[0]) && !(take_hex(&word, &address) && take_prefix(&word, "-"));
 }
 
-/* `line` lies in the map's own text. */
+/* End a part of the map's own text with a NUL. */
+static char *cut_out(struct memory_map *map, struct bytes part)
+{
+    char *text = map->text + ((const char *)part.data - map->text);
+    text[part.size] = 0;
+    return text;
+}
+
 static bool add_line(struct memory_map *map, struct bytes line, struct error *error)
 {
     struct listed_mapping listed = {0};
-    struct bytes id;
-    if (take_from_last(&line, "(BuildId: ", &id) &&
-        !(take_suffix(&id, ")") && build_id_parse(id, &listed.id)))
-        return fail(error, FAULT_INVALID, "its build id is damaged");
-    line = bytes_trim(line);
-    char *text = map->text + ((const char *)line.data - map->text);
-    text[line.size] = 0;
+    struct bytes id_text;
+    struct build_id id;
+    if (take_from_last(&line, "(BuildId: ", &id_text)) {
+        if (!take_suffix(&id_text, ")") || !build_id_parse(id_text, &id) || !id.size)
+            return fail(error, FAULT_INVALID, "its build id is damaged");
+        listed.build_id = cut_out(map, id_text);
+    }
+    char *text = cut_out(map, bytes_trim(line));
     struct mapping *mapping = &listed.mapping;
     if (!(mapping_parse(text, mapping) && are_permissions(mapping->permissions)) &&
         !parse_gdb_mapping(text, mapping))

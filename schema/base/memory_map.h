@@ -20,8 +20,17 @@ bool strip_deleted(char *path);
 
 struct listed_mapping {
     struct mapping mapping;
-    struct build_id id; /* may be empty */
+    const char *build_id; /* as it is written, or NULL */
 };
+
+/* Empty if it has none. */
+static inline struct build_id listed_build_id(const struct listed_mapping *listed)
+{
+    struct build_id id = {0};
+    if (listed->build_id)
+        build_id_parse(bytes_of_string(listed->build_id), &id);
+    return id;
+}
 
 struct memory_map {
     VEC(struct listed_mapping) all; /* by address */

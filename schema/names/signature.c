@@ -26,7 +26,7 @@ static struct bytes without_parameters(struct bytes text)
     for (size_t depth = 0; rest.size--;) {
         depth += rest.data[rest.size] == ')';
         if (rest.data[rest.size] == '(' && !--depth)
-            return rest;
+            return rest.size && rest.data[rest.size - 1] != ' ' ? rest : text;
     }
     return text;
 }

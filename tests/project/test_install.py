@@ -10,11 +10,9 @@ import pytest
 
 from support.common import (BUILD, CHAIN, PROGRAM_FLAGS, ROOT, SYMLITE, build_chain, build_id,
                             host_environment, marks, run, symlite)
+from support.packaging import commit_working_tree, make, make_environment, make_from_this_build
 
 PACKAGING = ROOT / "tools/packaging"
-# What `make test` passes down about its own build.
-INHERITED = {"MAKEFLAGS", "MFLAGS", "MAKELEVEL", "BUILD", "CFLAGS", "CPPFLAGS", "LDFLAGS", "EXTRA_FLAGS",
-             "PREFIX", "DESTDIR", "LIBDIR"}
 EXPORTS = {
     "symlite.so": {"sqlite3_symlite_init"},
     "libllvm_symbolizer_wrapper.so": {f"LlvmSymbolizer_{name}" for name in (
@@ -27,17 +25,9 @@ EXPORTS = {
     "libsymlite-live.so": {"SYMLITE_1"} | {f"symlite_{name}@@SYMLITE_1" for name in (
         "process_open", "process_open_core", "process_close", "process_id", "process_missing_bytes",
         "process_map", "process_refresh", "process_read_word", "process_threads", "backtrace", "use_signal",
-        "capture", "capture_read", "backtrace_capture")},
+        "capture", "capture_read", "backtrace_capture")} | {
+        "SYMLITE_2", "symlite_process_fault_address@@SYMLITE_2"},
 }
-
-
-def make(checkout, *arguments, **options):
-    environment = {name: value for name, value in os.environ.items() if name not in INHERITED}
-    return run("make", "-s", "-C", checkout, "LDCONFIG=", *arguments, env=environment, timeout=900, **options)
-
-
-def make_from_this_build(*arguments, **options):
-    return make(ROOT, "--assume-old=all", f"BUILD={BUILD}", *arguments, **options)
 
 
 def files_under(directory):
@@ -88,18 +78,8 @@ def assert_does_its_job(prefix, lib, work, flags, **variables):
 
 
 def test_a_clone_installs_and_can_then_be_deleted(tmp_path):
-    # The origin has the working tree, less what git ignores, so that this tests uncommitted work too.
-    origin, clone, prefix = tmp_path / "origin.git", tmp_path / "clone", tmp_path / "my prefix"
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
-    environment.update(GIT_CONFIG_GLOBAL=os.devnull, GIT_CONFIG_NOSYSTEM="1")
-    git = ["git", f"--git-dir={origin}", f"--work-tree={ROOT}",
-           "-c", "user.name=symlite", "-c", "user.email="]
-    run("git", "init", "--bare", origin, env=environment)
-    run(*git, "add", "Makefile", "schema", "ingest", "ext", "tools", "tests", "docs", cwd=ROOT,
-        env=environment)
-    run(*git, "commit", "-m", "The working tree", cwd=ROOT, env=environment)
-    run("git", "clone", origin.as_uri(), clone, env=environment)
-
+    clone, prefix = tmp_path / "clone", tmp_path / "my prefix"
+    run("git", "clone", commit_working_tree(tmp_path / "origin.git").as_uri(), clone, env=make_environment())
     make(clone, "install", "CFLAGS=-O0", f"PREFIX={prefix}")
     shutil.rmtree(clone)
     assert_does_its_job(prefix, prefix / "lib", tmp_path, [])

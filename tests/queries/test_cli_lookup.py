@@ -107,7 +107,7 @@ def test_pasted_address_lists(stored, words, encoding, last):
     assert [answer["address"] for answer in json.loads(done.stdout)] == expected
 
 
-@pytest.mark.parametrize("word", ["main", "0x", "1" * 17, "-5", "1.5", "0" * 60 + "g"])
+@pytest.mark.parametrize("word", ["nowhere", "0x", "1" * 17, "-5", "1.5", "0" * 60 + "g"])
 def test_bad_word_is_named_and_the_rest_answered(stored, word):
     done = symlite("lookup", stored.archive, "unique", input=f"1\n{word}\n2\n", status=1)
     assert f"standard input, line 2: '{word[:17]}" in done.stderr and done.stdout == "0x1 ??\n0x2 ??\n"

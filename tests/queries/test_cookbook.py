@@ -13,6 +13,7 @@ from support.common import ROOT, build_id, connect, copy_fixture, line_of, marks
 
 PAGE = (ROOT / "docs/cookbook.md").read_text()
 QUERIES = dict(re.findall(r"^### (.*?)\n.*?```sql\n(.*?)```", PAGE, re.S | re.M))
+del QUERIES["Crashes by their top frames"]  # test_core_crashes.py has the dumps for it
 FILE = "/src/server.c"
 STORE = 10  # bytes in the instruction of a mark
 RECIPES = {}

@@ -168,7 +168,7 @@ def test_addresses_from_2_to_the_63():
     ("ab", "401000", "'401000' is not an address.*0x"), ("ab", "0x", "not an address"),
     ("ab", "0x1" + "0" * 16, "not an address"), ("ab", "0x12g", "not an address"),
     ("ab", "€" * 50, "'€+' is not an address"), ("€" * 50, 0, "'€+' is not a build id"),
-    ("ab", 4096.0, "REAL.*write an integer"), ("ab", b"\1", "cannot be a blob"),
+    ("ab", 4096.5, "REAL"), ("ab", 2.0**53, "REAL"), ("ab", b"\1", "cannot be a blob"),
     (1234, 0, "cannot be a number"), ("libc.so", 0, "'libc.so' is not a build id")])
 def test_refusals_say_what_to_write(build, address, message):
     for name, prefix in [("symbolize", "* FROM "), ("sym_status", ""), ("sym_from_offset", "")]:

@@ -230,7 +230,8 @@ def test_annotated_time_is_shared_by_bytes(tmp_path):
     (tmp_path / "run.etrace").write_bytes(Etrace().file([(10 * (end - start), start, end), (77, 16, 32)]))
     text = report(bare(), tmp_path / "run.etrace", "annotate").stdout
     got = {place: [int(cell) if cell.isdigit() else 0 for cell in cells]
-           for place, (cells, _) in parse_annotation(text).items()}
+           for place, (cells, _) in parse_annotation(re.sub(r"(?<=\d) ns\b", "", text)).items()}
+    assert len(re.findall(r"\d ns ", text)) == sum(map(bool, (n for row in got.values() for n in row[1:])))
 
     expected = {}
     frames = run("llvm-symbolizer-22", "-e", bare().path, input="\n".join(map(hex, range(start, end)))).stdout

@@ -6,6 +6,7 @@ import platform
 
 import pytest
 from selenium.webdriver import Keys
+from selenium.webdriver.support.select import Select
 
 from support.browser import Page, start_browser
 from support.composed import compose
@@ -245,3 +246,49 @@ def test_odd_names_stay_text(show, tmp_path):
     assert page.search("<!--<s") == "Matched 100.00%"
     assert page.script("return [typeof hit, document.querySelectorAll('script, img, b').length]") == [
         "undefined", 2]
+
+
+def test_the_inverted_view_starts_where_the_time_is_spent(page):
+    """ all ---------------------------------------------------
+        [unknown] leaf ------------------------- outer --------
+                  middle -----------------------  main --------
+                  local_step ---- outer --------
+                  second -------- main ---------
+        0        .1              .4            .7             1 """
+    page.element("invert").click()
+    expected = {(0.05, 1): "[unknown] (prog)", (0.11, 1): "leaf", (0.69, 2): "middle", (0.71, 1): "outer",
+                (0.8, 2): "main", (0.2, 3): "local_step", (0.2, 5): "main", (0.5, 3): "outer",
+                (0.8, 3): "all"}
+    assert {place: page.hover(*place) for place in expected} == expected
+    page.hover(0.5, 1)
+    assert page.text("shares") == "total 60.00% (60 samples, 60 ms)"
+    assert page.search("second") == "Matched 30.00%"
+    page.press(Keys.ESCAPE)
+    page.press("i")
+    assert page.hover(0.5, 1) == "main"
+
+
+def test_parts_stay_on_top_of_the_inverted_view(show):
+    program = chain()
+    page = show(program, [([symbols(program.binary)["main"], program.marks[3][0]], 1)], "--by", "recording")
+    assert [page.hover(0.5, row) for row in range(1, 5)] == ["recording (1)", "main", "outer", "all"]
+    page.element("invert").click()
+    assert [page.hover(0.5, row) for row in range(1, 5)] == ["recording (1)", "outer", "main", "all"]
+
+
+def test_a_diff_is_red_where_shares_grew_and_blue_where_they_shrank(show, tmp_path):
+    program = chain()
+    main, outer, second = symbols(program.binary)["main"], program.marks[3][0], program.marks[6][0]
+    base = compose(tmp_path / "base.db", program,
+                   [([main, outer], 1), ([main, second], 2), ([main, "gone"], 1)])
+    page = show(program, [([main, outer], 75), ([main, second], 25)], "--diff", base)
+    assert page.text("summary").endswith("compared with base.db")
+    (same,), (grew,), (shrank,) = page.colors(0.5, 1), page.colors(0.5, 2), page.colors(0.9, 2)
+    assert same[0] == same[2] and grew[0] > grew[2] + 50 and shrank[2] > shrank[0] + 50
+    assert page.hover(0.5, 2) == "outer"
+    assert page.text("shares").startswith("total 75.00%, base 25.00% (+50.00)")
+    Select(page.element("measure")).select_by_visible_text("base")
+    assert [page.hover(share, 2) for share in (0.2, 0.3, 0.6)] == ["gone", "outer", "second"]
+    page.element("invert").click()
+    assert page.hover(0.2, 1) == "gone"
+    assert page.text("shares") == "total 0.00%, base 25.00% (\u221225.00)"

@@ -149,7 +149,8 @@ def test_call_through_null(programs, tmp_path):
     assert (pcs(thread)[0], functions(thread)[:3], thread["end"]) == (0, [None, "choose", "run"], "bottom")
     caller = thread["frames"][1]
     assert (caller["method"], caller["source"][0]["line"]) == ("call", line_of("stack/crash.c", "nothing();"))
-    assert ", signal: 11 (SIGSEGV)\n" in symlite("stack", programs.archive, "--core", core).stdout
+    assert ", signal: 11 (SIGSEGV), fault address: 0x0\n" in \
+        symlite("stack", programs.archive, "--core", core).stdout
 
 
 def test_stack_overflow(programs, tmp_path):

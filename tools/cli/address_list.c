@@ -5,7 +5,7 @@
 #include "schema/base/words.h"
 #include "tools/cli/cli.h"
 
-enum { MAX_REPORTED = 10, MAX_WORD_SIZE = 48 };
+enum { MAX_REPORTED = 10, MAX_WORD_SIZE = 48, MAX_NAME_SIZE = 4096 };
 
 /* WinDbg writes ffff8000`12345678, source code 0x1234_5678, and objdump a colon after it. */
 static bool parse_word(struct bytes word, uint64_t *ret)
@@ -34,6 +34,8 @@ static void report_word(struct address_list *list, struct bytes word)
     for (size_t i = 0; i < MIN(word.size, MAX_WORD_SIZE); i++)
         shown[i] = (char)(word.data[i] ?: '?');
     const char *cause = "is not an address: write up to 16 hex digits, with or without 0x";
+    if (list->resolve && text_has(word, "+"))
+        cause = "is not an address: no function or section has that name, or several do";
     if (list->name)
         say("%s, line %zu: '%s' %s", list->name, list->line + 1, shown, cause);
     else
@@ -43,7 +45,8 @@ static void report_word(struct address_list *list, struct bytes word)
 static void add_word(struct address_list *list, struct bytes word)
 {
     uint64_t address;
-    if (parse_word(word, &address))
+    bool may_be_name = list->resolve && word.size < MAX_NAME_SIZE && text_has(word, "+");
+    if (parse_word(word, &address) || (may_be_name && list->resolve(list->context, word, &address)))
         need_memory(vec_push(&list->addresses, address));
     else if (!text_is(word, "```")) /* a Markdown fence */
         report_word(list, word);
@@ -101,11 +104,11 @@ static bool take_item(struct address_list *list, struct bytes *text, bool is_las
  * bytes may begin what ends it. */
 static void keep_unfinished(struct buffer *text, struct bytes rest)
 {
-    enum { TAIL_SIZE = 2, KEPT_SIZE = MAX_WORD_SIZE + 1 + TAIL_SIZE };
+    enum { TAIL_SIZE = 2, KEPT_SIZE = MAX_NAME_SIZE + 1 + TAIL_SIZE };
     buffer_keep(text, rest);
     if (text->size <= KEPT_SIZE)
         return;
-    text->data[MAX_WORD_SIZE] = '?';
+    text->data[MAX_NAME_SIZE] = '?';
     memmove(text->data + KEPT_SIZE - TAIL_SIZE, text->data + text->size - TAIL_SIZE, TAIL_SIZE);
     text->size = KEPT_SIZE;
 }
@@ -120,6 +123,16 @@ bool address_list_feed(struct address_list *list, struct bytes more, bool is_las
         continue;
     keep_unfinished(&list->text, text);
     return true;
+}
+
+bool address_list_add_argument(struct address_list *list, const char *argument, struct error *error)
+{
+    struct bytes text = bytes_of_string(argument);
+    uint64_t address;
+    if (!list->resolve || !text.size || parse_word(text, &address) ||
+        !list->resolve(list->context, text, &address))
+        return address_list_feed(list, text, true, error);
+    return vec_push(&list->addresses, address) || fail_nomem(error);
 }
 
 void address_list_clear(struct address_list *list)

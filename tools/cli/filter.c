@@ -252,7 +252,7 @@ static int run(const struct verb *verb, int argc, char **argv)
     if (open_archive(&work, optind < argc) && read_map(&work))
         copy_logs(&work, argv + optind, argc - optind);
     finder_flags_close(&work.finder_flags, NULL);
-    memory_map_clear(&work.map.map);
+    saved_map_clear(&work.map);
     intern_clear(&work.said);
     if (interruption)
         raise(interruption);

@@ -72,13 +72,14 @@ static bool import_one(struct importing *work, const char *path, struct error *e
         [REPEAT_IS_PART] = "it is the beginning of an earlier import, which stays",
         [REPEAT_IS_POORER] = "its earlier import stays, since that has fewer cut stacks"};
     struct import_result result;
-    if (!trace_import(work->db, path, &work->recordings.options, &result, error))
+    if (!recordings_import(&work->recordings, work->db, path, &result, error))
         return false;
     struct profile profile;
-    bool ok =
-        profile_load((struct trace_source){work->db, work->engine},
-                     (struct profile_filter){.recording = result.recording, .for_summary = true},
-                     &profile, error);
+    bool ok = profile_load((struct trace_source){work->db, work->engine},
+                           (struct profile_filter){.recording = result.recording,
+                                                   .for_summary = true,
+                                                   .checks_stacks = result.follows_frame_pointers},
+                           &profile, error);
     if (ok) {
         if (result.repeat)
             say("%s: %s", path, repeats[result.repeat]);
@@ -152,8 +153,9 @@ const struct verb import_verb = {
     "Adds each recording to the tables of TRACE_DB, which is created if need be, and says what\n"
     "share of it is unresolved and which builds ARCHIVE lacks. No binaries are needed.\n\n"
     "A RECORDING is a perf.data file, a pprof profile, Perfetto's SQLite export, a QEMU\n"
-    "execution log or an etrace file. It may be gzipped, and - is standard "
-    "input.\n\n" RECORDING_HELP "  --json               print the summaries as one array\n\n"
+    "execution log, an etrace file or a core dump. All but the last may be gzipped, and - is\n"
+    "standard input.\n\n" RECORDING_HELP
+    "  --json               print the summaries as one array\n\n"
     "Examples:\n"
     "  symlite import symbols.db trace.db perf.data\n"
     "  symlite import symbols.db trace.db --exe server qemu.log\n",

@@ -3,9 +3,9 @@
 #include <poll.h>
 #include <unistd.h>
 
-#include "ext/include/symlite.h"
+#include "ext/query/addresses.h"
 #include "tools/cli/address_list.h"
-#include "tools/cli/cli.h"
+#include "tools/cli/mapped_lookup.h"
 #include "tools/output/frames.h"
 #include "tools/output/text.h"
 
@@ -14,6 +14,9 @@ enum { READ_SIZE = 4 << 20, WRITE_SIZE = 60 << 10 };
 struct lookups {
     struct symlite *handle;
     struct symlite_build_id build;
+    const char *maps; /* if set, it takes the place of the build */
+    struct mapped_lookup mapped;
+    VEC(struct placed_address) placed; /* for each address, with a map */
     bool json, mangled;
     bool failed;
     struct buffer out;
@@ -35,27 +38,42 @@ static void print_text(struct lookups *lookups, uint64_t address,
 }
 
 static void print_json(struct lookups *lookups, uint64_t address,
-                       const struct symlite_frame *frames, size_t count)
+                       const struct placed_address *placed, const struct symlite_frame *frames,
+                       size_t count)
 {
     json_open_row(&lookups->rows);
     json_hex(&lookups->rows, "address", address);
+    if (placed) {
+        json_string(&lookups->rows, "module",
+                    placed->listed && *placed->listed->mapping.path ? placed->listed->mapping.path
+                                                                    : NULL);
+        json_string(&lookups->rows, "build_id", placed->hex_id);
+        if (placed->has_address)
+            json_hex(&lookups->rows, "addr", placed->address);
+        else
+            json_null(&lookups->rows, "addr");
+    }
     json_frames(&lookups->rows, "frames", frames, count);
     json_close_object(&lookups->rows);
 }
 
 /* A request that failed is left out, so that damage never reads as an unknown address. */
-static bool print_batch(struct lookups *lookups, const uint64_t *addresses,
+static bool print_batch(struct lookups *lookups, const uint64_t *addresses, size_t count,
                         const struct symlite_result *result)
 {
-    size_t failures = 0;
-    for (size_t i = 0; i < result->range_count; i++) {
-        if (failures < result->error_count && result->errors[failures].request == i) {
-            failures++;
+    for (size_t i = 0, request = 0, failures = 0; i < count; i++) {
+        const struct placed_address *placed = lookups->maps ? &lookups->placed.items[i] : NULL;
+        struct symlite_range range = {0};
+        if (!placed || placed->has_address)
+            range = result->ranges[request++];
+        if (failures < result->error_count && result->errors[failures].request + 1 == request) {
+            if (!failures++)
+                say("%s (no answer for 0x%llx%s)", result->errors->message,
+                    (unsigned long long)addresses[i], result->error_count > 1 ? " and others" : "");
             continue;
         }
-        struct symlite_range range = result->ranges[i];
         if (lookups->json)
-            print_json(lookups, addresses[i], result->frames + range.offset, range.count);
+            print_json(lookups, addresses[i], placed, result->frames + range.offset, range.count);
         else
             print_text(lookups, addresses[i], result->frames + range.offset, range.count);
         if (lookups->out.size >= WRITE_SIZE && !buffer_write(&lookups->out, stdout))
@@ -64,14 +82,31 @@ static bool print_batch(struct lookups *lookups, const uint64_t *addresses,
     return buffer_write(&lookups->out, stdout);
 }
 
-static struct symlite_result *symbolize(const struct lookups *lookups, const uint64_t *addresses,
-                                        size_t count)
+static bool place_addresses(struct lookups *lookups, const uint64_t *addresses, size_t count)
 {
-    struct symlite_request *requests = array_create(count, sizeof(*requests));
-    need_memory(requests);
-    const struct symlite_build_id *build = &lookups->build;
+    struct error error;
+    need_memory(vec_reserve(&lookups->placed, count));
     for (size_t i = 0; i < count; i++)
-        requests[i] = (struct symlite_request){build->data, build->size, addresses[i]};
+        if (!mapped_lookup_place(&lookups->mapped, addresses[i], &lookups->placed.items[i], &error))
+            return !say_error(&error);
+    return true;
+}
+
+static struct symlite_result *symbolize(const struct lookups *lookups, const uint64_t *addresses,
+                                        size_t address_count)
+{
+    struct symlite_request *requests = array_create(address_count, sizeof(*requests));
+    need_memory(requests);
+    size_t count = 0;
+    for (size_t i = 0; i < address_count; i++) {
+        const struct placed_address *placed = lookups->maps ? &lookups->placed.items[i] : NULL;
+        if (!placed)
+            requests[count++] =
+                (struct symlite_request){lookups->build.data, lookups->build.size, addresses[i]};
+        else if (placed->has_address)
+            requests[count++] = (struct symlite_request){placed->key->id.data, placed->key->id.size,
+                                                         placed->address};
+    }
     uint32_t flags = 0;
     if (!lookups->json)
         flags = lookups->mangled ? SYMLITE_NO_FUNCTION : SYMLITE_NO_LINKAGE_NAME;
@@ -87,15 +122,12 @@ static bool answer(struct lookups *lookups, struct address_list *list)
     if (!list->addresses.count)
         return true;
     const uint64_t *addresses = list->addresses.items;
+    if (lookups->maps && !place_addresses(lookups, addresses, list->addresses.count))
+        return false;
     struct symlite_result *result = symbolize(lookups, addresses, list->addresses.count);
-    bool ok = print_batch(lookups, addresses, result);
+    bool ok = print_batch(lookups, addresses, list->addresses.count, result);
     need_memory(!lookups->out.failed);
-    if (result->error_count) {
-        say("%s (no answer for 0x%llx%s)", result->errors->message,
-            (unsigned long long)addresses[result->errors->request],
-            result->error_count > 1 ? " and others" : "");
-        lookups->failed = true;
-    }
+    lookups->failed |= result->error_count > 0;
     symlite_result_free(result);
     list->addresses.count = 0;
     return ok;
@@ -138,7 +170,7 @@ static bool read_arguments(struct address_list *list, char **words, int count)
 {
     struct error error;
     for (int i = 0; i < count; i++) {
-        if (!address_list_feed(list, bytes_of_string(words[i]), true, &error)) {
+        if (!address_list_add_argument(list, words[i], &error)) {
             say_error(&error);
             return false;
         }
@@ -159,23 +191,63 @@ static bool open_build(struct lookups *lookups, const char *archive, const char 
     return !status;
 }
 
-static int run(const struct verb *verb, int argc, char **argv)
+static bool open_map(struct lookups *lookups, const char *archive)
+{
+    struct error error;
+    if (!mapped_lookup_open(&lookups->mapped, archive, lookups->maps, &error))
+        return !say_error(&error);
+    lookups->handle = lookups->mapped.finder_flags.finder.handle;
+    return true;
+}
+
+static bool resolve_name(void *context, struct bytes word, uint64_t *ret)
+{
+    struct lookups *lookups = context;
+    struct build_key key;
+    build_id_set(&key.id, (struct bytes){lookups->build.data, lookups->build.size});
+    build_key_finish(&key);
+    struct maybe_address found = {0};
+    struct error error;
+    if (!address_from_name(lookups->handle->engine, &key, word, &found, &error))
+        lookups->failed = say_error(&error);
+    *ret = found.address;
+    return found.known;
+}
+
+static void parse_options(struct lookups *lookups, const struct verb *verb, int argc, char **argv)
 {
     static const struct option options[] = {{"json", no_argument, NULL, 'J'},
                                             {"no-demangle", no_argument, NULL, 'M'},
+                                            {"maps", required_argument, NULL, 'm'},
+                                            {"module", required_argument, NULL, OPTION_MODULE},
+                                            {"trust-paths", no_argument, NULL, OPTION_TRUST_PATHS},
                                             HELP_OPTION,
                                             {0}};
-    struct lookups lookups = {0};
-    for (int option; (option = next_option(verb, argc, argv, ":h", options)) != -1;)
-        *(option == 'J' ? &lookups.json : &lookups.mangled) = true;
-    if (argc - optind < 2)
-        usage_error(verb, "lookup needs an archive and a build");
+    bool needs_map = false;
+    for (int option; (option = next_option(verb, argc, argv, ":h", options)) != -1;) {
+        if (finder_flags_option(&lookups->mapped.finder_flags, verb, option))
+            needs_map = true;
+        else if (option == 'm')
+            lookups->maps = optarg;
+        else
+            *(option == 'J' ? &lookups->json : &lookups->mangled) = true;
+    }
+    if (argc - optind < (lookups->maps ? 1 : 2))
+        usage_error(verb, "lookup needs an archive and a build, or with --maps only an archive");
+    if (needs_map && !lookups->maps)
+        usage_error(verb, "--module and --trust-paths are for --maps");
+}
 
-    struct address_list list = {0};
-    bool from_input = argc - optind == 2 || (argc - optind == 3 && !strcmp(argv[argc - 1], "-"));
-    bool ok = from_input || read_arguments(&list, argv + optind + 2, argc - optind - 2);
-    if (ok)
-        ok = open_build(&lookups, argv[optind], argv[optind + 1]);
+static int run(const struct verb *verb, int argc, char **argv)
+{
+    struct lookups lookups = {0};
+    parse_options(&lookups, verb, argc, argv);
+    struct address_list list = {.resolve = lookups.maps ? NULL : resolve_name, &lookups};
+    int first = optind + (lookups.maps ? 1 : 2);
+    bool from_input = argc == first || (argc == first + 1 && !strcmp(argv[first], "-"));
+    bool ok = lookups.maps ? open_map(&lookups, argv[optind])
+                           : open_build(&lookups, argv[optind], argv[optind + 1]);
+    ok = ok && (from_input || read_arguments(&list, argv + first, argc - first));
     if (ok) {
         setvbuf(stdout, NULL, _IONBF, 0);
         if (lookups.json)
@@ -185,7 +257,8 @@ static int run(const struct verb *verb, int argc, char **argv)
             json_end_rows(&lookups.rows);
         ok = buffer_write(&lookups.out, stdout) && ok;
     }
-    symlite_close(lookups.handle);
+    lookups.maps ? mapped_lookup_close(&lookups.mapped) : symlite_close(lookups.handle);
+    free(lookups.placed.items);
     free(lookups.out.data);
     address_list_clear(&list);
     if (list.bad_words)
@@ -195,13 +268,17 @@ static int run(const struct verb *verb, int argc, char **argv)
 
 const struct verb lookup_verb = {
     "lookup", "turn addresses into functions, source lines and inlined calls",
-    "usage: symlite lookup [OPTION...] ARCHIVE BUILD [ADDR...]\n\n"
+    "usage: symlite lookup [OPTION...] ARCHIVE BUILD [ADDR...]\n"
+    "       symlite lookup [OPTION...] --maps FILE ARCHIVE [ADDR...]\n\n"
     "Prints the frames of each address, innermost first, or ?? if it is unknown. Without an\n"
     "ADDR, reads them from standard input. ARCHIVE may be a directory of archives.\n\n"
     "BUILD is a build id, a unique prefix of one, or a recorded path or file name.\n"
-    "ADDR is an ELF virtual address, always in hex, with or without 0x.\n\n"
-    "  --json          one array, with an object for each address\n"
-    "  --no-demangle   show names as they are in the binary\n\n"
+    "ADDR is an ELF virtual address, always in hex, with or without 0x; or NAME+OFFSET.\n\n"
+    "  --json               one array, with an object for each address\n"
+    "  --no-demangle        show names as they are in the binary\n"
+    "  --maps FILE          the addresses are of the process whose memory map this is\n"
+    "  --module PATH=BUILD  the build of a module that has no id there; may be repeated\n"
+    "  --trust-paths        take the only build at such a module's path, without evidence\n\n"
     "Examples:\n"
     "  symlite lookup symbols.db libc.so.6 0x9a2f0 9a31c\n"
     "  symlite lookup --json symbols.db 93ac61ec < addresses.txt\n",

@@ -53,7 +53,7 @@ static bool ingest_recording(struct recordings *recordings, const char *path, st
     struct engine *engine;
     struct import_result result;
     struct profile profile = {0};
-    recordings->options.totals_only = true;
+    recordings->options.is_temporary = recordings->options.totals_only = true;
     bool ok = trace_db_open(NULL, true, &db, error) &&
               trace_import(db, path, &recordings->options, &result, error) &&
               attach_builds(db, &recordings->finder_flags.finder, &engine, error) &&

@@ -14,6 +14,15 @@
 /* Enough for zstd's largest block. */
 enum { HEAD_SIZE = 192 << 10 };
 
+pid_t parse_task_id(const struct verb *verb, const char *what, const char *text)
+{
+    char *end;
+    long id = strtol(text, &end, 10);
+    if (*end || id <= 0 || id > INT32_MAX)
+        usage_error(verb, "%s takes a number above 0, not '%s'", what, text);
+    return (pid_t)id;
+}
+
 static bool starts_as_core(const uint8_t *data, size_t size)
 {
     struct reader type = reader_at((struct bytes){data, size}, EI_NIDENT, false);

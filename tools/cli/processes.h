@@ -2,7 +2,11 @@
 #pragma once
 
 #include "tools/builds/finder.h"
+#include "tools/cli/cli.h"
 #include "tools/live/symlite_live.h"
+
+/* A process's or thread's number on the command line. `what` takes it. */
+pid_t parse_task_id(const struct verb *verb, const char *what, const char *text);
 
 /* Whether a regular file is a core dump, maybe compressed. */
 bool is_core_dump(const char *path);

@@ -3,7 +3,9 @@
 #include "ingest/traces/kernel.h"
 #include "tools/builds/named.h"
 #include "tools/builds/supply.h"
+#include "tools/cli/core_import.h"
 #include "tools/cli/outputs.h"
+#include "tools/cli/processes.h"
 #include "tools/import/trace_builds.h"
 
 void recordings_option(struct recordings *recordings, const struct verb *verb, int option)
@@ -57,6 +59,17 @@ bool recordings_open(struct recordings *recordings, const char *archive, struct 
     if (!finder_flags_take_names(&recordings->finder_flags, error))
         return false;
     return !recordings->exe || find_exe(recordings, error);
+}
+
+bool recordings_import(struct recordings *recordings, sqlite3 *db, const char *path,
+                       struct import_result *ret, struct error *error)
+{
+    struct stat status;
+    if (strcmp(path, "-") != 0 && !stat(path, &status) && S_ISREG(status.st_mode) &&
+        is_core_dump(path))
+        return core_import(db, path, &recordings->finder_flags.finder, &recordings->options, ret,
+                           error);
+    return trace_import(db, path, &recordings->options, ret, error);
 }
 
 void recordings_close(struct recordings *recordings, bool warn_of_unused)
@@ -117,6 +130,10 @@ void say_summary(struct recordings *recordings, const char *name, const struct p
         100 * (double)unresolved / (double)MAX(profile->hits, 1), (long long)unresolved);
     if (lost)
         say("warning: %s: the recorder lost %llu more", name, (unsigned long long)lost);
+    if (profile->broken_hits > profile->user_hits / 2)
+        say("%s: %.0f%% of the stacks break off, as in code without frame pointers; record with "
+            "--call-graph dwarf",
+            name, 100 * (double)profile->broken_hits / (double)profile->user_hits);
     VEC(struct profile_module) wanted = {0};
     for (size_t i = 0; i < profile->modules.count; i++)
         if (module_is_wanted(&profile->modules.items[i]))

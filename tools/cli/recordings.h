@@ -32,6 +32,10 @@ void recordings_option(struct recordings *recordings, const struct verb *verb, i
 /* Open the archive, which may be NULL, and find the builds that the options name. */
 bool recordings_open(struct recordings *recordings, const char *archive, struct error *error);
 
+/* trace_import(), which also takes a core dump. */
+bool recordings_import(struct recordings *recordings, sqlite3 *db, const char *path,
+                       struct import_result *ret, struct error *error);
+
 /* Warn of each --module that no recording had, if `warn`, and free everything. */
 void recordings_close(struct recordings *recordings, bool warn);
 

@@ -2,8 +2,10 @@
 #include "ext/query/status.h"
 #include "tools/builds/advice.h"
 #include "tools/cli/finder_flags.h"
+#include "tools/cli/module_table.h"
 #include "tools/cli/processes.h"
 #include "tools/cli/progress.h"
+#include "tools/cli/thread_stacks.h"
 #include "tools/output/frames.h"
 #include "tools/output/text.h"
 
@@ -14,7 +16,8 @@ struct stacks {
     struct symlite_process *process;
     const char *core;
     pid_t pid, tid;
-    bool json, modules;
+    bool json, modules, groups;
+    thread_stacks threads;
     uint32_t flags;
     size_t shown; /* threads whose stack could be had */
     bool failed;
@@ -23,58 +26,6 @@ struct stacks {
     struct buffer out;
     struct json rows;
 };
-
-/* NULL if there is no module, or it has no id. */
-static const char *format_id(const struct symlite_module *module, char ret[BUILD_ID_HEX_SIZE])
-{
-    if (!module || !module->build_id_size)
-        return NULL;
-    hex_format((struct bytes){module->build_id, module->build_id_size}, ret);
-    return ret;
-}
-
-static void put_text_module(struct buffer *out, const struct symlite_module *module)
-{
-    unsigned long long start = module->start, end = module->end, offset = module->file_offset;
-    char bias[24] = "-", hex[BUILD_ID_HEX_SIZE];
-    if (!(module->flags & SYMLITE_NO_BIAS))
-        snprintf(bias, sizeof(bias), "0x%llx", (unsigned long long)module->load_bias);
-    put_format(out, "0x%012llx 0x%012llx %#8llx %14s %-40s ", start, end, offset, bias,
-               format_id(module, hex) ?: "-");
-    put_terminal_text(out, module->path);
-    put_text(out, module->flags & SYMLITE_DELETED ? " (deleted)\n" : "\n");
-}
-
-static void put_json_module(struct json *json, const struct symlite_module *module)
-{
-    char hex[BUILD_ID_HEX_SIZE];
-    json_open_row(json);
-    json_string(json, "path", module->path);
-    json_hex(json, "start", module->start);
-    json_hex(json, "end", module->end);
-    json_hex(json, "file_offset", module->file_offset);
-    if (module->flags & SYMLITE_NO_BIAS)
-        json_null(json, "load_bias");
-    else
-        json_hex(json, "load_bias", module->load_bias);
-    json_string(json, "build_id", format_id(module, hex));
-    json_bool(json, "deleted", module->flags & SYMLITE_DELETED);
-    json_close_object(json);
-}
-
-static void show_modules(struct stacks *work)
-{
-    if (!work->json)
-        put_format(&work->out, "%-14s %-14s %8s %14s %-40s %s\n", "START", "END", "OFFSET", "BIAS",
-                   "BUILD ID", "PATH");
-    const struct symlite_module *module;
-    for (size_t i = 0; (module = symlite_map_module(symlite_process_map(work->process), i)); i++) {
-        if (work->json)
-            put_json_module(&work->rows, module);
-        else
-            put_text_module(&work->out, module);
-    }
-}
 
 /* Once for each module, after the stacks. */
 static void check_module(struct stacks *work, const struct symlite_module *module)
@@ -126,7 +77,7 @@ static void put_json_frame(struct json *json, const struct symlite_stack_frame *
     json_hex(json, "sp", frame->sp);
     json_unsigned(json, "stack_size", frame->stack_size);
     json_string(json, "module", frame->module ? frame->module->path : NULL);
-    json_string(json, "build_id", format_id(frame->module, hex));
+    json_string(json, "build_id", module_id_format(frame->module, hex));
     json_hex(json, "address", frame->address);
     json_string(json, "function", frame->function);
     json_optional(json, "function_offset", frame->function_offset, frame->function);
@@ -155,41 +106,83 @@ static void put_frames(struct stacks *work, const struct symlite_backtrace *back
     }
 }
 
-static void put_heading(struct stacks *work, const struct symlite_thread *thread, bool first)
+static const struct thread_stack *next_equal(const struct stacks *work,
+                                             const struct thread_stack *stack)
 {
-    struct buffer *out = &work->out;
-    pid_t pid = symlite_process_id(work->process);
-    if (work->json) {
-        json_open_row(&work->rows);
-        json_signed(&work->rows, "pid", pid);
-        json_signed(&work->rows, "tid", thread->tid);
-        json_string(&work->rows, "name", thread->name);
-        json_optional(&work->rows, "signal", (uint64_t)thread->signal, thread->signal);
-        json_open_array(&work->rows, "frames");
-        return;
+    return stack->next_equal ? &work->threads.items[stack->next_equal] : NULL;
+}
+
+static void put_json_heading(struct stacks *work, const struct thread_stack *stack)
+{
+    const struct symlite_thread *thread = &stack->thread;
+    struct json *json = &work->rows;
+    uint64_t address;
+    json_open_row(json);
+    json_signed(json, "pid", symlite_process_id(work->process));
+    json_signed(json, "tid", thread->tid);
+    json_string(json, "name", thread->name);
+    json_optional(json, "signal", (uint64_t)thread->signal, thread->signal);
+    if (thread->signal && symlite_process_fault_address(work->process, &address))
+        json_hex(json, "fault_address", address);
+    else
+        json_null(json, "fault_address");
+    if (work->groups) {
+        json_open_array(json, "tids");
+        for (; stack; stack = next_equal(work, stack))
+            json_signed(json, NULL, stack->thread.tid);
+        json_close_array(json);
     }
-    put_format(out, "%spid: %d, tid: %d, name: ", first ? "" : "\n", pid, thread->tid);
+    json_open_array(json, "frames");
+}
+
+static void put_equal_threads(struct stacks *work, const struct thread_stack *first)
+{
+    size_t count = 0;
+    for (const struct thread_stack *stack = first; (stack = next_equal(work, stack));)
+        count++;
+    put_format(&work->out, "and %zu more thread%s with this stack:", count, plural(count));
+    for (const struct thread_stack *stack = first; (stack = next_equal(work, stack));) {
+        put_format(&work->out, " %d", stack->thread.tid);
+        if (strcmp(stack->thread.name, first->thread.name) != 0) {
+            put_text(&work->out, " (");
+            put_terminal_text(&work->out, stack->thread.name);
+            put_u8(&work->out, ')');
+        }
+    }
+    put_u8(&work->out, '\n');
+}
+
+static void put_text_heading(struct stacks *work, const struct thread_stack *stack)
+{
+    const struct symlite_thread *thread = &stack->thread;
+    struct buffer *out = &work->out;
+    uint64_t address;
+    put_format(out, "%spid: %d, tid: %d, name: ", stack == work->threads.items ? "" : "\n",
+               symlite_process_id(work->process), thread->tid);
     put_terminal_text(out, thread->name);
     if (thread->signal)
         put_format(out, ", signal: %d (SIG%s)", thread->signal,
                    sigabbrev_np(thread->signal) ?: "?");
+    if (thread->signal && symlite_process_fault_address(work->process, &address)) {
+        put_text(out, ", fault address: ");
+        put_hex(out, address);
+    }
     put_u8(out, '\n');
+    if (stack->next_equal)
+        put_equal_threads(work, stack);
 }
 
-static void show_thread(struct stacks *work, const struct symlite_thread *thread, bool first)
+static void show_thread(struct stacks *work, const struct thread_stack *stack)
 {
-    struct symlite_backtrace *backtrace = NULL;
-    struct error problem = {0};
-    succeeded(symlite_backtrace(work->process, thread->tid, 0, &backtrace), &problem);
-    bool has_exited = problem.fault == FAULT_GONE;
-    const char *message = backtrace ? backtrace->end_message : problem.message;
-    put_heading(work, thread, first);
+    const struct symlite_backtrace *backtrace = stack->backtrace;
+    const char *message = backtrace ? backtrace->end_message : stack->problem;
+    (work->json ? put_json_heading : put_text_heading)(work, stack);
     if (backtrace)
         put_frames(work, backtrace);
     if (work->json) {
         const char *end = symlite_end_name(backtrace ? backtrace->end : SYMLITE_END_FAILED);
         json_close_array(&work->rows);
-        json_string(&work->rows, "end", has_exited ? "exited" : end);
+        json_string(&work->rows, "end", stack->has_exited ? "exited" : end);
         json_string(&work->rows, "message", message);
         json_close_object(&work->rows);
     } else if (!backtrace || backtrace->end != SYMLITE_END_BOTTOM) {
@@ -199,25 +192,25 @@ static void show_thread(struct stacks *work, const struct symlite_thread *thread
     }
     work->shown += backtrace != NULL;
     /* A thread that has gone meanwhile is no failure, unless it was asked for. */
-    if (backtrace ? backtrace->end == SYMLITE_END_FAILED : !has_exited || work->tid) {
+    if (backtrace ? backtrace->end == SYMLITE_END_FAILED : !stack->has_exited || work->tid) {
         if (!work->failed)
             say("%s", message);
         work->failed = true;
     }
-    symlite_backtrace_free(backtrace);
 }
 
 static void show_threads(struct stacks *work)
 {
-    struct symlite_thread *threads = NULL;
-    size_t count = 0, chosen = 0;
-    work->failed = symlite_process_threads(work->process, &threads, &count);
+    struct error error;
+    work->failed = !thread_stacks_take(work->process, work->tid, &work->threads, &error);
     if (work->failed)
-        say("%s", symlite_error_message());
-    for (size_t i = 0; i < count; i++)
-        if (!work->tid || threads[i].tid == work->tid)
-            show_thread(work, &threads[i], !chosen++);
-    free(threads);
+        say_error(&error);
+    if (work->groups)
+        thread_stacks_group(&work->threads);
+    for (size_t i = 0; i < work->threads.count; i++)
+        if (!work->threads.items[i].is_repeat)
+            show_thread(work, &work->threads.items[i]);
+    thread_stacks_clear(&work->threads);
     pid_t pid = symlite_process_id(work->process);
     if (!work->shown && !work->failed && work->tid)
         say("process %d has no thread %d", pid, work->tid);
@@ -239,21 +232,13 @@ static void warn_about_core(const struct stacks *work)
             work->core);
 }
 
-static pid_t parse_id(const struct verb *verb, const char *option)
-{
-    char *end;
-    long id = strtol(optarg, &end, 10);
-    if (*end || id <= 0 || id > INT32_MAX)
-        usage_error(verb, "%s takes a number above 0, not '%s'", option, optarg);
-    return (pid_t)id;
-}
-
 static void parse_options(struct stacks *work, const struct verb *verb, int argc, char **argv)
 {
     static const struct option options[] = {{"pid", required_argument, NULL, 'p'},
                                             {"core", required_argument, NULL, 'c'},
                                             {"tid", required_argument, NULL, 't'},
                                             {"modules", no_argument, NULL, 'm'},
+                                            {"group", no_argument, NULL, 'g'},
                                             {"json", no_argument, NULL, 'J'},
                                             {"archive-only", no_argument, NULL, 'A'},
                                             EVIDENCE_OPTIONS,
@@ -265,9 +250,11 @@ static void parse_options(struct stacks *work, const struct verb *verb, int argc
             continue;
         if (option == 'p' || option == 't')
             *(option == 'p' ? &work->pid : &work->tid) =
-                parse_id(verb, option == 'p' ? "--pid" : "--tid");
+                parse_task_id(verb, option == 'p' ? "--pid" : "--tid", optarg);
         else if (option == 'c')
             work->core = optarg;
+        else if (option == 'g')
+            work->groups = true;
         else if (option == 'A')
             work->flags |= SYMLITE_ARCHIVES_ONLY;
         else
@@ -301,7 +288,9 @@ static int run(const struct verb *verb, int argc, char **argv)
     progress_interrupt((struct bytes){0});
     if (work.json)
         json_begin_rows(&work.rows, &work.out);
-    work.modules ? show_modules(&work) : show_threads(&work);
+    work.modules
+        ? put_modules(symlite_process_map(work.process), &work.out, work.json ? &work.rows : NULL)
+        : show_threads(&work);
     if (work.json)
         json_end_rows(&work.rows);
     need_memory(!work.out.failed);
@@ -329,6 +318,7 @@ const struct verb stack_verb = {
     "  -p, --pid N          a running process\n"
     "  --core FILE          a core dump of x86-64 or AArch64\n"
     "  --tid N              only that thread\n"
+    "  --group              show threads with the same stack once\n"
     "  --modules            list the executable and libraries instead\n"
     "  --archive-only       take nothing from the modules' files\n"
     "  --json               one array, with an object for each thread or module\n" EVIDENCE_HELP

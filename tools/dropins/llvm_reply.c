@@ -15,7 +15,7 @@ struct shown_frame {
 };
 
 /* The function's own name, without its scopes and parameters. The caller frees *ret_memory. */
-static const char *short_name(const char *linkage_name, char **ret_memory)
+static const char *own_name(const char *linkage_name, char **ret_memory)
 {
     need_memory(!demangle(linkage_name, DEMANGLE_NAME_ONLY, ret_memory));
     const char *name = *ret_memory;
@@ -113,7 +113,7 @@ static void put_frames(struct symbolizer *tool, const struct request *request)
         };
         char *memory = NULL;
         if (frame.name && tool->names == NAMES_SHORT)
-            frame.name = short_name(frame.name, &memory);
+            frame.name = own_name(frame.name, &memory);
         if (tool->style == STYLE_JSON)
             put_json_frame(&tool->json, &frame);
         else

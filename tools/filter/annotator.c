@@ -4,6 +4,7 @@
 #include "schema/base/hash.h"
 #include "schema/base/path.h"
 #include "schema/base/words.h"
+#include "schema/names/trampolines.h"
 #include "tools/builds/candidates.h"
 #include "tools/builds/choose.h"
 #include "tools/builds/names.h"
@@ -143,7 +144,7 @@ static struct reading read_frame(const struct inquiry *inquiry, struct frame_che
         return reading;
     reading.is_signal_return =
         frame->minds_signals &&
-        (is_signal_return_name(frame->function) || check_is_signal_return(check, reading.address));
+        (is_trampoline_name(frame->function) || check_is_signal_return(check, reading.address));
     bool is_moved =
         frame->is_return && inquiry->departure != LEFT_BY_SIGNAL && !reading.is_signal_return;
     reading.looked_up = reading.address - is_moved;
@@ -353,7 +354,7 @@ static enum departure guess_departure(const struct log_frame *frame)
 {
     if (!frame->minds_signals)
         return LEFT_BY_CALL;
-    if (is_signal_return_name(frame->function))
+    if (is_trampoline_name(frame->function))
         return LEFT_BY_SIGNAL;
     struct bytes name = module_file_name(frame->module);
     bool is_libc = take_prefix(&name, "libc.") || take_prefix(&name, "libc-") ||

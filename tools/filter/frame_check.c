@@ -149,12 +149,6 @@ bool check_address(struct frame_check *check, const struct log_frame *frame, uin
     return layout.has_segments && (frame->origin == FROM_FIRST_PAGE || first_page);
 }
 
-bool is_signal_return_name(struct bytes function)
-{
-    return text_is(function, "__restore_rt") || text_is(function, "__kernel_rt_sigreturn") ||
-           text_is(function, "__kernel_sigreturn");
-}
-
 bool check_is_signal_return(struct frame_check *check, uint64_t address)
 {
     sqlite3_stmt *query = ask(check, SIGNAL_FRAME, address, 0);

@@ -19,8 +19,7 @@ struct frame_check {
 /* The frame's ELF address, not yet moved into the call. False if the build cannot tell. */
 bool check_address(struct frame_check *check, const struct log_frame *frame, uint64_t *ret);
 
-/* Whether a signal handler returns to this function, or to this address. */
-bool is_signal_return_name(struct bytes function);
+/* Whether a signal handler returns to this address. */
 bool check_is_signal_return(struct frame_check *check, uint64_t address);
 
 /* Whether the build has an unwind rule there, and so can tell that. */

@@ -1,6 +1,7 @@
 #include "tools/live/core.h"
 
 #include <elf.h>
+#include <signal.h>
 
 #include "ingest/elf/tables.h"
 #include "tools/live/core_file.h"
@@ -19,7 +20,7 @@ struct parsing {
     unsigned note_segments;
     struct buffer header, section, headers, notes; /* from the file */
     struct buffer files;                           /* NT_FILE */
-    uint64_t vdso;
+    uint64_t vdso, pointer_mask;
     char name[INFO_NAME_SIZE];
 };
 
@@ -48,18 +49,40 @@ static bool add_thread(struct parsing *parsing, struct bytes status)
            vec_push(&core->threads, thread);
 }
 
+/* It follows its thread's status. gdb writes one for each thread, and Linux for the one that
+ * crashed. */
+static void take_signal(struct core *core, struct bytes info)
+{
+    enum { CODE = 8, ADDRESS = 16 };
+    int number = (int)number_at(info, 0, 4), code = (int)number_at(info, CODE, 4);
+    bool is_fault = number == SIGSEGV || number == SIGBUS || number == SIGILL || number == SIGFPE;
+    if (core->has_crashed || !core->threads.count ||
+        !(is_fault || number == SIGABRT || number == SIGSYS))
+        return;
+    core->has_crashed = true;
+    core->has_fault_address =
+        is_fault && code > 0 && code != SI_KERNEL && info.size >= ADDRESS + WORD;
+    core->fault_address = number_at(info, ADDRESS, WORD);
+    struct core_thread *threads = core->threads.items, crashed = threads[core->threads.count - 1];
+    threads[0].thread.signal = 0;
+    memmove(threads + 1, threads, (core->threads.count - 1) * sizeof(*threads));
+    threads[0] = crashed;
+    threads[0].thread.signal = number;
+}
+
 static bool read_notes(struct parsing *parsing, struct bytes bytes)
 {
     struct core *core = parsing->core;
     struct reader notes = reader_at(bytes, 0, false);
     for (struct elf_note note; elf_next_note(&notes, 4, &note);) {
         if (note.type == NOTE_ARM_PAC_MASK && core->threads.count)
-            core->threads.items[core->threads.count - 1].registers.pointer_mask =
-                number_at(note.data, WORD, WORD);
+            parsing->pointer_mask = number_at(note.data, WORD, WORD);
         if (!bytes_equal(note.owner, bytes_of_string("CORE")))
             continue;
         if (note.type == NT_PRSTATUS && !add_thread(parsing, note.data))
             return false;
+        if (note.type == NT_SIGINFO)
+            take_signal(core, note.data);
         if (note.type == NT_FILE) {
             parsing->files.size = 0;
             put_bytes(&parsing->files, note.data.data, note.data.size);
@@ -230,8 +253,10 @@ static bool parse_with(struct parsing *parsing, struct error *error)
                     core->missing_bytes || headers.failed
                         ? "is truncated before the registers of its threads"
                         : "has no threads");
-    for (size_t i = 0; i < core->threads.count; i++)
+    for (size_t i = 0; i < core->threads.count; i++) {
         memcpy(core->threads.items[i].thread.name, parsing->name, INFO_NAME_SIZE);
+        core->threads.items[i].registers.pointer_mask = parsing->pointer_mask;
+    }
     core->pid = core->pid ?: core->threads.items[0].thread.tid;
     return list_mappings(parsing) || fail_nomem(error);
 }

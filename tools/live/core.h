@@ -21,7 +21,8 @@ struct core {
     struct stable_file *file;
     char *path;
     pid_t pid;
-    uint64_t missing_bytes;
+    uint64_t missing_bytes, fault_address;
+    bool has_crashed, has_fault_address;
     VEC(struct core_segment) segments; /* sorted */
     VEC(struct core_thread) threads;   /* at least one */
     struct mapping_list mappings;

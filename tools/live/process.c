@@ -91,6 +91,14 @@ uint64_t symlite_process_missing_bytes(const struct symlite_process *process)
     return process->core ? process->core->missing_bytes : 0;
 }
 
+int symlite_process_fault_address(const struct symlite_process *process, uint64_t *ret)
+{
+    if (!process->core || !process->core->has_fault_address)
+        return 0;
+    *ret = process->core->fault_address;
+    return 1;
+}
+
 struct symlite_map *symlite_process_map(struct symlite_process *process)
 {
     return process->map;

@@ -48,6 +48,9 @@ SYMLITE_API pid_t symlite_process_id(const struct symlite_process *process);
 /* The bytes that a truncated core dump lacks; else 0. */
 SYMLITE_API uint64_t symlite_process_missing_bytes(const struct symlite_process *process);
 
+/* 1 if it is a core dump whose first thread died of a fault at a known address; else 0. */
+SYMLITE_API int symlite_process_fault_address(const struct symlite_process *process, uint64_t *ret);
+
 /* Its modules and regions. The process owns the map. */
 SYMLITE_API struct symlite_map *symlite_process_map(struct symlite_process *process);
 

@@ -172,6 +172,12 @@ void json_unsigned(struct json *json, const char *key, uint64_t number)
         yajl_gen_number(json->writer, (const char *)text.data, text.size);
 }
 
+void json_real(struct json *json, const char *key, double number)
+{
+    if (put_key(json, key))
+        yajl_gen_double(json->writer, number);
+}
+
 void json_optional(struct json *json, const char *key, uint64_t number, bool is_known)
 {
     if (is_known)

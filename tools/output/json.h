@@ -50,6 +50,9 @@ void json_hex(struct json *json, const char *key, uint64_t number);
 void json_signed(struct json *json, const char *key, int64_t number);
 void json_unsigned(struct json *json, const char *key, uint64_t number);
 
+/* It must be finite. */
+void json_real(struct json *json, const char *key, double number);
+
 /* Null unless `is_known`. */
 void json_optional(struct json *json, const char *key, uint64_t number, bool is_known);
 

@@ -2,23 +2,30 @@
 
 #include "schema/base/rows_by_id.h"
 #include "schema/traces/trace_tables.h"
+#include "tools/report/broken_stacks.h"
+#include "tools/report/profile_modules.h"
+#include "tools/report/profile_names.h"
 #include "tools/report/profile_ranges.h"
+#include "tools/report/profile_slices.h"
 
 /* The columns of the query for locations. */
-enum { ID, MODULE, ADDRESS, DEPTH, NAME, LINKAGE, PATH, LINE, COL, DECL_LINE };
+enum { ID, MODULE, ADDRESS, DEPTH, NAME, LINKAGE, PATH, LINE, COL, DECL_LINE, IS_ELF };
 
 struct stored_stack {
     uint64_t id;
     uint32_t caller; /* index among these */
     uint64_t location;
-    int64_t hits, weight;
-    uint32_t index; /* in the profile; NO_CALLER if nothing was sampled in or below it */
+    uint32_t index; /* in the profile, for slice 0; NO_CALLER until it is there */
 };
 
 struct sample_loader {
     struct loader *loader;
     renumbering locations;
     VEC(struct stored_stack) stacks;
+    struct slicer *slicer;     /* NULL if all samples are taken together */
+    struct intern sliced_keys; /* a slice and a stored stack */
+    VEC(uint32_t) sliced;      /* by those: its index in the profile, or NO_CALLER */
+    VEC(uint32_t) chain;
 };
 
 static bool read_module(void *context, sqlite3_stmt *row, struct error *error)
@@ -65,7 +72,8 @@ static bool read_location(void *context, sqlite3_stmt *row, struct error *error)
     struct profile *profile = samples->loader->profile;
     struct profile_location location = {
         renumber(&samples->loader->modules, column_word(row, MODULE), 0),
-        (uint32_t)profile->frames.count, column_word(row, ADDRESS)};
+        (uint32_t)profile->frames.count, column_word(row, ADDRESS),
+        sqlite3_column_int(row, IS_ELF)};
     if (!add_frame(samples->loader, row, location.module))
         return fail_nomem(error);
     if (sqlite3_column_int(row, DEPTH) && location.frame) {
@@ -85,47 +93,75 @@ static bool read_stack(void *context, sqlite3_stmt *row, struct error *error)
         return loader_damaged(samples->loader, "a stack's caller does not come before it", error);
     struct stored_stack stack = {column_word(row, 0),
                                  caller ? (uint32_t)(caller - samples->stacks.items) : NO_CALLER,
-                                 column_word(row, 2), .index = NO_CALLER};
+                                 column_word(row, 2), NO_CALLER};
     return (samples->stacks.count < INT32_MAX && vec_push(&samples->stacks, stack)) ||
            fail_nomem(error);
+}
+
+/* Where the profile's index of a stored stack is kept for a slice. NULL when memory runs out. */
+static uint32_t *index_slot(struct sample_loader *samples, const struct slice *slice,
+                            uint32_t stored)
+{
+    if (!slice->number)
+        return &samples->stacks.items[stored].index;
+    bool is_new;
+    uint32_t number =
+        intern_words(&samples->sliced_keys, &(uint64_t){(uint64_t)slice->number << 32 | stored}, 1,
+                     NULL, &is_new);
+    return number && (!is_new || vec_push(&samples->sliced, NO_CALLER))
+               ? &samples->sliced.items[number - 1]
+               : NULL;
+}
+
+/* Climb to a stack that the slice has, or to the top, and add those on the way down. */
+static bool find_stack(struct sample_loader *samples, const struct slice *slice, uint32_t stored,
+                       uint32_t *ret, struct error *error)
+{
+    struct profile *profile = samples->loader->profile;
+    for (*ret = slice->root; stored != NO_CALLER; stored = samples->stacks.items[stored].caller) {
+        const uint32_t *slot = index_slot(samples, slice, stored);
+        if (slot && *slot != NO_CALLER) {
+            *ret = *slot;
+            break;
+        }
+        if (!slot || !vec_push(&samples->chain, stored))
+            return fail_nomem(error);
+    }
+    while (samples->chain.count) {
+        stored = samples->chain.items[--samples->chain.count];
+        struct profile_stack stack = {
+            *ret, renumber(&samples->locations, samples->stacks.items[stored].location, UINT32_MAX),
+            .labels = slice->labels};
+        if (stack.location == UINT32_MAX)
+            return loader_damaged(samples->loader, "a stack's location is missing", error);
+        uint32_t *slot = index_slot(samples, slice, stored);
+        if (!slot || profile->stacks.count >= INT32_MAX || !vec_push(&profile->stacks, stack))
+            return fail_nomem(error);
+        *ret = *slot = (uint32_t)profile->stacks.count - 1;
+    }
+    return true;
 }
 
 static bool read_sample(void *context, sqlite3_stmt *row, struct error *error)
 {
     struct sample_loader *samples = context;
-    struct stored_stack *stack = vec_find_by_id(&samples->stacks, column_word(row, 0));
+    const struct stored_stack *stored = vec_find_by_id(&samples->stacks, column_word(row, 0));
     int64_t hits = sqlite3_column_int64(row, 1), weight = sqlite3_column_int64(row, 2);
-    if (!stack)
+    if (!stored)
         return loader_damaged(samples->loader, "a sample's stack is missing", error);
-    if (!loader_add_cost(samples->loader, hits, weight, error))
+    const struct slice *slice = &(struct slice){.root = NO_CALLER};
+    if (!hits && !weight)
+        return true;
+    if (samples->slicer && !slicer_take(samples->slicer, row, 3, &slice, error))
         return false;
-    stack->hits += hits;
-    stack->weight += weight;
-    return true;
-}
-
-static bool keep_sampled_stacks(struct sample_loader *samples, struct error *error)
-{
-    struct stored_stack *stacks = samples->stacks.items;
-    for (size_t i = samples->stacks.count; i--;) {
-        if (stacks[i].hits || stacks[i].weight)
-            stacks[i].index = 0;
-        if (stacks[i].index != NO_CALLER && stacks[i].caller != NO_CALLER)
-            stacks[stacks[i].caller].index = 0;
-    }
-    for (size_t i = 0; i < samples->stacks.count; i++) {
-        if (stacks[i].index == NO_CALLER)
-            continue;
-        struct profile_stack stack = {
-            stacks[i].caller == NO_CALLER ? NO_CALLER : stacks[stacks[i].caller].index,
-            renumber(&samples->locations, stacks[i].location, UINT32_MAX), stacks[i].hits,
-            stacks[i].weight};
-        if (stack.location == UINT32_MAX)
-            return loader_damaged(samples->loader, "a stack's location is missing", error);
-        stacks[i].index = (uint32_t)samples->loader->profile->stacks.count;
-        if (!vec_push(&samples->loader->profile->stacks, stack))
-            return fail_nomem(error);
-    }
+    if (!slice)
+        return true;
+    uint32_t index;
+    if (!loader_add_cost(samples->loader, hits, weight, error) ||
+        !find_stack(samples, slice, (uint32_t)(stored - samples->stacks.items), &index, error))
+        return false;
+    samples->loader->profile->stacks.items[index].hits += hits;
+    samples->loader->profile->stacks.items[index].weight += weight;
     return true;
 }
 
@@ -151,7 +187,8 @@ static const char modules_query[] =
 
 static const char locations_query[] =
     "SELECT l.id, l.module_id, coalesce(" TRACE_ADDRESS ", l.file_offset, l.raw_addr), f.depth,"
-    " ifnull(f.function, l.name), f.linkage_name, f.file, f.line, f.col, f.decl_line"
+    " ifnull(f.function, l.name), f.linkage_name, f.file, f.line, f.col, "
+    "f.decl_line, " TRACE_ADDRESS " IS NOT NULL"
     " FROM locations AS l LEFT JOIN symbolize(l.build_id, " TRACE_ADDRESS ") AS f"
     " WHERE l.id > 0 AND l.recording_id IN " LOADED_RECORDINGS " ORDER BY l.id";
 
@@ -159,33 +196,64 @@ static const char stacks_query[] =
     "SELECT id, caller_id, location_id FROM stacks"
     " WHERE id > 0 AND recording_id IN " LOADED_RECORDINGS " ORDER BY id";
 
-static const char samples_query[] =
-    "SELECT stack_id, hits, iif(?3, weight, 0) FROM samples WHERE event_id IN " LOADED_EVENTS;
+#define SAMPLES_QUERY(more)                                                                        \
+    "SELECT stack_id, hits, iif(?3, weight, 0)" more                                               \
+    " FROM samples WHERE event_id IN " LOADED_EVENTS
 
-static bool load_samples(struct loader *loader, struct error *error)
+static bool load_samples(struct loader *loader, struct slicer *slicer, struct error *error)
 {
-    struct sample_loader samples = {.loader = loader};
-    bool ok = loader_each_row(loader, locations_query, read_location, &samples, error) &&
-              loader_each_row(loader, stacks_query, read_stack, &samples, error) &&
-              loader_each_row(loader, samples_query, read_sample, &samples, error) &&
-              keep_sampled_stacks(&samples, error);
+    struct sample_loader samples = {loader, .slicer = slicer};
+    bool ok =
+        loader_each_row(loader, locations_query, read_location, &samples, error) &&
+        loader_each_row(loader, stacks_query, read_stack, &samples, error) &&
+        loader_each_row(loader, slicer ? SAMPLES_QUERY(", " SLICER_COLUMNS) : SAMPLES_QUERY(""),
+                        read_sample, &samples, error);
     free(samples.locations.items);
     free(samples.stacks.items);
+    free(samples.sliced.items);
+    free(samples.chain.items);
+    intern_clear(&samples.sliced_keys);
     return ok;
+}
+
+/* Ranges have no threads or times, so a filter on those leaves none. */
+static bool load_costs(struct loader *loader, struct error *error)
+{
+    const struct slicing *slicing = &loader->filter.slicing;
+    if (!filter_needs_slicer(&loader->filter))
+        return load_samples(loader, NULL, error) && profile_load_ranges(loader, error);
+    struct slicer slicer = {.loader = loader};
+    bool ok = slicer_start(&slicer, error) && load_samples(loader, &slicer, error) &&
+              (slicing_needs_threads(slicing) || slicing_needs_times(slicing) ||
+               slicer_each_recording(&slicer, profile_load_ranges, error));
+    slicer_clear(&slicer);
+    return ok && (profile_drop_idle_stacks(loader->profile) || fail_nomem(error));
+}
+
+static bool shape_profile(struct loader *loader, struct error *error)
+{
+    const struct profile_filter *filter = &loader->filter;
+    if (filter->slicing.modules.count && !keep_modules(loader, error))
+        return false;
+    count_unknown(loader->profile);
+    if (filter->checks_stacks && !count_broken_stacks(loader->profile))
+        return fail_nomem(error);
+    if (filter->by_module)
+        return fold_into_modules(loader) || fail_nomem(error);
+    return (!filter->no_inline && !filter->is_readable) || rename_functions(loader, error);
 }
 
 bool profile_load(struct trace_source source, struct profile_filter filter, struct profile *ret,
                   struct error *error)
 {
     *ret = (struct profile){0};
-    struct loader loader = {source, filter, .profile = ret};
+    struct loader loader = {source, filter, ret, .range_root = NO_CALLER};
     const char *empty = loader_keep_text(&loader, "");
     bool ok =
         vec_push(&ret->modules, (struct profile_module){empty, .name = empty}) || fail_nomem(error);
     ok = ok && loader_each_row(&loader, modules_query, read_module, &loader, error) &&
-         load_samples(&loader, error) && profile_load_ranges(&loader, error);
-    if (ok)
-        count_unknown(ret);
+         load_costs(&loader, error) && shape_profile(&loader, error) &&
+         (!loader.out_of_memory || fail_nomem(error));
     text_pool_seal(&ret->texts);
     loader_clear(&loader);
     return ok;

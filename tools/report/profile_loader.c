@@ -9,6 +9,7 @@ void loader_clear(struct loader *loader)
 {
     intern_clear(&loader->module_keys);
     intern_clear(&loader->function_keys);
+    intern_clear(&loader->label_keys);
     free(loader->file_distances.items);
     free(loader->modules.items);
 }
@@ -79,17 +80,35 @@ bool loader_add_cost(struct loader *loader, int64_t hits, int64_t weight, struct
 bool loader_find_function(struct loader *loader, struct profile_function function, uint32_t *ret,
                           bool *ret_is_new)
 {
-    function.is_unknown = !function.name;
-    if (function.is_unknown)
+    function.is_unknown |= !function.name;
+    if (!function.name)
         function.name = name_of_unknown(loader, function.module);
-    const uint64_t key[] = {(uintptr_t)function.name,
-                            (uint64_t)function.module << 32 | function.decl_line};
+    const uint64_t key[] = {(uintptr_t)function.name, (uint64_t)function.module << 32 |
+                                                          (function.slice ?: function.decl_line)};
     uint32_t number = intern_words(&loader->function_keys, key, COUNT_OF(key), NULL, ret_is_new);
     *ret = number - 1;
     if (!number || !*ret_is_new)
         return number;
     return vec_push(&loader->profile->functions, function) &&
            vec_push(&loader->file_distances, UINT32_MAX);
+}
+
+/* A function's index follows from its key's number, so this one gets a key that nothing finds. */
+bool loader_add_function(struct loader *loader, struct profile_function function, uint32_t *ret)
+{
+    bool is_new;
+    *ret = (uint32_t)loader->profile->functions.count;
+    return intern_words(&loader->function_keys, (uint64_t[]){0, *ret}, 2, NULL, &is_new) &&
+           vec_push(&loader->profile->functions, function) && vec_push(&loader->file_distances, 0);
+}
+
+bool loader_add_lone_frame(struct loader *loader, struct profile_function function, uint32_t *ret)
+{
+    struct profile_frame frame = {.outer = NO_FRAME};
+    bool is_new;
+    *ret = (uint32_t)loader->profile->frames.count;
+    return *ret < INT32_MAX && loader_find_function(loader, function, &frame.function, &is_new) &&
+           vec_push(&loader->profile->frames, frame);
 }
 
 void loader_note_file(struct loader *loader, const struct profile_frame *frame)

@@ -22,10 +22,11 @@ struct loader {
     struct profile_filter filter;
     struct profile *profile;
 
-    struct intern module_keys, function_keys;
+    struct intern module_keys, function_keys, label_keys;
     VEC(uint32_t) file_distances; /* by function: of the frame that gave its file */
     renumbering modules;
-    bool out_of_memory; /* in keeping a text */
+    uint32_t range_root; /* the stack under which ranges go, or NO_CALLER */
+    bool out_of_memory;  /* in keeping a text */
 };
 
 void loader_clear(struct loader *loader);
@@ -54,6 +55,12 @@ uint32_t renumber(const renumbering *list, uint64_t id, uint32_t missing);
  * unknown code. False when memory runs out. */
 bool loader_find_function(struct loader *loader, struct profile_function function, uint32_t *ret,
                           bool *ret_is_new);
+
+/* Add a function that stays apart from its namesakes. False when memory runs out. */
+bool loader_add_function(struct loader *loader, struct profile_function function, uint32_t *ret);
+
+/* Add a frame of a function that is not inlined, and give its index. False when memory runs out. */
+bool loader_add_lone_frame(struct loader *loader, struct profile_function function, uint32_t *ret);
 
 /* Let a frame say which file its function is in. */
 void loader_note_file(struct loader *loader, const struct profile_frame *frame);

@@ -107,10 +107,12 @@ static bool add_frames(struct range_sweep *sweep, const struct swept_row *row)
     return true;
 }
 
-static bool add_stack(struct profile *profile, struct profile_location location, struct cost cost)
+static bool add_stack(const struct loader *loader, struct profile_location location,
+                      struct cost cost)
 {
-    struct profile_stack stack = {NO_CALLER, (uint32_t)profile->locations.count, cost.hits,
-                                  cost.weight};
+    struct profile *profile = loader->profile;
+    struct profile_stack stack = {loader->range_root, (uint32_t)profile->locations.count, cost.hits,
+                                  .weight = cost.weight};
     return profile->stacks.count < INT32_MAX && vec_push(&profile->locations, location) &&
            vec_push(&profile->stacks, stack);
 }
@@ -124,10 +126,10 @@ static bool add_part(struct range_sweep *sweep, const struct swept_row *row, uin
     sweep->rest.hits -= cost.hits;
     sweep->rest.weight -= cost.weight;
     return add_frames(sweep, row) &&
-           add_stack(
-               sweep->loader->profile,
-               (struct profile_location){sweep->module, sweep->frames[row->depth - 1], address},
-               cost);
+           add_stack(sweep->loader,
+                     (struct profile_location){sweep->module, sweep->frames[row->depth - 1],
+                                               address, true},
+                     cost);
 }
 
 /* The ranges that start in the row make parts of their own. */
@@ -249,13 +251,10 @@ static bool add_rest(const struct range_sweep *sweep)
 {
     if (!sweep->rest.hits && !sweep->rest.weight)
         return true;
-    struct profile *profile = sweep->loader->profile;
-    struct profile_location location = {sweep->module, (uint32_t)profile->frames.count, 0};
-    struct profile_frame frame = {.outer = NO_FRAME};
-    bool is_new;
-    return loader_find_function(sweep->loader, (struct profile_function){.module = sweep->module},
-                                &frame.function, &is_new) &&
-           vec_push(&profile->frames, frame) && add_stack(profile, location, sweep->rest);
+    struct profile_location location = {.module = sweep->module};
+    return loader_add_lone_frame(sweep->loader, (struct profile_function){.module = sweep->module},
+                                 &location.frame) &&
+           add_stack(sweep->loader, location, sweep->rest);
 }
 
 static bool sweep_group(struct range_sweep *sweep, struct error *error)
@@ -299,7 +298,7 @@ bool profile_load_ranges(struct loader *loader, struct error *error)
                         "SELECT build_id, module_id, start_addr, end_addr, hits, iif(?3, weight, 0)"
                         " FROM ranges WHERE event_id IN " LOADED_EVENTS,
                         read_range, &list, error);
-    loader->profile->has_ranges = list.ranges.count;
+    loader->profile->has_ranges |= list.ranges.count > 0;
     vec_sort(&list.ranges, compare_ranges);
     const struct executed_range *ranges = list.ranges.items;
     for (size_t first = 0, end; ok && first < list.ranges.count; first = end) {

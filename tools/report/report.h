@@ -15,11 +15,15 @@ struct report {
     bool has_ranges;        /* the event is of executed ranges, not of samples */
     struct profile profile; /* of that event */
 
-    const char *title;    /* the file name of the trace */
-    struct build_id exe;  /* --exe, or empty */
-    strings source_roots; /* --source-root */
-    bool by_line, json;
-    size_t limit; /* of rows; 0 for all */
+    const char *title;      /* the file name of the trace */
+    struct build_id exe;    /* --exe, or empty */
+    strings source_roots;   /* --source-root */
+    const char *base_title; /* of the profile that it is compared with */
+    int64_t base_hits;
+    const enum slice_kind *slices; /* ended by SLICE_NONE */
+    bool by_line, by_module, by_slices_alone, json, full_names;
+    size_t limit; /* of rows or files; 0 for all */
+    size_t width; /* of a terminal, if `limit` counts its lines; else 0 */
 
     void (*opened)(const struct stat *status); /* is told of each source file that is read */
     FILE *stream;
@@ -28,6 +32,14 @@ struct report {
 
 /* Call it now and then. It writes only when much has gathered. */
 bool report_flush(struct report *report, struct error *error);
+
+bool report_is_timed(const struct report *report);
+
+/* A time with its unit, or else a number, right-aligned in `width` columns. */
+void report_put_weight(struct report *report, int width, int64_t weight);
+
+/* The function's name as top and flame show it. The caller frees it; NULL when memory runs out. */
+char *report_short_name(const struct report *report, const struct profile_function *function);
 
 typedef bool report_writer(struct report *report, struct error *error);
 

@@ -1,6 +1,7 @@
 #include "tools/report/tree.h"
 
 #include "schema/base/hash.h"
+#include "tools/report/profile_compare.h"
 
 struct builder {
     const struct profile *profile;
@@ -15,8 +16,9 @@ struct builder {
 static int compare_names(const void *left, const void *right, void *context)
 {
     const struct profile_function *functions = context;
-    return strcmp(functions[*(const uint32_t *)left].name,
-                  functions[*(const uint32_t *)right].name);
+    const struct profile_function *a = &functions[*(const uint32_t *)left],
+                                  *b = &functions[*(const uint32_t *)right];
+    return COMPARE(a->order, b->order) ?: strcmp(a->name, b->name);
 }
 
 /* Names are long and alike, so they are compared once. */
@@ -47,7 +49,8 @@ static struct node_key key_of(const struct builder *builder, uint32_t index)
     const struct profile_frame *frame = &builder->profile->frames.items[index];
     if (builder->key == TREE_BY_NAME)
         return (struct node_key){.function = builder->ranks[frame->function]};
-    uint64_t function = (uint64_t)frame->function << 1 | frame_is_inlined(frame);
+    uint64_t function =
+        (uint64_t)frame->function << 1 | (frame_is_inlined(frame) && !builder->profile->has_base);
     if (builder->key == TREE_BY_FUNCTION)
         return (struct node_key){.function = function};
     return (struct node_key){function, frame->line, frame->file};
@@ -101,8 +104,13 @@ static bool add_stacks(struct builder *builder, uint32_t *ends)
                              profile->locations.items[stack->location].frame);
         if (!ends[i])
             return false;
-        builder->tree->items[ends[i]].self_hits += stack->hits;
-        builder->tree->items[ends[i]].self_weight += stack->weight;
+        struct tree_node *node = &builder->tree->items[ends[i]];
+        if (stack->is_base) {
+            node->self_base += compared_cost(profile, stack->hits, stack->weight);
+        } else {
+            node->self_hits += stack->hits;
+            node->self_weight += stack->weight;
+        }
     }
     return true;
 }
@@ -142,6 +150,7 @@ static bool link_nodes(struct builder *builder)
         struct tree_node *node = &nodes[i], *parent = &nodes[node->parent];
         parent->total_hits += node->total_hits += node->self_hits;
         parent->total_weight += node->total_weight += node->self_weight;
+        parent->total_base += node->total_base += node->self_base;
         node->next_sibling = parent->first_child;
         parent->first_child = i;
         if (!sort_children(builder, node))

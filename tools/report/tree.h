@@ -8,6 +8,7 @@ struct tree_node {
     uint32_t parent, first_child, next_sibling; /* 0 for none; children are sorted by name */
     uint32_t frame; /* one of the profile's that it stands for: gives the function */
     int64_t self_hits, total_hits, self_weight, total_weight;
+    int64_t self_base, total_base; /* in the measure that is compared */
 };
 
 typedef VEC(struct tree_node) call_tree;
@@ -15,7 +16,7 @@ typedef VEC(struct tree_node) call_tree;
 /* What makes two frames under one parent the same node. */
 enum tree_key {
     TREE_BY_NAME,     /* the function's name alone */
-    TREE_BY_FUNCTION, /* the function, and whether it is inlined */
+    TREE_BY_FUNCTION, /* the function, and unless builds are compared, whether it is inlined */
     TREE_BY_LINE,     /* those, the file and the line */
 };
 

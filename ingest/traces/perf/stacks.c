@@ -162,6 +162,8 @@ static bool collect_frames(struct perf *perf, const struct perf_sample *sample,
         return (sample->mode == PERF_RECORD_MISC_USER || chain_has_leaf(sample) ||
                 add_frame(perf, walk->process, sample->mode, sample->ip, error)) &&
                add_chain(perf, walk, error) && perf_unwind(perf, walk->process, sample, error);
+    if (!by_branches && has_user_frames(sample->chain))
+        trace_note_frame_pointers(perf->trace);
     perf->unwound_none += sample->user_stack.size && !has_user_frames(sample->chain);
     if (sample->has_ip && !chain_has_leaf(sample) &&
         !add_frame(perf, walk->process, sample->mode, sample->ip, error))
@@ -257,7 +259,8 @@ static bool store_counters(struct perf *perf, struct perf_sample *sample,
     return true;
 }
 
-static bool start_row(struct perf *perf, const struct perf_sample *sample, struct trace_sample *ret,
+static bool start_row(struct perf *perf, struct perf_task *process,
+                      const struct perf_sample *sample, struct trace_sample *ret,
                       struct error *error)
 {
     uint64_t type = sample->event->sample_type;
@@ -270,6 +273,9 @@ static bool start_row(struct perf *perf, const struct perf_sample *sample, struc
     };
     if (!(type & PERF_SAMPLE_TID))
         return true;
+    /* The main thread names the process, even if it never runs. */
+    if (process->name[0] && !perf_task_thread(process, perf->trace, &ret->thread, error))
+        return false;
     struct perf_task *task = perf_task_get(&perf->tasks, sample->pid, sample->tid);
     return task ? perf_task_thread(task, perf->trace, &ret->thread, error) : fail_nomem(error);
 }
@@ -293,7 +299,8 @@ bool perf_take_sample(struct perf *perf, struct perf_record *record, struct erro
     struct chain_walk walk = {process, .in_user_mode = sample.mode == PERF_RECORD_MISC_USER};
     struct trace_sample row;
     if (!perf_events_announce(&perf->events, perf->trace, error) ||
-        !start_row(perf, &sample, &row, error) || !collect_frames(perf, &sample, &walk, error))
+        !start_row(perf, process, &sample, &row, error) ||
+        !collect_frames(perf, &sample, &walk, error))
         return false;
     if (!walk.is_deferred &&
         !extend_stack(perf->trace, &perf->frames, 0, perf->frames.count, &row.stack, error))

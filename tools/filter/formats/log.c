@@ -36,10 +36,10 @@ void log_annotate_mapped(struct log *log, struct log_frame *frame)
         saved ? memory_map_at(&saved->map, frame->run_time_address - frame->is_return) : NULL;
     const struct mapping *mapping = frame->listed ? &frame->listed->mapping : NULL;
     if (!mapping || mapping->permissions[2] == '-' || !mapping->path[0] ||
-        (mapping->path[0] == '[' && !frame->listed->id.size))
+        (mapping->path[0] == '[' && !frame->listed->build_id))
         return;
     frame->module = bytes_of_string(mapping->path);
-    frame->id = frame->listed->id;
+    frame->id = listed_build_id(frame->listed);
     frame->origin = FROM_FILE;
     frame->range = saved_map_clues(saved, frame->listed).range;
     frame->value = frame->run_time_address - mapping->start + mapping->offset;

@@ -6,7 +6,7 @@
 #include "tools/output/text.h"
 #include "tools/report/source_files.h"
 
-enum { TAB_WIDTH = 8, MAX_COLUMNS = 4, CELL_SIZE = 24, MIN_NUMBER_WIDTH = 5 };
+enum { TIME_WIDTH = 11, TAB_WIDTH = 8, MAX_COLUMNS = 4, CELL_SIZE = 24, MIN_NUMBER_WIDTH = 5 };
 
 enum column { RUNS, SELF_HITS, TOTAL_HITS, SELF_WEIGHT, TOTAL_WEIGHT };
 
@@ -26,6 +26,11 @@ static int64_t value_of(const struct covered_line *line, enum column column)
     return values[column];
 }
 
+static bool is_time(const struct report *report, enum column column)
+{
+    return column >= SELF_WEIGHT && report_is_timed(report);
+}
+
 /* No cell is wider than the busiest line's or the profile's total. */
 static void choose_columns(struct annotator *annotator, const struct coverage *coverage)
 {
@@ -38,7 +43,8 @@ static void choose_columns(struct annotator *annotator, const struct coverage *c
         if (column >= SELF_WEIGHT ? !report->unit : (column == RUNS) != report->has_ranges)
             continue;
         int digits = snprintf(NULL, 0, "%lld", (long long)value_of(&widest, column));
-        annotator->widths[annotator->column_count] = MAX(digits, (int)strlen("samples")) + 1;
+        annotator->widths[annotator->column_count] =
+            is_time(report, column) ? TIME_WIDTH : MAX(digits, (int)strlen("samples")) + 1;
         annotator->columns[annotator->column_count++] = column;
     }
 }
@@ -63,7 +69,9 @@ static void put_row(struct annotator *annotator, const struct covered_line *line
     for (int i = 0; i < annotator->column_count; i++) {
         int64_t value = value_of(line, annotator->columns[i]);
         const char *zero = annotator->columns[i] != RUNS ? "." : line->has_code ? "#####" : "-";
-        if (value)
+        if (value && is_time(annotator->report, annotator->columns[i]))
+            report_put_weight(annotator->report, TIME_WIDTH, value);
+        else if (value)
             put_format(out, "%*lld", annotator->widths[i], (long long)value);
         else
             put_format(out, "%*s", annotator->widths[i], zero);
@@ -95,7 +103,13 @@ static void put_heading(struct annotator *annotator, const struct source_file *s
     put_u8(out, '\n');
     for (int i = 0; i < annotator->column_count; i++)
         put_format(out, "%*s", annotator->widths[i], TITLES[annotator->columns[i]]);
-    put_format(out, " %*s\n", MIN_NUMBER_WIDTH, "line");
+    put_format(out, " %*s", MIN_NUMBER_WIDTH, "line");
+    if (annotator->report->unit && !report_is_timed(annotator->report)) {
+        put_text(out, "  (self and total in ");
+        put_terminal_text(out, annotator->report->unit);
+        put_u8(out, ')');
+    }
+    put_u8(out, '\n');
 }
 
 static bool put_file(struct annotator *annotator, const struct source_file *source,
@@ -174,9 +188,13 @@ static bool put_files(struct annotator *annotator, const source_list *sources,
     put_terminal_text(&report->out, report->event);
     put_cost(report, (struct line_cost){report->profile.hits, report->profile.weight});
     bool ok = true;
-    for (size_t i = 0; ok && i < sources->count; i++)
+    size_t count = report->limit ? MIN(report->limit, sources->count) : sources->count;
+    for (size_t i = 0; ok && i < count; i++)
         ok = put_file(annotator, files[i].source, error);
     free(files);
+    if (count < sources->count)
+        put_format(&report->out, "\n== and %zu more file%s\n", sources->count - count,
+                   plural(sources->count - count));
     if (rest.hits || rest.weight) {
         put_text(&report->out, "\n== code without lines");
         put_text(&report->out, report->exe.size ? ", or of other builds" : "");

@@ -57,6 +57,12 @@ static bool put_functions(struct report *report, struct json *json, struct error
         put_shown(json, NULL, function->file);
         const uint64_t numbers[] = {function->decl_line, function->module, function->is_unknown};
         put_numbers(json, numbers, COUNT_OF(numbers));
+        char *shortened = report_short_name(report, function);
+        report->out.failed |= !shortened;
+        put_shown(json, NULL,
+                  shortened && strcmp(shortened, function->name) != 0 ? shortened : NULL);
+        free(shortened);
+        json_unsigned(json, NULL, function->slice != SLICE_NONE);
         json_close_array(json);
         if (!report_flush(report, error))
             return false;
@@ -70,8 +76,9 @@ static bool put_nodes(struct report *report, struct json *json, const call_tree 
 {
     const struct profile *profile = &report->profile;
     json_open_array(json, "nodes");
-    const uint64_t root[] = {0, 0, 0, 0, 0, tree->items[0].first_child, 0};
-    put_numbers(json, root, COUNT_OF(root));
+    const uint64_t root[] = {0, 0, 0, 0, 0, tree->items[0].first_child, 0, 0};
+    size_t fields = COUNT_OF(root) - !profile->has_base;
+    put_numbers(json, root, fields);
     for (size_t i = 1; i < tree->count; i++) {
         const struct tree_node *node = &tree->items[i];
         const struct profile_frame *frame = &profile->frames.items[node->frame];
@@ -81,8 +88,9 @@ static bool put_nodes(struct report *report, struct json *json, const call_tree 
                                     (uint64_t)node->self_hits,
                                     (uint64_t)node->self_weight,
                                     node->first_child,
-                                    node->next_sibling};
-        put_numbers(json, numbers, COUNT_OF(numbers));
+                                    node->next_sibling,
+                                    (uint64_t)node->self_base};
+        put_numbers(json, numbers, fields);
         if (!report_flush(report, error))
             return false;
     }
@@ -120,6 +128,8 @@ static bool put_profile(struct report *report, struct json *json, const call_tre
     put_shown(json, "event", report->event);
     put_shown(json, "unit", report->unit);
     json_string(json, "hit", report->has_ranges ? "hit" : "sample");
+    put_shown(json, "base", report->base_title);
+    json_bool(json, "comparesWeights", report->profile.compares_weights);
     put_modules(json, &report->profile);
     if (!put_functions(report, json, error))
         return false;

@@ -1,8 +1,11 @@
 /* Draws the profile that flame.c wrote into the page:
  *
  *   title, event, unit   text or null; `hit` is the word for one hit
+ *   base                 the title of the profile that it is compared with, or null
+ *   comparesWeights      whether a node's BASE is a weight, and not hits
  *   modules              [name, is missing from the archive] each
- *   functions            [name, file, line of declaration, module, is unknown] each
+ *   functions            [name, file, line of declaration, module, is unknown, short name or null,
+ *                        is a slice] each
  *   nodes                the call tree, FIELDS numbers a node; 0 is the root, parents come first
  *   lines                with --by line: each node's file (0 for its function's) and line
  *
@@ -11,17 +14,23 @@
 'use strict';
 
 const ROW = 20, FONT = '12px system-ui, sans-serif';
-const PARENT = 0, FUNCTION = 1, INLINED = 2, HITS = 3, WEIGHT = 4, CHILD = 5, SIBLING = 6, FIELDS = 7;
+const PARENT = 0, FUNCTION = 1, INLINED = 2, HITS = 3, WEIGHT = 4, CHILD = 5, SIBLING = 6, BASE = 7;
 
 const $ = id => document.getElementById(id);
 const profile = JSON.parse($('profile').textContent);
+const FIELDS = profile.base === null ? 7 : 8, COSTS = [HITS, WEIGHT, BASE].filter(which => which < FIELDS);
+const COMPARED = profile.comparesWeights ? WEIGHT : HITS;
 const viewport = $('viewport'), canvas = $('graph'), pen = canvas.getContext('2d');
-const count = profile.nodes.length / FIELDS;
-const field = (node, which) => profile.nodes[node * FIELDS + which];
 
-const functions = profile.functions.map(([name, file, line, module, unknown]) =>
-  ({name, file, line, unknown, module: profile.modules[module][0], missing: profile.modules[module][1]}));
-const ROOT = {name: 'all'};
+const functions = profile.functions.map(([name, file, line, module, unknown, short, slice]) => ({
+  name, file, line, unknown, slice, short: short ?? name,
+  module: profile.modules[module][0], missing: profile.modules[module][1],
+}));
+const ROOT = {name: 'all', short: 'all'};
+
+/* The tree that is shown: the profile's own, or that inverted. */
+let tree, count, totals, left, depth, bottom;
+const field = (node, which) => tree.nodes[node * FIELDS + which];
 const functionOf = node => node ? functions[field(node, FUNCTION)] : ROOT;
 
 function addUp(which) {
@@ -30,12 +39,81 @@ function addUp(which) {
     sums[field(node, PARENT)] += sums[node] += field(node, which);
   return sums;
 }
-const totals = {[HITS]: addUp(HITS), [WEIGHT]: addUp(WEIGHT)};
+
+function useTree(chosen) {
+  tree = chosen;
+  count = tree.nodes.length / FIELDS;
+  totals = Object.fromEntries(COSTS.map(which => [which, addUp(which)]));
+  left = new Float64Array(count);
+  depth = new Uint32Array(count);
+  bottom = new Uint32Array(count);
+}
+
+useTree(profile);
 const hasWeights = totals[WEIGHT][0] > 0 && totals[WEIGHT].some((sum, node) => sum !== totals[HITS][node]);
+
+/* ---- Inverting. Each stack starts from its innermost frame, so the tree is built a level at a time from
+ * the samples' own nodes upwards. Slices stay on top. It can be far larger than the profile, and ends after
+ * MOST_STEPS. ---- */
+
+const MOST_STEPS = 5e6;
+let inverted;
+
+function invert() {
+  const own = (node, which) => profile.nodes[node * FIELDS + which];
+  const lineOf = node => profile.lines?.slice(2 * node, 2 * node + 2) ?? [];
+  const nodes = Array(FIELDS).fill(0), lines = profile.lines && [0, 0];
+  const isSlice = node => node && functions[own(node, FUNCTION)].slice;
+  const sources = [], slices = [[]];
+  const advance = path => {
+    const above = slices[path.source];
+    const at = path.step < above.length ? above[path.step] : path.step === above.length ? path.source : own(path.at, PARENT);
+    path.at = path.step++ >= above.length && isSlice(at) ? 0 : at;
+    return path;
+  };
+  for (let node = 1; node < profile.nodes.length / FIELDS; node++) {
+    slices[node] = isSlice(node) ? [...slices[own(node, PARENT)], node] : slices[own(node, PARENT)];
+    if (COSTS.some(which => own(node, which))) sources.push(advance({source: node, step: 0}));
+  }
+  const settle = (node, {source}) => COSTS.forEach(which => { nodes[node * FIELDS + which] += own(source, which); });
+  const nameOf = ([{at}]) => functions[own(at, FUNCTION)].name;
+  const byName = (a, b) => (nameOf(a) > nameOf(b)) - (nameOf(a) < nameOf(b));
+  const inOrder = (a, b) => isSlice(a[0].at) && isSlice(b[0].at) ? ranks[a[0].at] - ranks[b[0].at] : byName(a, b);
+  const ranks = new Uint32Array(slices.length);
+  for (let node = 0; node < slices.length; node++)
+    for (let child = own(node, CHILD), rank = 0; child; child = own(child, SIBLING)) ranks[child] = rank++;
+
+  let steps = 0;
+  for (let level = [[0, sources]], below; level.length; level = below) {
+    below = [];
+    const isLast = steps > MOST_STEPS;
+    for (const [parent, paths] of level) {
+      const groups = new Map();
+      for (const path of paths) {
+        if (!path.at || isLast) {
+          settle(parent, path);
+          continue;
+        }
+        const key = lines ? [own(path.at, FUNCTION), ...lineOf(path.at)].join() : own(path.at, FUNCTION);
+        groups.get(key)?.push(path) ?? groups.set(key, [path]);
+        steps++;
+      }
+      let link = parent * FIELDS + CHILD;
+      for (const group of [...groups.values()].sort(inOrder)) {
+        const node = nodes[link] = nodes.length / FIELDS, {at} = group[0];
+        nodes.push(parent, own(at, FUNCTION), +group.every(path => own(path.at, INLINED)), ...Array(FIELDS - 3).fill(0));
+        lines?.push(...lineOf(at));
+        group.forEach(advance);
+        below.push([node, group]);
+        link = node * FIELDS + SIBLING;
+      }
+    }
+  }
+  return {nodes, lines};
+}
 
 /* ---- Layout. A row lists its nodes from left to right, without those of no width. ---- */
 
-const left = new Float64Array(count), depth = new Uint32Array(count), bottom = new Uint32Array(count);
 let size, rows, matchRows = [], matches = [];
 let zoomed = 0, selected = 0, pointer = null, theme, view;
 
@@ -99,35 +177,36 @@ function readTheme() {
   const get = name => style.getPropertyValue('--' + name).trim();
   theme = {
     text: get('text'), match: get('match'), unknown: get('unknown'), root: get('rule'),
-    called: get('called-tone'), inlined: get('inlined-tone'),
+    called: get('called-tone'), inlined: get('inlined-tone'), change: get('change-light'),
     stripes: texture(8, get('stripe'), (x, y) => (x + y) % 8 < 3),
     dots: texture(4, get('faint') + '70', (x, y) => !x && !y),
   };
 }
 
+const shareOf = (cost, which) => cost / (totals[which][0] || 1);
+
+/* The more of a frame's share is new or gone, the stronger. */
+function colorOfChange(node) {
+  const now = shareOf(totals[COMPARED][node], COMPARED), before = shareOf(totals[BASE][node], BASE);
+  const change = (now - before) / (Math.max(now, before) || 1);
+  return `hsl(${change > 0 ? 4 : 212} ${Math.round(90 * Math.min(1, 1.5 * Math.abs(change)))}% ${theme.change})`;
+}
+
 /* A name has the same colour wherever it is. */
 function colorOf(node) {
   const fn = functionOf(node);
-  if (!node) return theme.root;
+  if (node && totals[BASE]) return colorOfChange(node);
+  if (!node || fn.slice) return theme.root;
   if (fn.unknown) return theme.unknown;
   fn.shade ??= [...fn.name.slice(0, 200)].reduce((hash, c) => (hash * 31 + c.codePointAt(0)) % 1009, 0) % 18;
   return field(node, INLINED) ? `hsl(${170 + 2 * fn.shade} ${theme.inlined})`
                               : `hsl(${8 + 2 * fn.shade} ${theme.called})`;
 }
 
-/* `a::b<c<d>>::e(f)` is `a::b::e`. Rust's `<T as Trait>::f` and `(anonymous namespace)` stay. */
-function abridge(name) {
-  let text = name.slice(0, 2000);
-  for (let pass = 0; pass < 12; pass++)
-    text = text.replace(/(?<=[\w\]])(?<!operator)<[^<>]*>/g, '');
-  return text.replace(/(?<=[^\s:(])(?<!operator)\([^()]*\)( const)?/g, '');
-}
-
 function labelOf(node, room) {
-  const fn = functionOf(node), line = profile.lines?.[2 * node + 1], suffix = line ? ':' + line : '';
+  const fn = functionOf(node), line = tree.lines?.[2 * node + 1], suffix = line ? ':' + line : '';
   const fits = text => text.length < room && pen.measureText(text).width <= room;
-  if (fits(fn.name + suffix)) return fn.name + suffix;
-  const text = (fn.abridged ??= fn.unknown ? fn.name : abridge(fn.name)) + suffix;
+  const text = fn.short.slice(0, 2000) + suffix;
   if (fits(text)) return text;
   let length = Math.floor(text.length * room / pen.measureText(text).width);
   while (length > 1 && !fits(text.slice(0, length) + '\u2026')) length--;
@@ -205,16 +284,26 @@ function say(id, ...parts) {
   if ($(id).textContent !== text) $(id).textContent = text;
 }
 
+function change(cost, base) {
+  const now = shareOf(cost, COMPARED), before = shareOf(base, BASE), points = 100 * (now - before);
+  return `${percent(now, 1)}, base ${percent(before, 1)} (${points < 0 ? '\u2212' : '+'}${Math.abs(points).toFixed(2)})`;
+}
+
+/* In the inverted view a frame has no cost of its own. */
 function describe(node) {
-  const fn = functionOf(node), self = field(node, size === totals[HITS] ? HITS : WEIGHT);
+  const fn = functionOf(node), self = field(node, size === totals[HITS] ? HITS : WEIGHT), hasSelf = tree === profile;
   let {file, line} = fn;
-  if (node && profile.lines) {
-    file = profile.lines[2 * node] === 0 ? file : profile.lines[2 * node];
-    line = profile.lines[2 * node + 1];
+  if (node && tree.lines) {
+    file = tree.lines[2 * node] === 0 ? file : tree.lines[2 * node];
+    line = tree.lines[2 * node + 1];
   }
   say('name', fn.name);
-  say('shares', `total ${percent(size[node], size[0])} (${amount(totals[HITS][node], totals[WEIGHT][node])})`,
-      `self ${percent(self, size[0])} (${amount(field(node, HITS), field(node, WEIGHT))})`);
+  if (totals[BASE])
+    say('shares', `total ${change(totals[COMPARED][node], totals[BASE][node])}`,
+        hasSelf && `self ${change(field(node, COMPARED), field(node, BASE))}`);
+  else
+    say('shares', `total ${percent(size[node], size[0])} (${amount(totals[HITS][node], totals[WEIGHT][node])})`,
+        hasSelf && `self ${percent(self, size[0])} (${amount(field(node, HITS), field(node, WEIGHT))})`);
   say('facts', field(node, INLINED) && 'inlined', fn.unknown && 'unknown code', fn.module,
       fn.unknown && fn.missing && 'not in the archive', file && (line ? `${file}:${line}` : file));
 }
@@ -223,9 +312,9 @@ function describe(node) {
 
 function matcher(query) {
   const pattern = /^\/(.+)\/(i?)$/.exec(query), lower = query.toLowerCase();
-  if (!pattern) return fn => (fn.lower ??= fn.name.toLowerCase()).includes(lower);
+  if (!pattern) return fn => (fn.lower ??= `${fn.name}\n${fn.short}`.toLowerCase()).includes(lower);
   const regex = new RegExp(pattern[1], pattern[2]);
-  return fn => regex.test(fn.name);
+  return fn => regex.test(fn.name) || regex.test(fn.short);
 }
 
 /* `matches` are those with no match among their callers, so no cost is in two of them. */
@@ -274,6 +363,13 @@ function zoom(node) {
   select(node);
 }
 
+function toggleInversion() {
+  useTree(tree === profile ? inverted ??= invert() : profile);
+  $('invert').setAttribute('aria-pressed', tree !== profile);
+  layOut(+$('measure').value);
+  zoom(0);
+}
+
 function neighbor(step) {
   const row = rows[depth[selected]], node = row[row.indexOf(selected) + step];
   return isInView(node) ? node : selected;
@@ -304,7 +400,9 @@ const GRAPH_KEYS = {
   Home: () => select(0), End: () => select(callee(count)),
   Enter: () => zoom(selected), ' ': () => zoom(selected), Backspace: () => zoom(field(zoomed, PARENT)),
 };
-const PAGE_KEYS = {Escape: () => zoom(0), '/': () => { $('search').focus(); $('search').select(); }};
+const PAGE_KEYS = {
+  Escape: () => zoom(0), i: toggleInversion, '/': () => { $('search').focus(); $('search').select(); },
+};
 const SEARCH_KEYS = {
   Enter() {
     if (!matches.length) return;
@@ -333,6 +431,11 @@ function start() {
   const measure = $('measure');
   if (hasWeights) measure.add(new Option(profile.unit === 'nanoseconds' ? 'time' : profile.unit ?? 'weight', WEIGHT));
   if (totals[HITS][0]) measure.add(new Option(profile.hit + 's', HITS));
+  if (totals[BASE]) {
+    if (hasWeights) measure.value = COMPARED;
+    if (totals[BASE][0]) measure.add(new Option('base', BASE));
+    for (const item of document.querySelectorAll('.grew, .same, .shrank, .called')) item.hidden = !item.hidden;
+  }
   measure.hidden = measure.length < 2;
   readTheme();
   layOut(+measure.value);
@@ -340,6 +443,7 @@ function start() {
 
   measure.onchange = () => { layOut(+measure.value); zoom(size[zoomed] ? zoomed : 0); };
   $('search').oninput = () => { search(); draw(); };
+  $('invert').onclick = () => { toggleInversion(); viewport.focus(); };
   $('reset').onclick = () => { zoom(0); viewport.focus(); };
   canvas.onmousemove = event => { pointer = event; point(); };
   canvas.onmouseleave = () => { pointer = null; point(); };
@@ -357,7 +461,7 @@ function start() {
 
 document.title = `${profile.title} \u2013 flame graph`;
 say('title', profile.title);
-say('summary', profile.event, amount(totals[HITS][0], totals[WEIGHT][0]));
+say('summary', profile.event, amount(totals[HITS][0], totals[WEIGHT][0]), totals[BASE] && `compared with ${profile.base}`);
 if (totals[HITS][0] || totals[WEIGHT][0]) {
   start();
 } else {

@@ -13,6 +13,8 @@ struct writer {
     uint32_t *frame_functions; /* by frame: the id of its function, or 0 */
     VEC(Pprof__Frame) frames;  /* of one location */
     VEC(Pprof__Frame *) frame_pointers;
+    VEC(Pprof__Label) labels; /* of one sample */
+    VEC(Pprof__Label *) label_pointers;
 };
 
 static void put_part(struct writer *writer, const Pprof__Profile *part)
@@ -50,6 +52,28 @@ static void put_measure(struct writer *writer, const char *name, const char *uni
     PUT_ONE(writer, measures, &measure);
 }
 
+/* Fill in the writer's labels from a set, which may be 0. False when memory runs out. */
+static bool list_labels(struct writer *writer, uint32_t set)
+{
+    const struct profile *profile = writer->profile;
+    writer->labels.count = writer->label_pointers.count = 0;
+    for (size_t i = set > 1 ? profile->label_ends.items[set - 2] : 0;
+         set && i < profile->label_ends.items[set - 1]; i++) {
+        const struct profile_label *known = &profile->labels.items[i];
+        Pprof__Label label = PPROF__LABEL__INIT;
+        label.key_text = text_number(writer, known->key);
+        label.value_text = text_number(writer, known->text);
+        label.number = known->number;
+        label.unit_text = text_number(writer, known->unit);
+        if (!vec_push(&writer->labels, label))
+            return false;
+    }
+    for (size_t i = 0; i < writer->labels.count; i++)
+        if (!vec_push(&writer->label_pointers, &writer->labels.items[i]))
+            return false;
+    return true;
+}
+
 static void put_samples(struct writer *writer, bool with_weights)
 {
     const struct profile_stack *stacks = writer->profile->stacks.items;
@@ -67,6 +91,9 @@ static void put_samples(struct writer *writer, bool with_weights)
         sample.locations = locations.items;
         sample.n_values = with_weights ? 2 : 1;
         sample.values = values;
+        writer->packed.failed |= !list_labels(writer, stacks[i].labels);
+        sample.n_labels = writer->label_pointers.count;
+        sample.labels = writer->label_pointers.items;
         PUT_ONE(writer, samples, &sample);
     }
     free(locations.items);
@@ -225,6 +252,8 @@ bool write_pprof(struct report *report, struct error *error)
     free(writer.frame_functions);
     free(writer.frames.items);
     free(writer.frame_pointers.items);
+    free(writer.labels.items);
+    free(writer.label_pointers.items);
     intern_clear(&writer.texts);
     intern_clear(&writer.functions);
     return ok || fail_nomem(error);
