@@ -74,6 +74,14 @@ static void release_all(struct item *first)
     }
 }
 
+/* Evictions leave gaps in the heap, in which larger items do not fit. A large cache that has filled
+ * up allows for them. */
+static size_t room_for_gaps(size_t limit)
+{
+    enum { SMALL_CACHE = 32 << 20 };
+    return (limit - MIN(limit, SMALL_CACHE)) / 4;
+}
+
 /* If memory runs out, all is admitted for now. */
 static void start_refusing(struct cache *cache)
 {
@@ -84,6 +92,7 @@ static void start_refusing(struct cache *cache)
     cache->refused = calloc(count, 1);
     cache->refused_count = cache->refused ? count : 0;
     cache->size += cache->refused_count;
+    cache->usable = cache->limit - room_for_gaps(cache->limit);
 }
 
 /* A hit only adds credit, and the order changes here. */
@@ -125,7 +134,7 @@ static size_t most_items(const struct cache *cache)
 
 void cache_set_limit(struct cache *cache, size_t limit)
 {
-    cache->limit = limit;
+    cache->limit = cache->usable = limit;
     cache->most_items = most_items(cache);
     cache->size -= cache->refused_count;
     free(cache->refused);

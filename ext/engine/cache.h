@@ -15,6 +15,7 @@ enum { MALLOC_OVERHEAD = 16 };
 /* Zero it and call cache_set_limit(). */
 struct cache {
     size_t limit, size;
+    size_t usable; /* of the limit */
     size_t most_items;
     HASH_TABLE(struct item *) table;
     struct item *oldest, *newest;
@@ -86,7 +87,7 @@ void cache_resize(struct cache *cache, struct item *item, size_t size);
 
 static inline bool cache_is_over(const struct cache *cache)
 {
-    return cache->size > cache->limit || cache->table.count > cache->most_items;
+    return cache->size > cache->usable || cache->table.count > cache->most_items;
 }
 
 /* Evict until the cache is within its limit, or all that is left is in use. */

@@ -168,7 +168,7 @@ static bool load_layer(struct search *search, struct archive *archive, size_t ra
         free(directory);
         return fail_nomem(error);
     }
-    *layer = (struct layer){*record, directory, sizeof(*layer) + size};
+    *layer = (struct layer){*record, directory, {.kind = ITEM_KINDS}, sizeof(*layer) + size};
     return true;
 }
 

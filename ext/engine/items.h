@@ -133,6 +133,7 @@ struct process_map {
 struct layer {
     struct layer_record record;
     struct directory *directory;
+    struct item_key codebook; /* until that has been read, a key of nothing */
     size_t size;
 };
 

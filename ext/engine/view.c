@@ -45,9 +45,37 @@ static struct block *add_block(struct view view, struct item_key key, void *deco
     return block;
 }
 
+/* Builds that follow one another have one codebook, and it is large. So it goes by its contents. */
+static struct block *load_codebook(struct view view, struct error *error)
+{
+    const struct directory *directory = view.layer->directory;
+    uint32_t index = directory->first[BLOCK_CODEBOOK];
+    struct archive *archive = engine_archive(view.engine, view.build, error);
+    struct bytes stored;
+    if (!archive || !catalog_block(archive, row_of(view, index), &stored, error))
+        return NULL;
+    if (block_checksum(stored) != directory->blocks[index].checksum)
+        return block_failed(view, index, FAULT_CORRUPT, error);
+    uint64_t digest[2];
+    hash128(stored, (uint8_t *)digest);
+    struct item_key key = view.layer->codebook =
+        (struct item_key){digest[0], digest[1], ITEM_BLOCK};
+    struct block *block = cache_find(&view.engine->cache, key);
+    if (block)
+        return block;
+    void *decoded;
+    size_t size;
+    enum fault fault =
+        block_decode(&view.engine->decoder, directory, NULL, index, stored, &decoded, &size);
+    if (fault)
+        return block_failed(view, index, fault, error);
+    return add_block(view, key, decoded, size, true, error);
+}
+
 static const struct codebook *codebook_of(struct view view, struct error *error)
 {
-    struct block *block = view_block(view, BLOCK_CODEBOOK, 0, error);
+    struct block *block =
+        cache_find(&view.engine->cache, view.layer->codebook) ?: load_codebook(view, error);
     return block ? block->decoded : NULL;
 }
 

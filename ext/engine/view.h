@@ -8,7 +8,7 @@
 struct view {
     struct engine *engine;
     const struct build *build;
-    const struct layer *layer;
+    struct layer *layer;
 };
 
 /* Report a block that decodes but refers to what is not there. Gives NULL. */

@@ -139,8 +139,9 @@ bool trace_import_with(sqlite3 *db, const char *path, const struct trace_reader 
     *ret = (struct import_result){0};
     bool ok = stream_open(path, &reading.stream, error) &&
               (reader || detect(reading.stream, &reading.format, error));
-    struct trace_reader detected = {reading.format ? reading.format->name : NULL, read_stream,
-                                    &reading};
+    struct trace_reader detected = {NULL, read_stream, &reading};
+    if (ok && !reader)
+        detected.format = reading.format->name;
     if (ok && (trace.db_failed = !trace_db_begin(db, error)))
         ok = false;
     ok = ok && store(&trace, path, reader ?: &detected, reading.stream, ret, error);

@@ -37,23 +37,25 @@ static const char *const migrations[FORMAT_VERSION] = {
 
 static const int table_counts[FORMAT_VERSION + 1] = {0, 7, 8};
 
-#define TABLE_NAMES                                                                                \
-    "('symlite_meta', 'symlite_builds', 'symlite_aliases', 'symlite_paths', 'symlite_labels',"     \
-    " 'symlite_layers', 'symlite_blocks', 'symlite_likeness')"
+/* Not IN, for which each search for a build would make a temporary table. */
+#define IS_OURS                                                                                    \
+    "CASE lower(name) WHEN 'symlite_meta' THEN 1 WHEN 'symlite_builds' THEN 1"                     \
+    " WHEN 'symlite_aliases' THEN 1 WHEN 'symlite_paths' THEN 1 WHEN 'symlite_labels' THEN 1"      \
+    " WHEN 'symlite_layers' THEN 1 WHEN 'symlite_blocks' THEN 1 WHEN 'symlite_likeness' THEN 1"    \
+    " ELSE 0 END"
 
 /* Views and virtual tables have no root page. */
 static const char count_tables[] =
     "SELECT count(*), total(type = 'table' AND rootpage > 0),"
     " total(type = 'table' AND rootpage > 0 AND name = 'symlite_meta')"
-    " FROM @sqlite_master WHERE name LIKE 'symlite%' AND lower(name) IN " TABLE_NAMES
-    " AND type IN ('table', 'view')";
+    " FROM @sqlite_master WHERE name LIKE 'symlite%' AND " IS_OURS " AND type IN ('table', 'view')";
 
 bool tables_find_others(struct archive *archive, bool *ret_found, struct error *error)
 {
     int64_t count;
     if (!archive_number(archive,
                         "SELECT count(*) FROM @sqlite_master WHERE type = 'table'"
-                        " AND name NOT GLOB 'sqlite_*' AND lower(name) NOT IN " TABLE_NAMES,
+                        " AND name NOT GLOB 'sqlite_*' AND NOT " IS_OURS,
                         &count, error))
         return false;
     *ret_found = count > 0;

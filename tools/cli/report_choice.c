@@ -135,8 +135,8 @@ bool say_what_is_merged(const struct report_input *input, const struct profile_f
         "  WHERE pid = tid AND recording_id IN " SHOWN_RECORDINGS " GROUP BY recording_id, pid))",
         &counts, error);
     const struct slicing *slicing = &filter->slicing;
-    long recordings = ok ? strtol(counts.items[0], NULL, 10) : 0,
-         programs = ok ? strtol(counts.items[1], NULL, 10) : 0;
+    long recordings = counts.count ? strtol(counts.items[0], NULL, 10) : 0,
+         programs = counts.count ? strtol(counts.items[1], NULL, 10) : 0;
     if (recordings > 1 && !slicing_divides_by(slicing, SLICE_RECORDING))
         say("%s: adding up %ld recordings; --recording chooses one, and --by recording parts them",
             input->path, recordings);
