@@ -36,31 +36,13 @@ static const struct numbered_entry *add_number(struct code_sweep *sweep, uint64_
 /* NULL when memory runs out. */
 static const char *keep_text(struct code_sweep *sweep, const struct text *text)
 {
-    if (text->is_ascii)
+    if (text->is_ascii || sweep->is_exact)
         return arena_copy(&sweep->texts, text_bytes(text));
     struct buffer valid = {0};
     put_valid_utf8(&valid, (const uint8_t *)text->data);
     const char *kept = valid.failed ? NULL : arena_copy(&sweep->texts, buffer_bytes(&valid));
     free(valid.data);
     return kept;
-}
-
-static bool number_function(struct code_sweep *sweep, uint64_t key, const struct entry *entry,
-                            uint32_t *ret, struct error *error)
-{
-    const struct numbered_entry *known = find_number(sweep, key);
-    if (!known) {
-        struct swept_function function = {keep_text(sweep, &entry->name), entry->decl_line};
-        if (!function.linkage_name)
-            return fail_nomem(error);
-        if (!*function.linkage_name)
-            function.linkage_name = NULL;
-        if (!vec_push(&sweep->functions, function) ||
-            !(known = add_number(sweep, key, sweep->functions.count - 1)))
-            return fail_nomem(error);
-    }
-    *ret = known->index;
-    return true;
 }
 
 static bool number_file(struct code_sweep *sweep, const struct code_row *code, uint32_t file,
@@ -81,6 +63,28 @@ static bool number_file(struct code_sweep *sweep, const struct code_row *code, u
     return true;
 }
 
+static bool number_function(struct code_sweep *sweep, const struct code_row *code, uint32_t number,
+                            const struct entry *entry, uint32_t *ret, struct error *error)
+{
+    uint64_t key = key_of(code->rank, number);
+    const struct numbered_entry *known = find_number(sweep, key);
+    if (!known) {
+        struct swept_function function = {keep_text(sweep, &entry->name), entry->decl_line, 0};
+        if (!function.linkage_name)
+            return fail_nomem(error);
+        if (!*function.linkage_name)
+            function.linkage_name = NULL;
+        if (sweep->is_exact && entry->decl_file &&
+            !number_file(sweep, code, entry->decl_file, &function.decl_file, error))
+            return false;
+        if (!vec_push(&sweep->functions, function) ||
+            !(known = add_number(sweep, key, sweep->functions.count - 1)))
+            return fail_nomem(error);
+    }
+    *ret = known->index;
+    return true;
+}
+
 static bool read_frame(struct code_sweep *sweep, const struct code_row *code, uint32_t level,
                        struct error *error)
 {
@@ -91,8 +95,9 @@ static bool read_frame(struct code_sweep *sweep, const struct code_row *code, ui
     const struct site *site = view_site(code->view, number, index, &entry, error);
     if (!site)
         return false;
-    *frame = (struct swept_frame){0, 0, site->line, site->column, index, site->callee};
-    return number_function(sweep, key_of(code->rank, number), entry, &frame->function, error) &&
+    *frame = (struct swept_frame){0,     0,           site->line, site->column, site->discriminator,
+                                  index, site->callee};
+    return number_function(sweep, code, number, entry, &frame->function, error) &&
            (!site->file || number_file(sweep, code, site->file, &frame->file, error));
 }
 

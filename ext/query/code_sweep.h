@@ -14,12 +14,13 @@ struct engine;
 struct swept_function {
     const char *linkage_name; /* NULL if it is unknown */
     uint32_t decl_line;
+    uint32_t decl_file; /* as a frame's file; only in an exact sweep */
 };
 
 struct swept_frame {
     uint32_t function; /* an index of the sweep's functions */
     uint32_t file;     /* likewise, plus 1; 0 if it is unknown */
-    uint32_t line, column;
+    uint32_t line, column, discriminator;
     uint32_t site, callee; /* the sweep's own */
 };
 
@@ -36,10 +37,12 @@ struct numbered_entry {
     uint32_t index;
 };
 
-/* Zero it and set the first two. The texts are valid UTF-8, as SQL would show them. */
+/* Zero it and set the first two. The texts are valid UTF-8, as SQL would show them, unless it is
+ * exact. */
 struct code_sweep {
     struct engine *engine;
     struct build_key key;
+    bool is_exact;
 
     VEC(struct swept_function) functions;
     VEC(const char *) files;

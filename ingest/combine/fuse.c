@@ -257,6 +257,7 @@ static struct directory fuse_outlines(struct layer_reader *a, struct layer_reade
         .segment_count = loaded->segment_count,
         .sections = described->sections,
         .section_count = described->section_count,
+        .header = described->header,
         .fingerprint = fuse_fingerprints(&a->directory->fingerprint, &b->directory->fingerprint)};
 }
 

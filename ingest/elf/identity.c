@@ -4,6 +4,7 @@
 
 #include "ingest/elf/tables.h"
 #include "schema/base/hash.h"
+#include "schema/blocks/directory.h"
 
 enum { NT_GO_BUILD_ID = 4 };
 
@@ -108,30 +109,46 @@ static bool hash_debug_file(const struct elf_file *file, struct build_id *ret, s
                 "a debug-only file with no build id cannot tell its binary's id");
 }
 
+static const struct {
+    uint16_t machine;
+    const char *names[2][2]; /* by 64 bits, then by big-endian */
+} known[] = {
+    {EM_X86_64, {{"x32"}, {"x86_64"}}},
+    {EM_386, {{"i386"}}},
+    {EM_AARCH64, {{"aarch64_32"}, {"aarch64", "aarch64_be"}}},
+    {EM_ARM, {{"arm", "armeb"}}},
+    {EM_RISCV, {{"riscv32"}, {"riscv64"}}},
+    {EM_PPC, {{"ppcle", "ppc"}}},
+    {EM_PPC64, {{NULL}, {"ppc64le", "ppc64"}}},
+    {EM_S390, {{NULL, "s390"}, {NULL, "s390x"}}},
+    {EM_MIPS, {{"mipsel", "mips"}, {"mips64el", "mips64"}}},
+    {EM_SPARCV9, {{NULL}, {NULL, "sparc64"}}},
+    {MACHINE_LOONGARCH, {{"loongarch32"}, {"loongarch64"}}},
+};
+
 static void name_architecture(const struct elf_file *file, char ret[ARCH_MAX_SIZE])
 {
-    static const struct {
-        uint16_t machine;
-        const char *names[2][2]; /* by 64 bits, then by big-endian */
-    } known[] = {
-        {EM_X86_64, {{"x32"}, {"x86_64"}}},
-        {EM_386, {{"i386"}}},
-        {EM_AARCH64, {{"aarch64_32"}, {"aarch64", "aarch64_be"}}},
-        {EM_ARM, {{"arm", "armeb"}}},
-        {EM_RISCV, {{"riscv32"}, {"riscv64"}}},
-        {EM_PPC, {{"ppcle", "ppc"}}},
-        {EM_PPC64, {{NULL}, {"ppc64le", "ppc64"}}},
-        {EM_S390, {{NULL, "s390"}, {NULL, "s390x"}}},
-        {EM_MIPS, {{"mipsel", "mips"}, {"mips64el", "mips64"}}},
-        {EM_SPARCV9, {{NULL}, {NULL, "sparc64"}}},
-        {MACHINE_LOONGARCH, {{"loongarch32"}, {"loongarch64"}}},
-    };
     snprintf(ret, ARCH_MAX_SIZE, "machine-%u", file->header.e_machine);
     for (size_t i = 0; i < COUNT_OF(known); i++) {
         const char *name = known[i].names[file->address_size == 8][file->big_endian];
         if (known[i].machine == file->header.e_machine && name)
             snprintf(ret, ARCH_MAX_SIZE, "%s", name);
     }
+}
+
+bool elf_architecture_named(const char *arch, struct elf_header *ret)
+{
+    for (size_t i = 0; i < COUNT_OF(known); i++) {
+        for (unsigned form = 0; form < 4; form++) {
+            const char *name = known[i].names[form / 2][form % 2];
+            if (name && !strcmp(name, arch)) {
+                *ret = (struct elf_header){ELFCLASS32 + form / 2, ELFDATA2LSB + form % 2,
+                                           .machine = known[i].machine};
+                return true;
+            }
+        }
+    }
+    return false;
 }
 
 bool elf_id_is_hashed(const struct elf_file *file, const struct build_record *identity)

@@ -19,3 +19,8 @@ bool elf_id_is_hashed(const struct elf_file *file, const struct build_record *id
  * Go build id, else a hash of the loaded bytes. FAULT_NOT_FOUND is a debug-only file with none of
  * these. Its id is then a hash of the file itself, which is not its binary's. */
 bool elf_identify(const struct elf_file *file, struct build_record *ret, struct error *error);
+
+struct elf_header;
+
+/* The class, byte order and machine that a record's `arch` stands for. False if it does not say. */
+bool elf_architecture_named(const char *arch, struct elf_header *ret);

@@ -46,9 +46,13 @@ bool elf_layout(const struct elf_file *file, const struct elf_file *loaded, stru
         const struct elf_section *section = &file->sections.items[i];
         const GElf_Shdr *header = &section->header;
         if (header->sh_flags & SHF_ALLOC && header->sh_size)
-            ret->sections[ret->section_count++] =
-                (struct section){header->sh_addr, header->sh_size, header->sh_flags, section->name};
+            ret->sections[ret->section_count++] = (struct section){
+                header->sh_addr, header->sh_size, header->sh_flags, section->name, (uint32_t)i};
     }
+    const GElf_Ehdr *header = &loaded->header;
+    ret->header =
+        (struct elf_header){header->e_ident[EI_CLASS], header->e_ident[EI_DATA], header->e_machine,
+                            header->e_ident[EI_OSABI], header->e_flags,          header->e_entry};
     for (size_t i = 0; i < loaded->segments.count; i++) {
         const GElf_Phdr *in = &loaded->segments.items[i];
         if (in->p_type == PT_LOAD)

@@ -4,6 +4,7 @@
 #include "ingest/elf/open.h"
 #include "ingest/elf/relocate.h"
 #include "schema/base/sort.h"
+#include "schema/base/words.h"
 
 /* Names may share their ends, and each is copied. */
 enum { NAMES_RATIO = 16, NAMES_SLACK = 16 << 20 };
@@ -74,6 +75,11 @@ static bool convert(const struct elf_file *file, const struct descriptors *descr
         ret->binding = in.binding == STB_LOCAL ? BINDING_LOCAL : BINDING_WEAK;
     if (elf_section_is_code(in.section) && in.type != STT_OBJECT)
         ret->kind = is_function ? SYMBOL_FUNCTION : SYMBOL_LABEL;
+    /* As an exported debug file lists them. */
+    if (ret->kind == SYMBOL_FUNCTION &&
+        take_suffix(&(struct bytes){(const uint8_t *)in.name, strnlen(in.name, TEXT_MAX_SIZE)},
+                    "@plt"))
+        ret->kind = SYMBOL_STUB;
     ret->is_indirect = in.type == STT_GNU_IFUNC;
     /* Linker scripts put markers such as __executable_start outside the section they name. */
     if (in.value < in.section->header.sh_addr)

@@ -36,7 +36,8 @@ static bool encode(struct model *model, const struct kernel_part *part, struct e
     struct span code = {part->stored, map->items[map->count - 1].end, 0};
     if (!vec_push(&model->code, code))
         return fail_nomem(error);
-    struct section text = {code.start, code.end - code.start, SHF_ALLOC | SHF_EXECINSTR, ".text"};
+    struct section text = {code.start, code.end - code.start, SHF_ALLOC | SHF_EXECINSTR,
+                           .name = ".text"};
     struct directory layout = {.sections = &text, .section_count = 1};
     return model_encode(model, &layout, ret, error);
 }

@@ -66,7 +66,7 @@ static bool read_augmentation(struct reader *reader, const char *letters,
                               struct common_entry *entry)
 {
     if (!(entry->has_augmentation = *letters == 'z'))
-        return !*letters;
+        return !letters[entry->is_signal_frame = *letters == 'S']; /* as gas writes .debug_frame */
     struct reader data = reader_at(read_bytes(reader, read_varint(reader)), 0, false);
     while (*++letters) {
         if (*letters == 'R')

@@ -38,6 +38,13 @@ uint32_t intern_add(struct intern *set, struct bytes key, bool *ret_is_new)
     return number_key(set, start, ret_is_new);
 }
 
+uint32_t intern_find(const struct intern *set, struct bytes key)
+{
+    const uint32_t *known =
+        hash_table_find(&set->index, hash64(key.data, key.size, 0), has_key, set, key);
+    return known ? *known : 0;
+}
+
 uint32_t intern_words(struct intern *set, const uint64_t *words, size_t count, const char *text,
                       bool *ret_is_new)
 {

@@ -15,7 +15,10 @@ struct intern {
 /* The key's number, or 0 when memory runs out. The key is copied. */
 uint32_t intern_add(struct intern *set, struct bytes key, bool *ret_is_new);
 
-/* The same for some words followed by a text, which may be NULL. */
+/* The key's number, or 0 if it has none. */
+uint32_t intern_find(const struct intern *set, struct bytes key);
+
+/* intern_add() for some words followed by a text, which may be NULL. */
 uint32_t intern_words(struct intern *set, const uint64_t *words, size_t count, const char *text,
                       bool *ret_is_new);
 

@@ -14,6 +14,7 @@ enum {
     MARKS,
     LIKENESS,
     ROWS,
+    HEADER,
     COLUMNS
 };
 enum { CHECKSUM_SIZE = 4 };
@@ -40,6 +41,37 @@ static void put_fingerprint(struct buffer *column, const struct fingerprint *fin
     put_varint(column, fingerprint->dynsym);
     put_varint(column, fingerprint->files);
     put_varint(column, fingerprint->dwarf_size);
+}
+
+static void put_header(struct buffer *column, const struct directory *directory)
+{
+    const struct elf_header *header = &directory->header;
+    const uint64_t fields[] = {header->elf_class, header->byte_order, header->machine,
+                               header->abi,       header->flags,      header->entry};
+    for (size_t i = 0; header->elf_class && i < COUNT_OF(fields); i++)
+        put_varint(column, fields[i]);
+    size_t count = header->elf_class ? directory->section_count : 0;
+    const struct section *sections = directory->sections;
+    while (count && sections[count - 1].number == (count > 1 ? sections[count - 2].number : 0) + 1)
+        count--;
+    for (size_t i = 0; i < count; i++)
+        put_varint(column, sections[i].number - (i ? sections[i - 1].number : 0) - 1);
+}
+
+/* Sections beyond the column's end follow the one before. */
+static bool read_header(struct reader *column, struct directory *directory)
+{
+    struct elf_header *header = &directory->header;
+    uint64_t *fields[] = {&header->elf_class, &header->byte_order, &header->machine,
+                          &header->abi,       &header->flags,      &header->entry};
+    if (!reader_left(column))
+        return true;
+    for (size_t i = 0; i < COUNT_OF(fields); i++)
+        *fields[i] = read_varint(column);
+    for (uint32_t i = 0, number = 0; i < directory->section_count; i++)
+        directory->sections[i].number = number +=
+            1 + (reader_left(column) ? (uint32_t)read_varint(column) : 0);
+    return !column->failed && !reader_left(column);
 }
 
 /* The blocks that have one come first. Each is told from the one before. */
@@ -124,6 +156,7 @@ enum fault directory_encode(struct packer *packer, const struct directory *direc
     for (size_t i = 0; directory->has_likeness && i < LIKENESS_SIZE; i++)
         put_uint(&columns[LIKENESS], directory->likeness[i], sizeof(uint32_t));
     put_rows(&columns[ROWS], directory);
+    put_header(&columns[HEADER], directory);
     return packer_finish(packer, COLUMNS, ret);
 }
 
@@ -141,7 +174,7 @@ static struct segment read_segment(struct reader *reader)
 
 static struct section read_section(struct reader *reader)
 {
-    struct section section;
+    struct section section = {0};
     section.address = read_varint(reader);
     section.size = read_varint(reader);
     section.flags = read_varint(reader);
@@ -272,6 +305,10 @@ enum fault directory_decode(struct reader *columns, struct directory **ret, size
     struct reader sections = reader_at((struct bytes){copy, text_size}, 0, false);
     for (size_t i = 0; i < counts.section_count; i++)
         directory->sections[i] = read_section(&sections);
+    if (!read_header(&columns[HEADER], directory)) {
+        free(directory);
+        return FAULT_CORRUPT;
+    }
     *ret = directory;
     *ret_size = size;
     return FAULT_NONE;

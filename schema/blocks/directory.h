@@ -45,6 +45,12 @@ struct segment_table {
 struct section {
     uint64_t address, size, flags;
     const char *name;
+    uint32_t number; /* of its header; 0 if that is unknown */
+};
+
+/* What an exported debug file must repeat. All is 0 if it is unknown. */
+struct elf_header {
+    uint64_t elf_class, byte_order, machine, abi, flags, entry;
 };
 
 struct directory {
@@ -56,6 +62,7 @@ struct directory {
     struct section *sections;
     size_t segment_count, section_count;
     struct fingerprint fingerprint;
+    struct elf_header header;
     struct segment_table *layouts; /* in a layer with CONTENTS_LAYOUTS */
     size_t layout_count;
     uint64_t *missing_parts; /* rising; which they are, if they are as many as the record counts */

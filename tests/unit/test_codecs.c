@@ -162,7 +162,7 @@ TEST(the_directory_loads_unless_a_bit_is_flipped)
 {
     struct block_entry blocks[3 * BLOCK_KINDS];
     struct segment segment = {1ULL << 63, 4096, 5, 6, 7, 8};
-    struct section section = {UINT64_MAX - 9, 9, 6, ".text"};
+    struct section section = {UINT64_MAX - 9, 9, 6, .name = ".text"};
     struct directory plain = {.blocks = blocks,
                               .segments = &segment,
                               .sections = &section,

@@ -9,7 +9,7 @@
 
 static const struct verb *const verbs[] = {
     &ingest_verb, &list_verb,   &lookup_verb, &diff_verb,  &check_verb,  &merge_verb, &remove_verb,
-    &prune_verb,  &import_verb, &report_verb, &stack_verb, &filter_verb, &maps_verb};
+    &prune_verb,  &import_verb, &report_verb, &stack_verb, &filter_verb, &maps_verb,  &export_verb};
 
 static void print_help(FILE *out)
 {

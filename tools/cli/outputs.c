@@ -210,13 +210,14 @@ static bool set_permissions(int descriptor, const char *target)
 
 static bool put_in_place(struct replacement *replacement, struct error *error)
 {
-    const char *reason = why_not_replace(replacement->target);
+    const char *reason = replacement->is_export ? NULL : why_not_replace(replacement->target);
     if (reason)
         return fail(error, FAULT_INVALID, "the report would overwrite %s %s", reason,
                     replacement->path);
     int descriptor = fileno(replacement->stream);
     if (fflush(replacement->stream) || !set_permissions(descriptor, replacement->target) ||
-        fsync(descriptor) || rename(replacement->temporary, replacement->target))
+        (!replacement->is_export && fsync(descriptor)) ||
+        rename(replacement->temporary, replacement->target))
         return refused(replacement->path, error);
     return true;
 }

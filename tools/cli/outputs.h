@@ -23,6 +23,8 @@ struct replacement {
     FILE *stream;
     const char *path;
     char *target, *temporary; /* NULL for a device or pipe, which is written directly */
+    bool is_export; /* the caller has checked what it replaces, and it need not outlast a power cut
+                     */
 };
 
 /* Why a report must not be written there, or NULL: it is an input, or holds what no report does. */
