@@ -31,7 +31,7 @@ QUERY_OBJECTS := $(call objects,$(filter-out ext/sql/extension.c,$(call sources,
 INGEST_OBJECTS := $(call objects,$(call sources,ingest)) $(BUILD)/obj/pprof.pb-c.o
 USER_CACHE_OBJECTS := $(call objects,$(call sources,tools/cache))
 FINDER_OBJECTS := $(call objects,$(call sources,tools/builds tools/live tools/output)) $(USER_CACHE_OBJECTS)
-CLI_OBJECTS := $(call objects,$(call sources,tools/cli tools/export tools/filter tools/import tools/report)) $(FINDER_OBJECTS)
+CLI_OBJECTS := $(call objects,$(call sources,tools/cli tools/export tools/filter tools/import tools/report tools/serve)) $(FINDER_OBJECTS)
 PERFETTO_OBJECTS := $(call objects,tools/dropins/perfetto.c tools/dropins/resolver.c) $(USER_CACHE_OBJECTS)
 
 .PHONY: all deps clean

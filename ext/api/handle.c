@@ -74,13 +74,8 @@ bool connection_add_functions(sqlite3 *db, struct engine **ret, struct error *er
 /* The connection's own schema is searched first. */
 static bool take_image(sqlite3 *db, struct bytes image, struct error *error)
 {
-    unsigned char *copy = sqlite3_malloc64(image.size + 1);
-    if (!copy || sqlite3_deserialize(db, "main", memcpy(copy, image.data, image.size),
-                                     (sqlite3_int64)image.size, (sqlite3_int64)image.size,
-                                     SQLITE_DESERIALIZE_FREEONCLOSE |
-                                         SQLITE_DESERIALIZE_READONLY) != SQLITE_OK)
+    if (!connection_take_image(db, image))
         return fail_nomem(error);
-    connection_distrust(db);
     struct archive *archive = archive_borrow(db, "main");
     bool present;
     bool ok = archive ? archive_expect(archive, &present, error) : fail_nomem(error);

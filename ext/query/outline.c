@@ -19,9 +19,9 @@ static const struct directory *best_described(const struct build *build)
 
 static bool copy_directories(const struct build *build, struct build_outline *ret)
 {
-    bool true_offsets, ok = true;
+    bool ok = true;
     const struct directory *described = best_described(build),
-                           *loaded = build_layout(build, &true_offsets);
+                           *loaded = build_layout(build, &ret->has_true_offsets);
     const struct directory *richest = build->layers[0]->directory;
     for (size_t i = 0; ok && i < described->section_count; i++) {
         struct section section = described->sections[i];

@@ -17,6 +17,7 @@ struct build_outline {
     struct elf_header header;
     VEC(struct section) sections;
     segment_list segments;
+    bool has_true_offsets; /* the segments are the binary's, not only a debug file's */
     VEC(uint64_t)
     block_starts; /* of the richest layer's code; about as much lies between any two */
     struct arena texts;

@@ -73,12 +73,26 @@ bool archive_open_sharing(const char *path, struct lock_wait *lock_wait, struct 
     return open_file(path, ARCHIVE_READ, lock_wait, ret, error);
 }
 
+bool archive_open_bytes(const char *name, struct bytes image, struct archive **ret,
+                        struct error *error)
+{
+    struct archive *archive = archive_borrow(NULL, "main");
+    if (archive && (archive->path = strdup(name)) && !connection_open(NULL, false, &archive->db) &&
+        connection_take_image(archive->db, image)) {
+        *ret = archive;
+        return true;
+    }
+    archive_close(archive);
+    return fail_nomem(error);
+}
+
 static bool has_writer(const struct archive *archive)
 {
     sqlite3_file *file = archive_file(archive);
     int is_reserved = 0;
-    return file && file->pMethods->xCheckReservedLock(file, &is_reserved) == SQLITE_OK &&
-           is_reserved;
+    /* A file in memory has no such method. */
+    return file && file->pMethods->xCheckReservedLock &&
+           file->pMethods->xCheckReservedLock(file, &is_reserved) == SQLITE_OK && is_reserved;
 }
 
 bool archive_refuse_empty(struct archive *archive, struct error *error)

@@ -19,6 +19,10 @@ bool archive_open(const char *path, enum archive_mode mode, struct archive **ret
 bool archive_open_sharing(const char *path, struct lock_wait *lock_wait, struct archive **ret,
                           struct error *error);
 
+/* The same for an archive's bytes, which are copied. `name` is for messages. */
+bool archive_open_bytes(const char *name, struct bytes image, struct archive **ret,
+                        struct error *error);
+
 /* During a read: fail with FAULT_FORMAT if the file is empty, unless its first writer is at work.
  */
 bool archive_refuse_empty(struct archive *archive, struct error *error);

@@ -73,3 +73,17 @@ int archive_wait(void *context, int tries)
     struct archive *archive = context;
     return lock_wait_sleep(archive->lock_wait, tries, archive->lock_wait_ms);
 }
+
+bool connection_take_image(sqlite3 *db, struct bytes image)
+{
+    unsigned char *copy = sqlite3_malloc64(image.size + 1);
+    sqlite3_int64 size = (sqlite3_int64)image.size;
+    if (copy && size)
+        memcpy(copy, image.data, image.size);
+    if (!copy || sqlite3_deserialize(db, "main", copy, size, size,
+                                     SQLITE_DESERIALIZE_FREEONCLOSE |
+                                         SQLITE_DESERIALIZE_READONLY) != SQLITE_OK)
+        return false;
+    connection_distrust(db);
+    return true;
+}

@@ -58,3 +58,7 @@ void connection_distrust(sqlite3 *db);
 /* Open a file, or with NULL a database in memory, and distrust it. Gives SQLite's result code. The
  * caller closes *ret even after a failure; it is NULL if memory ran out. */
 int connection_open(const char *path, bool create, sqlite3 **ret);
+
+/* Make a copy of a file's bytes the connection's main database, read-only, and distrust it. False
+ * when memory runs out. */
+bool connection_take_image(sqlite3 *db, struct bytes image);

@@ -2,7 +2,7 @@
 # BENCH_FLAGS, only the first part of `make bench` runs. PASSES=N sets the rounds of each race.
 
 REPEATS_FLAG = $(if $(PASSES),--repeats $(PASSES))
-BENCH_PARTS := bench-peers bench-builds bench-fleet bench-stacks bench-traces bench-compat bench-filter
+BENCH_PARTS := bench-peers bench-builds bench-fleet bench-export bench-stacks bench-traces bench-compat bench-filter
 
 .PHONY: bench bench-peers bench-deps test-distribution
 

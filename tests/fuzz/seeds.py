@@ -254,13 +254,20 @@ def text_seeds():
     yield "utf-16", b"l" + "0x1000\r\n2000".encode("utf-16")
 
 
+def request_seeds():
+    one = f'{{"build_id": "{SEED_ID}", "addresses": [4097, "0x1<part>020", -1]}}'
+    texts = [f"/buildid/{SEED_ID}/debuginfo", f"/{SEED_ID}.db", f"/symbolize<file>{one}",
+             f'/<file>\ufeff[{one},<part> {{"address": "0x10", "build_id": "go/\\u0069d"}}, {{"addr": 1, "build_id": "?"}}]']
+    yield from ((str(number), text.encode()) for number, text in enumerate(texts))
+
+
 def main(directory):
     with tempfile.TemporaryDirectory() as scratch:
         for fixture in ("chain", "damage", "rules"):
             copy_fixture(fixture, scratch)
         os.chdir(scratch)
         for seeds in (elf_seeds, dwarf_seeds, blocks_seeds, packed_seeds, archive_seeds, text_seeds,
-                      unwind_seeds, pprof_seeds, perfetto_seeds):
+                      unwind_seeds, pprof_seeds, perfetto_seeds, request_seeds):
             corpus = directory / seeds.__name__.removesuffix("_seeds")
             corpus.mkdir(parents=True)
             for name, data in seeds():

@@ -93,7 +93,7 @@ def test_deb(tmp_path):
 
     assert field("Depends") - {"libasan8", "libubsan1"} == {
         "libc6", "libelf1", "libisal2", "liblzma5", "libsqlite3-0", "libzstd1", "zlib1g"}
-    assert field("Recommends") == {"libarchive13", "libdebuginfod1"}
+    assert field("Recommends") == {"libarchive13", "libcurl4", "libdebuginfod1", "libmicrohttpd12"}
     assert "libiberty" in field("Built-Using")
     assert {tuple(line.split()[:2]) for line in run("dpkg-deb", "-c", package).stdout.splitlines()} == {
         (mode, "root/root") for mode in ("drwxr-xr-x", "-rwxr-xr-x", "-rw-r--r--", "lrwxrwxrwx")}

@@ -97,3 +97,10 @@ int64_t latest_possible_time(const struct recorder *recorder, uint64_t time)
         return recorder->modified ? MIN(by_clock, recorder->modified) : by_clock;
     return keeps_its_time(recorder) ? recorder->modified : 0;
 }
+
+double seconds_now(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
+}

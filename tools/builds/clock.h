@@ -18,3 +18,6 @@ int64_t time_in_this_boot(const struct recorder *recorder, uint64_t time);
 /* The earliest time that is known not to be before `time`, which may be 0 for the recording's
  * start. It is 0 if nothing tells. */
 int64_t latest_possible_time(const struct recorder *recorder, uint64_t time);
+
+/* Seconds on a clock that only goes forward. */
+double seconds_now(void);

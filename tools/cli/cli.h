@@ -18,7 +18,7 @@ struct verb {
 
 extern const struct verb ingest_verb, list_verb, lookup_verb, check_verb, merge_verb, remove_verb,
     prune_verb, diff_verb, import_verb, report_verb, stack_verb, filter_verb, maps_verb,
-    export_verb;
+    export_verb, serve_verb;
 
 /* getopt_long() that answers -h and --help and refuses unknown options itself, by exiting.
  * `letters` starts with ":h", and `options` has HELP_OPTION. Gives -1 after the last option; the

@@ -7,9 +7,10 @@
 #include "schema/archive/tables.h"
 #include "tools/cli/cli.h"
 
-static const struct verb *const verbs[] = {
-    &ingest_verb, &list_verb,   &lookup_verb, &diff_verb,  &check_verb,  &merge_verb, &remove_verb,
-    &prune_verb,  &import_verb, &report_verb, &stack_verb, &filter_verb, &maps_verb,  &export_verb};
+static const struct verb *const verbs[] = {&ingest_verb, &list_verb,   &lookup_verb, &diff_verb,
+                                           &check_verb,  &merge_verb,  &remove_verb, &prune_verb,
+                                           &import_verb, &report_verb, &stack_verb,  &filter_verb,
+                                           &maps_verb,   &export_verb, &serve_verb};
 
 static void print_help(FILE *out)
 {

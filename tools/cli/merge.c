@@ -5,6 +5,7 @@
 #include "ingest/combine/admit.h"
 #include "schema/archive/tables.h"
 #include "tools/cli/archives.h"
+#include "tools/cli/download.h"
 #include "tools/cli/outputs.h"
 #include "tools/cli/progress.h"
 #include "tools/output/text.h"
@@ -20,6 +21,7 @@ struct merge {
     bool split, force;
     strings names, labels;
     build_ids ids; /* what the names mean */
+    strings urls;  /* the sources that are */
     bool *labels_seen;
     struct build_report report;
 
@@ -298,16 +300,58 @@ static bool is_one_build(const char *name, struct meaning *meaning)
                 build_id_format(&meaning->ids.items[1], second));
 }
 
+static bool take_download(struct merge *merge, const char *url, const struct build_id *id,
+                          struct error *error)
+{
+    struct archive *source = NULL;
+    struct build_record record;
+    size_t padding;
+    bool present,
+        ok = download_archive(url, id, &source, error) && archive_expect(source, &present, error);
+    if (ok && !id) {
+        ok = merge_source(merge, source, error);
+    } else if (ok) {
+        ok = archive_begin_read(source, &present, error) && tables_check_keepable(source, error) &&
+             catalog_find(source, id, &record, &padding, error);
+        archive_end_read(source);
+        if (ok && !record.layer_count)
+            ok = fail(error, FAULT_NOT_FOUND, "%s: it is an archive without that build",
+                      archive_name(source));
+        if (ok)
+            take_build(merge, source, &record.id);
+    }
+    archive_close(source);
+    return ok;
+}
+
+/* From the first server that has it. */
+static bool download_build(struct merge *merge, const char *name, struct error *error)
+{
+    struct build_id id;
+    if (!build_id_parse(bytes_of_string(name), &id) || !id.size || build_id_is_go(&id))
+        return fail(error, FAULT_INVALID,
+                    "a server can be asked only for a whole build id in hex, not for '%s'", name);
+    for (size_t i = 0; i < merge->urls.count; i++) {
+        if (i && error->fault != FAULT_NOT_FOUND)
+            say("warning: %s", error->message);
+        if (take_download(merge, merge->urls.items[i], &id, error))
+            return true;
+    }
+    return false;
+}
+
 static void resolve_names(struct merge *merge, int count, char **sources)
 {
     struct meaning *meanings = array_create(merge->names.count, sizeof(*meanings));
     need_memory(meanings);
     for (int i = 0; i < count && merge->names.count; i++)
-        resolve_in(merge, sources[i], meanings);
+        if (!is_url(sources[i]))
+            resolve_in(merge, sources[i], meanings);
     for (size_t i = 0; i < merge->names.count; i++) {
         if (is_one_build(merge->names.items[i], &meanings[i]))
             need_memory(vec_push(&merge->ids, meanings[i].ids.items[0]));
-        else
+        else if (!merge->urls.count || meanings[i].has_failed || meanings[i].ids.count ||
+                 !download_build(merge, merge->names.items[i], &meanings[i].error))
             merge->failures += (size_t)say_error(&meanings[i].error);
         free(meanings[i].ids.items);
     }
@@ -320,8 +364,13 @@ static void merge_all(struct merge *merge, int count, char **sources)
     struct error error;
     double start = seconds_now();
     resolve_names(merge, count, sources);
-    for (int i = 0; i < count && !merge->target_failed; i++)
-        merge->failures += for_each_archive(sources[i], FILES_BY_AGE, merge_source, merge);
+    for (int i = 0; i < count && !merge->target_failed; i++) {
+        if (!is_url(sources[i]))
+            merge->failures += for_each_archive(sources[i], FILES_BY_AGE, merge_source, merge);
+        else if (is_url_of_archive(sources[i]) && (merge->labels.count || !merge->names.count) &&
+                 !take_download(merge, sources[i], NULL, &error))
+            merge->failures += (size_t)say_error(&error);
+    }
     flush(merge);
     for (size_t i = 0; i < merge->labels.count && !merge->target_failed; i++) {
         if (merge->labels_seen[i])
@@ -366,13 +415,20 @@ static int run(const struct verb *verb, int argc, char **argv)
         usage_error(verb, "merge needs an archive and at least one source");
     merge.path = argv[optind];
     note_database(merge.path);
-    for (int i = optind + 1; i < argc; i++)
-        note_input_path(argv[i]);
+    for (int i = optind + 1; i < argc; i++) {
+        if (is_url(argv[i]) && !is_url_of_archive(argv[i]) && !merge.names.count)
+            usage_error(verb, "a server cannot list its builds: give --build ID");
+        if (is_url(argv[i]))
+            need_memory(strings_add(&merge.urls, "%s", argv[i]));
+        else
+            note_input_path(argv[i]);
+    }
     need_memory((merge.labels_seen = calloc(merge.labels.count + 1, sizeof(bool))));
     merge_all(&merge, argc - optind - 1, argv + optind + 1);
 
     archive_close(merge.target);
     strings_clear(&merge.names);
+    strings_clear(&merge.urls);
     strings_clear(&merge.labels);
     free(merge.labels_seen);
     free(merge.ids.items);
@@ -386,7 +442,8 @@ const struct verb merge_verb = {
     "Copies builds, with their paths, labels and ages, into ARCHIVE, which is made if need be.\n"
     "Each is verified, and stored as a difference from a similar build if ARCHIVE has one. A\n"
     "build that both have ends with the best of both; a different program with a build id that\n"
-    "ARCHIVE has is refused. A SOURCE is an archive or a directory of them, and is not changed.\n\n"
+    "ARCHIVE has is refused. A SOURCE is an archive or a directory of them, and is not changed.\n"
+    "It may also be the URL of an archive, or of a server that has URL/ID.db for each build.\n\n"
     "  --build, --id BUILD   copy this build: an id or prefix, a path or file name, or LABEL:PATH\n"
     "  --label LABEL         copy the builds with this label\n"
     "  --split               ARCHIVE is a directory: write an archive for each build, ID.db\n"
@@ -396,5 +453,6 @@ const struct verb merge_verb = {
     "Examples:\n"
     "  symlite merge all.db today.db\n"
     "  symlite merge --label v2.4 v2.4.db all.db\n"
+    "  symlite merge mine.db http://symbols.example.com --build 61afbbf083896b5d115675d1f2b7bf48\n"
     "  symlite merge --split /srv/symbols all.db\n",
     run};

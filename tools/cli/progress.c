@@ -20,13 +20,6 @@ static struct {
     double next_draw;
 } bar = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
-double seconds_now(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
-}
-
 static void draw(const char *label, const char *stage, uint64_t done, uint64_t total)
 {
     char gauge[BAR_WIDTH + 64] = "";

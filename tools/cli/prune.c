@@ -3,10 +3,11 @@
 
 #include "schema/base/intern.h"
 #include "tools/cli/progress.h"
+#include "tools/cli/quantities.h"
 #include "tools/cli/size_limit.h"
 #include "tools/output/text.h"
 
-enum { NO_LIMIT = -1, MINUTE = 60, HOUR = 60 * MINUTE, DAY = 24 * HOUR };
+enum { NO_LIMIT = -1 };
 
 struct rules {
     int64_t max_age, max_size;
@@ -19,54 +20,6 @@ struct path_counts {
     struct intern paths;
     VEC(uint32_t) counts;
 };
-
-struct unit {
-    const char *names; /* each between spaces */
-    double value;
-};
-
-/* A number and a unit in either case, or NO_LIMIT. */
-static int64_t parse_quantity(const char *text, const struct unit *units, size_t count)
-{
-    size_t digits = strspn(text, "0123456789.");
-    char *end, name[16];
-    double number = strtod(text, &end);
-    if (!digits || end != text + digits ||
-        snprintf(name, sizeof(name), " %s ", end + (*end == ' ')) >= (int)sizeof(name))
-        return NO_LIMIT;
-    for (size_t i = 0; i < count; i++)
-        if (strcasestr(units[i].names, name) && number * units[i].value < 1e18)
-            return (int64_t)(number * units[i].value);
-    return NO_LIMIT;
-}
-
-/* A bare number, or "m", could mean more than one thing, and the wrong guess deletes builds. */
-static int64_t parse_age(const struct verb *verb, const char *text)
-{
-    static const struct unit units[] = {
-        {" s sec second seconds ", 1},   {" min minute minutes ", MINUTE},
-        {" h hour hours ", HOUR},        {" d day days ", DAY},
-        {" w week weeks ", 7 * DAY},     {" mo month months ", 30.44 * DAY},
-        {" y year years ", 365.25 * DAY}};
-    int64_t age = parse_quantity(text, units, COUNT_OF(units));
-    if (age == NO_LIMIT)
-        usage_error(
-            verb,
-            "--older-than needs a number and one of s, min, h, d, w, mo, y, such as 90d, not '%s'",
-            text);
-    return age;
-}
-
-static int64_t parse_size(const struct verb *verb, const char *text)
-{
-    static const struct unit units[] = {{"  b bytes ", 1},  {" k kb ", 1e3},    {" m mb ", 1e6},
-                                        {" g gb ", 1e9},    {" t tb ", 1e12},   {" kib ", 1 << 10},
-                                        {" mib ", 1 << 20}, {" gib ", 1 << 30}, {" tib ", 0x1p40}};
-    int64_t size = parse_quantity(text, units, COUNT_OF(units));
-    if (size == NO_LIMIT)
-        usage_error(verb, "--max-size needs a size such as 500M, 20G or 2GiB, not '%s'", text);
-    return size;
-}
 
 static bool is_candidate(struct archive *archive, const struct rules *rules,
                          const struct build_id *id, bool *ret, struct error *error)
@@ -224,9 +177,9 @@ static int run(const struct verb *verb, int argc, char **argv)
     struct rules rules = {NO_LIMIT, .max_size = NO_LIMIT};
     for (int option; (option = next_option(verb, argc, argv, ":hn", options)) != -1;) {
         if (option == 'A')
-            rules.max_age = parse_age(verb, optarg);
+            rules.max_age = option_age(verb, "--older-than");
         else if (option == 'S')
-            rules.max_size = parse_size(verb, optarg);
+            rules.max_size = option_size(verb, "--max-size");
         else if (option == 'N')
             rules.keep_last = option_count(verb, "--keep-last needs a number of builds");
         else if (option == 'L' || option == 'K')

@@ -166,7 +166,8 @@ static bool add_section_names(struct elf_output *output)
            gelf_update_shdr(elf_getscn(output->elf, 0), &first);
 }
 
-/* As after eu-strip, the load segments are the binary's, with its file offsets. */
+/* As after eu-strip, the load segments are the binary's, with its file offsets. Without bytes,
+ * they say that their offsets are not known. */
 static bool set_segments(struct elf_output *output)
 {
     const segment_list *segments = &output->outline->segments;
@@ -174,6 +175,8 @@ static bool set_segments(struct elf_output *output)
         const struct segment *in = &segments->items[i];
         GElf_Phdr out = {PT_LOAD,     (GElf_Word)in->flags, in->offset,      in->address,
                          in->address, in->file_size,        in->memory_size, in->alignment};
+        if (!output->outline->has_true_offsets)
+            out.p_filesz = 0;
         if (!gelf_update_phdr(output->elf, (int)i, &out))
             return false;
     }
