@@ -24,7 +24,7 @@ bool elf_offsets_are_true(const struct elf_file *file)
         if (segment->p_type != PT_LOAD)
             continue;
         has_load = true;
-        if (!debug_only || (!segment->p_filesz && segment->p_flags & PF_W))
+        if (!debug_only || !segment->p_memsz || (!segment->p_filesz && segment->p_flags & PF_W))
             continue;
         if (!segment->p_filesz || segment->p_offset < end ||
             (segment->p_align > 1 && (segment->p_vaddr - segment->p_offset) % segment->p_align) ||

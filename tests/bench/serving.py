@@ -19,7 +19,9 @@ wrong = 0
 function setup(thread) table.insert(threads, thread) end
 function init()
   for body in io.lines("bodies") do table.insert(requests, wrk.format("POST", nil, nil, body)) end
-  for number = 1, os.getenv("CHECK") and #requests or 0 do known[io.open("answer-" .. number):read("*a")] = true end
+  for number = 1, os.getenv("CHECK") and #requests or 0 do
+    known[io.open("answer-" .. number):read("*a")] = true
+  end
 end
 function request() turn = turn % #requests + 1 return requests[turn] end
 if os.getenv("CHECK") then
@@ -27,24 +29,31 @@ if os.getenv("CHECK") then
 end
 function done(summary)
   local errors = threads[1]:get("wrong")
-  for _, kind in ipairs{"connect", "read", "write", "status", "timeout"} do errors = errors + summary.errors[kind] end
+  for _, kind in ipairs{"connect", "read", "write", "status", "timeout"} do
+    errors = errors + summary.errors[kind]
+  end
   print("result", summary.requests, summary.duration, errors)
 end
 """
 
 
 class Serving:
-    def __init__(self, build: Path, archive: Path, build_id: str, addresses: Sequence[int], scratch: Path, seconds: int) -> None:
-        self.build, self.archive, self.id, self.scratch, self.seconds = build, archive, build_id, scratch, seconds
+    def __init__(self, build: Path, archive: Path, build_id: str, addresses: Sequence[int], scratch: Path,
+                 seconds: int) -> None:
+        self.build, self.archive, self.id = build, archive, build_id
+        self.scratch, self.seconds = scratch, seconds
         self.symlite, self.list = build / "bin" / "symlite", scratch / "addresses"
         self.list.write_text("".join(f"{address:#x}\n" for address in addresses))
-        self.bodies = [json.dumps({"build_id": build_id, "addresses": list(map(hex, addresses[at:at + BATCH]))}) for at in range(0, len(addresses), BATCH)]
+        self.bodies = [json.dumps({"build_id": build_id,
+                                   "addresses": list(map(hex, addresses[at:at + BATCH]))})
+                       for at in range(0, len(addresses), BATCH)]
         (scratch / "bodies").write_text("\n".join(self.bodies))
         (scratch / "load.lua").write_text(SCRIPT)
 
     @contextmanager
     def server(self, *options: str) -> Iterator[tuple[int, str]]:
-        with subprocess.Popen([self.symlite, "serve", self.archive, "--listen", "0", *options], stderr=subprocess.PIPE, text=True, env=process.environment()) as child:
+        with subprocess.Popen([self.symlite, "serve", self.archive, "--listen", "0", *options],
+                              stderr=subprocess.PIPE, text=True, env=process.environment()) as child:
             try:
                 assert child.stderr
                 yield child.pid, child.stderr.readline().split()[-1]
@@ -53,7 +62,8 @@ class Serving:
 
     def warm(self, url: str) -> None:
         """Each answer must have the frames of `lookup`, and is kept for wrk."""
-        process.run([self.symlite, "lookup", "--json", self.archive, self.id], PATIENCE, self.list, self.scratch / "lookup")
+        process.run([self.symlite, "lookup", "--json", self.archive, self.id], PATIENCE, self.list,
+                    self.scratch / "lookup")
         expected = [answer["frames"] for answer in json.loads((self.scratch / "lookup").read_text())]
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         for number, body in enumerate(self.bodies):
@@ -63,8 +73,10 @@ class Serving:
             (self.scratch / f"answer-{number + 1}").write_bytes(answer)
 
     def load(self, url: str, connections: int, **variables: str) -> "subprocess.Popen[str]":
-        command = ["wrk", "-t1", f"-c{connections}", f"-d{self.seconds}s", "--timeout", "60s", "-s", "load.lua", url + "/symbolize"]
-        return subprocess.Popen(command, cwd=self.scratch, env={**process.environment(), **variables}, stdout=subprocess.PIPE, text=True)
+        command = ["wrk", "-t1", f"-c{connections}", f"-d{self.seconds}s", "--timeout", "60s", "-s",
+                   "load.lua", url + "/symbolize"]
+        return subprocess.Popen(command, cwd=self.scratch, env={**process.environment(), **variables},
+                                stdout=subprocess.PIPE, text=True)
 
     def seconds_each(self, load: "subprocess.Popen[str]") -> float:
         said = load.communicate()[0]
@@ -78,11 +90,13 @@ class Serving:
         with self.server("-j1") as (_, url):
             self.warm(url)
             ours = self.seconds_each(self.load(url, 1))
-        process.run([self.build / "bench" / "batches", self.archive, self.id, str(BATCH), str(self.seconds)], PATIENCE, self.list, self.scratch / "seconds")
+        process.run([self.build / "bench" / "batches", self.archive, self.id, str(BATCH), str(self.seconds)],
+                    PATIENCE, self.list, self.scratch / "seconds")
         pair = Pair(ours, float((self.scratch / "seconds").read_text()))
-        return table.ratio_row(f"{name}: speed of batches of {BATCH:,}", "the C API", pair, report.duration, target=0.5, is_speed=True)
+        return table.ratio_row(f"{name}: speed of batches of {BATCH:,}", "the C API", pair, report.duration,
+                               target=0.5, is_speed=True)
 
-    def stress_row(self, name: str, other: Path) -> str:
+    def stress_row(self, other: Path) -> str:
         """`other` is ingested and removed meanwhile, again and again."""
         with self.server("--cache", str(CACHE_BYTES)) as (pid, url):
             self.warm(url)
@@ -93,5 +107,6 @@ class Serving:
             self.seconds_each(load)
             peak = 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0])
         bound = CACHE_BYTES + ALLOWANCE
-        return report.row(f"{name}: peak memory, 64 connections and an ingest, cache of {report.megabytes(CACHE_BYTES)}", "", report.megabytes(peak),
+        title = f"its peak memory, with 64 connections, an ingest and a {report.megabytes(CACHE_BYTES)} cache"
+        return report.row(title, "", report.megabytes(peak),
                           f"≤ {report.megabytes(bound)} {'met' if peak <= bound else report.MISSED}")

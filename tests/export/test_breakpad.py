@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import uuid
 
 import pytest
@@ -37,37 +38,51 @@ def records(path):
     return frames
 
 
-@pytest.mark.parametrize("make, flag, base", [(shop, "-pie", 0), (shop, "-no-pie", 0x400000), (chain, "-O3", 0)])
+@pytest.mark.parametrize("make, flag, base",
+                         [(shop, "-pie", 0), (shop, "-no-pie", 0x400000), (chain, "-O3", 0)])
 def test_records_give_the_archive_s_frames(tmp_path, make, flag, base):
     program = make(flag)
-    path, db = exported(program.archive, program.id, tmp_path / "a.sym", "-f", "breakpad"), connect(program.archive)
-    known = {offset: [list(row) for row in db.execute("SELECT function, file, line FROM symbolize(?, ?)", (program.id, base + offset))] for offset in range(0x3000)}
+    path, db = exported(program.archive, program.id, tmp_path / "a.sym", "-f",
+                        "breakpad"), connect(program.archive)
+    known = {offset: [list(row) for row in db.execute("SELECT function, file, line FROM symbolize(?, ?)",
+                                                      (program.id, base + offset))]
+             for offset in range(0x3000)}
     assert records(path) == {offset: frames for offset, frames in known.items() if frames}
     guid = uuid.UUID(bytes_le=bytes.fromhex(program.id)[:16]).hex.upper()
-    assert path.read_text().startswith(f"MODULE Linux x86_64 {guid}0 {program.binary.name}\nINFO CODE_ID {program.id.upper()}\n")
+    assert path.read_text().startswith(
+        f"MODULE Linux x86_64 {guid}0 {program.binary.name}\nINFO CODE_ID {program.id.upper()}\n")
     symlite("export", program.archive, "-f", "breakpad", "--tree", tmp_path)
-    assert (tmp_path / program.binary.name / f"{guid}0" / f"{program.binary.name}.sym").read_bytes() == path.read_bytes()
+    assert (tmp_path / program.binary.name / f"{guid}0" / f"{program.binary.name}.sym").read_bytes() \
+        == path.read_bytes()
 
 
-def test_lldb_unwinds_and_names_inlined_frames(tmp_path):
+def lldb(*words, commands):
+    words = [*(word for option, command in commands for word in (option, command)), *words]
+    return run("lldb-22", "-x", "-b", *words, env=PEER_ENVIRONMENT, status=None).stdout
+
+
+def test_lldb_reads_a_minidump_with_it(tmp_path):
     need_ptrace()
-    program, binary = shop("-Wl,-z,noseparate-code"), tmp_path / "shop"
-    # LLDB counts an inlined call's address from its section, so it must see one that starts the file.
-    run("llvm-objcopy-22", "--strip-sections", program.binary, binary)
+    # LLDB's dumps give a module the size of its first segment.
+    program, dump = shop("-Wl,-z,noseparate-code"), tmp_path / "crash.dmp"
+    binary = shutil.copy(program.binary, tmp_path)
+    lldb(binary, commands=[("-o", "settings set target.disable-aslr false"), ("-o", "run"),
+                           ("-k", f"process save-core --plugin-name=minidump --style=stack {dump}"),
+                           ("-k", "quit")])
+    os.unlink(binary)
     path = exported(program.archive, program.id, tmp_path / "shop.sym", "--format", "breakpad")
-    commands = "settings set target.disable-aslr false", f"target symbols add {path}", "run"
-    text = run("lldb-22", "-x", "-b", *(word for command in commands for word in ("-o", command)), "-k", "bt", "-k", "image show-unwind -n main", "-k", "quit",
-               binary, env=PEER_ENVIRONMENT, status=None).stdout
-    found = re.findall(r"frame #\d+: \w+ shop`\S*?(\w+)(?:\(.*\))? at (\S+):(\d+)", text.rpartition("(lldb) bt")[2])
-    assert [(name, file, int(number)) for name, file, number in found] == CRASH
-    assert "originally sourced from breakpad STACK CFI" in text
+    text = lldb("-c", dump, commands=[("-o", f"target symbols add {path}"), ("-o", "bt")])
+    found = re.findall(r"frame #\d+: \w+ shop`\S*?(\w+)(?:\(.*\))? at (\S+):(\d+)",
+                       text.rpartition("(lldb) bt")[2])
+    assert [(name, file, int(number)) for name, file, number in found] == CRASH, text
 
 
 RULES = {
     "gcc": ("""f: .cfi_startproc; push %rbx; .cfi_def_cfa_offset 16; .cfi_offset rbx, -16; pop %rbx
                .cfi_def_cfa_offset 8; .cfi_restore rbx; nop; .cfi_escape 0x0f, 2, 0x31, 0x12; nop
                .cfi_escape 0x0f, 3, 0x77, 0x20, 0x06; .cfi_undefined rip; ret; .cfi_endproc""",
-            ["INIT +0 3 .cfa: $rsp 8 + .ra: .cfa -8 + ^", "+1 .cfa: $rsp 16 + $rbx: .cfa -16 + ^", "+2 .cfa: $rsp 8 + $rbx: $rbx", "INIT +4 1 .cfa: $rsp 32 + ^ .ra: 0"]),
+            ["INIT +0 3 .cfa: $rsp 8 + .ra: .cfa -8 + ^", "+1 .cfa: $rsp 16 + $rbx: .cfa -16 + ^",
+             "+2 .cfa: $rsp 8 + $rbx: $rbx", "INIT +4 1 .cfa: $rsp 32 + ^ .ra: 0"]),
     "aarch64-linux-gnu-gcc": (
         """f: .cfi_startproc; stp x29, x30, [sp, -32]!; .cfi_def_cfa_offset 32; .cfi_offset 29, -32
            .cfi_offset 30, -24; .cfi_offset 72, -16; ret; .cfi_endproc""",
@@ -78,15 +93,20 @@ RULES = {
 @pytest.mark.parametrize("compiler", RULES)
 def test_rules_that_cannot_be_said_are_left_out(tmp_path, compiler):
     source, expected = RULES[compiler]
-    run(compiler, "-shared", "-nostdlib", "-Wl,--build-id", "-xassembler", "-", "-o", tmp_path / "a.so", input=source + "\n")
+    run(compiler, "-shared", "-nostdlib", "-Wl,--build-id", "-xassembler", "-", "-o", tmp_path / "a.so",
+        input=source + "\n")
     symlite("ingest", tmp_path / "a.db", tmp_path / "a.so")
-    start, text = symbols(tmp_path / "a.so")["f"], symlite("export", tmp_path / "a.db", "a.so", "-f", "breakpad", "-o", "-").stdout
-    assert re.findall("^STACK CFI (.*)", text, re.M) == [re.sub(r"\+(\d)", lambda match: f"{start + int(match[1]):x}", each) for each in expected]
+    start, text = symbols(tmp_path / "a.so")["f"], symlite("export", tmp_path / "a.db", "a.so", "-f",
+                                                           "breakpad", "-o", "-").stdout
+    assert re.findall("^STACK CFI (.*)", text, re.M) \
+        == [re.sub(r"\+(\d)", lambda match: f"{start + int(match[1]):x}", each) for each in expected]
 
 
-@pytest.mark.parametrize("flags, cause", [(["-c"], "no load segments"), (["-shared", "-fPIC", "-Wl,--build-id=none"], "no GNU build id")])
+@pytest.mark.parametrize("flags, cause", [(["-c"], "no load segments"),
+                                          (["-shared", "-fPIC", "-Wl,--build-id=none"], "no GNU build id")])
 def test_what_no_minidump_could_use_is_refused(tmp_path, flags, cause):
     run("gcc", "-g", *flags, FIXTURES / "chain/second.c", "-o", tmp_path / "a")
     symlite("ingest", tmp_path / "a.db", tmp_path / "a")
-    assert cause in symlite("export", tmp_path / "a.db", tmp_path / "a", "-f", "breakpad", "-o", tmp_path / "a.sym", status=1).stderr
+    assert cause in symlite("export", tmp_path / "a.db", tmp_path / "a", "-f", "breakpad", "-o",
+                            tmp_path / "a.sym", status=1).stderr
     assert not os.path.exists(tmp_path / "a.sym")

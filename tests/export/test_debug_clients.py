@@ -28,7 +28,8 @@ def program(request):
 
 def gdb(program, *commands, more=(), setting=None, env=None):
     words = [word for command in commands for word in ("-ex", command)]
-    done = run("gdb", "-nx", "-batch", "-iex", setting or f"set debug-file-directory {program.tree}", *words, program.binary, *more,
+    done = run("gdb", "-nx", "-batch", "-iex", setting or f"set debug-file-directory {program.tree}", *words,
+               program.binary, *more,
                env={**PEER_ENVIRONMENT, **(env or {})})
     assert not re.search("DWARF|outside of ELF|BFD", done.stderr), done.stderr
     return done.stdout
@@ -36,14 +37,16 @@ def gdb(program, *commands, more=(), setting=None, env=None):
 
 def backtrace(text):
     """From the last frame 0 on."""
-    frames = re.findall(r"^#(\d+) +(?:0x\w+ in )?\S*?(\w+)(?:\(.*?\))?(?: \[clone .*\])? \(\) at (?:\S*/)?(\S+):(\d+)", text, re.M)
+    frames = re.findall(r"^#(\d+) +(?:0x\w+ in )?\S*?(\w+)(?:\(.*?\))?(?: \[clone .*\])?"
+                        r" \(\) at (?:\S*/)?(\S+):(\d+)", text, re.M)
     start = max(place for place, each in enumerate(frames) if each[0] == "0")
     return [(name, file, int(number)) for _, name, file, number in frames[start:]]
 
 
 @pytest.mark.parametrize("place, expected", [
     ("shop::deliver", [at("deliver", "deliver starts")]), ("deliver", [at("deliver", "deliver starts")]),
-    ("shop::stock", [at("stock", "stock starts"), CRASH[2]]), ("Shelf::put", CRASH[:3]), (f"shop.cc:{line('in put')}", CRASH[:3])])
+    ("shop::stock", [at("stock", "stock starts"), CRASH[2]]), ("Shelf::put", CRASH[:3]),
+    (f"shop.cc:{line('in put')}", CRASH[:3])])
 def test_gdb_stops_at_names_and_lines(program, place, expected):
     need_ptrace()
     text = gdb(program, f"break {place}", "run", "bt")
@@ -53,9 +56,11 @@ def test_gdb_stops_at_names_and_lines(program, place, expected):
 
 def test_gdb_sets_the_breakpoints_that_it_would_in_the_whole_binary(program):
     """The function has a cold part, and one of its lines has only an inlined call."""
-    places = "shop::deliver", *(f"shop.cc:{line(text)}" for text in ("from deliver", "from stock", "after the call"))
+    places = "shop::deliver", *(f"shop.cc:{line(text)}"
+                                for text in ("from deliver", "from stock", "after the call"))
     commands = [word for place in places for word in ("-ex", f"break {place}")]
-    found = [re.findall(r"^Breakpoint \d at (\w+): file \S+, line (\d+)", run("gdb", "-nx", "-batch", *commands, path, env=PEER_ENVIRONMENT).stdout, re.M)
+    found = [re.findall(r"^Breakpoint \d at (\w+): file \S+, line (\d+)",
+                        run("gdb", "-nx", "-batch", *commands, path, env=PEER_ENVIRONMENT).stdout, re.M)
              for path in (program.debug, program.whole)]
     assert len(found[0]) == len(places) and found[0] == found[1]
 
@@ -99,7 +104,8 @@ def test_perf_has_names_and_lines(program, tmp_path):
     shutil.copytree(program.tree, root / "usr/lib/debug")
     (root / program.binary.parent.relative_to("/")).mkdir(parents=True)
     shutil.copy(program.binary, root / program.binary.relative_to("/"))
-    text = perf(tmp_path, "report", "-i", "perf.data", "--stdio", "--symfs", root, "--dsos", "shop", "--sort", "sym,srcline").stdout
+    text = perf(tmp_path, "report", "-i", "perf.data", "--stdio", "--symfs", root, "--dsos", "shop", "--sort",
+                "sym,srcline").stdout
     assert re.search(r"% +\[\.\] (\S+) +(\S+)", text).groups() == ("spin", f"shop.cc:{line('in spin')}")
 
 
@@ -107,7 +113,8 @@ def test_perf_has_names_and_lines(program, tmp_path):
 def client(program, tmp_path):
     """The environment of a debuginfod client."""
     with serving(program.archive) as server:
-        yield {**PEER_ENVIRONMENT, "DEBUGINFOD_URLS": server.url, "DEBUGINFOD_CACHE_PATH": str(tmp_path / "cache"), "DEBUGINFOD_RETRY_LIMIT": "0"}
+        yield {**PEER_ENVIRONMENT, "DEBUGINFOD_URLS": server.url,
+               "DEBUGINFOD_CACHE_PATH": str(tmp_path / "cache"), "DEBUGINFOD_RETRY_LIMIT": "0"}
 
 
 def test_debuginfod_find(program, client, tmp_path):
@@ -118,10 +125,13 @@ def test_debuginfod_find(program, client, tmp_path):
 
 
 def test_gdb_asks_the_server(program, client, tmp_path):
-    assert backtrace(gdb(program, "bt", more=[crash(program, tmp_path)], setting="set debuginfod enabled on", env=client)) == CRASH
+    assert backtrace(gdb(program, "bt", more=[crash(program, tmp_path)], setting="set debuginfod enabled on",
+                         env=client)) == CRASH
 
 
 def test_llvm_symbolizer_asks_the_server(program, client):
-    text = run("llvm-symbolizer-22", "--debuginfod", "-e", program.binary, hex(symbols(program.whole)["_ZL4spinv"]), env=client).stdout
+    text = run("llvm-symbolizer-22", "--debuginfod", "-e", program.binary,
+               hex(symbols(program.whole)["_ZL4spinv"]), env=client).stdout
     name, place = text.split()
-    assert (name, os.path.basename(place).split(":")[:2]) == ("spin()", ["shop.cc", str(line("void spin") + 1)])
+    assert (name, os.path.basename(place).split(":")[:2]) == ("spin()",
+                                                              ["shop.cc", str(line("void spin") + 1)])

@@ -29,28 +29,35 @@ def addresses_to_try(db, build, most):
 def assert_llvm_agrees(db, build, path, addresses):
     """It takes the outermost name from the symbol table, so where that has no symbol of the archive's name,
     it may show the one that is there."""
-    lines = run("llvm-symbolizer-22", "--no-debuginfod", "--debug-file-directory=/nonexistent", "--no-demangle", "--output-style=JSON", "-e", path,
+    lines = run("llvm-symbolizer-22", "--no-debuginfod", "--debug-file-directory=/nonexistent",
+                "--no-demangle", "--output-style=JSON", "-e", path,
                 input="\n".join(map(hex, addresses))).stdout.splitlines()
     assert len(lines) == len(addresses)
     for address, line in zip(addresses, lines):
-        theirs = [[each[key] or None for key in ("FunctionName", "FileName", "Line", "Column", "Discriminator")] for each in json.loads(line)["Symbol"]]
-        ours = [list(row) for row in db.execute("""SELECT linkage_name, file, line, col, nullif(discriminator, 0)
+        theirs = [[each[key] or None for key in ("FunctionName", "FileName", "Line", "Column",
+                                                 "Discriminator")] for each in json.loads(line)["Symbol"]]
+        ours = [list(row)
+                for row in db.execute("""SELECT linkage_name, file, line, col, nullif(discriminator, 0)
                                                    FROM symbolize(?, ?)""", (build, hex(address)))]
         if not ours:
             assert theirs[0][1:] == [None] * 4, hex(address)
             continue
         if ours[-1][0] != theirs[-1][0]:
-            here = [name for name, in db.execute("SELECT linkage_name FROM sym_symbols(?, ?)", (build, hex(address)))]
+            here = [name for name,
+                    in db.execute("SELECT linkage_name FROM sym_symbols(?, ?)", (build, hex(address)))]
             assert ours[-1][0] not in here or len(here) > 1 and theirs[-1][0] in here, hex(address)
             theirs[-1][0] = ours[-1][0]
         assert ours == theirs, hex(address)
 
 
 def assert_same_answers(db, again, build, addresses):
-    for query in "SELECT * FROM symbolize(?, ?)", "SELECT cfa, ra, registers, ra_signed FROM sym_unwind(?, ?)":
+    for query in ("SELECT * FROM symbolize(?, ?)",
+                  "SELECT cfa, ra, registers, ra_signed FROM sym_unwind(?, ?)"):
         for address in map(hex, addresses):
-            assert db.execute(query, (build, address)).fetchall() == again.execute(query, (build, address)).fetchall()
-    for query in ("SELECT name, kind, addr FROM sym_symbols(?)", "SELECT arch, has_segments FROM sym_builds WHERE build_id = ?",
+            assert db.execute(query, (build, address)).fetchall() \
+                == again.execute(query, (build, address)).fetchall()
+    for query in ("SELECT name, kind, addr FROM sym_symbols(?)",
+                  "SELECT arch, has_segments FROM sym_builds WHERE build_id = ?",
                   "SELECT sum(end_addr - start_addr), sum((end_addr - start_addr) * line) FROM sym_lines(?)"):
         assert sorted(db.execute(query, (build,))) == sorted(again.execute(query, (build,)))
 
@@ -71,10 +78,11 @@ def assert_export_is_right(archive, build, directory, most=1000):
 
 
 def headers(path):
-    """What must be the same as in the binary: its kind, its loaded sections with their numbers, and its segments."""
+    """What must be as in the binary: its kind, its loaded sections with their numbers, and its segments."""
     text = run("llvm-readelf-22", "-hSlW", path).stdout
     sections = re.findall(r"^ *\[ *(\d+)\] (\S+) +\S+ +(\w+) \w+ (\w*[1-9a-f]\w*) \w+ +(W?)A(X?)", text, re.M)
-    return re.findall(r"^ *(?:Class|Data|Type|Machine|Flags|Entry point address):.*", text, re.M), sections, re.findall(r"^ *LOAD +(\w+ \w+) \w+ (.*)", text, re.M)
+    return re.findall(r"^ *(?:Class|Data|Type|Machine|Flags|Entry point address):.*", text,
+                      re.M), sections, re.findall(r"^ *LOAD +(\w+ \w+) \w+ (.*)", text, re.M)
 
 
 def assert_binary_exports(binary, directory, **options):
@@ -85,9 +93,12 @@ def assert_binary_exports(binary, directory, **options):
 
 
 @pytest.mark.parametrize("compiler, flags", [
-    ("gcc", ""), ("gcc", "-O0 -no-pie"), ("gcc", "-g1 -flto"), ("gcc", "-s"), ("gcc", "-g0 -fuse-ld=gold"), ("gcc", "-gsplit-dwarf"),
-    ("gcc", "-fdebug-prefix-map=/=./"), ("clang-22", "-fuse-ld=lld -fbasic-block-sections=all"), ("clang-22", "-gmlt -fdebug-info-for-profiling"),
-    ("gcc", "-nostdlib -static -Wl,-e,main,-Ttext=0"), ("gcc", "-fno-pie -no-pie -nostdlib -mcmodel=kernel -Wl,-e,main,-Ttext-segment=0xffffffff81000000")])
+    ("gcc", ""), ("gcc", "-O0 -no-pie"), ("gcc", "-g1 -flto"), ("gcc", "-s"), ("gcc", "-g0 -fuse-ld=gold"),
+    ("gcc", "-gsplit-dwarf"),
+    ("gcc", "-fdebug-prefix-map=/=./"), ("clang-22", "-fuse-ld=lld -fbasic-block-sections=all"),
+    ("clang-22", "-gmlt -fdebug-info-for-profiling"),
+    ("gcc", "-nostdlib -static -Wl,-e,main,-Ttext=0"),
+    ("gcc", "-fno-pie -no-pie -nostdlib -mcmodel=kernel -Wl,-e,main,-Ttext-segment=0xffffffff81000000")])
 def test_programs(tmp_path, compiler, flags):
     binary = build_chain(tmp_path, *flags.split(), "-rdynamic" if flags == "-s" else "-w", compiler=compiler)
     assert headers(assert_binary_exports(binary, tmp_path)) == headers(binary)
@@ -100,14 +111,17 @@ def test_each_class_and_byte_order(tmp_path, target):
     assert headers(assert_binary_exports(binary, tmp_path)) == headers(binary)
 
 
-@pytest.mark.parametrize("triple", ["x86_64-linux-gnu", "s390x-linux-gnu", "bpfeb", "avr", "msp430", "mips64-linux-gnu"])
+@pytest.mark.parametrize("triple", ["x86_64-linux-gnu", "s390x-linux-gnu", "bpfeb", "avr", "msp430",
+                                    "mips64-linux-gnu"])
 def test_objects_of_any_machine(tmp_path, triple):
-    run("clang-22", f"--target={triple}", "-O2", "-g", "-w", "-ffunction-sections", "-c", FIXTURES / "chain/second.c", "-o", tmp_path / "a.o")
+    run("clang-22", f"--target={triple}", "-O2", "-g", "-w", "-ffunction-sections", "-c",
+        FIXTURES / "chain/second.c", "-o", tmp_path / "a.o")
     assert headers(assert_binary_exports(tmp_path / "a.o", tmp_path))[0] == headers(tmp_path / "a.o")[0]
 
 
 def test_more_sections_than_a_symbol_can_name(tmp_path):
-    source = "".join(f'.section .text.f{n}, "ax"\n.type f{n}, @function\nf{n}: ret\n.size f{n}, 1\n' for n in range(66000))
+    source = "".join(f'.section .text.f{n}, "ax"\n.type f{n}, @function\nf{n}: ret\n.size f{n}, 1\n'
+                     for n in range(66000))
     run("as", "-o", tmp_path / "a.o", input=source)
     symlite("ingest", tmp_path / "a.db", tmp_path / "a.o")
     symlite("ingest", tmp_path / "b.db", exported(tmp_path / "a.db", "a.o", tmp_path / "a.debug"))
@@ -118,7 +132,8 @@ def test_cxx_with_a_cold_part_and_its_unwind_rules(tmp_path):
     program = shop()
     assert ".cold" in run("nm", program.whole).stdout
     path = assert_export_is_right(program.archive, program.id, tmp_path)
-    run("llvm-objcopy-22", "--remove-section=.eh_frame", path, tmp_path / "frames")  # which has no bytes
+    # readelf fails on an .eh_frame without bytes.
+    (tmp_path / "frames").write_bytes(path.read_bytes().replace(b".eh_frame\0", b".no_frame\0"))
     assert_equals_readelf(program.archive, tmp_path / "frames")
 
 
@@ -127,13 +142,15 @@ def test_go(tmp_path, tmp_path_factory, flags):
     (tmp_path / "main.go").write_text("package main\nfunc main() { println(len(make([]int, 3))) }\n")
     run_go(tmp_path_factory, "build", f"-ldflags={flags}", "-o", "prog", "main.go", cwd=tmp_path)
     assert_binary_exports(tmp_path / "prog", tmp_path, most=300)
-    assert builds(tmp_path / "again.db")[0]["go_build_id"] == run("go", "tool", "buildid", tmp_path / "prog").stdout.strip()
+    assert builds(tmp_path / "again.db")[0]["go_build_id"] == run("go", "tool", "buildid",
+                                                                  tmp_path / "prog").stdout.strip()
 
 
 def test_the_c_library_on_any_number_of_threads(tmp_path):
     path = assert_binary_exports(os.path.realpath(LIBC), tmp_path)
     for jobs in 1, 5:
-        assert exported(tmp_path / "symbols.db", "libc.so.6", tmp_path / "other", "-j", jobs).read_bytes() == path.read_bytes()
+        assert exported(tmp_path / "symbols.db", "libc.so.6", tmp_path / "other", "-j",
+                        jobs).read_bytes() == path.read_bytes()
 
 
 def test_layers_are_joined(tmp_path):
@@ -153,9 +170,12 @@ def test_format_1(tmp_path):
 
 def test_a_tree_of_all_or_of_some(tmp_path):
     archive = archive_of(tmp_path / "a.db", "ant", "bee", "cat")
-    for name, options, expected in ("all", [], ["ant", "bee", "cat"]), ("some", ["ant", "--label", "v2"], ["ant", "cat"]):
-        assert f"{len(expected)} builds exported" in symlite("export", archive, "--tree", tmp_path / name / "debug", *options).stderr
-        found = {str(path.relative_to(tmp_path / name)): build_id(path) for path in (tmp_path / name).rglob("*") if path.is_file()}
+    for name, options, expected in ("all", [], ["ant", "bee", "cat"]), ("some", ["ant", "--label", "v2"],
+                                                                        ["ant", "cat"]):
+        assert f"{len(expected)} builds exported" in symlite("export", archive, "--tree",
+                                                             tmp_path / name / "debug", *options).stderr
+        found = {str(path.relative_to(tmp_path / name)): build_id(path)
+                 for path in (tmp_path / name).rglob("*") if path.is_file()}
         assert found == {f"debug/.build-id/{each[:2]}/{each[2:]}.debug": each for each in ids(*expected)}
 
 
@@ -174,7 +194,8 @@ def test_only_an_export_is_replaced(tmp_path):
         assert open(copy, "rb").read() == victim.read_bytes()
     exported(many().archive, many().id, tmp_path / "out")
     assert build_id(exported(program.archive, "prog", tmp_path / "out")) == program.id
-    assert symlite("export", program.archive, "prog", "-o", "-", text=False).stdout == (tmp_path / "out").read_bytes()
+    assert symlite("export", program.archive, "prog", "-o", "-",
+                   text=False).stdout == (tmp_path / "out").read_bytes()
     assert "No space left" in symlite("export", program.archive, "prog", "-o", "/dev/full", status=1).stderr
 
 
@@ -184,8 +205,10 @@ def test_it_is_as_private_as_the_archive(tmp_path):
 
 
 @pytest.mark.parametrize("words, status, message", [
-    ("prog", 2, "either -o FILE or --tree"), ("-o x", 2, "one build"), ("prog -o x -f pdb", 2, "there are debug and breakpad"),
-    ("absent -o x", 1, "absent"), ("--tree x --label none", 1, "has the label 'none'"), ("prog -o no/x", 1, "no/x: No such file")])
+    ("prog", 2, "either -o FILE or --tree"), ("-o x", 2, "one build"),
+    ("prog -o x -f pdb", 2, "there are debug and breakpad"),
+    ("absent -o x", 1, "absent"), ("--tree x --label none", 1, "has the label 'none'"),
+    ("prog -o no/x", 1, "no/x: No such file")])
 def test_refusals(tmp_path, words, status, message):
     assert message in symlite("export", chain().archive, *words.split(), cwd=tmp_path, status=status).stderr
     assert not list(tmp_path.iterdir())

@@ -35,7 +35,8 @@ def static(tmp_path):
 
     folder = tmp_path / "www"
     symlite("merge", "--split", folder, archive_of(tmp_path / "all.db", "ant", "bee", "cat"))
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(Handler, directory=folder)) as server:
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0),
+                                         functools.partial(Handler, directory=folder)) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         yield f"http://127.0.0.1:{server.server_port}", folder
         server.shutdown()
@@ -48,29 +49,36 @@ def wanted(*names):
 def test_from_symlite(tmp_path):
     with serving(archive_of(tmp_path / "all.db", "ant", "bee", "cat")) as server:
         symlite("merge", tmp_path / "mine.db", server.url, *wanted("ant", "cat"))
-        assert "not found" in symlite("merge", tmp_path / "mine.db", server.url + "/", *wanted("dog"), status=1).stderr
+        assert "not found" in symlite("merge", tmp_path / "mine.db", server.url + "/", *wanted("dog"),
+                                      status=1).stderr
     assert_holds(tmp_path / "mine.db", "ant", "cat")
-    assert "cannot fetch it" in symlite("merge", tmp_path / "mine.db", server.url, *wanted("bee"), status=1).stderr
+    assert "cannot fetch it" in symlite("merge", tmp_path / "mine.db", server.url, *wanted("bee"),
+                                        status=1).stderr
 
 
 def test_from_a_static_server_after_files_and_other_servers(static, tmp_path):
     url, _ = static
-    symlite("merge", tmp_path / "mine.db", archive_of(tmp_path / "local.db", "dog"), url + "/none", url + "/moved", *wanted("bee", "dog"))
+    symlite("merge", tmp_path / "mine.db", archive_of(tmp_path / "local.db", "dog"), url + "/none", url
+            + "/moved", *wanted("bee", "dog"))
     assert_holds(tmp_path / "mine.db", "bee", "dog")
 
 
 def test_a_whole_archive(static, tmp_path):
     url, folder = static
     shutil.copy(tmp_path / "all.db", folder)
-    for name, options, expected in ("a", [], ["ant", "bee", "cat"]), ("b", ["--label", "v2"], ["cat"]), ("c", wanted("bee"), ["bee"]):
+    for name, options, expected in ("a", [], ["ant", "bee", "cat"]), ("b", ["--label", "v2"],
+                                                                      ["cat"]), ("c", wanted("bee"), ["bee"]):
         symlite("merge", tmp_path / name, url + "/all.db", *options)
         assert_holds(tmp_path / name, *expected)
 
 
 @pytest.mark.parametrize("harm, message", [
-    (lambda path: damage(path, "ant", next(iter(DAMAGE))), "damaged"), (lambda path: path.write_text("<html>Sign in</html>" * 50), "not a symlite archive"),
-    (lambda path: os.truncate(path, path.stat().st_size // 2), "damaged"), (lambda path: path.write_text(""), "empty"),
-    (lambda path: shutil.copy(path.with_stem(program("bee").id), path), "without that build")], ids=["damaged", "page", "cut", "empty", "other"])
+    (lambda path: damage(path, "ant", next(iter(DAMAGE))), "damaged"),
+    (lambda path: path.write_text("<html>Sign in</html>" * 50), "not a symlite archive"),
+    (lambda path: os.truncate(path, path.stat().st_size // 2), "damaged"),
+    (lambda path: path.write_text(""), "empty"),
+    (lambda path: shutil.copy(path.with_stem(program("bee").id), path), "without that build")],
+                         ids=["damaged", "page", "cut", "empty", "other"])
 def test_what_comes_is_verified(static, tmp_path, harm, message):
     url, folder = static
     harm(folder / f"{program('ant').id}.db")
@@ -81,7 +89,8 @@ def test_what_comes_is_verified(static, tmp_path, harm, message):
 
 def test_a_redirect_reaches_no_local_file(static, tmp_path):
     url, folder = static
-    assert "cannot fetch it" in symlite("merge", tmp_path / "mine.db", f"{url}/moved/file{folder}", *wanted("ant"), status=1).stderr
+    assert "cannot fetch it" in symlite("merge", tmp_path / "mine.db", f"{url}/moved/file{folder}",
+                                        *wanted("ant"), status=1).stderr
 
 
 def test_secrets_stay_secret(static, tmp_path):
@@ -93,4 +102,5 @@ def test_secrets_stay_secret(static, tmp_path):
 
 def test_a_server_needs_an_id(static, tmp_path):
     assert "give --build ID" in symlite("merge", tmp_path / "mine.db", static[0], status=2).stderr
-    assert "whole build id" in symlite("merge", tmp_path / "mine.db", static[0], "--build", "ant", status=1).stderr
+    assert "whole build id" in symlite("merge", tmp_path / "mine.db", static[0], "--build", "ant",
+                                       status=1).stderr

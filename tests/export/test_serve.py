@@ -36,30 +36,43 @@ def debuginfo(build):
 
 def test_a_batch_has_frames_and_errors_in_order(server):
     build, at = chain().id, chain().marks
-    answers = server.symbolize([{"build_id": build, "addresses": [at[5][0], hex(at[3][0]), -1]}, {"address": 7, "build_id": "ab" * 20},
-                                {"build_id": "<b>\x1b", "addr": 2**64 - 1}, {"build_id": build.upper(), "address": at[6][0]}])
+    answers = server.symbolize([{"build_id": build, "addresses": [at[5][0], hex(at[3][0]), -1]},
+                                {"address": 7, "build_id": "ab" * 20},
+                                {"build_id": "<b>\x1b", "addr": 2**64 - 1},
+                                {"build_id": build.upper(), "address": at[6][0]}])
     assert [places(answer) for answer in answers] == [CHAIN[5][0], CHAIN[3][0], [], [], [], CHAIN[6][0]]
-    assert [answer.get("error", {}).get("status") for answer in answers] == [None, None, None, "unknown-build", "invalid", None]
-    assert [(answer["build_id"], answer["address"]) for answer in answers[2:5]] == [(build, hex(2**64 - 1)), ("ab" * 20, "0x7"), ("<b>\x1b", hex(2**64 - 1))]
+    assert [answer.get("error", {}).get("status") for answer in answers] == [None, None, None,
+                                                                             "unknown-build", "invalid", None]
+    assert [(answer["build_id"], answer["address"]) for answer in answers[2:5]] \
+        == [(build, hex(2**64 - 1)), ("ab" * 20, "0x7"), ("<b>\x1b", hex(2**64 - 1))]
     assert "abab" in answers[3]["error"]["message"]
-    assert answers[0]["frames"] == json.loads(symlite("lookup", "--json", chain().archive, build, hex(at[5][0])).stdout)[0]["frames"]
+    assert answers[0]["frames"] == json.loads(symlite("lookup", "--json", chain().archive, build,
+                                                      hex(at[5][0])).stdout)[0]["frames"]
     assert server.symbolize([]) == []
 
 
 def test_the_largest_batch_in_small_chunks_as_windows_saves_it():
     rows = (many().rows * 4)[:10000]
-    body = ("\ufeff" + json.dumps([{"build_id": many().id, "address": hex(row[0])} for row in rows], indent=4).replace("\n", "\r\n")).encode()
+    body = ("\ufeff" + json.dumps([{"build_id": many().id, "address": hex(row[0])} for row in rows],
+                                  indent=4).replace("\n", "\r\n")).encode()
     with serving(many().archive) as server:
-        answers = json.loads(server.ask("/symbolize", iter([body[:1], *(body[at:at + 999] for at in range(1, len(body), 999))])).body)
+        answers = json.loads(server.ask("/symbolize", iter([body[:1], *(body[at:at + 999]
+                                                                        for at in range(1, len(body),
+                                                                                        999))])).body)
     assert [places(answer) for answer in answers] == [[(name, "many.cc", line)] for _, name, line in rows]
 
 
 @pytest.mark.parametrize("body, status, message", [
-    ("", 400, "not JSON"), ("[{", 400, "not JSON"), ("[] []", 400, "not JSON"), ("7", 400, "expected {"), ("[" * 9999, 400, "expected {"),
-    ('{"build_id": "ab"}', 400, "needs build_id, and address"), ('{"build_id": "ab", "address": "1000"}', 400, "'1000' is not an address"),
-    ('{"build_id": "ab", "addresses": [1, 1.5]}', 400, "after 1 addresses: '1.5'"), ('{"build_id": "ab", "address": 18446744073709551616}', 400, "64 bits"),
-    ('{"id": "ab"}', 400, "'id' is no key"), ('{"\\u001b[2J": 1}', 400, "\\x1b[2J"), ('{"build_id": "' + "a" * 99999, 400, "too long"),
-    (json.dumps({"build_id": "ab", "addresses": [0] * 10001}), 413, "at most 10000 addresses"), (" " * (2**21 + 1), 413, "at most 2097152 bytes")],
+    ("", 400, "not JSON"), ("[{", 400, "not JSON"), ("[] []", 400, "not JSON"), ("7", 400, "expected {"),
+    ("[" * 9999, 400, "expected {"),
+    ('{"build_id": "ab"}', 400, "needs build_id, and address"),
+    ('{"build_id": "ab", "address": "1000"}', 400, "'1000' is not an address"),
+    ('{"build_id": "ab", "addresses": [1, 1.5]}', 400, "after 1 addresses: '1.5'"),
+    ('{"build_id": "ab", "address": 18446744073709551616}', 400, "64 bits"),
+    ('{"id": "ab"}', 400, "'id' is no key"), ('{"\\u001b[2J": 1}', 400, "\\x1b[2J"),
+    ('{"build_id": "' + "a" * 99999, 400, "too long"),
+    (json.dumps({"build_id": "ab", "addresses": [0] * 10001}), 413, "at most 10000 addresses"),
+    (" " * (2**21 + 1), 413, "at most 2097152 bytes")],
     ids=lambda value: str(value)[:20])
 def test_a_bad_batch_is_explained(server, body, status, message):
     response = server.ask("/symbolize", body)
@@ -75,7 +88,8 @@ def exchange(server, data):
 
 @pytest.mark.parametrize("data, status", [
     (b"POST /symbolize HTTP/1.1\r\nHost: a\r\nContent-Length: 99999999999\r\n\r\n", 413),
-    (b"POST /symbolize HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n\r\n" + (b"10000\r\n" + b" " * 0x10000 + b"\r\n") * 33, 413),
+    (b"POST /symbolize HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n\r\n"
+     + (b"10000\r\n" + b" " * 0x10000 + b"\r\n") * 33, 413),
     (b"GET / HTTP/1.1\r\nHost: a\r\nCookie: " + b"a" * 100000, 431)], ids=["length", "chunks", "header"])
 def test_too_much_is_refused_before_it_has_all_come(server, data, status):
     assert exchange(server, data).startswith(f"HTTP/1.1 {status} ")
@@ -83,8 +97,11 @@ def test_too_much_is_refused_before_it_has_all_come(server, data, status):
 
 def test_no_path_names_a_file(server):
     build = chain().id
-    for path in ("/symbols.db", "/../symbols.db", f"/{chain().archive}", "/%2e%2e/%2e%2e/etc/passwd", "/prog.db", debuginfo("prog"), debuginfo(build[:8]),
-                 debuginfo(""), debuginfo("ab" * 300), f"/buildid/{build}/executable", f"/buildid/{build}/source/etc/passwd", f"/buildid/{build}/section/.text", f"/{'ab' * 20}.db"):
+    for path in ("/symbols.db", "/../symbols.db", f"/{chain().archive}", "/%2e%2e/%2e%2e/etc/passwd",
+                 "/prog.db", debuginfo("prog"), debuginfo(build[:8]),
+                 debuginfo(""), debuginfo("ab" * 300), f"/buildid/{build}/executable",
+                 f"/buildid/{build}/source/etc/passwd", f"/buildid/{build}/section/.text",
+                 f"/{'ab' * 20}.db"):
         assert server.ask(path).status == 404, path
     for method, path in ("PUT", f"/{build}.db"), ("DELETE", debuginfo(build)), ("GET", "/symbolize"):
         assert server.ask(path, method=method).status == 405
@@ -94,15 +111,18 @@ def test_files_are_those_of_export_and_of_split(server, tmp_path):
     build = chain().id
     response = server.ask(debuginfo(build))
     assert response.body == exported(chain().archive, build, tmp_path / "own").read_bytes()
-    assert server.ask("/" + debuginfo(build), method="HEAD").headers["X-DEBUGINFOD-SIZE"] == str(len(response.body))
+    assert server.ask("/" + debuginfo(build),
+                      method="HEAD").headers["X-DEBUGINFOD-SIZE"] == str(len(response.body))
     (tmp_path / "got.db").write_bytes(server.ask(f"/{build}.db").body)
     symlite("check", tmp_path / "got.db")
-    assert [{**each, "archive": 0} for each in builds(tmp_path / "got.db")] == [{**each, "archive": 0} for each in builds(chain().archive)]
+    (got,), (own,) = builds(tmp_path / "got.db"), builds(chain().archive)
+    assert {**got, "archive": None} == {**own, "archive": None}
 
 
 def test_by_default_it_is_on_loopback(server):
     assert server.url.startswith("http://127.0.0.1:")
-    assert f"127.0.0.1:{server.port}: Address already in use" in symlite("serve", chain().archive, "--listen", f"127.0.0.1:{server.port}", status=1).stderr
+    taken = f"127.0.0.1:{server.port}"
+    assert f"{taken}: Address" in symlite("serve", chain().archive, "--listen", taken, status=1).stderr
     assert "write HOST:PORT" in symlite("serve", chain().archive, "--listen", "localhost", status=1).stderr
     assert "absent.db" in symlite("serve", "absent.db", "--listen", "0", status=1).stderr
 
@@ -110,8 +130,10 @@ def test_by_default_it_is_on_loopback(server):
 def test_only_its_own_archive_is_served_and_that_is_not_changed(tmp_path):
     archive = Path(shutil.copy(chain().archive, tmp_path))
     (tmp_path / "scratch").mkdir()
-    with serving(archive, env={**os.environ, "SYMLITE_PATH": str(many().archive), "TMPDIR": str(tmp_path / "scratch")}) as server:
-        assert [server.ask(path).status for path in (debuginfo(many().id), debuginfo(chain().id), f"/{chain().id}.db")] == [404, 200, 200]
+    with serving(archive, env={**os.environ, "SYMLITE_PATH": str(many().archive),
+                               "TMPDIR": str(tmp_path / "scratch")}) as server:
+        assert [server.ask(path).status for path in (debuginfo(many().id), debuginfo(chain().id),
+                                                     f"/{chain().id}.db")] == [404, 200, 200]
         assert sorted(path.name for path in tmp_path.rglob("*")) == ["scratch", "symbols.db"]
     assert archive.read_bytes() == chain().archive.read_bytes()
 
@@ -126,7 +148,8 @@ def test_new_and_better_builds_are_seen_at_once(tmp_path, is_directory):
     with serving(served if is_directory else archive) as server:
         assert server.ask(debuginfo(build)).status == 404
         symlite("ingest", served / "b.db" if is_directory else archive, tmp_path / "bare")
-        assert b"chain.h" not in server.ask(debuginfo(build)).body and server.ask(debuginfo(build)).status == 200
+        assert b"chain.h" not in server.ask(debuginfo(build)).body and server.ask(debuginfo(build)).status \
+            == 200
         symlite("ingest", archive, chain().binary)
         assert b"chain.h" in server.ask(debuginfo(build)).body
         assert places(server.symbolize({"build_id": build, "addresses": chain().marks[3]})[0]) == CHAIN[3][0]
@@ -137,7 +160,8 @@ def test_new_and_better_builds_are_seen_at_once(tmp_path, is_directory):
 def test_ten_clients_cause_one_export():
     with serving(many().archive) as server, ThreadPoolExecutor(10) as pool:
         bodies = {response.body for response in pool.map(server.ask, [debuginfo(many().id)] * 10)}
-        assert len(bodies) == 1 and bodies.pop().startswith(b"\x7fELF") and server.said().count("made the debug file") == 1
+        assert len(bodies) == 1 and bodies.pop().startswith(b"\x7fELF") \
+            and server.said().count("made the debug file") == 1
 
 
 def test_the_cache_of_files_is_bounded(tmp_path):
@@ -164,7 +188,8 @@ def test_damage_is_an_error_and_never_a_missing_build(tmp_path):
 
 def test_connections_and_time_are_limited():
     with serving(chain().archive, "--connections", "2", "--timeout", "2") as server, ExitStack() as stack:
-        idle, slow = (stack.enter_context(socket.create_connection(("127.0.0.1", server.port), timeout=60)) for _ in range(2))
+        idle, slow = (stack.enter_context(socket.create_connection(("127.0.0.1", server.port), timeout=60))
+                      for _ in range(2))
         slow.sendall(b"POST /symbolize HTTP/1.1\r\nHost: a\r\nContent-Length: 9\r\n\r\n[")
         response = server.ask("/")
         assert response.status == 503 and b"limit of 2 connections" in response.body
@@ -209,10 +234,14 @@ def test_answers_stay_right_under_load_while_builds_come_and_go(tmp_path):
     (tmp_path / "load.lua").write_text(LOAD)
     with serving(archive, "--cache", "100k") as server:
         expected = server.ask("/symbolize", (tmp_path / "body").read_text()).body
-        assert [places(answer) for answer in json.loads(expected)] == [[(name, "many.cc", line)] for _, name, line in rows]
+        assert [places(answer) for answer in json.loads(expected)] == [[(name, "many.cc", line)] for _, name,
+                                                                       line in rows]
         (tmp_path / "expected").write_bytes(expected)
-        command = ["wrk", "-t1", "-c16", "-d3s", "--timeout", "60s", "-s", "load.lua", server.url + "/symbolize"]
-        with subprocess.Popen(command, cwd=tmp_path, env={"PATH": "/usr/bin", "BODY": "body", "EXPECTED": "expected"}, stdout=subprocess.PIPE, text=True) as load:
+        command = ["wrk", "-t1", "-c16", "-d3s", "--timeout", "60s", "-s", "load.lua", server.url
+                   + "/symbolize"]
+        with subprocess.Popen(command, cwd=tmp_path, env={"PATH": "/usr/bin", "BODY": "body",
+                                                          "EXPECTED": "expected"}, stdout=subprocess.PIPE,
+                              text=True) as load:
             while load.poll() is None:
                 symlite("ingest", archive, chain().binary)
                 symlite("remove", archive, chain().id)

@@ -5,12 +5,15 @@
  *
  * If there is a NEXT_LAYER, what comes before it is stored first, as another build. That is the
  * base, and an empty block stands for the base's at the same index. */
+#include <sys/mman.h>
+
 #include "ingest/encode/recode.h"
 #include "schema/archive/layer_reader.h"
 #include "schema/archive/store.h"
 #include "schema/base/hash.h"
 #include "schema/blocks/posting_block.h"
 #include "tests/fuzz/harness.h"
+#include "tools/export/export.h"
 
 #define NEXT_LAYER "<layer>"
 #define PACKED "<bits>"     /* then a packed block, without its checksum */
@@ -247,6 +250,24 @@ static void clear_layer(struct forged_layer *forged)
     }
 }
 
+static void export_both_ways(void)
+{
+    struct symlite own = {archive->db, host_engine, NULL}, *handle = &own;
+    struct build_outline outline;
+    struct export_source source = {&handle, 1, &outline};
+    struct build_id id;
+    struct error error;
+    FILE *file = fdopen(memfd_create("export", 0), "w");
+    require(file && build_id_parse(bytes_of_string(SEED_ID), &id));
+    if (outline_read(host_engine, &id, &outline, &error)) {
+        memcpy(outline.record.arch, "x86_64", sizeof("x86_64"));
+        export_debug_file(&source, fileno(file), &error);
+        export_breakpad(&source, file, &error);
+    }
+    outline_clear(&outline);
+    fclose(file);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     archive = archive ?: host_open();
@@ -259,6 +280,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     forge(rest.data ? rest : first, &base, &layer);
     store(&layer, SEED_ID);
     ask_about_blocks(archive);
+    export_both_ways();
     recode_twice(&layer.record);
     clear_layer(&base);
     clear_layer(&layer);

@@ -47,7 +47,7 @@ $(BUILD)/fuzz_%: $(call objects,tests/fuzz/%.c tests/fuzz/harness.c) $(QUERY_OBJ
 $(BUILD)/fuzz_elf $(BUILD)/fuzz_dwarf: $(call objects,tests/fuzz/ingestion.c) $(INGEST_OBJECTS)
 $(BUILD)/fuzz_elf $(BUILD)/fuzz_dwarf: FUZZ_LINK = $(INGEST_LIBS) \
 	-Wl,--wrap=debug_paths_list,--wrap=elf_file_open,--wrap=elf_file_close
-$(BUILD)/fuzz_blocks: $(INGEST_OBJECTS)
+$(BUILD)/fuzz_blocks: $(INGEST_OBJECTS) $(call objects,$(call sources,tools/export) tools/output/text.c)
 $(BUILD)/fuzz_blocks: FUZZ_LINK = $(INGEST_LIBS)
 $(BUILD)/fuzz_text: $(call objects,tools/output/text.c tools/output/json.c \
 	tools/cli/address_list.c ingest/inputs/text_decoder.c)

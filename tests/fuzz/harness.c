@@ -50,6 +50,8 @@ void unmet(const char *condition, const char *file, int line)
     abort();
 }
 
+struct engine *host_engine;
+
 struct archive *host_open(void)
 {
     sqlite3 *db;
@@ -57,6 +59,7 @@ struct archive *host_open(void)
     struct error error;
     require(sqlite3_open(":memory:", &db) == SQLITE_OK && engine_create(db, &engine, &error));
     require(functions_register(engine) == SQLITE_OK);
+    host_engine = engine;
     engine_unref(engine);
     struct archive *host = archive_borrow(db, "main");
     require(host);

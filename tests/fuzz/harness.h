@@ -29,6 +29,7 @@ __attribute__((noreturn)) void unmet(const char *condition, const char *file, in
 
 /* A new database in memory, with symlite's functions. */
 struct archive *host_open(void);
+extern struct engine *host_engine; /* of the last that was opened */
 void host_close(struct archive *host);
 
 /* Read every byte of every row, with `text` as the parameter if there is one. False if the

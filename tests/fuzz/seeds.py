@@ -257,7 +257,8 @@ def text_seeds():
 def request_seeds():
     one = f'{{"build_id": "{SEED_ID}", "addresses": [4097, "0x1<part>020", -1]}}'
     texts = [f"/buildid/{SEED_ID}/debuginfo", f"/{SEED_ID}.db", f"/symbolize<file>{one}",
-             f'/<file>\ufeff[{one},<part> {{"address": "0x10", "build_id": "go/\\u0069d"}}, {{"addr": 1, "build_id": "?"}}]']
+             f'/<file>\ufeff[{one},<part> {{"address": "0x10", "build_id": "go/\\u0069d"}},'
+             ' {"addr": 1, "build_id": "?"}]']
     yield from ((str(number), text.encode()) for number, text in enumerate(texts))
 
 

@@ -19,7 +19,8 @@ def at(function, text):
 
 
 # Where `shop` crashes, by names without scopes.
-CRASH = [at("put", "in put"), at("stock", "from stock"), at("deliver", "from deliver"), at("main", "from main")]
+CRASH = [at("put", "in put"), at("stock", "from stock"), at("deliver", "from deliver"),
+         at("main", "from main")]
 
 
 @functools.cache
@@ -27,7 +28,8 @@ def shop(*flags):
     """The program is stripped, has no unwind rules of its own, and its source is gone."""
     directory = copy_fixture("export", scratch())
     binary, archive = directory / "shop", directory / "symbols.db"
-    run("g++", "-O2", "-g", "-fno-exceptions", "-fno-asynchronous-unwind-tables", "-Wl,--build-id", *flags, "shop.cc", "-o", binary, cwd=directory)
+    run("g++", "-O2", "-g", "-fno-exceptions", "-fno-asynchronous-unwind-tables", "-Wl,--build-id", *flags,
+        "shop.cc", "-o", binary, cwd=directory)
     symlite("ingest", archive, binary)
     run("cp", binary, directory / "whole")
     run("strip", binary)

@@ -2,6 +2,7 @@
 
 import json
 import re
+import struct
 
 from support import format_reader
 from support.common import run
@@ -54,6 +55,10 @@ def observe(binary, stride=1):
                      re.findall(r"LOAD +(\w+) (\w+) \w+ (\w+) (\w+)", headers)],
         "sections": {name: [int(address, 16), int(size, 16)] for name, address, size in
                      re.findall(r"\] (\S+) +\w+ +(\w+) \w+ (\w+) \w\w +W?A", headers) if int(size, 16)},
+        "header": [*binary.read_bytes()[4:6], *struct.unpack_from("<7xB10xH4xQ16xI", binary.read_bytes())],
+        "section_numbers": [int(number) for number, size in
+                            re.findall(r"(\d+)\] \S+ +\w+ +\w+ \w+ (\w+) \w\w +W?A", headers)
+                            if int(size, 16)],
         "demangled": demangled(sorted(name for name in names if name.startswith("_Z"))),
         "symbols": symbols, "rules": peer_rules(binary), "frames": frames}
 
@@ -111,5 +116,9 @@ def assert_read_as_observed(build, observed, stride=1):
     assert list(map(spell, last.unwind_rows)) == observed["rules"]
     assert [list(segment[:4]) for segment in last.segments] == observed["segments"]
     assert {each.name: [each.address, each.size] for each in last.sections} == observed["sections"]
+    if "header" in observed:  # which format 1 lacks
+        elf_class, order, abi, machine, entry, flags = observed["header"]
+        assert last.header == [elf_class, order, machine, abi, flags, entry]
+        assert last.section_numbers == observed["section_numbers"]
     for layer in build.layers:
         assert_indexes(layer)

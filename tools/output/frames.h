@@ -13,6 +13,6 @@ static inline const char *frame_name(const struct symlite_frame *frame)
 /* "parse at src/a.c:12:5", without a line break. */
 void put_frame_text(struct buffer *out, const struct symlite_frame *frame);
 
-/* An array of objects, whose keys are the columns of symbolize(). */
+/* An array of objects, whose keys are the columns of symbolize(). The style must be compact. */
 void json_frames(struct json *json, const char *key, const struct symlite_frame *frames,
                  size_t count);

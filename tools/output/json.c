@@ -129,11 +129,32 @@ void json_close_array(struct json *json)
         yajl_gen_array_close(json->writer);
 }
 
-void json_empty_array(struct json *json, const char *key)
+void json_raw(struct json *json, const char *key, struct bytes value)
 {
     /* yajl takes a number's text unchecked. */
     if (put_key(json, key))
-        yajl_gen_number(json->writer, "[]", 2);
+        yajl_gen_number(json->writer, (const char *)value.data, value.size);
+}
+
+void json_empty_array(struct json *json, const char *key)
+{
+    json_raw(json, key, bytes_of_string("[]"));
+}
+
+void put_json_string(struct buffer *out, const char *text)
+{
+    struct bytes plain = {(const uint8_t *)text, text ? strcspn(text, "\"\\") : 0};
+    if (text && !text[plain.size] && harmless_size(plain) == plain.size) {
+        put_u8(out, '"');
+        put_bytes(out, plain.data, plain.size);
+        put_u8(out, '"');
+        return;
+    }
+    struct json json;
+    json_begin(&json, out, JSON_COMPACT);
+    json_string(&json, NULL, text);
+    if (json.writer)
+        yajl_gen_free(json.writer);
 }
 
 void json_string(struct json *json, const char *key, const char *text)

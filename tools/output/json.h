@@ -38,6 +38,13 @@ void json_close_object(struct json *json);
 void json_open_array(struct json *json, const char *key);
 void json_close_array(struct json *json);
 
+/* A value that is JSON already. In the compact style, the rest of it may be appended to the buffer.
+ */
+void json_raw(struct json *json, const char *key, struct bytes value);
+
+/* A string, or null, for such a value. */
+void put_json_string(struct buffer *out, const char *text);
+
 /* On one line, even where the style is indented. */
 void json_empty_array(struct json *json, const char *key);
 
