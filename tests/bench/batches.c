@@ -36,13 +36,14 @@ int main(int argc, char **argv)
     size_t count = 0, size = strtoul(argv[3], NULL, 10), done = 0;
     for (char line[64]; count < MOST && fgets(line, sizeof(line), stdin); count++)
         requests[count] = (struct symlite_request){argv[2], SYMLITE_TEXT, strtoull(line, NULL, 16)};
-    if (!size || count < size)
+    size_t batches = size ? count / size : 0;
+    if (!batches)
         errx(1, "there are too few addresses");
-    for (size_t i = 0; i < count / size; i++)
+    for (size_t i = 0; i < batches; i++)
         ask(handle, requests + (i * size), size);
     double start = now(), seconds = strtod(argv[4], NULL);
     while (!done || now() - start < seconds)
-        ask(handle, requests + (done++ % (count / size) * size), size);
+        ask(handle, requests + (done++ % batches * size), size);
     printf("%.9f\n", (now() - start) / (double)done);
     symlite_close(handle);
     return 0;

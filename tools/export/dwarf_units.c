@@ -127,7 +127,8 @@ static void put_origin(struct unit_writer *units, const struct swept_function *f
     struct buffer *info = info_of(units);
     if (function->linkage_name && !origin->unit)
         origin->name = names_qualify(&units->names, function->linkage_name);
-    if (origin->name.count && units->language == DW_LANG_C99 && is_mangled(function->linkage_name))
+    if (function->linkage_name && units->language == DW_LANG_C99 &&
+        is_mangled(function->linkage_name))
         units->language = DW_LANG_C_plus_plus;
     const uint32_t *parts = units->names.parts.items;
     uint32_t scopes = origin->name.count ? origin->name.count - 1 : 0;
