@@ -151,7 +151,7 @@ def test_names_give_addresses(go, program, tmp_path, ldflags):
 @pytest.mark.parametrize("gnu_id", [None, "5eed00005eed00015eed00025eed00035eed0004"])
 def test_gos_own_build_id(go, program, tmp_path, gnu_id):
     binary = program("plain", f"-B=0x{gnu_id}" if gnu_id else "")
-    if not gnu_id:  # Go 1.24 and later make one unasked
+    if not gnu_id and ".note.gnu.build-id" in sections(binary):  # Go 1.24 and later make one unasked
         run("llvm-objcopy-22", "--remove-section=.note.gnu.build-id", binary, binary := tmp_path / "prog")
     assert ("NT_GNU_BUILD_ID" in run("readelf", "-n", binary).stdout) == bool(gnu_id)
     connection, go_id = ingest(go, binary, tmp_path)

@@ -6,6 +6,7 @@
 #include "schema/archive/tables.h"
 #include "tools/cli/archives.h"
 #include "tools/cli/download.h"
+#include "tools/cli/meanings.h"
 #include "tools/cli/outputs.h"
 #include "tools/cli/progress.h"
 #include "tools/output/text.h"
@@ -261,45 +262,6 @@ static bool merge_source(void *context, struct archive *source, struct error *er
     return ok;
 }
 
-/* What the sources so far make of a name. */
-struct meaning {
-    build_ids ids;
-    struct error error;
-    bool has_failed;
-};
-
-static void resolve_in(const struct merge *merge, const char *source, struct meaning *meanings)
-{
-    struct symlite *handle = NULL;
-    struct error refusal;
-    bool is_open = open_alone(source, &handle, &refusal);
-    for (size_t i = 0; i < merge->names.count; i++) {
-        struct meaning *meaning = &meanings[i];
-        if (meaning->has_failed)
-            continue;
-        if (!is_open)
-            meaning->error = refusal;
-        else if (resolve_build(handle, source, merge->names.items[i], &meaning->ids,
-                               &meaning->error))
-            continue;
-        meaning->has_failed = meaning->error.fault != FAULT_NOT_FOUND;
-    }
-    symlite_close(handle);
-}
-
-/* A name must mean one build across all the sources. */
-static bool is_one_build(const char *name, struct meaning *meaning)
-{
-    build_ids_sort(&meaning->ids);
-    if (meaning->has_failed || meaning->ids.count < 2)
-        return !meaning->has_failed && meaning->ids.count;
-    char first[BUILD_ID_HEX_SIZE], second[BUILD_ID_HEX_SIZE];
-    return fail(&meaning->error, FAULT_AMBIGUOUS,
-                "'%s' is ambiguous: in different sources it fits\n  %s\n  %s", name,
-                build_id_format(&meaning->ids.items[0], first),
-                build_id_format(&meaning->ids.items[1], second));
-}
-
 static bool take_download(struct merge *merge, const char *url, const struct build_id *id,
                           struct error *error)
 {
@@ -342,18 +304,14 @@ static bool download_build(struct merge *merge, const char *name, struct error *
 
 static void resolve_names(struct merge *merge, int count, char **sources)
 {
-    struct meaning *meanings = array_create(merge->names.count, sizeof(*meanings));
-    need_memory(meanings);
-    for (int i = 0; i < count && merge->names.count; i++)
-        if (!is_url(sources[i]))
-            resolve_in(merge, sources[i], meanings);
+    struct meaning *meanings = find_meanings(&merge->names, count, sources);
     for (size_t i = 0; i < merge->names.count; i++) {
-        if (is_one_build(merge->names.items[i], &meanings[i]))
-            need_memory(vec_push(&merge->ids, meanings[i].ids.items[0]));
-        else if (!merge->urls.count || meanings[i].has_failed || meanings[i].ids.count ||
-                 !download_build(merge, merge->names.items[i], &meanings[i].error))
-            merge->failures += (size_t)say_error(&meanings[i].error);
-        free(meanings[i].ids.items);
+        struct error *error = &meanings[i].error;
+        if (meanings[i].is_found)
+            need_memory(vec_push(&merge->ids, meanings[i].id));
+        else if (!merge->urls.count || error->fault != FAULT_NOT_FOUND ||
+                 !download_build(merge, merge->names.items[i], error))
+            merge->failures += (size_t)say_error(error);
     }
     build_ids_sort(&merge->ids);
     free(meanings);
