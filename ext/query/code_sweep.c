@@ -74,7 +74,7 @@ static bool number_function(struct code_sweep *sweep, const struct code_row *cod
             return fail_nomem(error);
         if (!*function.linkage_name)
             function.linkage_name = NULL;
-        if (sweep->is_exact && entry->decl_file &&
+        if (entry->decl_file &&
             !number_file(sweep, code, entry->decl_file, &function.decl_file, error))
             return false;
         if (!vec_push(&sweep->functions, function) ||

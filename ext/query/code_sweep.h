@@ -14,7 +14,7 @@ struct engine;
 struct swept_function {
     const char *linkage_name; /* NULL if it is unknown */
     uint32_t decl_line;
-    uint32_t decl_file; /* as a frame's file; only in an exact sweep */
+    uint32_t decl_file; /* as a frame's file */
 };
 
 struct swept_frame {

@@ -19,7 +19,9 @@ static bool detect(struct stream *stream, const struct trace_format **ret, struc
     if (!head.size)
         return fail(error, FAULT_FORMAT, "it is empty");
     if (head.size >= 4 && !memcmp(head.data, "\177ELF", 4))
-        return fail(error, FAULT_FORMAT, "it is an ELF file, not a recording");
+        return fail(error, FAULT_FORMAT,
+                    "it is an ELF file, not a recording; a core dump must be a file, unpacked "
+                    "unless it is zstd's");
     for (const struct trace_format *const *format = formats; *format; format++) {
         *ret = *format;
         if ((*format)->detect(head))

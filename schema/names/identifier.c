@@ -1,5 +1,7 @@
 #include "schema/names/identifier.h"
 
+#include "schema/base/vec.h"
+
 #define OPERATOR "operator"
 enum { OPERATOR_SIZE = sizeof(OPERATOR) - 1 };
 
@@ -20,6 +22,37 @@ struct bytes identifier_at(const char *text)
         word.size += text[word.size] && strchr("&)*+-=>]|", text[word.size]);
     }
     return word;
+}
+
+size_t size_of_word(const char *text, struct bytes identifier)
+{
+    static const char *const longer[] = {
+        "operator<=>", "operator<<=", "operator>>=",    "operator->*",
+        "operator<<",  "operator>>",  "operator new[]", "operator delete[]"};
+    for (size_t i = 0; is_operator_name(identifier) && i < COUNT_OF(longer); i++)
+        if (!strncmp(text, longer[i], strlen(longer[i])))
+            return strlen(longer[i]);
+    return identifier.size;
+}
+
+size_t size_of_group(const char *text)
+{
+    size_t parentheses = 0, others = 0;
+    for (const char *at = text; *at;) {
+        struct bytes word = identifier_at(at);
+        if (word.size || !strncmp(at, "->", 2)) {
+            at += word.size ?: 2;
+            continue;
+        }
+        if (*at == '(' || *at == ')')
+            parentheses += (size_t)bracket_step(*at);
+        else if (!parentheses)
+            others += (size_t)bracket_step(*at);
+        if (!parentheses && !others)
+            return (size_t)(at + 1 - text);
+        at++;
+    }
+    return 0;
 }
 
 struct bytes name_identifier(const char *text)

@@ -22,5 +22,12 @@ struct bytes identifier_at(const char *text);
 
 bool is_operator_name(struct bytes identifier);
 
+/* Of an identifier that was found at `text`, with all that belongs to an operator's name. */
+size_t size_of_word(const char *text, struct bytes identifier);
+
+/* Of the group that `text` opens, with what closes it; 0 if nothing does. Within parentheses, angle
+ * brackets may be comparisons. */
+size_t size_of_group(const char *text);
+
 /* The identifier of a demangled name. Parameters and qualifiers may follow it. */
 struct bytes name_identifier(const char *text);

@@ -7,43 +7,8 @@
 #include "schema/names/identifier.h"
 #include "schema/names/signature.h"
 
-/* Of the group that `text` opens, with what closes it; 0 if nothing does. Within parentheses, '<'
- * and
- * '>' may be comparisons. */
-static size_t size_of_group(const char *text)
-{
-    size_t parentheses = 0, others = 0;
-    for (const char *at = text; *at;) {
-        struct bytes word = identifier_at(at);
-        if (word.size || !strncmp(at, "->", 2)) {
-            at += word.size ?: 2;
-            continue;
-        }
-        if (*at == '(' || *at == ')')
-            parentheses += (size_t)bracket_step(*at);
-        else if (!parentheses)
-            others += (size_t)bracket_step(*at);
-        if (!parentheses && !others)
-            return (size_t)(at + 1 - text);
-        at++;
-    }
-    return 0;
-}
-
-static size_t size_of_operator(const char *text, struct bytes word)
-{
-    static const char *const longer[] = {
-        "operator<=>", "operator<<=", "operator>>=",    "operator->*",
-        "operator<<",  "operator>>",  "operator new[]", "operator delete[]"};
-    for (size_t i = 0; i < COUNT_OF(longer); i++)
-        if (!strncmp(text, longer[i], strlen(longer[i])))
-            return strlen(longer[i]);
-    return word.size;
-}
-
 /* How much at `at` is left out. A group that follows a name belongs to it; any other is a name, as
- * in
- * "(anonymous namespace)", Go's "(*T)" and Rust's "<T as Trait>". */
+ * in "(anonymous namespace)", Go's "(*T)" and Rust's "<T as Trait>". */
 static size_t size_to_drop(const char *at, const char *start, bool follows_name)
 {
     if (*at == '[')
@@ -55,8 +20,8 @@ static size_t size_to_drop(const char *at, const char *start, bool follows_name)
         (*at == ' ' && at[-1] != '<'))
         return 0;
     size_t size = size_of_group(at + lead);
-    if (size && *at == '(' && !strncmp(at + size, " const::", 8))
-        size += strlen(" const");
+    if (size && *at == '(')
+        size += size_of_local_qualifiers(at + size);
     return size ? lead + size : 0;
 }
 
@@ -72,7 +37,7 @@ static void drop_groups(char *text)
             continue;
         }
         struct bytes word = identifier_at(at);
-        size_t size = is_operator_name(word) ? size_of_operator(at, word) : word.size ?: 1;
+        size_t size = size_of_word(at, word) ?: 1;
         follows_name = word.size || *at == '\'';
         out = (char *)memmove(out, at, size) + size;
         at += size;

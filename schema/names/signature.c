@@ -14,12 +14,21 @@ static size_t size_before_constraints(const char *text)
     return clause ? (size_t)(clause - text) : strlen(text);
 }
 
+static const char *const qualifiers[] = {" const",  " volatile",  " &&",   " &",
+                                         " shared", " immutable", " inout"};
+
+static bool take_last_qualifier(struct bytes *text)
+{
+    for (size_t i = 0; i < COUNT_OF(qualifiers); i++)
+        if (take_suffix(text, qualifiers[i]))
+            return true;
+    return false;
+}
+
 static struct bytes without_parameters(struct bytes text)
 {
     struct bytes rest = text;
-    while (take_suffix(&rest, " const") || take_suffix(&rest, " volatile") ||
-           take_suffix(&rest, " &&") || take_suffix(&rest, " &") || take_suffix(&rest, " shared") ||
-           take_suffix(&rest, " immutable") || take_suffix(&rest, " inout"))
+    while (take_last_qualifier(&rest))
         continue;
     if (!rest.size || rest.data[rest.size - 1] != ')')
         return text;
@@ -36,38 +45,79 @@ static bool starts_with(const char *text, const char *start)
     return !strncmp(text, start, strlen(start));
 }
 
-/* The return type ends at the last space outside brackets. Any space behind an operator's name, or
- * behind the parameters of a function that holds a local name, is part of the name. */
+size_t size_of_local_qualifiers(const char *text)
+{
+    size_t size = 0;
+    for (size_t i = 0; i < COUNT_OF(qualifiers); i++)
+        if (starts_with(text + size, qualifiers[i]))
+            size += strlen(qualifiers[i]);
+    return starts_with(text + size, "::") ? size : 0;
+}
+
+/* A word, a group, or a character. Comparisons open groups that nothing closes, and each such costs
+ * a search to the end, so `patience` counts them down. */
+static size_t size_of_part(const char *text, unsigned *patience)
+{
+    struct bytes word = identifier_at(text);
+    if (word.size)
+        return size_of_word(text, word);
+    if (bracket_step(*text) <= 0 || !*patience)
+        return 1;
+    size_t size = size_of_group(text);
+    *patience -= !size;
+    return size ?: 1;
+}
+
+enum { PATIENCE = 16 };
+
+/* The return type ends at the last space, star or ampersand outside brackets. Those behind the word
+ * "operator" are part of the name. */
 static size_t size_of_return_type(struct bytes name)
 {
     const char *text = (const char *)name.data;
     size_t size = 0;
-    int depth = 0;
-    for (size_t at = 0; at < name.size;) {
-        struct bytes word = identifier_at(text + at);
-        if (!depth && is_operator_name(word))
-            break;
-        if (word.size) {
-            at += word.size + (text_is(word, "decltype") && text[at + word.size] == '(');
-            depth += text[at - 1] == '(';
+    unsigned patience = PATIENCE;
+    for (size_t at = 0, step; at < name.size; at += step) {
+        if ((step = size_of_local_qualifiers(text + at)))
             continue;
-        }
-        bool follows_name = at && text[at - 1] != ' ' && text[at - 1] != ':';
-        if (!depth && text[at] == '(' && follows_name)
+        step = size_of_part(text + at, &patience);
+        if (text_is((struct bytes){name.data + at, step}, "operator"))
             break;
-        if (!depth && text[at] == ' ')
+        if (text[at] == '*' || text[at] == '&' || (text[at] == ' ' && text[at + 1] != '<'))
             size = at + 1;
-        depth = MAX(0, depth + bracket_step(text[at]));
-        at += starts_with(text + at, "->") ? 2 : 1;
     }
-    return MIN(size, name.size);
+    return size < name.size ? size : 0;
+}
+
+/* A function that returns a pointer or a reference to a function or an array stands inside its
+ * return type: "int (*f(char))(long)". Gives what those parentheses hold, or else all. */
+static struct bytes innermost_declarator(struct bytes whole)
+{
+    const char *text = (const char *)whole.data;
+    struct bytes found = whole;
+    unsigned patience = PATIENCE;
+    for (size_t at = 0, step, end = whole.size; at < end && patience; at += step) {
+        step = size_of_part(text + at, &patience);
+        if (text[at] != '(' || !at || !strchr(" *&", text[at - 1]) || step < 2 || at + step >= end)
+            continue;
+        struct bytes inner = {whole.data + at + 1, step - 2}, before = text_before(whole, at);
+        const char *after = text + at + step + (text[at + step] == ' ');
+        if (take_suffix(&before, "decltype ") || (*after != '(' && *after != '[') ||
+            !memchr(inner.data, '(', inner.size))
+            continue;
+        found = inner;
+        end = at + step - 1;
+        step = 1;
+        patience--;
+    }
+    return found;
 }
 
 struct bytes name_without_signature(const char *text)
 {
     struct bytes whole = {(const uint8_t *)text, size_before_constraints(text)};
-    struct bytes name = without_parameters(whole);
-    return name.size == whole.size ? name : text_from(name, size_of_return_type(name));
+    struct bytes own = innermost_declarator(whole), name = without_parameters(own);
+    return name.size == own.size ? whole : text_from(name, size_of_return_type(name));
 }
 
 struct bytes next_placeholder(const char *text, size_t from)

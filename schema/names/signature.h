@@ -10,3 +10,7 @@ struct bytes next_placeholder(const char *text, size_t from);
 
 /* The qualified name, without return type, parameters, qualifiers and constraints. */
 struct bytes name_without_signature(const char *text);
+
+/* Of the qualifiers at `text`, if they are those of a function that holds a local name, as in
+ * "f() const::Local"; else 0. */
+size_t size_of_local_qualifiers(const char *text);

@@ -158,6 +158,17 @@ def test_sym_build():
     ("geo::Box<int>::operator bool() const", "geo::Box::operator bool"),
     ("operator new[](unsigned long)", "operator new[]"),
     ("(anonymous namespace)::step(int)", "(anonymous namespace)::step"),
+    ("main::{lambda()#1}&& std::forward<main::{lambda()#1}>(int&)", "std::forward"),
+    ("A::f() const::'lambda'()&& std::forward<A::f() const::'lambda'()>(int&)", "std::forward"),
+    ("A::operator()(int) const::Local& std::get<0>(int&)", "std::get"),
+    ("A::f(int) const &::Local::run(char)", "A::f::Local::run"),
+    ("void (std::thread::*&&std::forward<void (std::thread::*)()>(int&))()", "std::forward"),
+    ("std::enable_if<(2)<(9), int>::type small<2>(int)", "small"),
+    ("decltype ({parm#1}<{parm#1}) less<int>(int)", "less"),
+    ("decltype (f(1)) (anonymous namespace)::g<int>()", "(anonymous namespace)::g"),
+    ("int (*(*pick<int>(int))(char))(long)", "pick"), ("int (&row<int>()) [3]", "row"),
+    ("A::operator int (*)(char)()", "A::operator int (*)(char)"),
+    ("char* A::operator*<int>(int)", "A::operator*"),
     ("main.(*Server).Run", "main.(*Server).Run"), ("[unknown] (libz.so)", "[unknown] (libz.so)"), ("", ""),
     (None, None)])
 def test_sym_short(name, short):
@@ -248,6 +259,22 @@ def test_the_readme_s_table_gets_a_report(tmp_path):
             for row in rows} == {"outer": (3, 60), "second": (1, 40), "[unknown]": (1, 50)}
 
 
+@pytest.mark.parametrize("small, large, unit, weights", [
+    (0.4, 1, "thousandths", (1200, 1000)), (2e-7, 3e-7, "billionths", (600, 300)), (2.0, 3, "events", (6, 3))])
+def test_fractions_of_weights_count(tmp_path, small, large, unit, weights):
+    program = chain()
+    os.symlink(program.archive, tmp_path / "symbols.db")
+    db = connect(tmp_path / "trace.db")
+    db.execute("CREATE TABLE samples(build_id, addr, weight)")
+    db.executemany("INSERT INTO samples VALUES (?, ?, ?)",
+                   [(program.id, program.marks[6][0], large), *[(program.id, program.marks[3][0], small)] * 3])
+    rows = json.loads(queried(tmp_path, "SELECT * FROM samples", "--json").stdout)
+    assert [(row["function"], row["self_hits"], row["self_weight"], row["unit"]) for row in rows] \
+        == [("outer", 3, weights[0], unit), ("second", 1, weights[1], unit)]
+    assert "if 'n' is a count" in queried(tmp_path, "SELECT build_id, addr, 3 AS n FROM samples").stderr
+    assert "--query" in symlite("report", "symbols.db", "trace.db", cwd=tmp_path, status=1).stderr
+
+
 def test_a_query_s_threads_slice_it(tables, tmp_path):
     sql = """SELECT maps, stack, pid, samples.rowid % 3 > 0 AS tid, 'w' AS thread
              FROM samples JOIN processes USING (pid)"""
@@ -260,6 +287,7 @@ def test_a_query_s_threads_slice_it(tables, tmp_path):
     ("SELECT * FROM absent", "no such table: absent"),
     ("DELETE FROM samples", "one SELECT"), ("SELECT 1 AS maps, 2 AS stack; SELECT 2", "one SELECT"),
     ("SELECT maps, 'oops' AS stack FROM processes", "row 1 of --query: .*'oops'"),
+    ("SELECT maps, 1 AS stack, 0.4 AS hits FROM processes", "hits must be a whole number"),
     ("SELECT maps, 1 AS stack, -1 AS hits FROM processes", "hits must be a number")])
 def test_a_bad_query_is_explained(tables, tmp_path, sql, message):
     assert re.search(f"trace.db: .*{message}", queried(tmp_path, sql, status=1).stderr)

@@ -114,6 +114,8 @@ static const char *without_candidates(const struct finder *finder, const struct 
 {
     if (clues->kind == MODULE_KERNEL)
         return "it has no id; ingest its vmlinux or kallsyms, and give --kernel BUILD";
+    if (finder_searches(finder) && clues->path && clues->path[0] != '/')
+        return "it has no id and no full path; give --module NAME=FILE";
     if (finder_searches(finder))
         return "it has no id, and this machine has no such file; give --module PATH=FILE";
     return "it has no id, and the archive has no such file; ingest it, and give --module "

@@ -71,7 +71,8 @@ static bool add_base(struct reporting *work, struct error *error)
     say_input(work, input);
     work->report.base_title = base->title;
     work->report.base_hits = base->profile.hits;
-    bool by_weight = input->unit && base->unit && !strcmp(input->unit, base->unit) &&
+    bool by_weight = input->unit && base->unit &&
+                     (work->options.query || !strcmp(input->unit, base->unit)) &&
                      input->profile.weight && base->profile.weight;
     return profile_compare(&input->profile, &base->profile, by_weight) || fail_nomem(error);
 }

@@ -9,6 +9,7 @@
 #include "tools/builds/saved_map.h"
 #include "tools/builds/supply.h"
 #include "tools/import/trace_builds.h"
+#include "tools/import/weight_scale.h"
 
 enum column { MAPS, STACK, BUILD_ID, ADDR, HITS, WEIGHT, PID, TID, THREAD, TIMESTAMP, COLUMNS };
 
@@ -21,6 +22,8 @@ struct query {
     sqlite3_stmt *rows;
     int places[COLUMNS]; /* in the rows; -1 if there is no such column */
     struct value values[COLUMNS];
+    struct weight_scale scale; /* zeros for as long as all weights are whole */
+    bool needs_scale;
     struct stack_placer placer;
     address_stack addresses;
     VEC(uint32_t) locations; /* of the row, innermost first */
@@ -132,20 +135,23 @@ static bool is_given(const struct query *query, enum column column)
     return query->values[column].type && query->values[column].type != SQLITE_NULL;
 }
 
-/* *ret is left as it is for NULL. A weight may have a fraction, and is then rounded. */
-static bool read_number(const struct query *query, enum column column, int64_t *ret,
-                        struct error *error)
+/* *ret is left as it is for NULL. */
+static bool read_number(struct query *query, enum column column, int64_t *ret, struct error *error)
 {
     const struct value *value = &query->values[column];
     if (!is_given(query, column))
         return true;
-    if (value->type == SQLITE_FLOAT && value->real >= 0 && value->real < 0x1p62)
-        *ret = (int64_t)(value->real + 0.5);
-    else if (value->type == SQLITE_INTEGER && value->integer >= 0)
-        *ret = value->integer;
-    else
+    double factor = column == WEIGHT && query->scale.unit ? query->scale.factor : 1;
+    double real = (value->type == SQLITE_INTEGER ? (double)value->integer : value->real) * factor;
+    if ((value->type != SQLITE_INTEGER && value->type != SQLITE_FLOAT) || !(real >= 0) ||
+        real >= 0x1p63)
         return fail(error, FAULT_INVALID, "%s must be a number, 0 or more", column_names[column]);
-    return true;
+    *ret = value->type == SQLITE_INTEGER && factor == 1 ? value->integer : (int64_t)(real + 0.5);
+    if ((double)*ret == real || column == TIMESTAMP || (column == WEIGHT && query->scale.unit))
+        return true;
+    query->needs_scale = column == WEIGHT;
+    return fail(error, FAULT_INVALID, "%s must be a whole number, not %g", column_names[column],
+                real);
 }
 
 static bool describe_sample(struct query *query, struct trace_sample *sample, struct error *error)
@@ -195,7 +201,8 @@ static bool read_rows(void *context, struct trace *trace, struct error *error)
     struct query *query = context;
     uint32_t event;
     query->trace = trace;
-    if (!trace_event(trace, "samples", query->places[WEIGHT] >= 0 ? "events" : NULL, &event, error))
+    const char *unit = query->places[WEIGHT] >= 0 ? query->scale.unit ?: "events" : NULL;
+    if (!trace_event(trace, "samples", unit, &event, error))
         return false;
     int code;
     for (size_t number = 1; (code = sqlite3_step(query->rows)) == SQLITE_ROW; number++)
@@ -204,6 +211,25 @@ static bool read_rows(void *context, struct trace *trace, struct error *error)
             return false;
         }
     return code == SQLITE_DONE || fail_sql(sqlite3_db_handle(query->rows), error);
+}
+
+/* Such as count(*) under another name than hits. */
+static void warn_of_unused(const struct query *query)
+{
+    if (query->places[HITS] >= 0 || query->places[WEIGHT] >= 0)
+        return;
+    for (int i = 0; i < sqlite3_column_count(query->rows); i++) {
+        bool is_used = false;
+        for (size_t k = 0; k < COLUMNS; k++)
+            is_used |= query->places[k] == i;
+        if (!is_used) {
+            finder_warn(query->finder,
+                        "each row of --query counts once; if '%s' is a count or a "
+                        "cost, name it hits or weight",
+                        sqlite3_column_name(query->rows, i) ?: "");
+            return;
+        }
+    }
 }
 
 static bool prepare_query(sqlite3 *source, const char *sql, struct query *query,
@@ -217,6 +243,23 @@ static bool prepare_query(sqlite3 *source, const char *sql, struct query *query,
     if (more || !query->rows || !sqlite3_stmt_readonly(query->rows))
         return fail(error, FAULT_INVALID, "--query takes one SELECT");
     return find_columns(query, error);
+}
+
+/* The first weight with a fraction makes it start again, with a finer unit. */
+static bool import_rows(sqlite3 *db, const char *path, struct query *query,
+                        const struct import_options *options, struct import_result *ret,
+                        struct error *error)
+{
+    const struct trace_reader reader = {"query", read_rows, query};
+    bool ok = trace_import_with(db, path, &reader, options, ret, error);
+    if (ok || !query->needs_scale)
+        return ok;
+    if (!weight_scale_choose(query->rows, query->places[WEIGHT], &query->scale))
+        return fail(error, FAULT_INVALID, "%s: --query: the weights are too small; multiply them",
+                    path);
+    intern_clear(&query->module_keys);
+    query->modules.count = 0;
+    return trace_import_with(db, path, &reader, options, ret, error);
 }
 
 bool query_import(sqlite3 *db, const char *path, const char *sql, struct finder *finder,
@@ -233,8 +276,9 @@ bool query_import(sqlite3 *db, const char *path, const char *sql, struct finder 
         trace_db_open(path, false, &source, error) && attach_builds(source, finder, &own, error);
     if (ok && !(ok = prepare_query(source, sql, &query, error)))
         error_prefix(error, "%s", path);
-    ok = ok && trace_import_with(db, path, &(struct trace_reader){"query", read_rows, &query},
-                                 options, ret, error);
+    ok = ok && import_rows(db, path, &query, options, ret, error);
+    if (ok)
+        warn_of_unused(&query);
     sqlite3_finalize(query.rows);
     sqlite3_close(source);
     process_map_release(query.placer.map);

@@ -28,6 +28,7 @@ struct profile_function {
     const char *name; /* demangled; "[unknown]" or "[unknown] (MODULE)" if it is not known */
     const char *linkage_name; /* NULL if the archive does not know it */
     const char *file;         /* that of the frame nearest to its declaration, or NULL */
+    const char *decl_file;    /* as a key: absolute and without "..", or NULL */
     uint32_t decl_line;
     uint32_t module;
     bool is_unknown;

@@ -1,17 +1,21 @@
 #include "tools/report/profile_compare.h"
 
 #include "schema/base/words.h"
+#include "tools/report/function_match.h"
 
-/* What a module is to the other profile. */
-struct counterpart {
-    uint32_t family; /* a number for its name, or 0 if the other has no module of that name */
-    bool has_same_build;
+/* One of the two profiles. Its arrays are by module, and then by function. */
+struct side {
+    const struct profile *profile;
+    uint32_t *families; /* a number for its name, or 0 if the other has no module of that name */
+    bool *has_same_build;
+    uint32_t *numbers;
+    uint32_t first_module; /* where its modules are among the joint ones */
 };
 
 struct comparison {
     struct profile *profile;
-    struct intern keys;
-    VEC(uint32_t) functions; /* the profile's, by the numbers of the keys */
+    struct side sides[2];
+    uint32_t *functions; /* by their numbers: the profile's, plus 1 */
 };
 
 /* A library's version is no part of it. */
@@ -22,67 +26,54 @@ static struct bytes family_name(const struct profile_module *module)
     return name;
 }
 
-/* The families of both sides are numbered by the profile's first module of each. NULL when memory
+/* The families of both sides are numbered by the profile's first module of each. False when memory
  * runs out. */
-static struct counterpart *find_counterparts(const struct profile *side,
-                                             const struct profile *other,
-                                             const struct profile *profile)
+static bool describe_side(struct side *side, const struct profile *other,
+                          const struct profile *profile)
 {
-    struct counterpart *found = array_create(side->modules.count, sizeof(*found));
-    for (size_t i = 1; found && i < side->modules.count; i++) {
-        const struct profile_module *module = &side->modules.items[i];
+    size_t count = side->profile->modules.count;
+    side->families = array_create(count, sizeof(*side->families));
+    side->has_same_build = array_create(count, sizeof(*side->has_same_build));
+    side->numbers = array_create(side->profile->functions.count, sizeof(*side->numbers));
+    if (!side->families || !side->has_same_build || !side->numbers)
+        return false;
+    for (size_t i = 1; i < count; i++) {
+        const struct profile_module *module = &side->profile->modules.items[i];
         bool has_namesake = false;
         for (size_t k = 1; k < other->modules.count; k++) {
             const struct profile_module *candidate = &other->modules.items[k];
             has_namesake |= bytes_equal(family_name(module), family_name(candidate));
-            found[i].has_same_build |= module->build_id && candidate->build_id &&
+            side->has_same_build[i] |= module->build_id && candidate->build_id &&
                                        !strcmp(module->build_id, candidate->build_id);
         }
-        for (uint32_t k = 1; has_namesake && !found[i].family && k < profile->modules.count; k++)
+        for (uint32_t k = 1; has_namesake && !side->families[i] && k < profile->modules.count; k++)
             if (bytes_equal(family_name(module), family_name(&profile->modules.items[k])))
-                found[i].family = k;
+                side->families[i] = k;
     }
-    return found;
-}
-
-/* The addresses of unnamed functions mean nothing in another build. */
-static bool unify_function(struct comparison *work, const struct profile *side,
-                           const struct counterpart *modules, uint32_t first_module, uint32_t index,
-                           uint32_t *ret)
-{
-    const struct counterpart *module = &modules[side->functions.items[index].module];
-    if (side->functions.items[index].has_bounds && !module->has_same_build)
-        index = side->functions.items[index].whole;
-    struct profile_function function = side->functions.items[index];
-    const uint64_t key[] = {module->family, function.slice, !function.module};
-    bool is_new, is_lump = function.is_unknown && !function.has_bounds;
-    uint32_t number =
-        intern_words(&work->keys, key, COUNT_OF(key), is_lump ? NULL : function.name, &is_new);
-    if (number && is_new && side != work->profile) {
-        index = (uint32_t)work->profile->functions.count;
-        function.module += function.module ? first_module : 0;
-        if (!vec_push(&work->profile->functions, function))
-            return false;
-    }
-    if (!number || (is_new && !vec_push(&work->functions, index)))
-        return false;
-    *ret = work->functions.items[number - 1];
     return true;
 }
 
-/* Point the profile's frames from `first` on, which are those of `side`, at the joint functions. */
-static bool unify_frames(struct comparison *work, const struct profile *side,
-                         const struct counterpart *modules, uint32_t first_module, size_t first)
+/* Point the profile's frames from `first` on, which are those of `side`, at the joint functions.
+ * The addresses of unnamed functions mean nothing in another build. */
+static bool unify_frames(struct comparison *work, const struct side *side, size_t first, size_t end)
 {
-    size_t count = side->functions.count;
-    uint32_t *joint = array_create(count, sizeof(*joint));
-    bool ok = joint;
-    for (uint32_t i = 0; ok && i < count; i++)
-        ok = unify_function(work, side, modules, first_module, i, &joint[i]);
-    for (size_t i = first; ok && i < work->profile->frames.count; i++)
-        work->profile->frames.items[i].function = joint[work->profile->frames.items[i].function];
-    free(joint);
-    return ok;
+    struct profile *profile = work->profile;
+    for (size_t i = first; i < end; i++) {
+        uint32_t index = profile->frames.items[i].function;
+        struct profile_function function = side->profile->functions.items[index];
+        if (function.has_bounds && !side->has_same_build[function.module]) {
+            index = function.whole;
+            function = side->profile->functions.items[index];
+        }
+        uint32_t *joint = &work->functions[side->numbers[index]];
+        function.module += function.module ? side->first_module : 0;
+        if (!*joint && side->profile != profile && !vec_push(&profile->functions, function))
+            return false;
+        if (!*joint)
+            *joint = side->profile == profile ? index + 1 : (uint32_t)profile->functions.count;
+        profile->frames.items[i].function = *joint - 1;
+    }
+    return true;
 }
 
 /* Its modules are for their names alone: what the base lacks is told from its own profile. */
@@ -118,20 +109,26 @@ static bool append_base(struct profile *profile, const struct profile *base)
 
 bool profile_compare(struct profile *profile, const struct profile *base, bool by_weight)
 {
-    struct comparison work = {.profile = profile};
-    struct counterpart *own = find_counterparts(profile, base, profile),
-                       *theirs = find_counterparts(base, profile, profile);
-    uint32_t first_module = (uint32_t)profile->modules.count;
+    struct comparison work = {
+        profile,
+        {{.profile = profile}, {base, .first_module = (uint32_t)profile->modules.count}},
+        array_create(profile->functions.count + base->functions.count + 1, sizeof(uint32_t))};
+    struct side *own = &work.sides[0], *theirs = &work.sides[1];
     size_t first_frame = profile->frames.count;
     profile->has_base = true;
     profile->compares_weights = by_weight;
     profile->base_cost = compared_cost(profile, base->hits, base->weight);
-    bool ok = own && theirs && unify_frames(&work, profile, own, 0, 0) &&
-              append_base(profile, base) &&
-              unify_frames(&work, base, theirs, first_module, first_frame);
-    free(own);
-    free(theirs);
-    intern_clear(&work.keys);
-    free(work.functions.items);
+    bool ok = work.functions && describe_side(own, base, profile) &&
+              describe_side(theirs, profile, profile) &&
+              match_functions((struct match_side[]){{profile, own->families, own->numbers},
+                                                    {base, theirs->families, theirs->numbers}}) &&
+              unify_frames(&work, own, 0, first_frame) && append_base(profile, base) &&
+              unify_frames(&work, theirs, first_frame, profile->frames.count);
+    for (size_t i = 0; i < COUNT_OF(work.sides); i++) {
+        free(work.sides[i].families);
+        free(work.sides[i].has_same_build);
+        free(work.sides[i].numbers);
+    }
+    free(work.functions);
     return ok;
 }

@@ -3,13 +3,14 @@
 #include "schema/base/rows_by_id.h"
 #include "schema/traces/trace_tables.h"
 #include "tools/report/broken_stacks.h"
+#include "tools/report/profile_identity.h"
 #include "tools/report/profile_modules.h"
 #include "tools/report/profile_names.h"
 #include "tools/report/profile_ranges.h"
 #include "tools/report/profile_slices.h"
 
 /* The columns of the query for locations. */
-enum { ID, MODULE, ADDRESS, DEPTH, NAME, LINKAGE, PATH, LINE, COL, DECL_LINE, IS_ELF };
+enum { ID, MODULE, ADDRESS, DEPTH, NAME, LINKAGE, PATH, LINE, COL, DECL_LINE, IS_ELF, BUILD };
 
 struct stored_stack {
     uint64_t id;
@@ -21,6 +22,7 @@ struct stored_stack {
 struct sample_loader {
     struct loader *loader;
     renumbering locations;
+    struct declaring_files declaring;
     VEC(struct stored_stack) stacks;
     struct slicer *slicer;     /* NULL if all samples are taken together */
     struct intern sliced_keys; /* a slice and a stored stack */
@@ -46,23 +48,29 @@ static bool read_module(void *context, sqlite3_stmt *row, struct error *error)
            fail_nomem(error);
 }
 
-static bool add_frame(struct loader *loader, sqlite3_stmt *row, uint32_t module)
+static bool add_frame(struct sample_loader *samples, sqlite3_stmt *row, uint32_t module,
+                      struct error *error)
 {
+    struct loader *loader = samples->loader;
     struct profile *profile = loader->profile;
     struct profile_function function = {loader_column_text(loader, row, NAME), .module = module,
                                         .decl_line = (uint32_t)column_word(row, DECL_LINE)};
     struct profile_frame frame = {0, (uint32_t)column_word(row, LINE),
                                   (uint32_t)column_word(row, COL), NO_FRAME,
                                   loader_column_text(loader, row, PATH)};
+    struct frame_place place = {(const char *)sqlite3_column_text(row, BUILD),
+                                column_word(row, ADDRESS), column_word(row, DEPTH), frame.file};
+    if (!find_declaring_file(loader, &samples->declaring, place, &function, error))
+        return false;
     bool is_new;
     if (profile->frames.count >= INT32_MAX ||
         !loader_find_function(loader, function, &frame.function, &is_new))
-        return false;
+        return fail_nomem(error);
     if (is_new)
         profile->functions.items[frame.function].linkage_name =
             loader_column_text(loader, row, LINKAGE);
     loader_note_file(loader, &frame);
-    return vec_push(&profile->frames, frame);
+    return vec_push(&profile->frames, frame) || fail_nomem(error);
 }
 
 /* A location's rows come together, innermost first. */
@@ -74,8 +82,8 @@ static bool read_location(void *context, sqlite3_stmt *row, struct error *error)
         renumber(&samples->loader->modules, column_word(row, MODULE), 0),
         (uint32_t)profile->frames.count, column_word(row, ADDRESS),
         sqlite3_column_int(row, IS_ELF)};
-    if (!add_frame(samples->loader, row, location.module))
-        return fail_nomem(error);
+    if (!add_frame(samples, row, location.module, error))
+        return false;
     if (sqlite3_column_int(row, DEPTH) && location.frame) {
         profile->frames.items[location.frame - 1].outer = location.frame;
         return true;
@@ -188,7 +196,7 @@ static const char modules_query[] =
 static const char locations_query[] =
     "SELECT l.id, l.module_id, coalesce(" TRACE_ADDRESS ", l.file_offset, l.raw_addr), f.depth,"
     " ifnull(f.function, l.name), f.linkage_name, f.file, f.line, f.col, "
-    "f.decl_line, " TRACE_ADDRESS " IS NOT NULL"
+    "f.decl_line, " TRACE_ADDRESS " IS NOT NULL, l.build_id"
     " FROM locations AS l LEFT JOIN symbolize(l.build_id, " TRACE_ADDRESS ") AS f"
     " WHERE l.id > 0 AND l.recording_id IN " LOADED_RECORDINGS " ORDER BY l.id";
 
@@ -208,6 +216,7 @@ static bool load_samples(struct loader *loader, struct slicer *slicer, struct er
         loader_each_row(loader, stacks_query, read_stack, &samples, error) &&
         loader_each_row(loader, slicer ? SAMPLES_QUERY(", " SLICER_COLUMNS) : SAMPLES_QUERY(""),
                         read_sample, &samples, error);
+    declaring_files_clear(&samples.declaring);
     free(samples.locations.items);
     free(samples.stacks.items);
     free(samples.sliced.items);
@@ -240,6 +249,8 @@ static bool shape_profile(struct loader *loader, struct error *error)
         return fail_nomem(error);
     if (filter->by_module)
         return fold_into_modules(loader) || fail_nomem(error);
+    if (!filter->no_inline && !filter->for_summary && !join_copies(loader))
+        return fail_nomem(error);
     return (!filter->no_inline && !filter->is_readable) || rename_functions(loader, error);
 }
 

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "schema/base/path.h"
 #include "schema/base/rows_by_id.h"
 #include "schema/traces/trace_tables.h"
 
@@ -48,6 +49,17 @@ const char *loader_keep_text(struct loader *loader, const char *text)
     return copy ?: "";
 }
 
+const char *loader_keep_file_key(struct loader *loader, const char *path)
+{
+    if (!path || !*path)
+        return NULL;
+    char *plain = path_join("/", path);
+    const char *kept = loader_keep_text(loader, plain);
+    loader->out_of_memory |= !plain;
+    free(plain);
+    return kept;
+}
+
 const char *loader_column_text(struct loader *loader, sqlite3_stmt *row, int column)
 {
     return loader_keep_text(loader, (const char *)sqlite3_column_text(row, column));
@@ -83,8 +95,9 @@ bool loader_find_function(struct loader *loader, struct profile_function functio
     function.is_unknown |= !function.name;
     if (!function.name)
         function.name = name_of_unknown(loader, function.module);
-    const uint64_t key[] = {(uintptr_t)function.name, (uint64_t)function.module << 32 |
-                                                          (function.slice ?: function.decl_line)};
+    const uint64_t key[] = {(uintptr_t)function.name, (uintptr_t)function.decl_file,
+                            (uint64_t)function.module << 32 |
+                                (function.slice ?: function.decl_line)};
     uint32_t number = intern_words(&loader->function_keys, key, COUNT_OF(key), NULL, ret_is_new);
     *ret = number - 1;
     if (!number || !*ret_is_new)

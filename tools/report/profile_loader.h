@@ -48,11 +48,14 @@ static inline uint64_t column_word(sqlite3_stmt *row, int column)
 const char *loader_keep_text(struct loader *loader, const char *text);
 const char *loader_column_text(struct loader *loader, sqlite3_stmt *row, int column);
 
+/* For a function's decl_file, since units spell a header's path in different ways. */
+const char *loader_keep_file_key(struct loader *loader, const char *path);
+
 /* `missing` for an id that is not there. */
 uint32_t renumber(const renumbering *list, uint64_t id, uint32_t missing);
 
-/* Find or add the function with this kept name, module and line. Without a name it is the module's
- * unknown code. False when memory runs out. */
+/* Find or add the function with this kept name, module and declaration. Without a name it is the
+ * module's unknown code. False when memory runs out. */
 bool loader_find_function(struct loader *loader, struct profile_function function, uint32_t *ret,
                           bool *ret_is_new);
 

@@ -183,6 +183,7 @@ static bool visit_ranges(struct range_sweep *sweep, struct error *error)
 enum { NAMES_PER_TASK = 64, NAMES_PER_BATCH = 256 * NAMES_PER_TASK };
 
 struct name_batch {
+    const char **file_keys; /* for each of the code's files */
     const struct swept_function *functions;
     size_t count;
     char *shown[NAMES_PER_BATCH]; /* NULL where that is the linkage name */
@@ -212,6 +213,7 @@ static bool number_batch(struct range_sweep *sweep, struct name_batch *batch, ui
         const struct swept_function *swept = &batch->functions[i];
         struct profile_function function = {
             loader_keep_text(loader, batch->shown[i] ?: swept->linkage_name),
+            .decl_file = swept->decl_file ? batch->file_keys[swept->decl_file - 1] : NULL,
             .decl_line = swept->decl_line, .module = sweep->module};
         bool is_new;
         ok = ok && loader_find_function(loader, function, &ret[i], &is_new);
@@ -231,8 +233,12 @@ static bool name_frames(struct range_sweep *sweep, size_t first)
     size_t count = sweep->code.functions.count;
     uint32_t *numbers = array_create(count, sizeof(*numbers));
     struct name_batch *batch = calloc(1, sizeof(*batch));
-    bool ok = numbers && batch;
+    const char **file_keys = array_create(sweep->code.files.count, sizeof(*file_keys));
+    bool ok = numbers && batch && file_keys;
+    for (size_t i = 0; ok && i < sweep->code.files.count; i++)
+        file_keys[i] = loader_keep_file_key(sweep->loader, sweep->code.files.items[i]);
     for (size_t done = 0; ok && done < count; done += NAMES_PER_BATCH) {
+        batch->file_keys = file_keys;
         batch->functions = sweep->code.functions.items + done;
         batch->count = MIN(count - done, NAMES_PER_BATCH);
         ok = number_batch(sweep, batch, numbers + done);
@@ -241,6 +247,7 @@ static bool name_frames(struct range_sweep *sweep, size_t first)
         profile->frames.items[i].function = numbers[profile->frames.items[i].function];
         loader_note_file(sweep->loader, &profile->frames.items[i]);
     }
+    free(file_keys);
     free(batch);
     free(numbers);
     return ok;

@@ -280,8 +280,13 @@ static bool check_kind(struct perfetto_db *export, struct error *error)
         return fail(error, FAULT_FORMAT, "it is a trace database, not a recording: %s",
                     export->is_cut ? "it is cut short, so copy it again"
                                    : "report reads it, from a plain file");
-    return !perfetto_db_can_run(export, "SELECT 1 FROM symlite_meta") ||
-           fail(error, FAULT_FORMAT, "it is an archive, not a recording, and has none imported");
+    if (perfetto_db_can_run(export, "SELECT 1 FROM symlite_meta"))
+        return fail(error, FAULT_FORMAT,
+                    "it is an archive, not a recording, and has none imported");
+    return export->is_cut || !perfetto_db_can_run(export, "SELECT 1 FROM sqlite_master") ||
+           fail(error, FAULT_FORMAT,
+                "it is not Perfetto's export, having no table stack_profile_frame; to report on "
+                "tables of your own, give --query");
 }
 
 static bool read_perfetto(struct stream *stream, struct trace *trace, struct error *error)
