@@ -131,8 +131,8 @@ static bool write_build(struct ingestion *work, struct error *error)
     if (work->admission.outcome == ADMIT_UNREAD)
         return true;
     return store_time(archive, id, work->identity.added, error) &&
-           store_paths(archive, id, work->paths, work->binary.image ? PATH_BINARY : PATH_DEBUG_FILE,
-                       error) &&
+           store_paths(archive, &work->identity, work->paths,
+                       work->binary.image ? PATH_BINARY : PATH_DEBUG_FILE, error) &&
            store_labels(archive, id, &options->labels, error);
 }
 

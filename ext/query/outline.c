@@ -2,6 +2,7 @@
 
 #include "ext/query/build_names.h"
 #include "ext/query/layouts.h"
+#include "schema/base/hash.h"
 
 struct reading {
     const struct build_id *id;
@@ -38,6 +39,8 @@ static bool copy_directories(const struct build *build, struct build_outline *re
             ret->fingerprint = directory->fingerprint;
         if (directory->header.elf_class)
             ret->header = directory->header;
+        if (ok && directory->soname)
+            ok = (ret->soname = arena_copy(&ret->texts, bytes_of_string(directory->soname)));
     }
     return ok;
 }
@@ -57,14 +60,17 @@ static bool read_outline(struct engine *engine, struct build *build, void *conte
     if (!ret->record.layer_count)
         return fail_unknown_build(reading->id, error);
     ret->signature = build->signature;
-    strings paths = {0};
-    bool ok = catalog_paths(archive, &ret->record.id, &paths, error);
+    strings notes = {0};
+    bool ok = catalog_paths(archive, &ret->record.id, &notes, error);
     if (ok &&
         !((ret->archive = arena_copy(&ret->texts, bytes_of_string(archive_name(archive)))) &&
           copy_directories(build, ret) &&
-          (!paths.count || (ret->path = arena_copy(&ret->texts, bytes_of_string(paths.items[0]))))))
+          (!notes.count || (ret->path = arena_copy(&ret->texts, bytes_of_string(notes.items[0]))))))
         ok = fail_nomem(error);
-    strings_clear(&paths);
+    ok = ok && catalog_labels(archive, &ret->record.id, &notes, error);
+    for (size_t i = 0; i < notes.count; i++)
+        ret->notes = hash64(notes.items[i], strlen(notes.items[i]), ret->notes);
+    strings_clear(&notes);
     return ok;
 }
 
@@ -75,6 +81,15 @@ bool outline_read(struct engine *engine, const struct build_id *id, struct build
     *ret = (struct build_outline){0};
     engine_begin(engine);
     return engine_read(engine, &key, read_outline, &(struct reading){id, ret}, error);
+}
+
+bool outline_has_gnu_id(const struct build_outline *outline)
+{
+    struct build_id from_go = {0};
+    if (outline->record.go_id.size)
+        build_id_from_go(&outline->record.go_id, &from_go);
+    return !outline->fingerprint.id_is_hashed &&
+           !bytes_equal(build_id_bytes(&from_go), build_id_bytes(&outline->record.id));
 }
 
 void outline_clear(struct build_outline *outline)

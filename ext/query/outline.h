@@ -12,7 +12,8 @@ struct build_outline {
     struct build_record record;
     uint64_t signature; /* equal ones give equal answers */
     const char *archive;
-    const char *path; /* NULL if none is recorded */
+    const char *path, *soname; /* NULL if none is recorded */
+    uint64_t notes;            /* a hash of its paths and labels */
     struct fingerprint fingerprint;
     struct elf_header header;
     VEC(struct section) sections;
@@ -26,5 +27,8 @@ struct build_outline {
 /* FAULT_NOT_FOUND for an unknown build. Clear it even after a failure. */
 bool outline_read(struct engine *engine, const struct build_id *id, struct build_outline *ret,
                   struct error *error);
+
+/* Whether its id is one that its binary holds, rather than one that ingest made. */
+bool outline_has_gnu_id(const struct build_outline *outline);
 
 void outline_clear(struct build_outline *outline);

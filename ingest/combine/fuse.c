@@ -258,6 +258,7 @@ static struct directory fuse_outlines(struct layer_reader *a, struct layer_reade
         .sections = described->sections,
         .section_count = described->section_count,
         .header = described->header,
+        .soname = a->directory->soname ?: b->directory->soname,
         .fingerprint = fuse_fingerprints(&a->directory->fingerprint, &b->directory->fingerprint)};
 }
 

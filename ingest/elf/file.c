@@ -1,5 +1,7 @@
 #include "ingest/elf/file.h"
 
+#include <limits.h>
+
 #include <stdio.h>
 
 #include "ingest/elf/lazy_copy.h"
@@ -172,4 +174,14 @@ bool elf_is_debug_only(const struct elf_file *file)
         lacks_bytes |= header->sh_type == SHT_NOBITS && !(header->sh_flags & SHF_WRITE);
     }
     return lacks_bytes;
+}
+
+const char *elf_soname(const struct elf_file *file)
+{
+    uint64_t name = elf_dynamic_value(file, DT_SONAME);
+    if (!name)
+        return NULL;
+    struct bytes text = elf_bytes_at(file, elf_dynamic_value(file, DT_STRTAB) + name);
+    bool is_whole = text.size && memchr(text.data, 0, MIN(text.size, NAME_MAX + 1));
+    return is_whole && text.data[0] ? (const char *)text.data : NULL;
 }

@@ -71,6 +71,9 @@ struct bytes elf_bytes_at(const struct elf_file *file, uint64_t address);
 /* The value of an entry of the dynamic segment, or 0. */
 uint64_t elf_dynamic_value(const struct elf_file *file, uint64_t tag);
 
+/* NULL if it has none that could name a file. */
+const char *elf_soname(const struct elf_file *file);
+
 static inline bool elf_section_is_code(const struct elf_section *section)
 {
     return (section->header.sh_flags & (SHF_ALLOC | SHF_EXECINSTR)) == (SHF_ALLOC | SHF_EXECINSTR);

@@ -66,13 +66,9 @@ static uint64_t hash_section(struct window *window, const struct elf_file *file,
 /* The kernel adapts the vDSO's code to the processor at boot. */
 static bool is_vdso(const struct elf_file *file)
 {
-    uint64_t name = elf_dynamic_value(file, DT_SONAME);
-    if (!name)
-        return false;
-    struct bytes text = elf_bytes_at(file, elf_dynamic_value(file, DT_STRTAB) + name);
+    const char *name = elf_soname(file) ?: "";
     size_t size = strlen("linux-vdso");
-    return text.size >= size &&
-           (!memcmp(text.data, "linux-vdso", size) || !memcmp(text.data, "linux-gate", size));
+    return !strncmp(name, "linux-vdso", size) || !strncmp(name, "linux-gate", size);
 }
 
 /* Code that was copied from a process may hold relocations, probes and breakpoints. */

@@ -53,6 +53,7 @@ bool elf_layout(const struct elf_file *file, const struct elf_file *loaded, stru
     ret->header =
         (struct elf_header){header->e_ident[EI_CLASS], header->e_ident[EI_DATA], header->e_machine,
                             header->e_ident[EI_OSABI], header->e_flags,          header->e_entry};
+    ret->soname = elf_soname(loaded);
     for (size_t i = 0; i < loaded->segments.count; i++) {
         const GElf_Phdr *in = &loaded->segments.items[i];
         if (in->p_type == PT_LOAD)

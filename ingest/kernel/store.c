@@ -71,7 +71,7 @@ static bool write_part(struct storing *work, struct ingest_result *ret, struct e
         ret->bytes = (size_t)record->written;
     }
     return store_time(work->archive, id, work->identity.added, error) &&
-           store_paths(work->archive, id, work->paths, PATH_DEBUG_FILE, error) &&
+           store_paths(work->archive, &work->identity, work->paths, PATH_DEBUG_FILE, error) &&
            store_labels(work->archive, id, &work->options->labels, error);
 }
 

@@ -271,6 +271,24 @@ bool catalog_labels(struct archive *archive, const struct build_id *id, strings 
         ret, error);
 }
 
+bool catalog_path_time(struct archive *archive, const struct build_record *record, const char *path,
+                       int64_t *ret, struct error *error)
+{
+    *ret = record->added;
+    if (archive->version < 2)
+        return true;
+    sqlite3_stmt *query = archive_query(archive, error,
+                                        "SELECT added FROM @symlite_paths"
+                                        " WHERE build_id = ? AND path = ? AND added < ?",
+                                        "bti", build_id_bytes(&record->id), path, *ret);
+    enum step step = query ? archive_step(archive, query, error) : STEP_FAILED;
+    if (step == STEP_ROW) {
+        *ret = sqlite3_column_int64(query, 0);
+        sqlite3_reset(query);
+    }
+    return step != STEP_FAILED;
+}
+
 bool catalog_block(struct archive *archive, int64_t block, struct bytes *ret, struct error *error)
 {
     struct block_rows rows;

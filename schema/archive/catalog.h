@@ -59,6 +59,10 @@ bool catalog_paths_of_kind(struct archive *archive, const struct build_id *id, e
 bool catalog_labels(struct archive *archive, const struct build_id *id, strings *ret,
                     struct error *error);
 
+/* When the build last came in from one of its paths. */
+bool catalog_path_time(struct archive *archive, const struct build_record *record, const char *path,
+                       int64_t *ret, struct error *error);
+
 /* A block's bytes, however it is stored, valid until the next call or the end of the read. Rows
  * that are missing or do not fit together give none, which no decoder accepts. */
 bool catalog_block(struct archive *archive, int64_t block, struct bytes *ret, struct error *error);

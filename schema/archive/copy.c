@@ -38,6 +38,18 @@ static bool read_layer(struct archive *archive, struct build_copy *build, size_t
     return ok;
 }
 
+static bool read_paths(struct archive *archive, struct build_copy *build, enum path_kind kind,
+                       strings *ret, struct error *error)
+{
+    bool ok = catalog_paths_of_kind(archive, &build->record.id, kind, ret, error);
+    for (size_t i = 0; ok && i < ret->count; i++) {
+        int64_t time;
+        ok = catalog_path_time(archive, &build->record, ret->items[i], &time, error) &&
+             (vec_push(&build->path_times, time) || fail_nomem(error));
+    }
+    return ok;
+}
+
 static bool read_build(struct archive *archive, const struct build_id *id, block_copier *copy_block,
                        struct build_copy *ret, struct error *error)
 {
@@ -48,9 +60,8 @@ static bool read_build(struct archive *archive, const struct build_id *id, block
             return false;
     ret->has_layers = true;
     bool has_labels = catalog_labels(archive, id, &ret->labels, error);
-    return catalog_paths_of_kind(archive, id, PATH_BINARY, &ret->paths, error) &&
-           catalog_paths_of_kind(archive, id, PATH_DEBUG_FILE, &ret->debug_paths, error) &&
-           has_labels;
+    return read_paths(archive, ret, PATH_BINARY, &ret->paths, error) &&
+           read_paths(archive, ret, PATH_DEBUG_FILE, &ret->debug_paths, error) && has_labels;
 }
 
 bool copy_read(struct archive *archive, const struct build_id *id, struct build_copy *ret,
@@ -81,6 +92,7 @@ void copy_clear(struct build_copy *build)
     strings_clear(&build->paths);
     strings_clear(&build->debug_paths);
     strings_clear(&build->labels);
+    free(build->path_times.items);
     *build = (struct build_copy){0};
 }
 
@@ -120,8 +132,15 @@ bool copy_write(struct archive *archive, const struct build_copy *build, bool fo
 bool copy_write_notes(struct archive *archive, const struct build_copy *build, struct error *error)
 {
     const struct build_id *id = &build->record.id;
+    for (size_t i = 0; i < build->paths.count + build->debug_paths.count; i++) {
+        bool is_binary = i < build->paths.count;
+        const char *path =
+            is_binary ? build->paths.items[i] : build->debug_paths.items[i - build->paths.count];
+        int64_t time =
+            i < build->path_times.count ? build->path_times.items[i] : build->record.added;
+        if (!store_path(archive, id, path, is_binary ? PATH_BINARY : PATH_DEBUG_FILE, time, error))
+            return false;
+    }
     return store_time(archive, id, build->record.added, error) &&
-           store_paths(archive, id, &build->paths, PATH_BINARY, error) &&
-           store_paths(archive, id, &build->debug_paths, PATH_DEBUG_FILE, error) &&
            store_labels(archive, id, &build->labels, error);
 }

@@ -10,6 +10,7 @@ struct build_copy {
     size_t block_counts[BUILD_MAX_LAYERS];
     bool has_layers; /* they are whole, even if reading what follows has failed */
     strings paths, debug_paths, labels;
+    VEC(int64_t) path_times; /* of both kinds in turn; those that are missing are the build's */
 };
 
 /* Read a build, and decode each block to prove it sound. If the archive does not have it, the

@@ -103,14 +103,21 @@ bool store_layer(struct archive *archive, struct build_record *record,
     return write_record(archive, record, error);
 }
 
-bool store_paths(struct archive *archive, const struct build_id *id, const strings *paths,
+bool store_path(struct archive *archive, const struct build_id *id, const char *path,
+                enum path_kind kind, int64_t time, struct error *error)
+{
+    return archive_run(archive, error,
+                       "INSERT INTO symlite_paths"
+                       " SELECT ?1, ?2, ?3 + count(*), ?4 FROM symlite_paths WHERE build_id = ?1"
+                       " ON CONFLICT DO UPDATE SET added = ?4 WHERE added < ?4",
+                       "btii", build_id_bytes(id), path, (int64_t)kind << 32, time);
+}
+
+bool store_paths(struct archive *archive, const struct build_record *identity, const strings *paths,
                  enum path_kind kind, struct error *error)
 {
     for (size_t i = 0; i < paths->count; i++)
-        if (!archive_run(archive, error,
-                         "INSERT OR IGNORE INTO symlite_paths"
-                         " SELECT ?1, ?2, ?3 + count(*) FROM symlite_paths WHERE build_id = ?1",
-                         "bti", build_id_bytes(id), paths->items[i], (int64_t)kind << 32))
+        if (!store_path(archive, &identity->id, paths->items[i], kind, identity->added, error))
             return false;
     return true;
 }

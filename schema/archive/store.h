@@ -18,9 +18,15 @@ bool store_layer(struct archive *archive, struct build_record *record,
 /* Drop all layers of such a record. store_layer() must follow. */
 bool store_drop_layers(struct archive *archive, struct build_record *record, struct error *error);
 
-/* Those that the build has already are left as they are. */
-bool store_paths(struct archive *archive, const struct build_id *id, const strings *paths,
+/* Note that the build was at a path at `time`, unless it is known to have been there later. */
+bool store_path(struct archive *archive, const struct build_id *id, const char *path,
+                enum path_kind kind, int64_t time, struct error *error);
+
+/* The same for several, at the time of `identity`. */
+bool store_paths(struct archive *archive, const struct build_record *identity, const strings *paths,
                  enum path_kind kind, struct error *error);
+
+/* Those that the build has already are left as they are. */
 bool store_labels(struct archive *archive, const struct build_id *id, const strings *labels,
                   struct error *error);
 

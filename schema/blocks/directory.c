@@ -15,6 +15,7 @@ enum {
     LIKENESS,
     ROWS,
     HEADER,
+    SONAME,
     COLUMNS
 };
 enum { CHECKSUM_SIZE = 4 };
@@ -157,6 +158,8 @@ enum fault directory_encode(struct packer *packer, const struct directory *direc
         put_uint(&columns[LIKENESS], directory->likeness[i], sizeof(uint32_t));
     put_rows(&columns[ROWS], directory);
     put_header(&columns[HEADER], directory);
+    if (directory->soname)
+        put_text(&columns[SONAME], directory->soname);
     return packer_finish(packer, COLUMNS, ret);
 }
 
@@ -274,12 +277,12 @@ enum fault directory_decode(struct reader *columns, struct directory **ret, size
     if (!measure_layouts(columns[LAYOUTS], &counts.layout_count, &all_segments))
         return FAULT_CORRUPT;
 
-    size_t text_size = reader_left(&columns[SECTIONS]);
+    size_t text_size = reader_left(&columns[SECTIONS]), soname_size = reader_left(&columns[SONAME]);
     size_t size = sizeof(counts) + directory_total(&counts) * sizeof(struct block_entry) +
                   all_segments * sizeof(struct segment) +
                   counts.layout_count * sizeof(struct segment_table) +
                   counts.missing_part_count * sizeof(uint64_t) +
-                  counts.section_count * sizeof(struct section) + text_size;
+                  counts.section_count * sizeof(struct section) + text_size + soname_size + 1;
     struct directory *directory = malloc(size);
     if (!directory)
         return FAULT_NOMEM;
@@ -305,6 +308,11 @@ enum fault directory_decode(struct reader *columns, struct directory **ret, size
     struct reader sections = reader_at((struct bytes){copy, text_size}, 0, false);
     for (size_t i = 0; i < counts.section_count; i++)
         directory->sections[i] = read_section(&sections);
+    if (soname_size) {
+        char *soname = memcpy((char *)copy + text_size, columns[SONAME].at, soname_size);
+        soname[soname_size] = 0;
+        directory->soname = soname;
+    }
     if (!read_header(&columns[HEADER], directory)) {
         free(directory);
         return FAULT_CORRUPT;

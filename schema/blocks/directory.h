@@ -63,6 +63,7 @@ struct directory {
     size_t segment_count, section_count;
     struct fingerprint fingerprint;
     struct elf_header header;
+    const char *soname;            /* or NULL */
     struct segment_table *layouts; /* in a layer with CONTENTS_LAYOUTS */
     size_t layout_count;
     uint64_t *missing_parts; /* rising; which they are, if they are as many as the record counts */

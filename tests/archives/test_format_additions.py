@@ -34,7 +34,7 @@ class Edit:
     def __init__(self, archive, build):
         self.archive, self.build = archive, format_reader.read(archive)[build]
         self.layer, = self.build.layers
-        self.record, self.directory = self.layer.record, (split(self.layer.directory) + [b""] * 12)[:12]
+        self.record, self.directory = self.layer.record, (split(self.layer.directory) + [b""] * 13)[:13]
         self.directory[10] = b""  # its rows are written in order
         self.first_with_columns = SYMBOLS if self.layer.is_packed else 0
         self.kinds = [[[key, data if kind < self.first_with_columns else split(data)] for key, data in blocks]

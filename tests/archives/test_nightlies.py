@@ -119,6 +119,25 @@ def test_a_build_stays_while_it_is_the_last_at_any_path_of_its_binary(archive, t
     assert_holds(archive, "ant", "dog", "fox")
 
 
+@pytest.mark.parametrize("days", [(1, 2), (1, 1)])
+@pytest.mark.parametrize("copied", [False, True])
+def test_an_old_build_that_comes_again_is_new_only_at_that_path(tmp_path, days, copied):
+    archive = tmp_path / "symbols.db"
+    for name, day in zip(("ant", "bee"), days):
+        store(archive, name, tmp_path / "app/server", day=day)
+    sql(archive, "UPDATE symlite_paths AS p SET added ="
+                 " (SELECT added FROM symlite_builds WHERE build_id = p.build_id)")
+    store(archive, "ant", tmp_path / "old/server")
+    if copied:
+        symlite("merge", tmp_path / "copy.db", archive)
+        archive = tmp_path / "copy.db"
+    symlite("prune", "--keep-last", "1", archive)
+    assert_holds(archive, "ant", "bee")
+    store(archive, "ant", tmp_path / "app/server")
+    symlite("prune", "--keep-last", "1", archive)
+    assert_holds(archive, "ant")
+
+
 @pytest.mark.parametrize("count", ["0", "", "-1", "two"])
 def test_keep_last_refuses_what_would_remove_all(archive, count):
     assert "--keep-last needs a number" in symlite("prune", "--keep-last", count, archive, status=2).stderr

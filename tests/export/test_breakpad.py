@@ -110,3 +110,25 @@ def test_what_no_minidump_could_use_is_refused(tmp_path, flags, cause):
     assert cause in symlite("export", tmp_path / "a.db", tmp_path / "a", "-f", "breakpad", "-o",
                             tmp_path / "a.sym", status=1).stderr
     assert not os.path.exists(tmp_path / "a.sym")
+
+
+def test_a_library_goes_by_its_soname_and_a_debug_file_by_its_binary(tmp_path):
+    for name, flag in ("libfoo.so.1.2.3", "-Wl,-soname,libfoo.so.1"), ("tool", "-O1"):
+        run("gcc", "-g", "-shared", "-fPIC", "-Wl,--build-id", flag, FIXTURES / "chain/second.c", "-o", name,
+            cwd=tmp_path)
+        run("objcopy", "--only-keep-debug", name, f"{name}.debug", cwd=tmp_path)
+        run("strip", name, cwd=tmp_path)
+    os.unlink(tmp_path / "tool")
+    for name in "libfoo.so.1.2.3.debug", "libfoo.so.1.2.3", "tool.debug":
+        symlite("ingest", "a.db", name, cwd=tmp_path)
+    done = symlite("export", "a.db", "-f", "breakpad", "--tree", "tree", cwd=tmp_path)
+    assert {path.parts[-3]: path.read_text().split()[4] for path in tmp_path.glob("tree/*/*/*.sym")} \
+        == {"libfoo.so.1": "libfoo.so.1", "tool": "tool"}
+    assert re.findall(r"no unwind rules for \S*/(\S+),", done.stderr) == ["tool.debug"]
+
+
+def test_a_tree_is_no_place_for_a_build_without_an_id(tmp_path):
+    run("gcc", "-g", "-shared", "-fPIC", "-Wl,--build-id=none", FIXTURES / "chain/second.c", "-o", "a",
+        cwd=tmp_path)
+    symlite("ingest", "a.db", "a", cwd=tmp_path)
+    assert "no GNU build id" in symlite("export", "a.db", "--tree", "tree", cwd=tmp_path).stderr

@@ -2,6 +2,7 @@
 
 import functools
 import http.server
+import json
 import os
 import shutil
 import stat
@@ -66,8 +67,9 @@ def test_from_a_static_server_after_files_and_other_servers(static, tmp_path):
 def test_a_whole_archive(static, tmp_path):
     url, folder = static
     shutil.copy(tmp_path / "all.db", folder)
-    for name, options, expected in ("a", [], ["ant", "bee", "cat"]), ("b", ["--label", "v2"],
-                                                                      ["cat"]), ("c", wanted("bee"), ["bee"]):
+    for name, options, expected in [("a", [], ["ant", "bee", "cat"]), ("b", ["--label", "v2"], ["cat"]),
+                                    ("c", wanted("bee"), ["bee"]),
+                                    ("d", ["--build", f"v2:{program('cat').binary.name}"], ["cat"])]:
         symlite("merge", tmp_path / name, url + "/all.db", *options)
         assert_holds(tmp_path / name, *expected)
 
@@ -82,9 +84,14 @@ def test_a_whole_archive(static, tmp_path):
 def test_what_comes_is_verified(static, tmp_path, harm, message):
     url, folder = static
     harm(folder / f"{program('ant').id}.db")
-    said = symlite("merge", tmp_path / "mine.db", url, *wanted("ant", "cat"), status=1).stderr
-    assert f"{url}/{program('ant').id}.db: " in said and message in said
+    done = symlite("merge", "--json", tmp_path / "mine.db", url, *wanted("ant", "cat"), status=1)
+    assert f"{url}/{program('ant').id}.db: " in done.stderr and message in done.stderr
+    assert {row["build_id"]: row["status"] for row in json.loads(done.stdout)} \
+        == {program("ant").id: "failed", program("cat").id: "added"}
     assert_holds(tmp_path / "mine.db", "cat")
+    symlite("merge", "--split", folder / "mirror", tmp_path / "all.db")
+    symlite("merge", tmp_path / "mine.db", url, url + "/mirror", *wanted("ant"))
+    assert_holds(tmp_path / "mine.db", "ant", "cat")
 
 
 def test_a_redirect_reaches_no_local_file(static, tmp_path):
@@ -98,6 +105,7 @@ def test_secrets_stay_secret(static, tmp_path):
     done = symlite("merge", "--json", tmp_path / "mine.db", url, *wanted("ant", "dog"), status=1)
     assert "hunter" not in done.stdout + done.stderr and len(builds(tmp_path / "mine.db")) == 1
     assert stat.S_IMODE((tmp_path / "mine.db").stat().st_mode) == 0o600
+    assert "hunter" not in symlite("merge", url, tmp_path / "mine.db", status=2).stderr
 
 
 def test_a_server_needs_an_id(static, tmp_path):

@@ -119,6 +119,15 @@ def test_files_are_those_of_export_and_of_split(server, tmp_path):
     assert {**got, "archive": None} == {**own, "archive": None}
 
 
+def test_an_archive_has_the_labels_of_the_moment(tmp_path):
+    archive, build = shutil.copy(chain().archive, tmp_path), chain().id
+    with serving(archive) as server:
+        for count, label in enumerate(["first", "second"], 1):
+            run("sqlite3", archive, f"INSERT INTO symlite_labels VALUES (x'{build}', '{label}')")
+            (tmp_path / "got.db").write_bytes(server.ask(f"/{build}.db").body)
+            assert len(builds(tmp_path / "got.db")[0]["labels"]) == count
+
+
 def test_by_default_it_is_on_loopback(server):
     assert server.url.startswith("http://127.0.0.1:")
     taken = f"127.0.0.1:{server.port}"

@@ -92,8 +92,8 @@ static bool add_if_there(struct archive *archive, const char *note, const struct
     struct build_record record;
     if (!catalog_read(archive, id, &record, error))
         return false;
-    strings notes = {(char *[]){(char *)note}, 1, 1};
-    return !record.layer_count || store_paths(archive, id, &notes, PATH_DEBUG_FILE, error);
+    return !record.layer_count ||
+           store_path(archive, id, note, PATH_DEBUG_FILE, record.added, error);
 }
 
 static bool write_note(struct archive *archive, const char *note, const struct build_id *id,

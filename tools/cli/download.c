@@ -139,8 +139,10 @@ bool download_archive(const char *url, const struct build_id *id, struct archive
     /* What takes a secret to fetch is private. */
     if (strcmp(whole, download.name) != 0)
         note_input(&(struct stat){.st_mode = S_IRUSR});
-    bool ok = fetch(&download, whole, error) &&
-              archive_open_bytes(download.name, buffer_bytes(&download.bytes), ret, error);
+    bool present,
+        ok = fetch(&download, whole, error) &&
+             archive_open_bytes(download.name, buffer_bytes(&download.bytes), ret, error) &&
+             archive_expect(*ret, &present, error);
     free(download.bytes.data);
     free(download.name);
     free(whole);

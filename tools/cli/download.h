@@ -10,6 +10,6 @@ bool is_url(const char *source);
 bool is_url_of_archive(const char *url);
 
 /* A server is asked for ID.db; else `id` may be NULL. *ret is in memory, and messages call it by
- * its URL without any password. */
+ * its URL without any password. Close it even after a failure. */
 bool download_archive(const char *url, const struct build_id *id, struct archive **ret,
                       struct error *error);

@@ -96,11 +96,9 @@ static bool write_to_file(const struct exporting *work, const char *path, struct
 
 static char *path_in_tree(const struct exporting *work, const struct build_outline *outline)
 {
-    char hex[BUILD_ID_HEX_SIZE], id[BREAKPAD_ID_SIZE], *path;
+    char hex[BUILD_ID_HEX_SIZE], id[BREAKPAD_ID_SIZE], name[BREAKPAD_NAME_SIZE], *path;
     build_id_format(&outline->record.id, hex);
-    const char *name = outline->path ? basename(outline->path) : "";
-    if (!name[strspn(name, ".")])
-        name = hex;
+    breakpad_name(outline, name);
     need_memory((work->is_breakpad ? asprintf(&path, "%s/%s/%s/%s.sym", work->tree, name,
                                               breakpad_id(&outline->record.id, id), name)
                                    : asprintf(&path, "%s/.build-id/%.2s/%s.debug", work->tree, hex,
@@ -130,6 +128,16 @@ static bool write_build(struct exporting *work, struct error *error)
     return ok;
 }
 
+static void warn_of_gaps(const struct exporting *work, const char *name)
+{
+    const struct build_outline *outline = work->source.outline;
+    if (work->tree && !outline_has_gnu_id(outline))
+        say("warning: %s has no GNU build id, so no tool looks for it in a tree; export it with -o",
+            name);
+    if (work->is_breakpad && !(record_total(&outline->record).contents & CONTENTS_UNWIND))
+        say("warning: the archive has no unwind rules for %s, so it gets no CFI records", name);
+}
+
 static bool export_build(struct exporting *work, const struct build_id *id, struct error *error)
 {
     struct build_outline outline;
@@ -140,6 +148,8 @@ static bool export_build(struct exporting *work, const struct build_id *id, stru
     if (is_known && !ok && error->fault != FAULT_CORRUPT)
         error_prefix(error, "%s: cannot export %s", outline.archive,
                      outline.path ?: build_id_format(id, hex));
+    if (ok)
+        warn_of_gaps(work, outline.path ?: build_id_format(id, hex));
     outline_clear(&outline);
     work->source.outline = NULL;
     return ok;

@@ -6,6 +6,7 @@
 #include "schema/archive/tables.h"
 #include "tools/cli/archives.h"
 #include "tools/cli/download.h"
+#include "tools/cli/download_build.h"
 #include "tools/cli/meanings.h"
 #include "tools/cli/outputs.h"
 #include "tools/cli/progress.h"
@@ -162,6 +163,17 @@ static void flush(struct merge *merge)
     merge->batch_bytes = 0;
 }
 
+/* Takes over the build. */
+static void enqueue(struct merge *merge, const char *source, struct build_copy *build)
+{
+    need_memory(vec_push(&merge->batch, *build));
+    need_memory(strings_add(&merge->batch_sources, "%s", source));
+    merge->batch_bytes += record_total(&build->record).bytes;
+    *build = (struct build_copy){0};
+    if (merge->split || merge->batch.count == BATCH_BUILDS || merge->batch_bytes >= BATCH_BYTES)
+        flush(merge);
+}
+
 /* Damage is never copied. */
 static void take_build(struct merge *merge, struct archive *source, const struct build_id *id)
 {
@@ -180,15 +192,9 @@ static void take_build(struct merge *merge, struct archive *source, const struct
         build.record.id = *id;
         note(merge, &build, "failed", 0, error.message);
     }
-    if (!ok || !build.record.layer_count) {
-        copy_clear(&build);
-        return;
-    }
-    need_memory(vec_push(&merge->batch, build));
-    need_memory(strings_add(&merge->batch_sources, "%s", archive_name(source)));
-    merge->batch_bytes += record_total(&build.record).bytes;
-    if (merge->split || merge->batch.count == BATCH_BUILDS || merge->batch_bytes >= BATCH_BYTES)
-        flush(merge);
+    if (ok && build.record.layer_count)
+        enqueue(merge, archive_name(source), &build);
+    copy_clear(&build);
 }
 
 static bool choose_builds(struct merge *merge, struct archive *source, build_ids *ret,
@@ -262,44 +268,13 @@ static bool merge_source(void *context, struct archive *source, struct error *er
     return ok;
 }
 
-static bool take_download(struct merge *merge, const char *url, const struct build_id *id,
-                          struct error *error)
+/* An archive that a URL names is a source like any file. */
+static bool merge_download(struct merge *merge, const char *url, struct error *error)
 {
     struct archive *source = NULL;
-    struct build_record record;
-    size_t padding;
-    bool present,
-        ok = download_archive(url, id, &source, error) && archive_expect(source, &present, error);
-    if (ok && !id) {
-        ok = merge_source(merge, source, error);
-    } else if (ok) {
-        ok = archive_begin_read(source, &present, error) && tables_check_keepable(source, error) &&
-             catalog_find(source, id, &record, &padding, error);
-        archive_end_read(source);
-        if (ok && !record.layer_count)
-            ok = fail(error, FAULT_NOT_FOUND, "%s: it is an archive without that build",
-                      archive_name(source));
-        if (ok)
-            take_build(merge, source, &record.id);
-    }
+    bool ok = download_archive(url, NULL, &source, error) && merge_source(merge, source, error);
     archive_close(source);
     return ok;
-}
-
-/* From the first server that has it. */
-static bool download_build(struct merge *merge, const char *name, struct error *error)
-{
-    struct build_id id;
-    if (!build_id_parse(bytes_of_string(name), &id) || !id.size || build_id_is_go(&id))
-        return fail(error, FAULT_INVALID,
-                    "a server can be asked only for a whole build id in hex, not for '%s'", name);
-    for (size_t i = 0; i < merge->urls.count; i++) {
-        if (i && error->fault != FAULT_NOT_FOUND)
-            say("warning: %s", error->message);
-        if (take_download(merge, merge->urls.items[i], &id, error))
-            return true;
-    }
-    return false;
 }
 
 static void resolve_names(struct merge *merge, int count, char **sources)
@@ -307,11 +282,19 @@ static void resolve_names(struct merge *merge, int count, char **sources)
     struct meaning *meanings = find_meanings(&merge->names, count, sources);
     for (size_t i = 0; i < merge->names.count; i++) {
         struct error *error = &meanings[i].error;
-        if (meanings[i].is_found)
+        struct build_copy build = {0};
+        char *source = NULL;
+        if (meanings[i].is_found) {
             need_memory(vec_push(&merge->ids, meanings[i].id));
-        else if (!merge->urls.count || error->fault != FAULT_NOT_FOUND ||
-                 !download_build(merge, merge->names.items[i], error))
+        } else if (merge->urls.count && error->fault == FAULT_NOT_FOUND &&
+                   download_build(&merge->urls, merge->names.items[i], &build, &source, error)) {
+            enqueue(merge, source, &build);
+        } else {
             merge->failures += (size_t)say_error(error);
+            if (build_id_parse(bytes_of_string(merge->names.items[i]), &build.record.id))
+                note(merge, &build, "failed", 0, error->message);
+        }
+        free(source);
     }
     build_ids_sort(&merge->ids);
     free(meanings);
@@ -326,7 +309,7 @@ static void merge_all(struct merge *merge, int count, char **sources)
         if (!is_url(sources[i]))
             merge->failures += for_each_archive(sources[i], FILES_BY_AGE, merge_source, merge);
         else if (is_url_of_archive(sources[i]) && (merge->labels.count || !merge->names.count) &&
-                 !take_download(merge, sources[i], NULL, &error))
+                 !merge_download(merge, sources[i], &error))
             merge->failures += (size_t)say_error(&error);
     }
     flush(merge);
@@ -372,6 +355,8 @@ static int run(const struct verb *verb, int argc, char **argv)
     if (argc - optind < 2)
         usage_error(verb, "merge needs an archive and at least one source");
     merge.path = argv[optind];
+    if (is_url(merge.path))
+        usage_error(verb, "the archive to write comes first, and cannot be a URL");
     note_database(merge.path);
     for (int i = optind + 1; i < argc; i++) {
         if (is_url(argv[i]) && !is_url_of_archive(argv[i]) && !merge.names.count)

@@ -15,10 +15,16 @@ struct rules {
     strings labels, kept_labels;
 };
 
-/* How many of the builds so far have had each path. */
-struct path_counts {
+/* A candidate at one of its paths. */
+struct stay {
+    uint32_t path;
+    int64_t time, first_block;
+    size_t candidate;
+};
+
+struct stays {
     struct intern paths;
-    VEC(uint32_t) counts;
+    VEC(struct stay) all;
 };
 
 static bool is_candidate(struct archive *archive, const struct rules *rules,
@@ -66,33 +72,52 @@ static bool consider_build(struct archive *archive, const struct rules *rules,
     return true;
 }
 
-static uint32_t count_path(struct path_counts *seen, const char *path)
-{
-    bool is_new;
-    uint32_t number = intern_add(&seen->paths, bytes_of_string(path), &is_new);
-    need_memory(number && (!is_new || vec_push(&seen->counts, 0)));
-    return ++seen->counts.items[number - 1];
-}
-
 /* A debug file's path is often made of the build id, and would keep every build. So those count
  * only for a build whose binary has not come. */
+static bool add_stays(struct archive *archive, const struct build_id *id, size_t candidate,
+                      struct stays *stays, struct error *error)
+{
+    struct build_record record;
+    strings paths = {0};
+    bool is_new, ok = catalog_read(archive, id, &record, error) &&
+                      catalog_paths_of_kind(archive, id, PATH_BINARY, &paths, error) &&
+                      (paths.count || catalog_paths(archive, id, &paths, error));
+    struct stay stay = {.first_block = INT64_MAX, .candidate = candidate};
+    for (size_t i = 0; ok && i < record.layer_count; i++)
+        stay.first_block = MIN(stay.first_block, record.layers[i].first_block);
+    for (size_t i = 0; ok && i < paths.count; i++) {
+        ok = catalog_path_time(archive, &record, paths.items[i], &stay.time, error);
+        stay.path = intern_add(&stays->paths, bytes_of_string(paths.items[i]), &is_new);
+        need_memory(stay.path && vec_push(&stays->all, stay));
+    }
+    strings_clear(&paths);
+    return ok;
+}
+
+/* By path, and the latest first. */
+static int compare_stays(const void *left, const void *right)
+{
+    const struct stay *a = left, *b = right;
+    return COMPARE(a->path, b->path) ?: COMPARE(b->time, a->time) ?: COMPARE(b->first_block, a->first_block);
+}
+
 static bool keep_last(struct archive *archive, uint32_t wanted, candidate_list *candidates,
                       struct error *error)
 {
-    struct path_counts seen = {0};
+    struct stays stays = {0};
     bool ok = true;
-    for (size_t i = candidates->count; ok && i--;) {
-        struct candidate *candidate = &candidates->items[i];
-        strings paths = {0};
-        ok = catalog_paths_of_kind(archive, &candidate->id, PATH_BINARY, &paths, error) &&
-             (paths.count || catalog_paths(archive, &candidate->id, &paths, error));
-        candidate->is_kept = !paths.count;
-        for (size_t k = 0; k < paths.count; k++)
-            candidate->is_kept |= count_path(&seen, paths.items[k]) <= wanted;
-        strings_clear(&paths);
+    for (size_t i = 0; ok && i < candidates->count; i++) {
+        size_t before = stays.all.count;
+        ok = add_stays(archive, &candidates->items[i].id, i, &stays, error);
+        candidates->items[i].is_kept = stays.all.count == before;
     }
-    intern_clear(&seen.paths);
-    free(seen.counts.items);
+    vec_sort(&stays.all, compare_stays);
+    const struct stay *all = stays.all.items;
+    for (size_t i = 0; i < stays.all.count; i++)
+        if (i < wanted || all[i - wanted].path != all[i].path)
+            candidates->items[all[i].candidate].is_kept = true;
+    intern_clear(&stays.paths);
+    free(stays.all.items);
     return ok;
 }
 

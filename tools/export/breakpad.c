@@ -4,6 +4,7 @@
 #include <ctype.h>
 #include <elf.h>
 
+#include "schema/base/words.h"
 #include "schema/names/demangle.h"
 #include "tools/export/breakpad_frames.h"
 #include "tools/export/function_tree.h"
@@ -51,32 +52,39 @@ static const char *architecture_of(const struct target *target)
     return NULL;
 }
 
+/* A debug file is often named after its binary. */
+const char *breakpad_name(const struct build_outline *outline, char ret[BREAKPAD_NAME_SIZE])
+{
+    struct bytes name = bytes_of_string(basename(outline->soname ?: outline->path ?: ""));
+    if (!outline->soname && !(record_total(&outline->record).contents & CONTENTS_IMAGE) &&
+        !take_suffix(&name, ".debug"))
+        take_suffix(&name, ".dbg");
+    snprintf(ret, BREAKPAD_NAME_SIZE, "%.*s", (int)name.size, name.data);
+    return ret[strspn(ret, ".")] ? ret : build_id_format(&outline->record.id, ret);
+}
+
 static bool put_module(struct symbol_file *file, const struct build_outline *outline,
                        struct error *error)
 {
     const struct build_record *record = &outline->record;
     struct target target;
-    struct build_id from_go = {0};
     if (!target_of(outline, &target, error))
         return false;
-    if (record->go_id.size)
-        build_id_from_go(&record->go_id, &from_go);
     if (!architecture_of(&target))
         return fail(error, FAULT_INVALID, "Breakpad has no name for its architecture, %s",
                     record->arch);
     if (!outline->segments.count)
         return fail(error, FAULT_INVALID,
                     "it has no load segments, from which Breakpad counts addresses");
-    if (outline->fingerprint.id_is_hashed ||
-        bytes_equal(build_id_bytes(&from_go), build_id_bytes(&record->id)))
+    if (!outline_has_gnu_id(outline))
         return fail(error, FAULT_INVALID,
                     "it has no GNU build id, so minidumps know it by bytes that no archive holds");
-    char id[BREAKPAD_ID_SIZE], hex[BUILD_ID_HEX_SIZE];
+    char id[BREAKPAD_ID_SIZE], hex[BUILD_ID_HEX_SIZE], name[BREAKPAD_NAME_SIZE];
     build_id_format(&record->id, hex);
     file->base = outline->segments.items[0].address;
     put_format(&file->out, "MODULE Linux %s %s ", architecture_of(&target),
                breakpad_id(&record->id, id));
-    put_terminal_text(&file->out, outline->path ? basename(outline->path) : hex);
+    put_terminal_text(&file->out, breakpad_name(outline, name));
     put_text(&file->out, "\nINFO CODE_ID ");
     for (const char *digit = hex; *digit; digit++)
         put_u8(&file->out, (uint8_t)toupper(*digit));

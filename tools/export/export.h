@@ -21,7 +21,10 @@ bool is_exported_file(const char *path);
 
 bool export_breakpad(const struct export_source *source, FILE *stream, struct error *error);
 
-enum { BREAKPAD_ID_SIZE = 34 };
+enum { BREAKPAD_ID_SIZE = 34, BREAKPAD_NAME_SIZE = BUILD_ID_HEX_SIZE };
+
+/* What minidumps call the build: its soname, or else its file's name. */
+const char *breakpad_name(const struct build_outline *outline, char ret[BREAKPAD_NAME_SIZE]);
 
 /* How minidumps identify the build. `ret` gets 33 digits and a NUL. */
 const char *breakpad_id(const struct build_id *id, char ret[BREAKPAD_ID_SIZE]);

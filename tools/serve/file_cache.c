@@ -13,8 +13,8 @@ enum { MAX_FILES = 256, MAX_MAKERS = 2 };
 
 struct cached_file {
     struct route route;
-    uint64_t signature;
-    int64_t added; /* an ingest that changes no answer may still add a path or a label */
+    uint64_t signature, notes;
+    int64_t added;
     bool is_made;
     int descriptor; /* -1 if that has failed */
     uint64_t size;
@@ -56,7 +56,8 @@ static bool is_for(const struct cached_file *file, enum route_kind kind,
                    const struct build_outline *build)
 {
     return file->route.kind == kind && file->signature == build->signature &&
-           (kind != ROUTE_ARCHIVE || file->added == build->record.added) &&
+           (kind != ROUTE_ARCHIVE ||
+            (file->notes == build->notes && file->added == build->record.added)) &&
            bytes_equal(build_id_bytes(&file->route.id), build_id_bytes(&build->record.id));
 }
 
@@ -96,8 +97,11 @@ static struct cached_file *find_or_add(struct file_cache *cache, enum route_kind
         }
     if (!file && vec_reserve(&cache->files, cache->files.count + 1) &&
         (file = malloc(sizeof(*file))))
-        *file = (struct cached_file){
-            {kind, build->record.id}, build->signature, build->record.added, .descriptor = -1};
+        *file = (struct cached_file){{kind, build->record.id},
+                                     build->signature,
+                                     build->notes,
+                                     build->record.added,
+                                     .descriptor = -1};
     if (file) {
         cache->files.items[cache->files.count++] = file;
         file->users++;

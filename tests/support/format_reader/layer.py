@@ -27,7 +27,7 @@ class Layer:
 
     def __init__(self, record, frames, ways):
         self.record, self.directory, self.ways, self.seen = record, frames[0], ways, Counter()
-        columns.decode(frames[0], 12, self._directory, frames[1:])
+        columns.decode(frames[0], 13, self._directory, frames[1:])
         self.symbols = self._columns(SYMBOLS, 5, columns.symbols)
         self.unwind_rows = self._columns(UNWIND, 7, columns.unwind_rows)
         self.postings = dict(self._columns(POSTINGS, 5, columns.postings))
@@ -71,6 +71,7 @@ class Layer:
         numbers = to_end(c[11], columns.Column.varint)
         self.header, gaps = numbers[:6], numbers[6:] + [0] * (len(self.sections) - len(numbers[6:]))
         self.section_numbers = list(itertools.accumulate(gap + 1 for gap in gaps)) if numbers else None
+        self.soname = c[12].read()
         return []
 
     def _columns(self, kind, count, decoder):
