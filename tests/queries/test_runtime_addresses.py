@@ -260,14 +260,16 @@ def test_the_readme_s_table_gets_a_report(tmp_path):
 
 
 @pytest.mark.parametrize("small, large, unit, weights", [
-    (0.4, 1, "thousandths", (1200, 1000)), (2e-7, 3e-7, "billionths", (600, 300)), (2.0, 3, "events", (6, 3))])
+    (0.4, 1, "thousandths", (1200, 1000)), (2e-7, 3e-7, "billionths", (600, 300)),
+    (2.0, 3, "events", (6, 3))])
 def test_fractions_of_weights_count(tmp_path, small, large, unit, weights):
     program = chain()
     os.symlink(program.archive, tmp_path / "symbols.db")
     db = connect(tmp_path / "trace.db")
     db.execute("CREATE TABLE samples(build_id, addr, weight)")
     db.executemany("INSERT INTO samples VALUES (?, ?, ?)",
-                   [(program.id, program.marks[6][0], large), *[(program.id, program.marks[3][0], small)] * 3])
+                   [(program.id, program.marks[6][0], large)]
+                   + [(program.id, program.marks[3][0], small)] * 3)
     rows = json.loads(queried(tmp_path, "SELECT * FROM samples", "--json").stdout)
     assert [(row["function"], row["self_hits"], row["self_weight"], row["unit"]) for row in rows] \
         == [("outer", 3, weights[0], unit), ("second", 1, weights[1], unit)]
