@@ -34,6 +34,9 @@ test-python: all
 	$(PRELOAD) SYMLITE_TEST_BUILD=$(abspath $(BUILD)) SYMLITE_TEST_FLAGS='$(filter -f%,$(EXTRA_FLAGS))' \
 		$(PYTHON) -m pytest -q $(PYTEST_FLAGS) tests
 
+# The sanitizers' tables would cost each start of the command 180,000 relocations.
+$(BUILD)/bin/symlite: private LDFLAGS += $(if $(PRELOAD),-no-pie)
+
 test-sanitized:
 	$(MAKE) test BUILD=$(BUILD)/sanitized CFLAGS='-O1 -g' EXTRA_FLAGS='$(SANITIZE)'
 

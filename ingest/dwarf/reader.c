@@ -217,7 +217,7 @@ bool dwarf_read(struct model *model, const struct elf_file *image,
     struct job *job = model->job;
     struct reading reading = {model, .shared = &shared->bytes,
                               .split = {job, image, main->file, .lock = PTHREAD_MUTEX_INITIALIZER,
-                                        .files = {PTHREAD_MUTEX_INITIALIZER}}};
+                                        .files = {.lock = PTHREAD_MUTEX_INITIALIZER}}};
     if (!unit_feed_open(job, main, &reading.feed, error))
         return false;
     reading.main = unit_feed_bytes(reading.feed);

@@ -15,11 +15,10 @@ import pytest
 
 from support.keeping import NAMES, archive_of, program
 from support.sql import MARK_LINE, mark_line
-from support.common import (BUILD, EXTENSION, FIXTURES, PRELOAD, PROGRAM_FLAGS, ROOT, SYMLITE, connect, run,
+from support.common import PYTHON_LEAKS, (BUILD, EXTENSION, FIXTURES, PRELOAD, PROGRAM_FLAGS, ROOT, SYMLITE, connect, run,
                             scratch)
 
 WAIT = 30
-PYTHON_LEAKS = {"ASAN_OPTIONS": os.environ["ASAN_OPTIONS"] + ":detect_leaks=0"}  # it frees little at exit
 
 
 @functools.cache

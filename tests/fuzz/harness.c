@@ -113,7 +113,9 @@ void ask_about_blocks(struct archive *host)
     /* A question that cannot even be asked would look like one about damaged input. */
     static bool checked;
     if (!checked) {
+        struct engine *engine = host_engine;
         struct archive *empty = host_open();
+        host_engine = engine;
         for (size_t i = 0; i < COUNT_OF(questions); i++)
             require(drain(empty, questions[i], bytes_of_string(SEED_ID)));
         host_close(empty);

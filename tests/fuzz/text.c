@@ -31,9 +31,9 @@ void say(const char *format, ...)
     (void)format;
 }
 
-void need_memory(bool ok)
+void exit_for_memory(void)
 {
-    require(ok);
+    abort();
 }
 
 static struct address_list read_list(struct bytes text, size_t cut)

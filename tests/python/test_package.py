@@ -13,7 +13,7 @@ import numpy
 import pandas
 import pytest
 
-from support.common import CHAIN, ROOT, connect, host_environment, run, symbols
+from support.common import CHAIN, PYTHON_LEAKS, ROOT, connect, host_environment, run, symbols
 from support.packaging import commit_working_tree, make_environment, make_from_this_build
 from support.sql import chain, chain_without_lines
 
@@ -154,7 +154,7 @@ print(json.dumps([frame.function for frame in frames]))
 
 def assert_batches_work(site, directory):
     done = run(sys.executable, "-c", BATCH, chain().archive, chain().id, chain().marks[5][0], cwd=directory,
-               env=host_environment(PYTHONPATH=site))
+               env=host_environment(PYTHONPATH=site, **PYTHON_LEAKS))
     assert json.loads(done.stdout) == ["local_step", "second"]
 
 
@@ -178,7 +178,8 @@ def test_the_examples_of_the_docs(site, tmp_path, example):
                                 "addr": [*program.marks[3] * 2, None, *program.marks[5]]})
     samples.to_csv(tmp_path / "samples.csv")
     samples.to_sql("samples", sqlite3.connect(tmp_path / "trace.db"))
-    printed = run(sys.executable, "-c", example, cwd=tmp_path, env=host_environment(PYTHONPATH=site)).stdout
+    printed = run(sys.executable, "-c", example, cwd=tmp_path,
+                  env=host_environment(PYTHONPATH=site, **PYTHON_LEAKS)).stdout
     assert printed.split()[-2:] == ["outer,2", "local_step,1"]
 
 

@@ -48,10 +48,8 @@ int say_error(const struct error *error)
     return EXIT_FAILURE;
 }
 
-void need_memory(bool ok)
+void exit_for_memory(void)
 {
-    if (ok)
-        return;
     say("out of memory");
     exit(EXIT_FAILURE);
 }

@@ -51,5 +51,11 @@ void say_warning(void *context, const char *message);
 /* Say the error, and give EXIT_FAILURE. */
 int say_error(const struct error *error);
 
+_Noreturn void exit_for_memory(void);
+
 /* For the command's own small allocations: exit unless `ok`. */
-void need_memory(bool ok);
+static inline void need_memory(bool ok)
+{
+    if (!ok)
+        exit_for_memory();
+}

@@ -25,7 +25,7 @@ enum die_flags {
 
 static inline uint8_t die_code(enum die_kind kind, unsigned flags)
 {
-    return (uint8_t)(1 + kind * DIE_FLAG_SETS + flags);
+    return (uint8_t)(1 + (unsigned)kind * DIE_FLAG_SETS + flags);
 }
 
 /* The contents of .debug_abbrev. */
