@@ -2,7 +2,8 @@
 
 # Debian's own Python: it has the packages, and its sqlite3 module loads extensions.
 PYTHON ?= /usr/bin/python3
-PYTEST_FLAGS ?= -n auto
+# One more than the cores, since tests also wait.
+PYTEST_FLAGS ?= -n $(shell expr $$(nproc) + 1)
 SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(wildcard tests/unit/test_*.c))
@@ -25,20 +26,21 @@ run-%: $(BUILD)/tests/% all
 	@$< >$<.log 2>&1 && sed -n 's/^\[  PASSED  \] \([0-9]*\).*/$*: \1 passed/p' $<.log || { cat $<.log; false; }
 
 # Python is not built with the sanitizers, so it needs their runtime first, and leaks by design.
-PRELOAD = $(if $(findstring =address,$(EXTRA_FLAGS)),ASAN_OPTIONS=detect_leaks=0 \
+PRELOAD = $(if $(findstring =address,$(EXTRA_FLAGS)),ASAN_OPTIONS=detect_leaks=0:handle_sigill=1 \
 	LD_PRELOAD=$(shell $(CC) -print-file-name=libasan.so))
 
 test: test-python test-unit
 
 test-python: all
 	$(PRELOAD) SYMLITE_TEST_BUILD=$(abspath $(BUILD)) SYMLITE_TEST_FLAGS='$(filter -f%,$(EXTRA_FLAGS))' \
-		$(PYTHON) -m pytest -q $(PYTEST_FLAGS) tests
+		$(PYTHON) -m pytest -q -m '$(TEST_CHOICE)' $(PYTEST_FLAGS) tests
 
-# The sanitizers' tables would cost each start of the command 180,000 relocations.
-$(BUILD)/bin/symlite: private LDFLAGS += $(if $(PRELOAD),-no-pie)
-
+# Undefined behaviour traps, and AddressSanitizer shows where: the tables and the library that would
+# say what it was take almost half of each start of the command. Tests that make a build of their
+# own would only repeat the plain run.
 test-sanitized:
-	$(MAKE) test BUILD=$(BUILD)/sanitized CFLAGS='-O1 -g' EXTRA_FLAGS='$(SANITIZE)'
+	$(MAKE) test BUILD=$(BUILD)/sanitized CFLAGS='-O1 -g' \
+		EXTRA_FLAGS='$(SANITIZE) -fsanitize-undefined-trap-on-error' TEST_CHOICE='not own_build'
 
 # The README's two commands in a new, minimal Debian 12. The script says what it needs.
 DEBIAN_DIR ?= $(BUILD)/debian

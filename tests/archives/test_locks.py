@@ -15,8 +15,8 @@ import pytest
 
 from support.keeping import NAMES, archive_of, program
 from support.sql import MARK_LINE, mark_line
-from support.common import PYTHON_LEAKS, (BUILD, EXTENSION, FIXTURES, PRELOAD, PROGRAM_FLAGS, ROOT, SYMLITE, connect, run,
-                            scratch)
+from support.common import (BUILD, EXTENSION, FIXTURES, PRELOAD, PROGRAM_FLAGS, PYTHON_LEAKS, ROOT, SYMLITE,
+                            connect, run, scratch)
 
 WAIT = 30
 

@@ -77,6 +77,7 @@ def assert_does_its_job(prefix, lib, work, flags, **variables):
     assert f"=> {lib}/libsymlite.so.1 " in output("ldd", lib / "libsymlite-live.so.1", LD_LIBRARY_PATH="")
 
 
+@pytest.mark.own_build
 def test_a_clone_installs_and_can_then_be_deleted(tmp_path):
     clone, prefix = tmp_path / "clone", tmp_path / "my prefix"
     run("git", "clone", commit_working_tree(tmp_path / "origin.git").as_uri(), clone, env=make_environment())
@@ -85,13 +86,14 @@ def test_a_clone_installs_and_can_then_be_deleted(tmp_path):
     assert_does_its_job(prefix, prefix / "lib", tmp_path, [])
 
 
-def test_deb(tmp_path):
+def test_deb(tmp_path, monkeypatch):
+    monkeypatch.setenv("DPKG_DEB_COMPRESSOR_LEVEL", "0")
     package = Path(make_from_this_build("deb", f"DEB_DIR={tmp_path}", umask=0o077).stdout.strip())
 
     def field(name):
         return {item.split()[0] for item in run("dpkg-deb", "-f", package, name).stdout.split(",")}
 
-    assert field("Depends") - {"libasan8", "libubsan1"} == {
+    assert field("Depends") - {"libasan8"} == {
         "libc6", "libelf1", "libisal2", "liblzma5", "libsqlite3-0", "libzstd1", "zlib1g"}
     assert field("Recommends") == {"libarchive13", "libcurl4", "libdebuginfod1", "libmicrohttpd12"}
     assert "libiberty" in field("Built-Using")

@@ -162,6 +162,7 @@ def test_batches_need_neither_sqlite3_nor_numpy(site, tmp_path):
     assert_batches_work(site, tmp_path)
 
 
+@pytest.mark.own_build
 def test_pip_builds_it_from_git(tmp_path):
     origin = commit_working_tree(tmp_path / "origin.git")
     run(*PIP, tmp_path / "site", f"git+{origin.as_uri()}", env={**make_environment(), "CFLAGS": "-O0"},

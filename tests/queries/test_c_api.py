@@ -122,8 +122,8 @@ def test_the_documented_example(stored, tmp_path, compiler):
 def test_what_the_libraries_link_and_export():
     def needed(library):
         return set(re.findall(r"NEEDED.*\[lib(\w+)", run("readelf", "-d", library).stdout))
-    assert needed(EXTENSION) - {"asan", "ubsan"} == {"zstd", "c"}
-    assert needed(LIB / "libsymlite.so") - {"asan", "ubsan"} == {"sqlite3", "zstd", "c"}
+    assert needed(EXTENSION) - {"asan"} == {"zstd", "c"}
+    assert needed(LIB / "libsymlite.so") - {"asan"} == {"sqlite3", "zstd", "c"}
     headers = "".join(path.read_text() for path in (ROOT / "ext/include").glob("*.h"))
     declared = re.findall(r"^SYMLITE_API[^(]*\b(symlite_\w+)\(", headers, re.M)
     exported = run("nm", "-D", "--defined-only", LIB / "libsymlite.so").stdout

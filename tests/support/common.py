@@ -4,6 +4,8 @@ A fixture marks an instruction by storing the constant 0x5eed00NN. Its address c
 and its line from the source text, so no expected value is ever symlite's own output.
 """
 
+import ctypes
+import functools
 import json
 import os
 import re
@@ -21,13 +23,13 @@ EXTENSION = BUILD / "lib" / "symlite.so"
 # What a C program must be built with to load the libraries: the sanitizers, if they have them.
 PROGRAM_FLAGS = os.environ.get("SYMLITE_TEST_FLAGS", "").split()
 RUSTC = os.environ.get("SYMLITE_TEST_RUSTC", "/usr/bin/rustc")
+NM = "nm", "--plugin=/dev/null"  # or it loads LLVM, for 60 ms
 SANITIZED = any("sanitize=address" in flag for flag in PROGRAM_FLAGS)
 
 # A sanitizer's report must never pass for symlite's own exit status 1.
 # gcc 12's LeakSanitizer guesses the size of a loaded library's thread-local storage, and crashes when wrong.
-os.environ["ASAN_OPTIONS"] = "exitcode=99:allocator_may_return_null=1:intercept_tls_get_addr=0"
+os.environ["ASAN_OPTIONS"] = "exitcode=99:handle_sigill=1:allocator_may_return_null=1:intercept_tls_get_addr=0"
 PYTHON_LEAKS = {"ASAN_OPTIONS": os.environ["ASAN_OPTIONS"] + ":detect_leaks=0"}  # it frees little at exit
-os.environ["UBSAN_OPTIONS"] = "exitcode=99:print_stacktrace=1"
 # When sanitized, this process has the runtime preloaded. Compilers and peers should not inherit that.
 PRELOAD = os.environ.pop("LD_PRELOAD", None)
 
@@ -67,8 +69,15 @@ def shell(database, *statements, env=None, **options):
                *statements, env=host_environment(**env or {}), **options)
 
 
+@functools.cache
+def _keep_loaded():
+    """Or it would be loaded and unloaded for each connection, which the shell's tests do enough."""
+    return ctypes.CDLL(str(EXTENSION))
+
+
 def connect(database=":memory:", **options):
     """A Python connection in autocommit mode, with the extension loaded."""
+    _keep_loaded()
     connection = sqlite3.connect(database, isolation_level=None, **options)
     connection.enable_load_extension(True)
     connection.load_extension(str(EXTENSION))

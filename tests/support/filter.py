@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
-from support.common import build_id, copy_fixture, frame, marks, run, symlite
+from support.common import NM, build_id, copy_fixture, frame, marks, run, symlite
 
 SOURCE = "filter/crash.c"
 FAULT = [frame("store", SOURCE, "/* the fault */"), frame("inner", SOURCE, "calls store")]
@@ -45,7 +45,7 @@ def program(*flags, compiler="gcc", name="prog", runs=()):
     path.parent.mkdir(parents=True, exist_ok=True)
     run(compiler, "-O1", "-g", "-Wl,--build-id=sha1", *flags, "crash.c", "-o", path, cwd=directory)
     symlite("ingest", archive, path)
-    listing = re.findall(r"^(\w+) (\w) (\S+)$", run("nm", path).stdout, re.M)
+    listing = re.findall(r"^(\w+) (\w) (\S+)$", run(*NM, path).stdout, re.M)
     symbols = {symbol: int(address, 16) for address, _, symbol in listing}
     code = [symbols[symbol] for _, kind, symbol in listing if kind in "tT"]
     starts = [symbols[function] for function in FUNCTIONS]

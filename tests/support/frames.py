@@ -7,7 +7,8 @@ import re
 from pathlib import Path
 
 import pytest
-from support.common import FIXTURES, build_id, connect, copy_fixture, frames, line_of, marks, run, symlite
+from support.common import (FIXTURES, NM, build_id, connect, copy_fixture, frames, line_of, marks, run,
+                            symlite)
 
 CLANG = "clang-22"
 COMPILERS = ["gcc", CLANG]
@@ -72,7 +73,7 @@ class Program:
     @functools.cached_property
     def symbols(self):
         """name: (address, size)"""
-        rows = [line.split() for line in self.run("nm", "-P", "--defined-only", "prog").splitlines()]
+        rows = [line.split() for line in self.run(*NM, "-P", "--defined-only", "prog").splitlines()]
         return {row[0]: (int(row[2], 16), int(row[3], 16) if row[3:] else 0) for row in rows}
 
     def dump(self, *options):

@@ -8,7 +8,7 @@ import subprocess
 from collections import namedtuple
 from pathlib import Path
 
-from support.common import BUILD, FIXTURES, run
+from support.common import BUILD, FIXTURES, NM, run
 
 SOURCES = FIXTURES / "backtraces"
 IO, NOT_ARCHIVE, CORRUPT, INVALID, UNKNOWN_BUILD, GONE = 2, 3, 4, 6, 7, 9
@@ -135,7 +135,7 @@ def extent(binary):
 
 
 def address_of(binary, name, *options):
-    return int(re.search(rf"^(\w+) \w {name}(@.*)?$", run("nm", *options, binary).stdout, re.M)[1], 16)
+    return int(re.search(rf"^(\w+) \w {name}(@.*)?$", run(*NM, *options, binary).stdout, re.M)[1], 16)
 
 
 def compile_to(output, source, *flags):

@@ -9,7 +9,7 @@ import struct
 from collections import namedtuple
 from pathlib import Path
 
-from support.common import build_chain, build_id, connect, marks, run, symlite
+from support.common import NM, build_chain, build_id, connect, marks, run, symlite
 
 (IP, TID, TIME, ADDR, READ, CALLCHAIN, ID, CPU, PERIOD, STREAM_ID, RAW, BRANCH_STACK, REGS_USER, STACK_USER,
  WEIGHT, DATA_SRC, IDENTIFIER) = (1 << bit for bit in range(17))
@@ -210,7 +210,7 @@ class Program:
         segment = re.search(r"LOAD +(\w+) (\w+) \w+ (\w+) \w+ R E", headers)
         self.offset, self.address, self.size = (int(number, 16) for number in segment.groups())
         self.symbols = {name: int(address, 16) for address, _, name
-                        in re.findall(r"^(\w+) (.) (.*)", run("nm", self.path).stdout, re.M)}
+                        in re.findall(r"^(\w+) (.) (.*)", run(*NM, self.path).stdout, re.M)}
         listing = run("objdump", "-d", "--no-show-raw-insn", self.path).stdout
         self.after_call = int(re.search(r"call .*<outer>\n *(\w+):", listing)[1], 16)
 

@@ -129,7 +129,7 @@ def test_capturing_calls_nothing_that_allocates_or_locks():
                        for option in ("--undefined-only", "--defined-only"))
     assert "symlite_capture" in defined and "syscall" in called
     outside = {re.sub(r"^__(\w+)_chk$", r"\1", name) for name in called - defined
-               if not re.match(r"__(asan|ubsan|stack_chk)_|_GLOBAL_OFFSET", name)}
+               if not re.match(r"__(asan|stack_chk)_|_GLOBAL_OFFSET", name)}
     assert outside <= {"__errno_location", "pthread_self", "getpid", "gettid", "sigaltstack", "syscall",
                        "open", "pread", "close", "memcpy", "memset", "stpcpy", "strcpy", "strlen"}
     assert "BIND_NOW" in run("readelf", "-d", BUILD / "lib/libsymlite-live.so").stdout
