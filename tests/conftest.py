@@ -14,4 +14,6 @@ pytest.register_assert_rewrite("support")
 def private_environment(tmp_path_factory, monkeypatch):
     for name in ("SYMLITE_PATH", "SYMLITE_CACHE_MB", "DEBUGINFOD_URLS"):
         monkeypatch.delenv(name, raising=False)
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+    cache = tmp_path_factory.mktemp("cache")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(cache))
+    monkeypatch.setenv("PERF_BUILDID_DIR", str(cache / "perf"))

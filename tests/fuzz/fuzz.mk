@@ -1,6 +1,6 @@
 # make fuzz and make fuzz-briefly. docs/limits.md says how to use them.
 
-FUZZ_TARGETS ?= elf dwarf blocks packed archive text unwind qemu etrace pprof perfetto perf core filter request
+FUZZ_TARGETS ?= unwind dwarf blocks elf packed archive text qemu etrace pprof perfetto perf core filter request
 FUZZ_SECONDS ?= 600
 FUZZ_BUILD := $(BUILD)/fuzz
 FUZZ_OUTPUT ?= $(FUZZ_BUILD)/runs

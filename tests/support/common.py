@@ -28,7 +28,8 @@ SANITIZED = any("sanitize=address" in flag for flag in PROGRAM_FLAGS)
 
 # A sanitizer's report must never pass for symlite's own exit status 1.
 # gcc 12's LeakSanitizer guesses the size of a loaded library's thread-local storage, and crashes when wrong.
-os.environ["ASAN_OPTIONS"] = "exitcode=99:handle_sigill=1:allocator_may_return_null=1:intercept_tls_get_addr=0"
+os.environ["ASAN_OPTIONS"] = ("exitcode=99:handle_sigill=1:allocator_may_return_null=1:"
+                              "intercept_tls_get_addr=0")
 PYTHON_LEAKS = {"ASAN_OPTIONS": os.environ["ASAN_OPTIONS"] + ":detect_leaks=0"}  # it frees little at exit
 # When sanitized, this process has the runtime preloaded. Compilers and peers should not inherit that.
 PRELOAD = os.environ.pop("LD_PRELOAD", None)
