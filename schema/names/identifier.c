@@ -35,22 +35,33 @@ size_t size_of_word(const char *text, struct bytes identifier)
     return identifier.size;
 }
 
+/* Whether the bracket at `at` is a part of an arrow or of an operator's name. */
+static bool is_spelling(const char *text, const char *at)
+{
+    size_t before = (size_t)(at - text);
+    if (before && at[0] == '>' && at[-1] == '-')
+        return true;
+    for (size_t back = OPERATOR_SIZE; back <= MIN(before, OPERATOR_SIZE + 1); back++) {
+        const char *word = at - back;
+        if (!memcmp(word, OPERATOR, OPERATOR_SIZE) &&
+            (back == before || !is_identifier_byte((uint8_t)word[-1])))
+            return identifier_at(word).size > back;
+    }
+    return false;
+}
+
 size_t size_of_group(const char *text)
 {
     size_t parentheses = 0, others = 0;
-    for (const char *at = text; *at;) {
-        struct bytes word = identifier_at(at);
-        if (word.size || !strncmp(at, "->", 2)) {
-            at += word.size ?: 2;
+    for (const char *at = text; (at = strpbrk(at, "()<>[]{}")); at++) {
+        if (is_spelling(text, at))
             continue;
-        }
         if (*at == '(' || *at == ')')
             parentheses += (size_t)bracket_step(*at);
         else if (!parentheses)
             others += (size_t)bracket_step(*at);
         if (!parentheses && !others)
             return (size_t)(at + 1 - text);
-        at++;
     }
     return 0;
 }

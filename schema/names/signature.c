@@ -116,7 +116,11 @@ static struct bytes innermost_declarator(struct bytes whole)
 struct bytes name_without_signature(const char *text)
 {
     struct bytes whole = {(const uint8_t *)text, size_before_constraints(text)};
-    struct bytes own = innermost_declarator(whole), name = without_parameters(own);
+    struct bytes own = whole, name = without_parameters(whole);
+    if (name.size && (name.size == whole.size || name.data[name.size - 1] == ')')) {
+        own = innermost_declarator(whole);
+        name = without_parameters(own);
+    }
     return name.size == own.size ? whole : text_from(name, size_of_return_type(name));
 }
 

@@ -91,3 +91,15 @@ def test_inlined_lambdas_stay_apart(tmp_path):
             one(), two(); }"""})
     database = trace(binary, [(addresses(binary, f"a.cc:{line}")["_Z3runv"], line) for line in (3, 4)])
     assert [(row["line"], row["self_hits"]) for row in rows(database)] == [(4, 4), (3, 3)]
+
+
+def test_a_bare_name_is_not_given_to_another_instance_of_a_template(tmp_path):
+    binary = library(tmp_path / "a", {"a.cc": """volatile int sink; namespace { struct Left; struct Right; }
+        template <class T> struct Box { static void put() {
+            sink = 1; } };
+        void (*pointer)() = Box<Left>::put;
+        void run() { Box<Right>::put(); sink = 2; }"""})
+    places = addresses(binary, "a.cc:3")
+    database = trace(binary, [(address, 1 + (symbol == "_Z3runv")) for symbol, address in places.items()])
+    assert [(row["function"], row["self_hits"]) for row in rows(database)] \
+        == [("put", 2), ("Box<(anonymous namespace)::Left>::put()", 1)]

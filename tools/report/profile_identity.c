@@ -46,7 +46,8 @@ struct bytes inlined_name_of(const struct profile_function *function)
         return (struct bytes){0};
     struct bytes name = name_without_signature(function->name);
     struct bytes own = name_identifier((const char *)name.data);
-    if (own.data + own.size != name.data + name.size)
+    if (own.data + own.size != name.data + name.size ||
+        memchr(name.data, '<', name.size - own.size))
         return (struct bytes){0};
     bool is_destructor = own.data > name.data && own.data[-1] == '~';
     return (struct bytes){own.data - is_destructor, own.size + is_destructor};
@@ -57,7 +58,7 @@ struct bytes inlined_name_of(const struct profile_function *function)
 struct joining {
     struct loader *loader;
     uint32_t *joint; /* by function */
-    struct intern keys;
+    struct intern bare_places, keys;
     VEC(uint32_t) owners; /* by those: the function that has that declaration, or SEVERAL */
     struct buffer scratch;
 };
@@ -91,16 +92,18 @@ static struct bytes key_of(struct joining *work, const struct profile_function *
     return buffer_bytes(&work->scratch);
 }
 
-/* Only a local name, a static one or one in an anonymous namespace can lack its linkage name. */
-static bool is_internal(const char *name)
+/* Names are slow to take apart, so only those are that stand where a bare one does. */
+static bool note_bare_place(struct joining *work, const struct profile_function *function)
 {
-    return strchr(name, 'L') || !strncmp(name, "_ZZ", 3);
+    bool is_new;
+    return !function->decl_line || !has_bare_name(function) ||
+           intern_add(&work->bare_places, key_of(work, function, (struct bytes){0}), &is_new);
 }
 
 static bool note_owner(struct joining *work, uint32_t index)
 {
     const struct profile_function *function = &work->loader->profile->functions.items[index];
-    if (!function->decl_line || !function->linkage_name || !is_internal(function->linkage_name))
+    if (!intern_find(&work->bare_places, key_of(work, function, (struct bytes){0})))
         return true;
     struct bytes name = inlined_name_of(function);
     if (!name.size)
@@ -119,9 +122,12 @@ static bool join_functions(struct joining *work, uint32_t count)
     const struct profile *profile = work->loader->profile;
     for (uint32_t i = 0; i < count; i++) {
         work->joint[i] = i;
-        if (!join_clone(work, i) || !note_owner(work, work->joint[i]))
+        if (!join_clone(work, i) || !note_bare_place(work, &profile->functions.items[i]))
             return false;
     }
+    for (uint32_t i = 0; i < count; i++)
+        if (!note_owner(work, work->joint[i]))
+            return false;
     for (uint32_t i = 0; work->owners.count && i < count; i++) {
         const struct profile_function *function = &profile->functions.items[i];
         if (!has_bare_name(function))
@@ -159,6 +165,7 @@ bool join_copies(struct loader *loader)
         ok = part_lambda(loader, frame);
     }
     free(work.joint);
+    intern_clear(&work.bare_places);
     intern_clear(&work.keys);
     free(work.owners.items);
     free(work.scratch.data);

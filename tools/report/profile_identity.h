@@ -28,7 +28,8 @@ void declaring_files_clear(struct declaring_files *known);
  * leaves with no more than "operator()". False when memory runs out. */
 bool join_copies(struct loader *loader);
 
-/* What g++ calls such a function where it is inlined, if it has a symbol's name; else empty. */
+/* What g++ calls such a function where it is inlined, if it has a symbol's name; else empty. So it
+ * is for a template's member, whose bare name may be any instance's. */
 struct bytes inlined_name_of(const struct profile_function *function);
 
 /* Whether the name could be that of such an inlined copy. */
